@@ -1,0 +1,35 @@
+"""Find the step that broke an LLM agent's run. These names are the whole public API."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from otel_attribution.analysis import analyze
+    from otel_attribution.processors.annotations import record_outcome
+    from otel_attribution.processors.span_processor import AttributionSpanProcessor
+    from otel_attribution.schemas.errors import AttributionError
+    from otel_attribution.schemas.report import Report
+
+__all__ = [
+    "AttributionError",
+    "AttributionSpanProcessor",
+    "Report",
+    "analyze",
+    "record_outcome",
+]
+
+# Imported on first use, so that a module that only records outcomes does not load the model.
+_HOMES = {
+    "AttributionError": "schemas.errors",
+    "AttributionSpanProcessor": "processors.span_processor",
+    "Report": "schemas.report",
+    "analyze": "analysis",
+    "record_outcome": "processors.annotations",
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        if name not in _HOMES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

@@ -1,0 +1,1 @@
+"""Which step is at fault, and which steps only show its symptoms."""

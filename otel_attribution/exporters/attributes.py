@@ -1,0 +1,59 @@
+"""From a report to the attributes of each span."""
+
+from collections import defaultdict
+
+from otel_attribution.schemas import attributes as names
+from otel_attribution.schemas.report import Analysis, Report, RunReport, StepReport, worst
+
+Value = str | bool | float | tuple[str, ...]
+Values = dict[str, Value]
+
+
+def span_attributes(analysis: Analysis) -> dict[str, Values]:
+    """What to add to each span, by span id. Spans that are neither steps nor roots are absent."""
+    report = analysis.report
+    added = {step.span_id: step_attributes(step) for step in report.steps}
+    under: dict[str, list[RunReport]] = defaultdict(list)
+    for run, verdict in zip(analysis.trace.runs, report.runs, strict=True):
+        for root_id in {verdict.span_id, run.local_root_id}:
+            under[root_id].append(verdict)
+    for root_id, verdicts in under.items():
+        added.setdefault(root_id, {}).update(root_attributes(worst(verdicts), report))
+    return added
+
+
+def step_attributes(step: StepReport) -> Values:
+    values: Values = {names.SCORE: step.score, names.ANOMALOUS: step.anomalous}
+    optional = {
+        names.REASON: step.reason,
+        names.ROLE: step.role,
+        names.CATEGORY: step.category,
+        names.CAUSED_BY: step.caused_by,
+    }
+    values.update((name, _fit(text)) for name, text in optional.items() if text)
+    return values
+
+
+def root_attributes(run: RunReport, report: Report) -> Values:
+    values: Values = {
+        names.TRACE_SCORE: run.score,
+        names.TRACE_ANOMALOUS: run.anomalous,
+        names.TRACE_STATUS: report.status,
+        names.CALIBRATED: report.calibrated,
+        names.SOURCE: run.source,
+        names.MODEL_VERSION: _fit(report.model_version),
+    }
+    if cause := run.root_cause:
+        values[names.ROOT_CAUSE_SPAN_ID] = cause.span_id
+        values[names.ROOT_CAUSE_AGENT] = _fit(cause.agent)
+        values[names.ROOT_CAUSE_CATEGORY] = _fit(cause.category)
+        values[names.ROOT_CAUSE_SUMMARY] = _fit(cause.summary)
+        values[names.ROOT_CAUSE_CONFIDENCE] = cause.confidence
+    if run.chain:
+        values[names.CHAIN] = tuple(map(_fit, run.chain))
+    return values
+
+
+def _fit(text: str) -> str:
+    # A lone surrogate would fail the exporter's whole batch.
+    return text.encode(errors="replace")[: names.MAX_VALUE_BYTES].decode(errors="ignore")

@@ -1,0 +1,1 @@
+"""From files and spans to trees of steps."""

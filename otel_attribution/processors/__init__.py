@@ -1,0 +1,1 @@
+"""The live path: assembling, holding and releasing spans."""

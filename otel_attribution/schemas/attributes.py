@@ -1,0 +1,34 @@
+"""The names that we write to spans. They are a contract: see docs/attributes.md."""
+
+SCORE = "attribution.score"
+ANOMALOUS = "attribution.anomalous"
+REASON = "attribution.reason"
+ROLE = "attribution.role"
+CATEGORY = "attribution.category"
+CAUSED_BY = "attribution.caused_by"
+
+TRACE_SCORE = "attribution.trace.score"
+TRACE_ANOMALOUS = "attribution.trace.anomalous"
+TRACE_STATUS = "attribution.trace.status"
+CALIBRATED = "attribution.calibrated"
+ROOT_CAUSE_SPAN_ID = "attribution.root_cause.span_id"
+ROOT_CAUSE_AGENT = "attribution.root_cause.agent"
+ROOT_CAUSE_CATEGORY = "attribution.root_cause.category"
+ROOT_CAUSE_SUMMARY = "attribution.root_cause.summary"
+ROOT_CAUSE_CONFIDENCE = "attribution.root_cause.confidence"
+CHAIN = "attribution.chain"
+SOURCE = "attribution.source"
+MODEL_VERSION = "attribution.model.version"
+
+# The span that carries a verdict on a span that has already left.
+LATE_SPAN_NAME = "attribution"
+
+# Events by which an app tells us what its spans do not.
+OUTCOME_EVENT = "attribution.outcome"
+DECISION_EVENT = "attribution.decision"
+POLICY_EVENT = "attribution.policy"
+MEMORY_EVENT = "attribution.memory"
+EVALUATION_EVENT = "gen_ai.evaluation.result"
+
+# Tempo cuts strings at 2,048 bytes.
+MAX_VALUE_BYTES = 2047

@@ -1,0 +1,1 @@
+"""How unusual each step and each run is."""

@@ -1,0 +1,1 @@
+"""Fitting bundles. Nothing on the live path imports this package."""
