@@ -1,0 +1,30 @@
+"""Signals about replies and runs that stop short."""
+
+from collections.abc import Iterator
+
+from otel_attribution.schemas.steps import ErrorKind, StepKind
+from otel_attribution.scoring.reading import Reading
+from otel_attribution.scoring.signals.finding import Finding
+
+_CUTS = {
+    "length": ("Resource Exhaustion", "the reply was cut off at the token limit"),
+    "content_filter": ("Instruction Non-compliance", "the reply was stopped by a content filter"),
+}
+
+
+def cut_off(reading: Reading) -> Iterator[Finding]:
+    for index, step in enumerate(reading.steps):
+        if step.finish_reason in _CUTS:
+            yield Finding(index, 1.0, *_CUTS[step.finish_reason])
+
+
+def no_answer(reading: Reading) -> Iterator[Finding]:
+    """The run ended, but not on a reply."""
+    run, steps = reading.run, reading.steps
+    if not run.ended or run.crashed or any(step.error is ErrorKind.PAUSE for step in steps):
+        return
+    calls = [index for index, step in enumerate(steps) if step.kind is StepKind.LLM]
+    if calls and (steps[calls[-1]].tool_calls or steps[calls[-1]].output == ""):
+        yield Finding(
+            calls[-1], 1.0, "Task Orchestration", "the run ended before it gave an answer"
+        )

@@ -1,0 +1,128 @@
+"""Signals about errors, and what the agent did next."""
+
+import re
+from collections.abc import Iterator
+
+from otel_attribution.schemas.steps import ErrorKind, Step, StepKind
+from otel_attribution.scoring.reading import Reading, is_call, is_write
+from otel_attribution.scoring.signals.finding import Finding
+from otel_attribution.scoring.signals.language import admits_trouble
+
+# The first pattern that matches an error's message gives its category.
+_CATEGORIES = [
+    (category, re.compile(pattern, re.IGNORECASE))
+    for category, pattern in {
+        "Rate Limiting": r"\b429\b|rate.?limit|too many requests|throttl|quota",
+        "Timeout Issues": r"\b(408|504)\b|timed?.?out|deadline",
+        "Authentication Errors": r"\b40[13]\b|unauthori|authenticat|forbidden|permission|api.?key",
+        "Context Handling Failures": r"context.?(length|window)|prompt is too long",
+        "Resource Abuse": r"recursion.?(limit|error)|max(imum)?.?(turns|steps|iter)|usagelimit",
+        "Environment Setup Errors": r"modulenotfound|importerror|no module|command not found",
+        "Resource Exhaustion": r"memoryerror|out of memory|no space left",
+        "Service Errors": r"\b50[0-3]\b|unavailable|connection",
+        "Resource Not Found": r"\b404\b|not.?found|no such|does not exist|keyerror",
+        "Formatting Errors": r"\b4(00|22)\b|validation|invalid|decode|pars(e|ing)|syntax|typeerror",
+    }.items()
+]
+_EXCEPTION_TYPE = re.compile(r"(?:\w+\.)*([A-Z][A-Za-z]{0,50}(?:Error|Exception|Exceeded))(?::|$)")
+_EMPTY_RESULTS = frozenset({"", "[]", "{}", "null", "None", '""'})
+_MESSAGE_LIMIT = 400
+
+
+def crash(reading: Reading) -> Iterator[Finding]:
+    """The error that ended the run."""
+    if not reading.run.crashed:
+        return
+    steps = reading.steps
+    raised = [index for index, step in enumerate(steps) if step.error is ErrorKind.RAISED]
+    fatal = [index for index in raised if not steps[index].recovered] or raised or [0]
+    # A parent may wrap its child's error in one of its own; the deepest came first.
+    parents = {steps[index].parent for index in fatal}
+    index = max(set(fatal) - parents, key=lambda i: (steps[i].end_ns or 0, i))
+    yield _about(index, steps[index], 1.0, ", which ended the run")
+
+
+def error(reading: Reading) -> Iterator[Finding]:
+    """An error that began here; the first counts most."""
+    for count, (index, step) in enumerate(_errors(reading)):
+        yield _about(index, step, 0.5 if count else 1.0)
+
+
+def unresolved_error(reading: Reading) -> Iterator[Finding]:
+    """A call that failed and never succeeded afterwards."""
+    for index, step in _unresolved(reading):
+        yield _about(index, step, 1.0, ", and never succeeded afterwards")
+
+
+def swallowed_error(reading: Reading) -> Iterator[Finding]:
+    """An unresolved error that the run's answer does not admit."""
+    answer = reading.answer
+    if answer is not None and not admits_trouble(reading.texts[answer].said):
+        for index, step in _unresolved(reading):
+            if index < answer:
+                yield _about(index, step, 1.0, ", and the run answered as if it had not")
+
+
+def failing_request(reading: Reading) -> Iterator[Finding]:
+    """The model call that asked for a call that failed."""
+    for count, (index, step) in enumerate(_errors(reading)):
+        if (caller := reading.callers[index]) is not None:
+            reason = f"asked for a call to {step.operator} that failed"
+            yield Finding(caller, 0.5 if count else 1.0, "Tool Selection Errors", reason)
+
+
+def empty_result(reading: Reading) -> Iterator[Finding]:
+    for index, step in enumerate(reading.steps):
+        if _came_back_empty(step):
+            yield Finding(
+                index, 1.0, "Poor Information Retrieval", f"{step.operator} found nothing"
+            )
+
+
+def blind_write(reading: Reading) -> Iterator[Finding]:
+    """A write that follows a read that failed or found nothing."""
+    failed_read: Step | None = None
+    for index, step in enumerate(reading.steps):
+        if not is_call(step):
+            continue
+        if not is_write(step.operator):
+            failed_read = step if step.failed or _came_back_empty(step) else None
+        elif failed_read:
+            reason = f"called {step.operator} though {failed_read.operator} had given no result"
+            yield Finding(index, 1.0, "Tool Output Misinterpretation", reason)
+
+
+def _errors(reading: Reading) -> Iterator[tuple[int, Step]]:
+    for index, step in enumerate(reading.steps):
+        if step.error is ErrorKind.RAISED or step.error is ErrorKind.RETURNED:
+            yield index, step
+
+
+def _unresolved(reading: Reading) -> Iterator[tuple[int, Step]]:
+    if not reading.run.ended or not (errors := list(_errors(reading))):
+        return
+    last_success = {s.operator: i for i, s in enumerate(reading.steps) if not s.failed}
+    for index, step in errors:
+        if last_success.get(step.operator, -1) < index:
+            yield index, step
+
+
+def _came_back_empty(step: Step) -> bool:
+    if step.output is None or step.failed or not is_call(step):
+        return False
+    return step.output.strip() in _EMPTY_RESULTS and not is_write(step.operator)
+
+
+def _about(index: int, step: Step, value: float, sequel: str = "") -> Finding:
+    message = (step.error_message or step.output or "")[:_MESSAGE_LIMIT]
+    category = next(
+        (name for name, words in _CATEGORIES if words.search(message)), "Service Errors"
+    )
+    subject = "the model call" if step.kind is StepKind.LLM else step.operator
+    if step.error is ErrorKind.RETURNED:
+        event = "returned an error as its result"
+    else:
+        # The message may quote private text; the exception's type does not.
+        named = _EXCEPTION_TYPE.match(message)
+        event = f"raised {named[1]}" if named else "failed"
+    return Finding(index, value, category, f"{subject} {event}{sequel}")

@@ -1,0 +1,50 @@
+"""Signals in the wording of replies. The word lists are English; other languages yield nothing."""
+
+from collections.abc import Iterator
+
+from otel_attribution.schemas.steps import StepKind
+from otel_attribution.scoring.reading import Reading
+from otel_attribution.scoring.signals.finding import Finding
+
+_GUESSES = frozenset(
+    """assume assumed assuming assumption guess hypothetical hypothetically placeholder pretend
+    presumably probably simulate simulated simulating suppose supposing dummy fictional""".split()
+)
+_APOLOGIES = frozenset("unable cannot couldn sorry unfortunately apologize apologise".split())
+_TROUBLE = _APOLOGIES | frozenset("error errors failed failure unavailable problem issue".split())
+_OBJECTIONS = frozenset("wrong incorrect mistake mistaken actually instead meant".split())
+
+
+def hedging(reading: Reading) -> Iterator[Finding]:
+    for index, count in _replies_with(reading, _GUESSES):
+        yield Finding(index, count / (count + 1), "Language-only", "went on from a guess")
+
+
+def giving_up(reading: Reading) -> Iterator[Finding]:
+    for index, count in _replies_with(reading, _APOLOGIES):
+        reason = "said that it could not do what was asked"
+        yield Finding(index, count / (count + 1), "Goal Deviation", reason)
+
+
+def objection(reading: Reading) -> Iterator[Finding]:
+    """A reply that the user then corrects."""
+    previous: int | None = None
+    for index, (step, text) in enumerate(zip(reading.steps, reading.texts, strict=True)):
+        if step.kind is StepKind.LLM:
+            same_agent = previous is not None and reading.steps[previous].agent == step.agent
+            if previous is not None and same_agent and not _OBJECTIONS.isdisjoint(text.heard):
+                reason = "the next message objects to this reply"
+                yield Finding(previous, 1.0, "Incorrect Problem Identification", reason)
+            previous = index
+
+
+def admits_trouble(words: set[str]) -> bool:
+    return not _TROUBLE.isdisjoint(words)
+
+
+def _replies_with(reading: Reading, lexicon: frozenset[str]) -> Iterator[tuple[int, int]]:
+    """Words that the task itself uses say nothing about the reply."""
+    lexicon = lexicon.difference(reading.task)
+    for index, (step, text) in enumerate(zip(reading.steps, reading.texts, strict=True)):
+        if step.kind is StepKind.LLM and (count := len(text.said & lexicon)):
+            yield index, count

@@ -1,0 +1,58 @@
+"""Signals about work that is repeated without progress."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from otel_attribution.schemas.steps import ErrorKind, StepKind
+from otel_attribution.scoring.reading import Reading, is_call, is_write
+from otel_attribution.scoring.signals.finding import Finding, ordinal
+
+# Two or three like calls are a retry. Four that change nothing are a loop.
+LOOP_LENGTH = 4
+# Like calls whose results change may be polling, so it takes more of them.
+POLLING_LENGTH = 12
+_MIN_RESTATED_WORDS = 8
+_RESTATED_SHARE = 0.8
+
+
+def repeat(reading: Reading) -> Iterator[Finding]:
+    """A call that was already made, with the same arguments."""
+    for index, count, strength in identical_calls(reading):
+        reason = f"{ordinal(count)} identical call to {reading.steps[index].operator}"
+        yield Finding(index, min(1.0, (strength - 1) / (LOOP_LENGTH - 1)), "Resource Abuse", reason)
+
+
+def restatement(reading: Reading) -> Iterator[Finding]:
+    """A reply that says what the same agent said last time."""
+    last: dict[str, set[str]] = {}
+    for index, (step, text) in enumerate(zip(reading.steps, reading.texts, strict=True)):
+        if step.kind is StepKind.LLM and len(text.said) >= _MIN_RESTATED_WORDS:
+            before = last.get(step.agent, set())
+            share = len(text.said & before) / max(len(text.said), len(before))
+            if share >= _RESTATED_SHARE:
+                yield Finding(
+                    index, share, "Resource Abuse", f"{step.agent} repeated its last reply"
+                )
+            last[step.agent] = text.said
+
+
+def identical_calls(reading: Reading) -> Iterator[tuple[int, int, float]]:
+    """Each repeated call's step, its number among its like, and the length of loop that it shows.
+
+    A new write starts the count of reads afresh: looking again after a change is progress.
+    """
+    calls: Counter[object] = Counter()
+    results: Counter[object] = Counter()
+    writes: set[object] = set()
+    for index, step in enumerate(reading.steps):
+        if step.call_digest is None or not is_call(step) or step.error is ErrorKind.PAUSE:
+            continue
+        call = (step.agent, step.operator, step.call_digest)
+        if is_write(step.operator):
+            writes.add(call)
+        key = call if call in writes else (call, len(writes))
+        calls[key] += 1
+        results[key, step.output] += 1
+        strength = max(results[key, step.output], calls[key] * LOOP_LENGTH / POLLING_LENGTH)
+        if strength > 1:
+            yield index, calls[key], strength

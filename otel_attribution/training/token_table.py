@@ -1,0 +1,46 @@
+"""Distil all-MiniLM-L6-v2 into the static token table that ships in the wheel.
+
+Run as `python -m otel_attribution.training.token_table`. The recipe is model2vec's: embed each
+token alone, keep the leading principal components, and weigh frequent tokens down.
+"""
+
+import numpy as np
+import torch
+from sentence_transformers import SentenceTransformer
+
+from otel_attribution.scoring.encoders import MINILM, TABLE_FILE, TABLE_WIDTH
+
+# Smooth inverse frequency, with a token's frequency guessed from its place in the vocabulary.
+SMOOTHING = 1e-3
+
+
+def distil() -> None:
+    model = SentenceTransformer(MINILM, device="cpu")
+    tokenizer = model.tokenizer
+    vocabulary = tokenizer.get_vocab()
+    # The vocabulary lists single characters first, then longer tokens by falling frequency.
+    tokens = [t for t in sorted(vocabulary, key=vocabulary.get) if not t.startswith("[unused")]
+    ids = torch.tensor(
+        [[tokenizer.cls_token_id, vocabulary[token], tokenizer.sep_token_id] for token in tokens]
+    )
+    with torch.no_grad():
+        states = [model[0].auto_model(batch).last_hidden_state.mean(1) for batch in ids.split(512)]
+    vectors = torch.cat(states).numpy()
+    vectors -= vectors.mean(axis=0)
+    _, _, axes = np.linalg.svd(vectors, full_matrices=False)
+    vectors = vectors @ axes[:TABLE_WIDTH].T
+    vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
+
+    rank = np.maximum(np.arange(len(tokens)) - tokens.index("the"), 0) + 2
+    frequency = 1 / rank / np.log(len(tokens))
+    peak = np.abs(vectors).max(axis=1) / 127
+    np.savez_compressed(
+        TABLE_FILE,
+        tokens=np.frombuffer("\n".join(tokens).encode(), dtype=np.uint8),
+        vectors=np.round(vectors / peak[:, None]).astype(np.int8),
+        scales=(peak * SMOOTHING / (SMOOTHING + frequency)).astype(np.float32),
+    )
+
+
+if __name__ == "__main__":
+    distil()
