@@ -87,6 +87,7 @@ class Run:
     notes: list[tuple[str, Event]] = field(default_factory=list)  # (step's span id, our event)
     service: str | None = None
     service_version: str | None = None
+    synthetic: bool = False  # Generated, not recorded.
 
     @property
     def ended(self) -> bool:

@@ -1,0 +1,239 @@
+"""Edits to a copy of a run that keep its tree, times, tokens and texts in step with each other."""
+
+import re
+from collections.abc import Iterable
+from copy import copy
+from dataclasses import dataclass, replace
+from random import Random
+from zlib import crc32
+
+from otel_attribution.schemas.steps import Run, Step, StepKind, ToolCall
+
+CALL_KINDS = {StepKind.TOOL, StepKind.RETRIEVAL}
+_WORD = re.compile(r"\w[\w.@-]{2,}\w")
+_SENTENCE_END = re.compile(r"(?<=[.!?] )|(?<=\n)")
+
+
+def new_span_id(rng: Random) -> str:
+    return f"{rng.getrandbits(64):016x}"
+
+
+def digest(text: str | None) -> int | None:
+    return None if text is None else crc32("".join(text.split()).encode(errors="replace"))
+
+
+def count_tokens(text: str | None) -> int:
+    return len(text or "") // 3
+
+
+def values_in(*texts: str | None) -> list[str]:
+    """Ids, amounts, dates and addresses: words that a model can only have copied or made up."""
+    found = (word for text in texts for word in _WORD.findall(text or ""))
+    return list(dict.fromkeys(word for word in found if re.search(r"[\d@]", word)))
+
+
+def end_of(step: Step) -> int:
+    return step.start_ns if step.end_ns is None else step.end_ns
+
+
+@dataclass(slots=True)
+class Exchange:
+    """A tool's call, with the model calls before and after it, where there are any."""
+
+    call: Step
+    asker: Step | None
+    reader: Step | None
+    turn: list[Step]  # Everything that the reader waits for, this call included.
+
+
+class Draft:
+    """A run being edited. `Step.parent` is stale until `finish`."""
+
+    def __init__(self, run: Run) -> None:
+        self._run = run
+        self.steps = [copy(step) for step in run.steps]
+        self._parents = {step.span_id: self.steps[step.parent] for step in self.steps[1:]}
+
+    def finish(self) -> Run:
+        """The edited run. It has no outcome, since the original's no longer holds."""
+        index = {step.span_id: position for position, step in enumerate(self.steps)}
+        for step in self.steps[1:]:
+            step.parent = index[self._parents[step.span_id].span_id]
+        return replace(
+            self._run,
+            steps=self.steps,
+            outcome=None,
+            notes=[note for note in self._run.notes if note[0] in index],
+        )
+
+    def ancestors(self, step: Step) -> list[Step]:
+        chain = []
+        while step.span_id in self._parents:
+            step = self._parents[step.span_id]
+            chain.append(step)
+        return chain
+
+    def leaves(self) -> list[Step]:
+        inner = {self._parents[step.span_id].span_id for step in self.steps[1:]}
+        return [step for step in self.steps[1:] if step.span_id not in inner]
+
+    def before(self, step: Step) -> list[Step]:
+        return self.steps[: self._position(step)]
+
+    def after(self, step: Step) -> list[Step]:
+        return self.steps[self._position(step) + 1 :]
+
+    def exchanges(self) -> list[Exchange]:
+        """Each successful call of a tool that does its own work."""
+        leaves = self.leaves()
+        return [self._exchange(s) for s in leaves if s.kind in CALL_KINDS and s.error is None]
+
+    def _exchange(self, call: Step) -> Exchange:
+        earlier = next(iter(self._chats(reversed(self.before(call)), call.agent)), None)
+        reader = next(iter(self._chats(self.after(call), call.agent)), None)
+        asked = earlier is not None and call.operator in {c.name for c in earlier.tool_calls}
+        since = self.after(earlier) if earlier else self.steps
+        turn = [
+            step
+            for step in since
+            if step.kind in CALL_KINDS
+            and step.agent == call.agent
+            and (reader is None or step.start_ns <= reader.start_ns)
+        ]
+        return Exchange(call, earlier if asked else None, reader, turn)
+
+    def _chats(self, steps: Iterable[Step], agent: str) -> list[Step]:
+        return [step for step in steps if step.kind is StepKind.LLM and step.agent == agent]
+
+    def _position(self, step: Step) -> int:
+        return next(index for index, other in enumerate(self.steps) if other is step)
+
+    def insert_copy(self, original: Step, after: Step, rng: Random) -> Step:
+        """Do `original` again once `after` has ended, and delay all that follows."""
+        previous = [step for step in self.before(original) if end_of(step) <= original.start_ns]
+        gap = original.start_ns - max(map(end_of, previous), default=original.start_ns)
+        at, duration = end_of(after), end_of(original) - original.start_ns
+        if self.timed:
+            duration = round(duration * rng.lognormvariate(0, 0.2))
+        self._shift(at, gap + duration, self.ancestors(original))
+        step = replace(
+            original, span_id=new_span_id(rng), start_ns=at + gap, end_ns=at + gap + duration
+        )
+        self._parents[step.span_id] = self._parents[original.span_id]
+        position = sum(other.start_ns < at for other in self.steps)
+        self.steps.insert(max(position, self._position(after) + 1), step)
+        return step
+
+    def remove(self, doomed: list[Step]) -> None:
+        """Drop steps with their descendants, and close the gap unless other work fills it."""
+        ids = {step.span_id for step in doomed}
+        for step in self.steps[1:]:
+            if self._parents[step.span_id].span_id in ids:
+                ids.add(step.span_id)
+        self.steps = [step for step in self.steps if step.span_id not in ids]
+        start, end = min(step.start_ns for step in doomed), max(map(end_of, doomed))
+        edges = (time for step in self.steps for time in (step.start_ns, end_of(step)))
+        start = max([start, *(time for time in edges if time < end)])
+        self._shift(end, start - end, self.ancestors(doomed[0]))
+
+    def lengthen(self, step: Step, factor: float) -> None:
+        extra = round((end_of(step) - step.start_ns) * (factor - 1))
+        self._shift(end_of(step), extra, [step, *self.ancestors(step)])
+
+    def _shift(self, at: int, delta: int, around: list[Step]) -> None:
+        """Move what starts from `at` on; the steps `around` that moment stretch instead."""
+        moved = [step for step in self.steps if step.start_ns >= at]
+        stretched = {step.span_id for step in around}
+        stretched.update(above.span_id for step in moved for above in self.ancestors(step))
+        for step in self.steps:
+            moves = step.start_ns >= at and all(step is not other for other in around)
+            if (
+                step.end_ns is not None
+                and step.end_ns >= at
+                and (moves or step.span_id in stretched)
+            ):
+                step.end_ns += delta
+            if moves:
+                step.start_ns += delta
+
+    @property
+    def timed(self) -> bool:
+        """False for a log converted to spans, whose steps all last the same."""
+        return len({end_of(step) - step.start_ns for step in self.leaves()}) > 1
+
+    def grow_history(self, step: Step, tokens: int) -> None:
+        """Later model calls of the step's agent carry that many more tokens."""
+        for chat in self._chats(self.after(step), step.agent):
+            if chat.input_tokens is not None:
+                chat.input_tokens = max(1, chat.input_tokens + tokens)
+
+    def set_call(self, exchange: Exchange, name: str, arguments: str | None) -> None:
+        call = exchange.call
+        if asker := exchange.asker:
+            calls = list(asker.tool_calls)
+            calls[requested(asker, call)] = ToolCall(name, arguments or "")
+            asker.tool_calls = tuple(calls)
+            asker.output = asker.output and asker.output.replace(call.operator, name)
+        if arguments != call.input:
+            call.input, call.call_digest = arguments, digest(arguments)
+        call.operator = name
+
+    def set_result(self, exchange: Exchange, result: str) -> None:
+        call, reader = exchange.call, exchange.reader
+        if call.output is None:
+            return
+        self.grow_history(call, count_tokens(result) - count_tokens(call.output))
+        self.set_output(call, result)
+        if reader and reader.tool_results is not None:
+            reader.tool_results = results_of(exchange.turn)
+
+    def set_output(self, step: Step, text: str) -> None:
+        """Change a step's output, here and where it is passed on whole."""
+        old, step.output = step.output, text
+        if not old:
+            return
+        for above in self.ancestors(step):
+            if above.output == old:
+                above.output = text
+        for later in self.after(step):
+            if later.tool_results:
+                later.tool_results = later.tool_results.replace(old, text)
+            if later.input == old:
+                later.input, later.call_digest = text, digest(text)
+
+    def learned_from(self, calls: list[Step]) -> set[str]:
+        """The values that the run would not know without these calls' results."""
+        ids = {call.span_id for call in calls}
+        first = self.before(calls[0])
+        known = values_in(
+            self._run.task, *(s.input for s in first), *(s.instructions for s in first)
+        )
+        known += values_in(*(s.output for s in first if end_of(s) <= calls[0].start_ns))
+        return set(values_in(*(s.output for s in self.steps if s.span_id in ids))) - set(known)
+
+    def depends_on(self, calls: list[Step]) -> bool:
+        """Whether some other call takes an argument from these calls' results."""
+        ids = {call.span_id for call in calls}
+        others = [s for s in self.after(calls[0]) if s.kind in CALL_KINDS and s.span_id not in ids]
+        return not self.learned_from(calls).isdisjoint(values_in(*(s.input for s in others)))
+
+    def unsay(self, values: set[str], since: Step) -> None:
+        """Take the sentences that quote `values` out of the later replies."""
+        for step in [since, *self.after(since)]:
+            if step.kind is StepKind.LLM and values.intersection(values_in(step.output)):
+                self.set_output(step, without(values, step.output) or "Done.")
+
+
+def without(values: set[str], text: str | None) -> str:
+    sentences = _SENTENCE_END.split(text or "")
+    return "".join(s for s in sentences if values.isdisjoint(values_in(s))).strip()
+
+
+def requested(asker: Step, call: Step) -> int:
+    """Which of a model's tool calls became this step."""
+    likeness = [(c.name == call.operator, c.arguments == call.input) for c in asker.tool_calls]
+    return likeness.index(max(likeness))
+
+
+def results_of(calls: Iterable[Step]) -> str | None:
+    return "\n".join(filter(None, (call.output or call.error_message for call in calls))) or None
