@@ -1,0 +1,38 @@
+"""A trace's own spans with our attributes on them, and those as a line of OTLP/JSON."""
+
+import json
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import TextIO
+
+from otel_attribution.exporters.attributes import Values, span_attributes
+from otel_attribution.ingest.otlp import spans_to_json
+from otel_attribution.schemas import attributes as names
+from otel_attribution.schemas.report import Analysis
+from otel_attribution.schemas.span import Span
+
+# By name and not by prefix: an app may keep attributes of its own under "attribution.".
+_OURS = frozenset(
+    value
+    for name, value in vars(names).items()
+    if name.isupper() and not name.endswith("_EVENT") and str(value).startswith("attribution.")
+)
+# A longer trace takes several lines, to keep each well under what readers accept.
+_SPANS_PER_LINE = 512
+
+
+def with_verdicts(spans: Iterable[Span], analysis: Analysis) -> list[Span]:
+    """Copies of the spans, on which this analysis replaces any earlier one."""
+    added = span_attributes(analysis)
+    return [_with(span, added.get(span.span_id, {})) for span in spans]
+
+
+def _with(span: Span, values: Values) -> Span:
+    kept = {key: value for key, value in span.attributes.items() if key not in _OURS}
+    return replace(span, attributes=kept | values)
+
+
+def write_spans(stream: TextIO, spans: Sequence[Span]) -> None:
+    for start in range(0, len(spans), _SPANS_PER_LINE):
+        request = spans_to_json(spans[start : start + _SPANS_PER_LINE])
+        stream.write(json.dumps(request, separators=(",", ":"), allow_nan=False) + "\n")

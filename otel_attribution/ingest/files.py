@@ -1,0 +1,183 @@
+"""Read traces from files, folders and standard input ("-"), in any format of docs/files.md."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+
+from otel_attribution.ingest import documents, fields
+from otel_attribution.ingest.fields import Warn
+from otel_attribution.ingest.formats import protobuf, spans_in
+from otel_attribution.ingest.spool import SpanGroup, open_spool
+from otel_attribution.schemas.errors import AttributionError
+from otel_attribution.schemas.span import Span
+from otel_attribution.schemas.steps import TEXT_LIMIT, Trace
+
+__all__ = ["SpanGroup", "load_traces", "read_spans", "read_traces", "to_trace", "would_read"]
+
+StrPath = str | os.PathLike[str]
+Paths = StrPath | Iterable[StrPath]
+
+_MAX_WARNINGS = 10  # For each file, and for all duplicates.
+_TRACE_ID_FIELD = re.compile(r'"trace_?id"\s*:\s*"([^"]{1,40})"', re.IGNORECASE)
+
+
+def load_traces(paths: Paths, warn: Warn, text_limit: int = TEXT_LIMIT) -> Iterator[Trace]:
+    """Each trace as a tree of steps."""
+    return (to_trace(group, text_limit) for group in read_traces(paths, warn))
+
+
+def to_trace(group: SpanGroup, text_limit: int = TEXT_LIMIT) -> Trace:
+    from otel_attribution.ingest.facts import read_span
+    from otel_attribution.ingest.tree import build_trace
+
+    return build_trace([read_span(span, text_limit) for span in group.spans], group.warnings)
+
+
+def read_spans(paths: Paths, warn: Warn) -> Iterator[Span]:
+    """Each span once, trace by trace."""
+    return (span for group in read_traces(paths, warn) for span in group.spans)
+
+
+def read_traces(paths: Paths, warn: Warn) -> Iterator[SpanGroup]:
+    """Each trace's spans, joined across lines and files.
+
+    All input is read before the first trace is given, so an `AttributionError` comes before any.
+    """
+    roots = [Path(paths)] if isinstance(paths, str | os.PathLike) else list(map(Path, paths))
+    damaged: dict[str, str] = {}
+    with open_spool() as spool:
+        for place, spans in _all_pieces(roots, warn, damaged):
+            spool.add(place, spans)
+        repeats = 0
+        for group in spool.groups():
+            repeats += bool(group.warnings)
+            if group.warnings and repeats <= _MAX_WARNINGS:
+                warn(group.warnings[0])
+            if group.trace_id in damaged:
+                group.warnings.append(damaged[group.trace_id])
+            yield group
+        if repeats > _MAX_WARNINGS:
+            warn(f"{repeats - _MAX_WARNINGS} more traces have duplicate spans")
+
+
+def would_read(paths: Iterable[StrPath], target: Path) -> bool:
+    """Whether an existing file is among the inputs: by name, or as a trace file in a folder."""
+    for root in map(Path, paths):
+        with suppress(OSError, AttributionError):
+            if str(root) == documents.STDIN:
+                found = os.path.samestat(os.fstat(0), target.stat())
+            elif root.is_dir():
+                inside = any(map(target.samefile, _files_in(root, _ignore)))
+                found = inside and any(_File(target, _ignore, {}).pieces())
+            else:
+                found = target.samefile(root)
+            if found:
+                return True
+    return False
+
+
+def _ignore(_: str) -> None:
+    pass
+
+
+def _all_pieces(
+    roots: list[Path], warn: Warn, damaged: dict[str, str]
+) -> Iterator[tuple[str, list[Span]]]:
+    for root in roots:
+        # A typing mistake should not wait for the files before it.
+        if str(root) != documents.STDIN and not root.exists():
+            raise AttributionError(f"{root}: no such file or folder; check the path")
+    seen: set[Path] = set()
+    found = False
+    for root in roots:
+        in_folder = str(root) != documents.STDIN and root.is_dir()
+        for path in _files_in(root, warn) if in_folder else [root]:
+            if path.resolve() in seen:
+                continue
+            file = _File(path, warn, damaged)
+            try:
+                yield from file.pieces()
+            except AttributionError as error:
+                if not in_folder:
+                    raise
+                warn(f"skipped {'the rest of ' if file.has_spans else ''}{error}")
+            else:
+                seen.add(path.resolve())
+            found |= file.has_spans
+    if not found:
+        names = ", ".join(map(documents.display_name, roots)) or "the input"
+        raise AttributionError(f"no spans in {names}; give trace files, or a folder of them")
+
+
+def _files_in(folder: Path, warn: Warn) -> Iterator[Path]:
+    """Regular files at any depth, in name order, but not hidden ones."""
+    for parent, folders, names in os.walk(
+        folder, onerror=lambda error: warn(f"skipped {error.filename}: {error.strerror}")
+    ):
+        folders[:] = sorted(name for name in folders if not name.startswith("."))
+        paths = (Path(parent, name) for name in sorted(names) if not name.startswith("."))
+        yield from filter(os.path.isfile, paths)
+
+
+class _File:
+    """One file. Its problems are warnings if it holds spans; otherwise the first is its error."""
+
+    def __init__(self, path: Path, warn: Warn, damaged: dict[str, str]) -> None:
+        self.has_spans = False
+        self._path = path
+        self._name = documents.display_name(path)
+        self._warn = warn
+        self._damaged = damaged
+        self._problems: list[tuple[str, str]] = []
+        self._unlisted = 0
+
+    def pieces(self) -> Iterator[tuple[str, list[Span]]]:
+        try:
+            for place, spans in self._read():
+                if spans:
+                    self.has_spans = True
+                    yield place, spans
+        except AttributionError as error:
+            raise AttributionError(f"{self._name}: {error}") from None
+        if not self.has_spans:
+            empty = (self._name, "holds no spans; was the exporter flushed?")
+            raise AttributionError(": ".join(self._problems[0] if self._problems else empty))
+        for place, problem in self._problems:
+            self._warn(_survived(place, problem))
+        if self._unlisted:
+            self._warn(f"{self._name}: {self._unlisted} more problems were passed over")
+
+    def _read(self) -> Iterator[tuple[str, list[Span]]]:
+        note_on_file = partial(self._note, self._name)
+        source = documents.open_source(self._path, note_on_file)
+        if source.encoding is None:
+            for number, request in enumerate(protobuf.requests_in(source), start=1):
+                place = f"{self._name} batch {number}"
+                yield place, protobuf.read(request, partial(self._note, place))
+            return
+        for item in documents.json_documents(source, note_on_file):
+            place = f"{self._name} line {item.line}"
+            if isinstance(item, documents.Damage):
+                self._note(place, item.problem)
+                self._mark_traces(item.text, _survived(place, item.problem))
+            else:
+                yield place, spans_in(item.value, partial(self._note, place))
+
+    def _note(self, place: str, problem: str) -> None:
+        if len(self._problems) < _MAX_WARNINGS:
+            self._problems.append((place, problem))
+        else:
+            self._unlisted += 1
+
+    def _mark_traces(self, lost_text: str, warning: str) -> None:
+        """Tell the traces that are named in text that could not be parsed."""
+        for written in set(_TRACE_ID_FIELD.findall(lost_text)):
+            with suppress(AttributionError):
+                self._damaged.setdefault(fields.trace_id(written), warning)
+
+
+def _survived(place: str, problem: str) -> str:
+    return f"{place}: {problem}; the rest was read"
