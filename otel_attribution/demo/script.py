@@ -1,0 +1,127 @@
+"""What the support desk's agents say and do. No model is called: every reply is written here."""
+
+import json
+from dataclasses import dataclass, field
+from random import Random
+
+HEALTHY = "healthy"
+LOOP = "loop"
+SWALLOWED_ERROR = "swallowed error"
+TOKEN_BLOW_UP = "token blow-up"
+FAULTS = (LOOP, SWALLOWED_ERROR, TOKEN_BLOW_UP)
+
+ITEMS = ["kettle", "desk lamp", "backpack", "keyboard", "rain jacket", "blender", "tent", "radio"]
+CITIES = ["Lyon", "Porto", "Leeds", "Graz", "Turin", "Ghent", "Malmo", "Brno"]
+DAYS = ["Monday", "Tuesday", "Wednesday", "Thursday", "Friday"]
+QUESTIONS = {
+    "track": [
+        "Where is my {item}? The order is {order}.",
+        "Order {order} has not arrived. When will my {item} come?",
+        "Can you track order {order} for me?",
+    ],
+    "refund": [
+        "My {item} arrived broken. Please refund order {order}.",
+        "I would like my money back for the {item} in order {order}.",
+        "Please refund order {order}: the {item} does not work.",
+    ],
+    "warranty": [
+        "Is the {item} from order {order} still under warranty?",
+        "How long is the warranty on my {item}, order {order}?",
+    ],
+}
+# The task in which each fault strikes.
+FAULT_TASKS = {LOOP: "track", SWALLOWED_ERROR: "refund", TOKEN_BLOW_UP: "warranty"}
+# Healthy runs meet passing errors too, and retry.
+HICCUP_RATE = 0.04
+
+
+@dataclass(slots=True)
+class ToolUse:
+    name: str
+    arguments: str
+    result: str
+    seconds: float  # Median latency.
+    error: str | None = None  # The type of the error that `result` describes.
+    at_fault: bool = False
+
+
+@dataclass(slots=True)
+class Job:
+    """A request to an agent, what it does about it, and its answer."""
+
+    agent: str
+    request: str
+    moves: "list[ToolUse | Job]"
+    answer: str
+    runaway_tokens: int = 0  # Reasoning that the model spends before it answers.
+
+
+def write_script(scenario: str, rng: Random) -> Job:
+    if scenario not in (HEALTHY, *FAULTS):
+        raise ValueError(f"no scenario {scenario!r}; choose from {(HEALTHY, *FAULTS)}")
+    task = FAULT_TASKS.get(scenario) or rng.choice(list(QUESTIONS))
+    case = _Case(scenario, rng, order=f"A-{rng.randrange(10_000, 99_999)}", item=rng.choice(ITEMS))
+    question = rng.choice(QUESTIONS[task]).format(item=case.item, order=case.order)
+    job = {"track": case.track, "refund": case.refund, "warranty": case.warranty}[task]()
+    greeting = rng.choice(["Thanks for waiting.", "I have looked into it.", "Happy to help."])
+    return Job("supervisor", question, [job], f"{greeting} {job.answer}")
+
+
+@dataclass(slots=True)
+class _Case:
+    scenario: str
+    rng: Random
+    order: str
+    item: str
+    moves: list[ToolUse | Job] = field(default_factory=list)
+
+    def track(self) -> Job:
+        parcel = f"PK{self.rng.randrange(10**6, 10**7)}"
+        city, day = self.rng.choice(CITIES), self.rng.choice(DAYS)
+        self._look_up(status="shipped", parcel_id=parcel)
+        self._use("track_parcel", {"parcel_id": parcel}, {"last_seen": city, "due": day}, 0.45)
+        if self.scenario == LOOP:
+            asked, told = json.dumps({"parcel_id": parcel}), {"last_seen": city, "due": day}
+            again = ToolUse("track_parcel", asked, json.dumps(told), 0.45, at_fault=True)
+            self.moves += [again] * self.rng.randint(3, 5)
+        answer = f"Parcel {parcel} was last seen in {city} and is due on {day}."
+        return Job("shipping", f"Find the parcel of order {self.order}.", self.moves, answer)
+
+    def refund(self) -> Job:
+        payment, receipt = (f"{kind}-{self.rng.randrange(10**5, 10**6)}" for kind in ("PAY", "RF"))
+        amount = f"{self.rng.uniform(15, 120):.2f}"
+        self._look_up(status="delivered", payment_id=payment)
+        if self.scenario == SWALLOWED_ERROR:
+            # The tool hides its failure in an ordinary result, and the model makes up the amount.
+            asked, told = json.dumps({"payment_id": payment}), "Error: payments service unavailable"
+            self.moves.append(ToolUse("get_payment", asked, told, 0.3, at_fault=True))
+            amount = f"{self.rng.randrange(200, 500)}.99"
+        else:
+            self._use("get_payment", {"payment_id": payment}, {"amount": amount}, 0.3)
+        refund = {"payment_id": payment, "amount": amount}
+        self._use("issue_refund", refund, {"receipt": receipt}, 0.7)
+        answer = f"I refunded {amount} euros for the {self.item}, receipt {receipt}."
+        return Job("billing", f"Refund order {self.order}.", self.moves, answer)
+
+    def warranty(self) -> Job:
+        bought = f"2025-{self.rng.randint(1, 12):02}-{self.rng.randint(1, 28):02}"
+        months = self.rng.choice([24, 36, 48])
+        self._look_up(status="delivered", bought=bought)
+        rule = {"rule": f"A {self.item} is covered for {months} months."}
+        self._use("search_policy", {"query": f"{self.item} warranty"}, rule, 0.2)
+        answer = f"Your {self.item}, bought on {bought}, is covered for {months} months."
+        runaway = self.rng.randrange(3000, 6000) if self.scenario == TOKEN_BLOW_UP else 0
+        request = f"Check the warranty of order {self.order}."
+        return Job("policy", request, self.moves, answer, runaway)
+
+    def _look_up(self, **details: str) -> None:
+        self._use("lookup_order", {"order_id": self.order}, {"item": self.item, **details}, 0.12)
+
+    def _use(
+        self, name: str, arguments: dict[str, str], result: dict[str, str], seconds: float
+    ) -> None:
+        asked = json.dumps(arguments)
+        if self.scenario == HEALTHY and self.rng.random() < HICCUP_RATE:
+            error = "ConnectionError"
+            self.moves.append(ToolUse(name, asked, f"{error}: connection reset", seconds, error))
+        self.moves.append(ToolUse(name, asked, json.dumps(result), seconds))
