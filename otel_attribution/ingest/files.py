@@ -8,9 +8,11 @@ from functools import partial
 from pathlib import Path
 
 from otel_attribution.ingest import documents, fields
+from otel_attribution.ingest.facts import read_span
 from otel_attribution.ingest.fields import Warn
 from otel_attribution.ingest.formats import protobuf, spans_in
 from otel_attribution.ingest.spool import SpanGroup, open_spool
+from otel_attribution.ingest.tree import build_trace
 from otel_attribution.schemas.errors import AttributionError
 from otel_attribution.schemas.span import Span
 from otel_attribution.schemas.steps import TEXT_LIMIT, Trace
@@ -30,9 +32,6 @@ def load_traces(paths: Paths, warn: Warn, text_limit: int = TEXT_LIMIT) -> Itera
 
 
 def to_trace(group: SpanGroup, text_limit: int = TEXT_LIMIT) -> Trace:
-    from otel_attribution.ingest.facts import read_span
-    from otel_attribution.ingest.tree import build_trace
-
     return build_trace([read_span(span, text_limit) for span in group.spans], group.warnings)
 
 

@@ -21,7 +21,7 @@ _EXAMPLE = 'each line should look like {"trace_id": "...", "success": false}'
 
 
 def read_labels(path: str | os.PathLike[str]) -> dict[str, Label]:
-    """Labels by trace id. Any bad line is an error, since a lost label would skew what is fitted."""
+    """Labels by trace id. A bad line is an error: a lost label would skew what is fitted."""
     name = documents.display_name(Path(path))
     labels: dict[str, Label] = {}
     for item in _documents(Path(path), name):

@@ -1,23 +1,149 @@
-"""`analyze`: trace files in, reports out."""
+"""`analyze`: trace files in, reports out.
+
+Each output is a context manager that gives a `Sink`. All are entered before any input is read, so
+that a bad path or URL fails at once. Imports wait until they are needed, to keep `--help` fast.
+"""
+
+from __future__ import annotations
 
 import json
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
+from otel_attribution.cli import output
+from otel_attribution.reports.text import plural
+
+if TYPE_CHECKING:
+    from otel_attribution.ingest.files import SpanGroup
+    from otel_attribution.schemas.report import Analysis
+    from otel_attribution.schemas.span import Span
+
+    Sink = Callable[[list[Span], Analysis], None]
+
+_BATCH_SPANS = 2000
+_BATCH_BYTES = 32 * 2**20
+_MAX_TRACE_WARNINGS = 20
+_PATH = click.Path(path_type=Path, allow_dash=True, readable=False)
+
 
 @click.command("analyze")
-@click.argument(
-    "paths", metavar="PATH...", nargs=-1, required=True, type=click.Path(path_type=Path)
-)
-@click.option("--model", type=click.Path(path_type=Path))
-@click.option("--json", "as_json", is_flag=True)
-def command(paths: tuple[Path, ...], model: Path | None, as_json: bool) -> None:
-    """Score trace files and name the step that broke each run."""
+@click.argument("paths", metavar="PATH...", nargs=-1, required=True, type=_PATH)
+@click.option("--model", type=_PATH, metavar="DIR", help="A bundle from `train` or `calibrate`.")
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON object a trace.")
+@click.option("--all", "whole", is_flag=True, help="Print every step of every run.")
+@click.option("--otlp-out", type=_PATH, metavar="FILE", help="Write the scored spans as OTLP/JSON.")
+@click.option("--endpoint", metavar="URL", help="Send the scored spans to an OTLP/HTTP receiver.")
+def command(
+    paths: tuple[Path, ...],
+    model: Path | None,
+    as_json: bool,
+    whole: bool,
+    otlp_out: Path | None,
+    endpoint: str | None,
+) -> None:
+    """Name the step that broke each run in trace files.
+
+    PATH is a file, a folder, or - for standard input: OTLP (JSON or protobuf), a Jaeger or Tempo
+    download, the console exporter's output, TRAIL or a chat log, gzipped or not.
+
+    Exits 0 whatever it finds, and 2 on input that it cannot read.
+    """
+    spans_take_stdout = str(otlp_out) == output.STDOUT
+    if spans_take_stdout and as_json:
+        raise click.UsageError("--json and --otlp-out - both want standard output; name a file")
+    with ExitStack() as stack:
+        sinks: list[Sink] = []
+        if not spans_take_stdout:
+            sinks.append(stack.enter_context(_json_lines() if as_json else _trees(whole)))
+        if otlp_out:
+            sinks.append(stack.enter_context(_otlp_file(otlp_out, paths)))
+        if endpoint is not None:
+            sinks.append(stack.enter_context(_endpoint(endpoint)))
+        if len(sinks) > 1:
+            sinks[0] = _outliving_stdout(sinks[0])
+        for spans, analysis in _analyses(paths, model):
+            for sink in sinks:
+                sink(spans, analysis)
+
+
+def _analyses(paths: Iterable[Path], model: Path | None) -> Iterator[tuple[list[Span], Analysis]]:
     from otel_attribution.analysis import Analyzer
-    from otel_attribution.cli.output import warn
-    from otel_attribution.ingest.files import load_traces
+    from otel_attribution.ingest.files import read_traces, to_trace
 
     analyzer = Analyzer(model)
-    for trace in load_traces(paths, warn):
-        click.echo(json.dumps(analyzer.analyze([trace])[0].report.to_dict()))
+    for batch in _batches(read_traces(paths, output.warn)):
+        analyses = analyzer.analyze([to_trace(group) for group in batch])
+        yield from zip((group.spans for group in batch), analyses, strict=True)
+
+
+def _batches(groups: Iterable[SpanGroup]) -> Iterator[list[SpanGroup]]:
+    batch: list[SpanGroup] = []
+    spans = size = 0
+    for group in groups:
+        batch.append(group)
+        spans, size = spans + len(group.spans), size + group.size_bytes
+        if spans >= _BATCH_SPANS or size >= _BATCH_BYTES:
+            yield batch
+            batch, spans, size = [], 0, 0
+    if batch:
+        yield batch
+
+
+def _outliving_stdout(sink: Sink) -> Sink:
+    """`analyze --otlp-out FILE | head` should still write the whole file."""
+
+    def guarded(spans: list[Span], analysis: Analysis) -> None:
+        try:
+            sink(spans, analysis)
+        except BrokenPipeError:
+            output.discard_stdout()
+
+    return guarded
+
+
+@contextmanager
+def _trees(whole: bool) -> Iterator[Sink]:
+    from otel_attribution.cli.console import stdout_console
+    from otel_attribution.reports.terminal import TerminalReport
+
+    report = TerminalReport(stdout_console(), whole)
+    yield lambda _, analysis: report.add(analysis)
+    report.finish()
+
+
+@contextmanager
+def _json_lines() -> Iterator[Sink]:
+    told: set[str] = set()
+
+    def write(_: list[Span], analysis: Analysis) -> None:
+        for warning in analysis.report.warnings:
+            if warning not in told and len(told) < _MAX_TRACE_WARNINGS:
+                told.add(warning)
+                output.warn(warning)
+        sys.stdout.write(json.dumps(analysis.report.to_dict()) + "\n")
+
+    yield write
+
+
+@contextmanager
+def _otlp_file(path: Path, inputs: Iterable[Path]) -> Iterator[Sink]:
+    from otel_attribution.exporters.otlp_file import with_verdicts, write_spans
+
+    with output.atomic_write(path, inputs) as stream:
+        yield lambda spans, analysis: write_spans(stream, with_verdicts(spans, analysis))
+
+
+@contextmanager
+def _endpoint(url: str) -> Iterator[Sink]:
+    from otel_attribution.exporters.endpoint import OtlpSender
+    from otel_attribution.exporters.otlp_file import with_verdicts
+
+    with closing(OtlpSender(url)) as sender:
+        yield lambda spans, analysis: sender.add(with_verdicts(spans, analysis))
+        sender.flush()
+    output.tell("sent", f"{plural(sender.sent_spans, 'span')} to {sender.shown_url}")

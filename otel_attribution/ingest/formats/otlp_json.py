@@ -1,4 +1,4 @@
-"""OTLP/JSON, as the Collector's file exporter writes it and as Tempo and Jaeger's v3 API wrap it."""
+"""OTLP/JSON, as the Collector writes it, and as Tempo and Jaeger's v3 API wrap it."""
 
 from otel_attribution.ingest.fields import Json, Warn
 from otel_attribution.ingest.otlp import spans_from_json
