@@ -8,6 +8,10 @@ from dataclasses import dataclass
 from random import Random
 from typing import Any
 
+from opentelemetry.sdk.resources import Resource
+from opentelemetry.sdk.trace import SpanProcessor, TracerProvider
+from opentelemetry.sdk.trace.id_generator import IdGenerator
+from opentelemetry.sdk.trace.sampling import ALWAYS_ON
 from opentelemetry.trace import NoOpTracer, Span, SpanKind, StatusCode, Tracer, use_span
 
 from otel_attribution.demo.script import HEALTHY, Job, ToolUse, write_script
@@ -28,6 +32,18 @@ class Played:
     fault_span_ids: frozenset[str]  # The spans that the script broke; none in a healthy run.
 
 
+def new_provider(processor: SpanProcessor, seed: int | None = None) -> TracerProvider:
+    """A provider of the app's own. With a seed, its span and trace ids repeat."""
+    provider = TracerProvider(
+        sampler=ALWAYS_ON,
+        resource=Resource({"service.name": SERVICE}),
+        shutdown_on_exit=False,
+        id_generator=_Ids(Random(seed)),
+    )
+    provider.add_span_processor(processor)
+    return provider
+
+
 def play(
     tracer: Tracer, scenario: str = HEALTHY, seed: int = 0, end_ns: int | None = None
 ) -> Played:
@@ -44,6 +60,17 @@ def play(
     trace_id = stage.agent(job).get_span_context().trace_id
     faults = frozenset(f"{span.get_span_context().span_id:016x}" for span in stage.at_fault)
     return Played(f"{trace_id:032x}", job.request, job.answer, faults)
+
+
+class _Ids(IdGenerator):
+    def __init__(self, rng: Random) -> None:
+        self.rng = rng
+
+    def generate_span_id(self) -> int:
+        return self.rng.randrange(1, 2**64)
+
+    def generate_trace_id(self) -> int:
+        return self.rng.randrange(1, 2**128)
 
 
 class _Stage:

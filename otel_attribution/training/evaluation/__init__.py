@@ -1,0 +1,1 @@
+"""How often the reports agree with labels, beside simple rules. Needs no torch."""
