@@ -1,0 +1,145 @@
+"""The account of every span, kept in metrics and a rate-limited log line."""
+
+import logging
+import math
+import threading
+import time
+import traceback
+from collections import Counter
+from collections.abc import Callable, Mapping
+from enum import Enum
+from pathlib import Path
+
+from opentelemetry.metrics import MeterProvider, get_meter
+
+LOG_INTERVAL_SECONDS = 60.0
+
+_logger = logging.getLogger("otel_attribution")
+
+
+class Fate(Enum):
+    """What became of a span: its outcome and the reason."""
+
+    SCORED = "scored", "analyzed"
+    ALREADY_SCORED = "scored", "already_scored"
+    NOT_A_STEP = "unscored", "not_a_step"
+    OVERLOAD = "unscored", "overload"
+    ERROR = "unscored", "internal_error"
+    MEMORY_FULL = "dropped", "memory_full"
+    EXPORT_FAILED = "dropped", "export_failed"
+    UNENCODABLE = "dropped", "unencodable"
+    SHUTDOWN = "dropped", "shutdown"
+
+    def __init__(self, outcome: str, reason: str) -> None:
+        self.outcome = outcome
+        self.reason = reason
+
+
+_ADVICE = {
+    Fate.OVERLOAD: "spans came faster than they could be scored or sent",
+    Fate.ERROR: "please report this as a bug",
+    Fate.MEMORY_FULL: "check the backend, or raise max_memory_bytes",
+    Fate.EXPORT_FAILED: "check the backend and its limit on the size of a request",
+    Fate.UNENCODABLE: "OTLP cannot express them; check their ids, kind, scope and resource",
+    Fate.SHUTDOWN: "they ended after shutdown, or it timed out",
+}
+
+
+class Health:
+    """Any thread may count. Only `publish` calls out, so only our own threads call that."""
+
+    def __init__(
+        self,
+        meter_provider: MeterProvider | None = None,
+        clock: Callable[[], float] = time.monotonic,
+    ) -> None:
+        meter = get_meter("otel_attribution", meter_provider=meter_provider)
+        self._span_counter = meter.create_counter(
+            "attribution.processor.spans", "{span}", "Ended spans, by outcome and reason."
+        )
+        self._error_counter = meter.create_counter(
+            "attribution.processor.errors", "{error}", "Exceptions that were contained, by stage."
+        )
+        self._memory_counter = meter.create_up_down_counter(
+            "attribution.processor.memory", "By", "Estimated size of all that is queued or held."
+        )
+        self._clock = clock
+        # Guards all below. Re-entrant, because the garbage collector can end a span anywhere.
+        self._lock = threading.RLock()
+        self._spans = dict.fromkeys(Fate, 0)
+        self._errors: Counter[str] = Counter()
+        self._last_errors: dict[str, str] = {}
+        self._closed = False
+        self._published: Counter[Fate | str] = Counter()
+        self._published_bytes = 0
+        self._logged: Counter[Fate | str] = Counter()
+        self._logged_at = -math.inf
+
+    @property
+    def spans(self) -> dict[Fate, int]:
+        return self._spans.copy()
+
+    @property
+    def dropped(self) -> int:
+        return sum(count for fate, count in self.spans.items() if fate.outcome == "dropped")
+
+    def count(self, fate: Fate, spans: int = 1) -> None:
+        with self._lock:
+            if not self._closed or fate is Fate.SHUTDOWN:
+                self._spans[fate] += spans
+
+    def failed(self, stage: str, error: BaseException) -> None:
+        """Note an exception by its type and place. Its message may quote a prompt."""
+        summary = type(error).__name__
+        for frame, line in list(traceback.walk_tb(error.__traceback__))[-1:]:
+            summary += f" at {Path(frame.f_code.co_filename).name}:{line}"
+        with self._lock:
+            self._errors[stage] += 1
+            self._last_errors[stage] = summary
+
+    def close(self, ended_spans: int) -> None:
+        """Write off the spans that have no fate yet, whatever a hung thread says of them later."""
+        with self._lock:
+            self._closed = True
+            self._spans[Fate.SHUTDOWN] += max(0, ended_spans - sum(self.spans.values()))
+            self._logged_at = -math.inf
+
+    def publish(self, memory_bytes: int | None = None) -> None:
+        """Bring the metrics up to date, and log what was given up if a line is due."""
+        with self._lock:
+            totals: Counter[Fate | str] = Counter(dict(self._errors))
+            totals.update(self.spans)
+            news, self._published = totals - self._published, totals
+            growth = 0 if memory_bytes is None else memory_bytes - self._published_bytes
+            self._published_bytes += growth
+            line = self._due_line(totals)
+        try:
+            if line:
+                _logger.warning("%s", line)
+            self._record(news, growth)
+        except Exception as error:
+            self.failed("metrics", error)
+
+    def _due_line(self, totals: Counter[Fate | str]) -> str:
+        if self._clock() < self._logged_at + LOG_INTERVAL_SECONDS:
+            return ""
+        parts = [
+            f"{count} {key.outcome} spans ({key.reason}: {_ADVICE[key]})"
+            if isinstance(key, Fate)
+            else f"{count} errors in {key} ({self._last_errors[key]})"
+            for key, count in (totals - self._logged).items()
+            if isinstance(key, str) or key in _ADVICE
+        ]
+        if not parts:
+            return ""
+        self._logged, self._logged_at = totals, self._clock()
+        return "otel-attribution: " + "; ".join(parts)
+
+    def _record(self, news: Mapping[Fate | str, int], growth_bytes: int) -> None:
+        for key, count in news.items():
+            if isinstance(key, Fate):
+                self._span_counter.add(count, {"outcome": key.outcome, "reason": key.reason})
+            else:
+                self._error_counter.add(count, {"stage": key})
+        if growth_bytes:
+            self._memory_counter.add(growth_bytes)

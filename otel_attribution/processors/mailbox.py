@@ -1,0 +1,76 @@
+"""A queue between threads that takes no lock to fill, and the threads that empty it."""
+
+import math
+import queue
+import threading
+from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Generic, TypeVar
+
+from opentelemetry.context import _SUPPRESS_INSTRUMENTATION_KEY, attach, set_value
+
+Item = TypeVar("Item")
+
+
+class Mailbox(Generic[Item]):
+    """Many writers, one reader. The garbage collector may call `put` from inside `put`."""
+
+    def __init__(self) -> None:
+        self._items: deque[tuple[int, Item]] = deque()
+        self._bell: queue.SimpleQueue[bool] = queue.SimpleQueue()  # Its `put` is re-entrant.
+        # Running totals of bytes. Each item carries its own, so a race cannot make them drift.
+        self._posted = self._taken = self._freed = 0
+        self._ring_above = math.inf
+
+    def __bool__(self) -> bool:
+        return bool(self._items)
+
+    @property
+    def size_bytes(self) -> int:
+        return self._posted - self._freed
+
+    def put(self, item: Item, size_bytes: int) -> None:
+        self._posted = total = self._posted + size_bytes
+        self._items.append((total, item))
+        if total > self._ring_above:
+            self._ring_above = math.inf
+            self._bell.put(False)
+
+    def put_urgently(self, item: Item) -> None:
+        self._items.append((0, item))
+        self._bell.put(True)
+
+    def take(self) -> Item:
+        """The oldest item. Its bytes count until `free` is called."""
+        total, item = self._items.popleft()
+        self._taken = max(self._taken, total)
+        return item
+
+    def free(self) -> None:
+        self._freed = self._taken
+
+    def wait(self, timeout_seconds: float, linger_seconds: float, enough_bytes: int) -> None:
+        """Sleep until there is an item, then a little longer so that one wake-up serves many."""
+        if not self._sleep(timeout_seconds, 0) and self._items:
+            self._sleep(min(timeout_seconds, linger_seconds), enough_bytes)
+
+    def _sleep(self, seconds: float, enough_bytes: int) -> bool:
+        self._ring_above = self._freed + enough_bytes
+        is_urgent = False
+        if seconds > 0 and not (self._items and self.size_bytes >= enough_bytes):
+            with suppress(queue.Empty):
+                is_urgent = self._bell.get(timeout=None if math.isinf(seconds) else seconds)
+        self._ring_above = math.inf
+        while not self._bell.empty():
+            is_urgent |= self._bell.get()
+        return is_urgent
+
+
+def start_thread(name: str, work: Callable[[], None]) -> None:
+    def run() -> None:
+        # Or the exporter's own requests would be traced, and exported, for ever.
+        attach(set_value(_SUPPRESS_INSTRUMENTATION_KEY, True))
+        work()
+
+    threading.Thread(target=run, name=f"otel-attribution-{name}", daemon=True).start()

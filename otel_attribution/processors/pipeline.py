@@ -1,0 +1,150 @@
+"""One process's live path: the hooks on the app's thread, and the threads behind them."""
+
+import itertools
+import math
+import queue
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import partial
+
+from opentelemetry.context import Context
+from opentelemetry.metrics import MeterProvider
+from opentelemetry.sdk.trace import ReadableSpan, Span, SpanProcessor
+from opentelemetry.sdk.trace.export import SpanExporter
+
+from otel_attribution.exporters.health import Fate, Health
+from otel_attribution.exporters.sizes import SPAN_BYTES, span_bytes
+from otel_attribution.processors.host import Analyze, Limits
+from otel_attribution.processors.listeners import Observer, Observers, Reviewer
+from otel_attribution.processors.sender import Flush, Sender
+from otel_attribution.processors.skeleton import LINK_BYTES
+from otel_attribution.processors.worker import Worker
+from otel_attribution.schemas.settings import Settings
+
+DEFAULT_TIMEOUT_MILLIS = 30_000
+_LONGEST_TIMEOUT_SECONDS = 86_400.0
+
+
+class Pipeline(SpanProcessor):
+    """It does nothing until `start`, and does not survive a fork.
+
+    With `starts_seen=False`, feed it through `on_end` alone.
+    """
+
+    def __init__(
+        self,
+        connect: Callable[[], SpanExporter],
+        analyze: Analyze,
+        settings: Settings,
+        *,
+        observers: Sequence[Observer] = (),
+        reviewer: Reviewer | None = None,
+        meter_provider: MeterProvider | None = None,
+        starts_seen: bool = True,
+    ) -> None:
+        cap = self._max_bytes = settings.max_memory_bytes
+        # Spans are let go this much early, to be scored and sent within their time.
+        margin_seconds = min(1.0, settings.max_hold_seconds / 5)
+        limits = (Limits if starts_seen else Limits.without_starts)(
+            settings.max_hold_seconds - margin_seconds, cap // 2
+        )
+        self.health = Health(meter_provider)
+        self._sender = Sender(connect, self.health, margin_seconds / 2, cap // 16, self._publish)
+        self._observers = Observers(observers, self.health, cap // 8)
+        self._reviewer = reviewer
+        self._worker = Worker(
+            analyze, limits, cap, self.health, self._sender, self._observers, reviewer
+        )
+        self._ended = itertools.count()  # `next` is atomic, so the hooks need no lock.
+        self._shutdowns = itertools.count()
+        self._is_closed = False
+        self._shutdown_result = False
+
+    @property
+    def size_bytes(self) -> int:
+        return self._worker.size_bytes
+
+    def start(self) -> None:
+        self._sender.start()
+        self._observers.start()
+        self._worker.start()
+
+    def on_start(self, span: Span, parent_context: Context | None = None) -> None:
+        is_wanted = span.context.trace_flags.sampled and not self._is_closed
+        if is_wanted and self._worker.size_bytes + LINK_BYTES <= self._max_bytes:
+            self._worker.mailbox.put(span, LINK_BYTES)
+
+    def on_end(self, span: ReadableSpan) -> None:
+        if not span.context.trace_flags.sampled:
+            return
+        next(self._ended)
+        try:
+            size = span_bytes(span)
+        except Exception as error:
+            self.health.failed("read", error)
+            size = SPAN_BYTES
+        if self._is_closed:
+            self.health.count(Fate.SHUTDOWN)
+            self._publish()  # Our threads are gone.
+        elif self._worker.size_bytes + size > self._max_bytes:
+            self.health.count(Fate.MEMORY_FULL)
+            if not self._worker.mailbox:  # The worker publishes the count after any message.
+                self._worker.mailbox.put(lambda: None, 1)
+        else:
+            self._worker.mailbox.put((span, time.monotonic(), size), size)
+
+    def force_flush(self, timeout_millis: float | None = DEFAULT_TIMEOUT_MILLIS) -> bool:
+        if self._is_closed:
+            return False
+        flush = self._new_flush(timeout_millis, is_last=False)
+        self._worker.mailbox.put_urgently(partial(self._worker.drain, final=False))
+        return self._wait(flush, review_until=flush.deadline - flush.seconds_left / 2)
+
+    def shutdown(  # type: ignore[override]
+        self, timeout_millis: float | None = DEFAULT_TIMEOUT_MILLIS
+    ) -> bool:
+        if next(self._shutdowns):
+            return self._shutdown_result
+        self._is_closed = True
+        flush = self._new_flush(timeout_millis, is_last=True)
+        halfway = self._worker.shed_after = flush.deadline - flush.seconds_left / 2
+        self._worker.mailbox.put_urgently(partial(self._worker.drain, final=True))
+        if self._reviewer:
+            self._close_reviewer(self._reviewer, halfway)
+        self._shutdown_result = self._wait(flush, review_until=-math.inf)
+        if not flush.seconds_left:
+            with suppress(RuntimeError):  # Python 3.12 starts no thread while it exits.
+                self._sender.abandon()
+        self.health.close(next(self._ended))
+        self._publish()
+        return self._shutdown_result
+
+    def _close_reviewer(self, reviewer: Reviewer, deadline: float) -> None:
+        offered = Flush(deadline, 0)
+        self._worker.mailbox.put_urgently(lambda: offered.replies.put(True))
+        _reply(offered)
+        try:
+            reviewer.close(offered.seconds_left)
+        except Exception as error:
+            self.health.failed("review", error)
+
+    def _new_flush(self, timeout_millis: float | None, is_last: bool) -> Flush:
+        seconds = (DEFAULT_TIMEOUT_MILLIS if timeout_millis is None else timeout_millis) / 1000
+        deadline = time.monotonic() + min(seconds, _LONGEST_TIMEOUT_SECONDS)
+        return Flush(deadline, self._sender.dropped_at_last_flush, is_last)
+
+    def _wait(self, flush: Flush, review_until: float) -> bool:
+        self._worker.mailbox.put_urgently(partial(self._worker.flush, flush, review_until))
+        replies = [_reply(flush), _reply(flush)]  # The sender's and the observers'.
+        return all(replies)
+
+    def _publish(self) -> None:
+        self.health.publish(self.size_bytes)
+
+
+def _reply(flush: Flush) -> bool:
+    try:
+        return flush.replies.get(timeout=flush.seconds_left)
+    except queue.Empty:
+        return False

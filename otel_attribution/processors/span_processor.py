@@ -1,0 +1,153 @@
+"""The span processor that users install."""
+
+import logging
+import math
+import os
+import time
+from collections.abc import Callable
+from functools import partial
+
+from opentelemetry.context import Context
+from opentelemetry.metrics import MeterProvider
+from opentelemetry.sdk.trace import ReadableSpan, Span, SpanProcessor
+from opentelemetry.sdk.trace.export import SpanExporter
+
+from otel_attribution.analysis import Analyzer
+from otel_attribution.exporters.connection import ExporterSource, exporter_after_fork, make_exporter
+from otel_attribution.processors import exits
+from otel_attribution.processors.pipeline import DEFAULT_TIMEOUT_MILLIS, Pipeline
+from otel_attribution.schemas.settings import Settings
+
+# Docker kills a process 10 s after SIGTERM, and the app needs some of that.
+_SIGTERM_TIMEOUT_MILLIS = 5_000
+
+_logger = logging.getLogger("otel_attribution")
+
+
+class AttributionSpanProcessor(SpanProcessor):
+    """Use in place of `BatchSpanProcessor`: it exports each span once, with its step's score.
+
+    Bad configuration raises `AttributionError` here. After that, nothing raises into the app.
+    A setting that is not given is read from its variable, such as `OTEL_ATTRIBUTION_MODEL`.
+
+    Args:
+        exporter: Any `SpanExporter`, or a function that makes one, called again after a fork.
+        model: A bundle's folder. The default is the bundled model.
+        max_hold_seconds: The longest that an ended span waits for its trace. The default is 20.
+        max_memory_bytes: The cap on all that is queued or held. The default is 256 MiB.
+        flush_on_sigterm: Flush for up to 5 s before SIGTERM takes its usual course.
+        meter_provider: Where our metrics go. The default is the global one.
+    """
+
+    def __init__(
+        self,
+        exporter: ExporterSource,
+        *,
+        model: str | os.PathLike[str] | None = None,
+        max_hold_seconds: float | None = None,
+        max_memory_bytes: int | None = None,
+        flush_on_sigterm: bool | None = None,
+        meter_provider: MeterProvider | None = None,
+    ) -> None:
+        self._settings = Settings.resolve(
+            {
+                "model": model,
+                "max_hold_seconds": max_hold_seconds,
+                "max_memory_bytes": max_memory_bytes,
+                "flush_on_sigterm": flush_on_sigterm,
+            }
+        )
+        self._analyzer = Analyzer(self._settings.model)
+        self._source = exporter
+        self._meter_provider = meter_provider
+        self._exit_deadline = math.inf
+        self._has_complained = self._is_shut_down = False
+        first = make_exporter(exporter)
+        pipeline = self._new_pipeline(lambda: first)
+        self._pipelines = {os.getpid(): pipeline}
+        # Never freed: a child that closed its parent's channel or model could hang.
+        self._inherited: list[Pipeline] = []
+        if self._settings.flush_on_sigterm:
+            exits.at_sigterm(exits.weakly(self._flush_at_sigterm))
+        exits.after_fork(exits.weakly(self._disown))
+        self._cancel_exit_flush = exits.at_exit(self._flush_at_exit)
+        pipeline.start()
+
+    def on_start(self, span: Span, parent_context: Context | None = None) -> None:
+        try:
+            self._pipeline().on_start(span)
+        except Exception as error:
+            self._complain(error)
+
+    def on_end(self, span: ReadableSpan) -> None:
+        try:
+            self._pipeline().on_end(span)
+        except Exception as error:
+            self._complain(error)
+
+    def force_flush(self, timeout_millis: float | None = DEFAULT_TIMEOUT_MILLIS) -> bool:
+        """Export every span that has ended, scoring unfinished runs on what is known so far.
+
+        Returns False if the time ran out, or if a span was dropped since the last flush.
+        """
+        try:
+            pipeline = self._pipelines.get(os.getpid())  # None in a child that made no span.
+            return pipeline is None or pipeline.force_flush(timeout_millis)
+        except Exception as error:
+            self._complain(error)
+            return False
+
+    def shutdown(  # type: ignore[override]
+        self, timeout_millis: float | None = DEFAULT_TIMEOUT_MILLIS
+    ) -> bool:
+        """Flush, then stop for good and shut the exporter down. Returns as `force_flush` does."""
+        try:
+            if self._exit_deadline < math.inf:  # A hung backend delays the exit once, not twice.
+                timeout_millis = max(0.0, self._exit_deadline - time.monotonic()) * 1000
+            self._is_shut_down = True
+            self._cancel_exit_flush()
+            pipeline = self._pipelines.get(os.getpid())
+            return pipeline is None or pipeline.shutdown(timeout_millis)
+        except Exception as error:
+            self._complain(error)
+            return False
+
+    def _new_pipeline(self, connect: Callable[[], SpanExporter]) -> Pipeline:
+        """Called once in each process, so observers and a reviewer made here survive forks."""
+        return Pipeline(
+            connect, self._analyzer.analyze, self._settings, meter_provider=self._meter_provider
+        )
+
+    def _pipeline(self) -> SpanProcessor:
+        # By process id, because servers such as uWSGI fork without running Python's hooks.
+        return self._pipelines.get(os.getpid()) or self._restart()
+
+    def _restart(self) -> SpanProcessor:
+        """At a child's first span, not at the fork: gevent may patch in between."""
+        if self._is_shut_down:
+            return SpanProcessor()
+        candidate = self._new_pipeline(partial(exporter_after_fork, self._source))
+        pipeline = self._pipelines.setdefault(os.getpid(), candidate)  # Atomic.
+        if pipeline is candidate:
+            pipeline.start()
+        return pipeline
+
+    def _disown(self) -> None:
+        """The parent exports its own spans, and one day its process id may be a descendant's."""
+        self._inherited.extend(self._pipelines.values())
+        self._pipelines.clear()
+
+    def _flush_at_exit(self) -> None:
+        now = time.monotonic()
+        self._exit_deadline = min(self._exit_deadline, now + DEFAULT_TIMEOUT_MILLIS / 1000)
+        self.force_flush((self._exit_deadline - now) * 1000)
+
+    def _flush_at_sigterm(self) -> None:
+        self.force_flush(_SIGTERM_TIMEOUT_MILLIS)
+
+    def _complain(self, error: Exception) -> None:
+        if not self._has_complained:
+            self._has_complained = True
+            _logger.warning(
+                "otel-attribution: %s in a hook; spans may be lost", type(error).__name__
+            )

@@ -1,0 +1,171 @@
+"""The thread that runs the assembler on the SDK's spans."""
+
+import math
+import time
+import weakref
+from collections.abc import Callable
+from functools import partial
+
+from opentelemetry.sdk.trace import ReadableSpan
+
+from otel_attribution.exporters.attaching import Outgoing
+from otel_attribution.exporters.attributes import Values
+from otel_attribution.exporters.copies import late_span, stub_of
+from otel_attribution.exporters.health import Fate, Health
+from otel_attribution.exporters.pacing import Pacer
+from otel_attribution.exporters.sizes import SPAN_BYTES
+from otel_attribution.ingest.sdk import from_sdk
+from otel_attribution.processors.assembly import Assembler
+from otel_attribution.processors.host import Analyze, Limits
+from otel_attribution.processors.listeners import Observers, Reviewer
+from otel_attribution.processors.mailbox import Mailbox, start_thread
+from otel_attribution.processors.sender import Flush, Sender
+from otel_attribution.processors.skeleton import Arrival, OpenSpan
+from otel_attribution.schemas.report import Analysis
+from otel_attribution.schemas.span import Span
+
+# A span with the time at which it ended and its size; a span that has started; or a command.
+Message = tuple[ReadableSpan, float, int] | ReadableSpan | Callable[[], None]
+
+_LINGER_SECONDS = 0.05
+_ROUND_MESSAGES = 256
+# Scoring is shed when spans wait this long for the worker, or half the hold if that is longer.
+_MIN_OVERLOAD_SECONDS = 2.0
+
+
+class Worker:
+    """The assembler's host. Other threads use only `mailbox`, `size_bytes` and `shed_after`."""
+
+    def __init__(
+        self,
+        analyze: Analyze,
+        limits: Limits,
+        max_memory_bytes: int,
+        health: Health,
+        sender: Sender,
+        observers: Observers,
+        reviewer: Reviewer | None,
+    ) -> None:
+        self.mailbox: Mailbox[Message] = Mailbox()
+        self.shed_after = math.inf
+        self._assembler = Assembler(self, analyze, limits, time.monotonic)
+        self._health = health
+        self._sender = sender
+        self._observers = observers
+        self._reviewer = reviewer
+        self._overload_bytes = max_memory_bytes * 3 // 4
+        self._overload_seconds = max(_MIN_OVERLOAD_SECONDS, limits.hold_seconds / 2)
+        self._linger_seconds = min(_LINGER_SECONDS, limits.hold_seconds / 10)
+        self._enough_bytes = min(2**20, max_memory_bytes // 16)
+        self._flushes: list[tuple[float, Flush]] = []
+        self._stopped = False
+        self._pacer = Pacer(lambda: self.mailbox.size_bytes > self._enough_bytes)
+
+    @property
+    def size_bytes(self) -> int:
+        """All that is queued or held, in the order in which it moves, so that none is missed."""
+        return (
+            self.mailbox.size_bytes
+            + self._assembler.size_bytes
+            + self._sender.mailbox.size_bytes
+            + self._observers.mailbox.size_bytes
+        )
+
+    def start(self) -> None:
+        start_thread("worker", self._run)
+
+    def drain(self, final: bool) -> None:
+        self._assembler.flush(final)
+
+    def flush(self, flush: Flush, review_until: float) -> None:
+        self._flushes.append((review_until, flush))
+        self._assembler.verdicts.hurry(review_until)
+
+    def _run(self) -> None:
+        wake_at = math.inf
+        while not self._stopped:
+            if not self.mailbox:
+                timeout_seconds = wake_at - time.monotonic()
+                self.mailbox.wait(timeout_seconds, self._linger_seconds, self._enough_bytes)
+            try:
+                wake_at = self._round()
+            except BaseException as error:  # Each stage is guarded; this is for our own bugs.
+                self._health.failed("assembly", error)
+                wake_at = time.monotonic() + 1
+
+    def _round(self) -> float:
+        for _ in range(_ROUND_MESSAGES):
+            if not self.mailbox:
+                break
+            self._handle(self.mailbox.take())
+            self.mailbox.free()
+            self._pacer()
+        wake_at = self._assembler.advance()
+        self._health.publish(self.size_bytes)
+        self._pass_on_flushes()
+        return wake_at
+
+    def _handle(self, message: Message) -> None:
+        if isinstance(message, tuple):
+            self._ended(*message)
+        elif isinstance(message, ReadableSpan):
+            # A weak reference, so that a span that the app abandons is not kept alive by us.
+            trace_id, span_id, parent_id = _ids(message)
+            self._assembler.started(trace_id, span_id, OpenSpan(parent_id, weakref.ref(message)))
+        else:
+            message()
+
+    def _ended(self, span: ReadableSpan, ended_at: float, size_bytes: int) -> None:
+        trace_id, span_id, parent_id = _ids(span)
+        is_root = parent_id is None or bool(span.parent and span.parent.is_remote)
+        arrival = Arrival(span, trace_id, span_id, parent_id, is_root, size_bytes, ended_at)
+        is_late = time.monotonic() > min(ended_at + self._overload_seconds, self.shed_after)
+        self._assembler.ended(arrival, is_late or self.size_bytes > self._overload_bytes)
+
+    def _pass_on_flushes(self) -> None:
+        for entry in list(self._flushes):
+            review_until, flush = entry
+            if not self._assembler.verdicts.is_hurrying(review_until):
+                self._flushes.remove(entry)
+                self._stopped |= flush.is_last
+                self._observers.flush(flush)
+                self._sender.mailbox.put_urgently(flush)
+
+    def read(self, span: ReadableSpan) -> Span:
+        return from_sdk(span)
+
+    def stub(self, span: ReadableSpan) -> ReadableSpan:
+        return stub_of(span)
+
+    def send(self, arrival: Arrival[ReadableSpan], added: Values, fate: Fate) -> None:
+        outgoing = Outgoing(arrival.span, added, arrival.size_bytes, fate)
+        self._sender.mailbox.put(outgoing, arrival.size_bytes)
+
+    def send_late(self, stub: ReadableSpan, parent_id: str, added: Values) -> None:
+        outgoing = Outgoing(late_span(stub, parent_id, added), {}, SPAN_BYTES, None)
+        self._sender.mailbox.put(outgoing, SPAN_BYTES)
+
+    def offer(self, analysis: Analysis, ticket: int) -> bool:
+        def done(reviewed: Analysis | None) -> None:
+            self.mailbox.put_urgently(partial(self._assembler.verdicts.reviewed, ticket, reviewed))
+
+        try:
+            return self._reviewer is not None and self._reviewer.submit(analysis, done)
+        except Exception as error:
+            self.failed("review", error)
+            return False
+
+    def observe(self, analysis: Analysis, size_bytes: int) -> None:
+        self._observers.tell(analysis, size_bytes)
+
+    def failed(self, stage: str, error: Exception) -> None:
+        self._health.failed(stage, error)
+
+    def pause(self) -> None:
+        self._pacer()
+
+
+def _ids(span: ReadableSpan) -> tuple[str, str, str | None]:
+    context, parent = span.context, span.parent
+    parent_id = f"{parent.span_id:016x}" if parent and parent.is_valid else None
+    return f"{context.trace_id:032x}", f"{context.span_id:016x}", parent_id

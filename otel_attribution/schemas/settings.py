@@ -1,0 +1,41 @@
+"""The processor's settings. An argument beats its variable, which beats the default."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Self
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from otel_attribution.schemas.errors import AttributionError, first_problem
+
+VARIABLE_PREFIX = "OTEL_ATTRIBUTION_"
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    model: Path | None = None
+    # Tempo's metrics and the Collector's tail sampler give up on a span after 30 s.
+    max_hold_seconds: float = Field(default=20.0, ge=0, le=86_400)
+    max_memory_bytes: int = Field(default=256 * 2**20, ge=64 * 2**10)
+    flush_on_sigterm: bool = False
+
+    @classmethod
+    def resolve(
+        cls, arguments: Mapping[str, object], environment: Mapping[str, str] = os.environ
+    ) -> Self:
+        """Fill what `arguments` leaves out, or gives as None, from the environment."""
+        given = {name: value for name, value in arguments.items() if value is not None}
+        # OpenTelemetry treats an empty variable as unset.
+        found = {
+            name: text
+            for name in cls.model_fields.keys() - given.keys()
+            if (text := environment.get(VARIABLE_PREFIX + name.upper(), "").strip())
+        }
+        try:
+            return cls.model_validate(found | given)
+        except ValidationError as error:
+            name = str(error.errors()[0]["loc"][0])
+            source = VARIABLE_PREFIX + name.upper() if name in found else "that argument"
+            raise AttributionError(f"{first_problem(error)}; correct or remove {source}") from None
