@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from otel_attribution.analysis import analyze
+    from otel_attribution.ingest.dialects import register_dialect
     from otel_attribution.processors.annotations import record_outcome
     from otel_attribution.processors.span_processor import AttributionSpanProcessor
     from otel_attribution.schemas.errors import AttributionError
@@ -16,6 +17,7 @@ __all__ = [
     "Report",
     "analyze",
     "record_outcome",
+    "register_dialect",
 ]
 
 # Imported on first use, so that a module that only records outcomes does not load the model.
@@ -25,6 +27,7 @@ _HOMES = {
     "Report": "schemas.report",
     "analyze": "analysis",
     "record_outcome": "processors.annotations",
+    "register_dialect": "ingest.dialects",
 }
 
 if not TYPE_CHECKING:

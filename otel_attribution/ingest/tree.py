@@ -1,33 +1,137 @@
 """Build the dialect-neutral tree of steps from the facts of one trace's spans."""
 
+from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import replace
 
+from otel_attribution.ingest.error_flow import fold_echoing_plumbing, trace_errors
 from otel_attribution.ingest.facts import SpanFacts
-from otel_attribution.schemas.steps import ErrorKind, Outcome, Run, Trace
+from otel_attribution.ingest.filling import fill_agents, fill_arguments
+from otel_attribution.ingest.folding import fold
+from otel_attribution.ingest.forest import Node, link
+from otel_attribution.ingest.outcomes import attach_events
+from otel_attribution.schemas.steps import Run, StepKind, Trace
+
+NO_MODEL_CALLS = (
+    "no model call is recorded, so tokens and replies cannot be scored; instrument the model's "
+    "client too, for example with opentelemetry-instrumentation-openai-v2"
+)
+LONE_MODEL_CALL = (
+    "this model call is a trace of its own; if a framework's instrumentor records it too, turn "
+    "off the client's, and otherwise wrap each request's calls in one span"
+)
 
 
 def build_trace(facts: Iterable[SpanFacts], warnings: Iterable[str] = ()) -> Trace:
-    spans = sorted(facts, key=lambda span: span.step.start_ns)
-    runs: list[Run] = []
-    places: dict[str | None, tuple[Run, int]] = {}
-    for span in spans:
-        run, parent = places.get(span.parent_id, (None, -1))
-        if run is None:
-            run = Run([], span.span_id, task=span.step.input, crashed=span.step.failed)
-            runs.append(run)
-        places[span.span_id] = run, parent
-        if span.is_step or parent < 0:
-            above = run.steps[parent] if parent >= 0 else span.step
-            step = replace(span.step, parent=parent, agent=span.step.agent or above.agent)
-            if step.failed and parent >= 0 and above.failed:
-                above.error = ErrorKind.ECHO
-            step.recovered = step.failed and not run.crashed
-            places[span.span_id] = run, len(run.steps)
-            run.steps.append(step)
-        for event in span.events:
-            if event.name == "attribution.outcome":
-                run.outcome = Outcome(event.attributes.get("success"))
-    if not any(span.is_step for span in spans):
-        runs = []
-    return Trace(spans[0].trace_id if spans else "", runs, warnings=list(warnings))
+    """Take facts in any order, in time near linear in their number, and leave them unchanged."""
+    facts = list(facts)
+    forest = link(facts)
+    nodes = forest.nodes
+    fold(nodes)
+    fold_echoing_plumbing(nodes)
+    roots = _local_roots(nodes)
+    owners, runs = _gather(nodes, roots)
+    attach_events(nodes, owners, runs)
+    tops = [node for node in runs if node.step.parent < 0]
+    _settle_errors(tops, runs, roots)
+    for top in tops:
+        fill_arguments(runs[top].steps)
+        fill_agents(runs[top])
+    found = [*warnings, *forest.warnings]
+    found += [node.facts.warning for node in nodes if node.facts.warning]
+    found += _gaps(nodes, [runs[top] for top in tops]) if forest.complete else []
+    return Trace(
+        trace_id=facts[0].trace_id if facts else "",
+        runs=[runs[top] for top in tops],
+        complete=forest.complete,
+        warnings=list(dict.fromkeys(found)),
+    )
+
+
+def _local_roots(nodes: list[Node]) -> dict[Node, Node]:
+    roots: dict[Node, Node] = {}
+    for node in nodes:
+        is_root = node.parent is None or node.facts.parent_is_remote
+        roots[node] = node if is_root or node.parent is None else roots[node.parent]
+    return roots
+
+
+def _tops(nodes: list[Node], roots: dict[Node, Node]) -> dict[Node, Node]:
+    """For each span in a run, that run's top: its outermost agent, else its local root."""
+    agents: dict[Node | None, Node | None] = {None: None}
+    for node in nodes:
+        agents[node] = agents[node.parent] or (
+            node if node.is_step and node.facts.is_agent else None
+        )
+    # Spans that lost the same parent still belong together, under the first of them.
+    eldest: dict[str | None, Node] = {}
+    tops: dict[Node, Node] = {}
+    for node in nodes:
+        top = agents[node] or roots[node]
+        if top.is_orphan and agents[node] is None:
+            top = eldest.setdefault(top.facts.parent_id, top)
+        tops[node] = top
+    used = {tops[node] for node in nodes if node.is_step and not node.facts.is_plumbing}
+    # A chain that failed before its first model call is a run too, unless it only holds others.
+    holding = {roots[top] for top in used}
+    used |= {tops[node] for node in nodes if node.is_step and roots[node] not in holding}
+    return {node: top for node, top in tops.items() if top in used}
+
+
+def _gather(nodes: list[Node], roots: dict[Node, Node]) -> tuple[dict[Node, Node], dict[Node, Run]]:
+    """Place each step in its run. Gives each span's nearest step, and each step's run."""
+    owners: dict[Node, Node] = {}
+    runs: dict[Node, Run] = {}
+    places: dict[Node, int] = {}
+    for node, top in _tops(nodes, roots).items():
+        step, facts = node.step, node.facts
+        if node is top:
+            run = Run([], roots[node].step.span_id)
+            run.service, run.service_version = facts.service, facts.service_version
+            step.agent = step.agent or _top_agent(node)
+        else:
+            owner = owners.get(node.parent, top) if node.parent else top
+            if not node.is_step:
+                owners[node] = owner
+                continue
+            run = runs[owner]
+            step.parent = places[owner]
+            if owner.facts.is_wrapper and owner.step.kind is StepKind.LLM and owner is not top:
+                step.parent = owner.step.parent  # Tools run beside the call that asked for them.
+            step.agent = step.agent or owner.facts.delegate or owner.step.agent
+        owners[node], runs[node], places[node] = node, run, len(run.steps)
+        run.steps.append(step)
+    return owners, runs
+
+
+def _top_agent(top: Node) -> str:
+    if top.step.kind is StepKind.WORKFLOW:
+        return top.step.operator
+    service = top.facts.service
+    return service if service and not service.startswith("unknown_service") else "agent"
+
+
+def _settle_errors(tops: list[Node], runs: dict[Node, Run], roots: dict[Node, Node]) -> None:
+    under: defaultdict[Node, list[Run]] = defaultdict(list)
+    for top in tops:
+        if top is not roots[top]:
+            trace_errors(runs[top], whole=True)
+            under[roots[top]].append(runs[top])
+    for top in tops:
+        if top is roots[top]:
+            if any(run.crashed for run in under[top]):
+                top.step.error = top.step.error_message = None  # It is that run's error.
+            # An orphan that stands in for its lost parent does not speak for the run.
+            trace_errors(runs[top], whole=not top.is_orphan or top.facts.is_agent)
+    for root, beneath in under.items():
+        is_explained = any(run.crashed for run in beneath) or root in runs
+        if root.step.failed and not is_explained:
+            max(beneath, key=lambda run: run.steps[0].end_ns or 0).crashed = True
+
+
+def _gaps(nodes: list[Node], runs: list[Run]) -> list[str]:
+    """What the spans of a complete trace cannot tell us."""
+    kinds = [step.kind for run in runs for step in run.steps]
+    if kinds == [StepKind.LLM] and nodes[0].is_step and nodes[0].facts.parent_id is None:
+        return [LONE_MODEL_CALL]
+    is_silent = runs and StepKind.LLM not in kinds and not any(run.crashed for run in runs)
+    return [NO_MODEL_CALLS] if is_silent else []

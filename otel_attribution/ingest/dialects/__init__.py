@@ -1,0 +1,69 @@
+"""How instrumentors describe a step. A dialect's `read` gives None for another's span."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any
+
+from otel_attribution.ingest.dialects import (
+    adk,
+    autogen,
+    crewai,
+    genai,
+    langchain,
+    litellm,
+    openai_agents,
+    openinference,
+    openllmetry,
+    pydantic_ai,
+    smolagents,
+)
+from otel_attribution.ingest.dialects.reading import Reading
+from otel_attribution.schemas.span import Span
+
+Translator = Callable[[str, Mapping[str, Any]], Mapping[str, Any] | None]
+
+# The first to answer wins, so a framework comes before the conventions that it extends.
+DIALECTS: dict[str, Callable[[Span], Reading | None]] = {
+    "langchain": langchain.read,
+    "openai_agents": openai_agents.read,
+    "smolagents": smolagents.read,
+    "crewai": crewai.read,
+    "litellm": litellm.read,
+    "openinference": openinference.read,
+    "openllmetry": openllmetry.read,
+    "pydantic_ai": pydantic_ai.read,
+    "adk": adk.read,
+    "autogen": autogen.read,
+    "genai": genai.read,
+}
+
+_translators: list[Translator] = []
+
+
+def register_dialect(translate: Translator) -> Callable[[], None]:
+    """Teach this process to read your own spans. Returns a function that undoes it.
+
+    `translate(name, attributes)` is called for each span, off the app's threads and before the
+    built-in dialects. It returns the span's facts under OpenTelemetry's `gen_ai.*` keys, or None
+    for a span that it does not know. The exported span is not changed.
+    """
+    if not callable(translate):
+        raise TypeError("register_dialect takes a function of a span's name and attributes")
+    _translators.append(translate)
+
+    def unregister() -> None:
+        if translate in _translators:
+            _translators.remove(translate)
+
+    return unregister
+
+
+def read(span: Span) -> tuple[str, Reading | None]:
+    """The name of the span's dialect, and its reading; no reading if it is not about an agent."""
+    for translate in tuple(_translators):
+        if (translated := translate(span.name, span.attributes)) is not None:
+            return "custom", genai.read(replace(span, attributes={**span.attributes, **translated}))
+    for name, read_dialect in DIALECTS.items():
+        if (reading := read_dialect(span)) is not None:
+            return name, reading
+    return "", None

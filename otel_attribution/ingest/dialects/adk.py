@@ -1,0 +1,44 @@
+"""Google ADK's older schema, which keeps content under `gcp.vertex.agent.*`."""
+
+from otel_attribution.ingest.dialects import genai
+from otel_attribution.ingest.dialects.reading import Reading
+from otel_attribution.ingest.messages import content_text, read_reply, tool_names
+from otel_attribution.ingest.values import as_list, as_object, as_text
+from otel_attribution.schemas.span import Attributes, Span
+from otel_attribution.schemas.steps import StepKind
+
+_REQUEST = "gcp.vertex.agent.llm_request"
+_ARGUMENTS = "gcp.vertex.agent.tool_call_args"
+_WITHHELD = "{}"
+
+
+def read(span: Span) -> Reading | None:
+    attributes = span.attributes
+    if span.name.startswith("execute_tool (merged"):
+        return Reading(None)  # A summary of parallel calls, which have their own spans.
+    if _ARGUMENTS in attributes:
+        reading = genai.read_as(span, StepKind.TOOL)
+        result = attributes.get("gcp.vertex.agent.tool_response")
+        if result != _WITHHELD:
+            reading.arguments, reading.output = attributes[_ARGUMENTS], as_text(result)
+        return reading
+    if _REQUEST in attributes:
+        reading = genai.read_as(span, StepKind.LLM)
+        reading.wrapper = True  # It stays open while the tools that it asked for run.
+        _read_call(attributes, reading)
+        return reading
+    return None
+
+
+def _read_call(attributes: Attributes, reading: Reading) -> None:
+    request = as_object(attributes[_REQUEST])
+    config = as_object(request.get("config"))
+    reading.hear(request.get("contents"))
+    reading.instructions = content_text(config.get("system_instruction")) or reading.instructions
+    reading.tools_offered = reading.tools_offered or [
+        name
+        for tool in as_list(config.get("tools"))
+        for name in tool_names(as_object(tool).get("function_declarations"))
+    ]
+    if content := as_object(attributes.get("gcp.vertex.agent.llm_response")).get("content"):
+        reading.reply = read_reply([content])

@@ -1,0 +1,15 @@
+"""AutoGen's runtime, which starts a trace for each message unless a span is already current."""
+
+from otel_attribution.ingest.dialects.reading import Reading
+from otel_attribution.schemas.span import Span
+
+SPLIT = (
+    "this is one part of an AutoGen team's run, which is split over many traces; "
+    "create and run the team inside one span of your own"
+)
+
+
+def read(span: Span) -> Reading | None:
+    if span.name.startswith("autogen ") and "messaging.operation" in span.attributes:
+        return Reading(None, warning=SPLIT if span.parent_id is None else None)
+    return None

@@ -1,0 +1,70 @@
+"""LangChain and LangGraph under OpenInference, and what OpenLLMetry's record of them shares."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from otel_attribution.ingest.dialects import openinference
+from otel_attribution.ingest.dialects.reading import Reading
+from otel_attribution.ingest.messages import content_text
+from otel_attribution.ingest.values import as_object, first
+from otel_attribution.schemas.span import Span
+from otel_attribution.schemas.steps import StepKind
+
+# The nodes of the prebuilt agents, and of their middleware.
+_STOCK_NODE = re.compile(
+    r"model|agent|tools|__\w+__|(pre|post)_model_hook|.*\.(before|after)_(agent|model)"
+)
+
+
+def read(span: Span) -> Reading | None:
+    if span.scope.name != "openinference.instrumentation.langchain" and not _has_metadata(span):
+        return None
+    if not openinference.is_spoken(span):
+        return None
+    metadata = as_object(span.attributes.get("metadata"))
+    kind = openinference.kind_of(span)
+    if kind in (None, StepKind.AGENT):
+        # The instrumentor calls any chain with "agent" in its name an agent.
+        kind = chain_kind(span.name, metadata, kind)
+    reading = openinference.read_as(span, kind)
+    place_in_graph(reading, span.name, metadata)
+    if kind is StepKind.TOOL:
+        read_tool_message(reading, span.attributes.get("output.value"))
+    return reading
+
+
+def _has_metadata(span: Span) -> bool:
+    metadata = span.attributes.get("metadata")
+    return isinstance(metadata, str) and ('"langgraph_' in metadata or '"lc_' in metadata)
+
+
+def chain_kind(name: str, metadata: Mapping[str, Any], default: StepKind | None) -> StepKind | None:
+    node = metadata.get("langgraph_node")
+    if name in (metadata.get("lc_agent_name"), "LangGraph"):
+        return StepKind.AGENT
+    if node == name:
+        return None if _STOCK_NODE.fullmatch(name) else StepKind.WORKFLOW
+    is_graph = metadata.get("ls_integration") in ("langgraph", "langchain_create_agent")
+    return StepKind.AGENT if is_graph and node is None else default
+
+
+def place_in_graph(reading: Reading, name: str, metadata: Mapping[str, Any]) -> None:
+    if reading.kind is StepKind.AGENT:
+        reading.name = name
+        # A routing function may be named like an agent, but has no steps beneath.
+        reading.wrapper = "langgraph_node" in metadata and name != metadata.get("lc_agent_name")
+    elif reading.kind is StepKind.WORKFLOW:
+        reading.name = reading.agent = name
+        reading.node = True
+    elif reading.kind is not None:
+        reading.agent = metadata.get("lc_agent_name")
+
+
+def read_tool_message(reading: Reading, output: Any) -> None:
+    """A tool's result is wrapped in a serialised `ToolMessage`."""
+    outer = as_object(output)
+    message = as_object(first(outer, "data", "kwargs")) or outer
+    if message.get("type") == "tool" and "content" in message:
+        reading.output = content_text(message["content"])
+        reading.failed |= message.get("status") == "error"

@@ -1,0 +1,57 @@
+"""litellm's own callback, which by default writes each call over the span that was current."""
+
+import re
+
+from otel_attribution.ingest.dialects import genai
+from otel_attribution.ingest.dialects.reading import Reading
+from otel_attribution.ingest.messages import read_call
+from otel_attribution.schemas.span import Span
+from otel_attribution.schemas.steps import StepKind
+
+OVERWRITTEN = (
+    "litellm wrote its model calls over their parent span, so their messages are lost; "
+    "set USE_OTEL_LITELLM_REQUEST_SPAN=true"
+)
+_COUNT = re.compile(r"""['"](prompt|input|completion|output)_tokens['"]: (\d+)""")
+_CALL = "gen_ai.completion.{}.function_call."
+
+
+def read(span: Span) -> Reading | None:
+    attributes = span.attributes
+    if span.name == "raw_gen_ai_request":
+        return _read_raw(span)
+    if "litellm.call_id" not in attributes:
+        return None
+    if span.name != "litellm_request" and not span.scope.name.startswith("litellm"):
+        return _read_overwritten(span)
+    reading = genai.read(span)
+    if reading and reading.reply and not reading.reply.calls:
+        reading.reply.calls = [
+            read_call({"name": name, "arguments": attributes.get(_CALL.format(i) + "arguments")})
+            for i, name in enumerate(genai.numbered(attributes, _CALL + "name"))
+        ]
+    return reading
+
+
+def _read_overwritten(span: Span) -> Reading:
+    attributes = span.attributes
+    if "gen_ai.tool.name" in attributes:
+        reading = genai.read_as(span, StepKind.TOOL)
+    else:
+        agent = attributes.get("gen_ai.agent.name")
+        reading = Reading(StepKind.AGENT if agent else None, name=agent)
+    reading.warning = OVERWRITTEN
+    return reading
+
+
+def _read_raw(span: Span) -> Reading:
+    """The provider's response under `llm.PROVIDER.*`, written as Python reprs."""
+    fields = {key.rpartition(".")[2]: value for key, value in span.attributes.items()}
+    counts = dict(_COUNT.findall(str(fields.get("usage"))))
+    return Reading(
+        StepKind.LLM if "choices" in fields or "content" in fields or "output" in fields else None,
+        model=fields.get("model"),
+        response_id=fields.get("id"),
+        input_tokens=counts.get("prompt", counts.get("input")),
+        output_tokens=counts.get("completion", counts.get("output")),
+    )

@@ -1,0 +1,26 @@
+"""The OpenAI Agents SDK under OpenInference."""
+
+from otel_attribution.ingest.dialects import openinference
+from otel_attribution.ingest.dialects.reading import Reading
+from otel_attribution.schemas.span import Span
+from otel_attribution.schemas.steps import StepKind
+
+_HANDOFF = "handoff to "
+
+
+def read(span: Span) -> Reading | None:
+    if span.scope.name != "openinference.instrumentation.openai_agents":
+        return None
+    reading = openinference.read(span)
+    if reading is None or reading.name is not None:
+        return reading
+    if reading.kind is StepKind.AGENT and span.end_ns is not None:
+        # The SDK's trace: it holds the agents between which a run is handed off.
+        reading.kind, reading.wrapper = StepKind.WORKFLOW, True
+    elif reading.kind is StepKind.TOOL and span.name.startswith(_HANDOFF):
+        # The name by which the model calls it. The input is only the agent that hands off.
+        target = span.name.removeprefix(_HANDOFF)
+        reading.name, reading.arguments = f"transfer_to_{target}".replace(" ", "_").lower(), None
+    elif reading.kind is StepKind.TOOL and span.name == "mcp_tools":
+        return Reading(None)  # The listing of a server's tools.
+    return reading

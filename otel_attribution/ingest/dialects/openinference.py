@@ -1,0 +1,125 @@
+"""OpenInference, the conventions of Arize's instrumentors."""
+
+from typing import Any
+
+from otel_attribution.ingest.dialects.genai import numbered
+from otel_attribution.ingest.dialects.reading import Reading
+from otel_attribution.ingest.messages import Prompt, joined, read_prompt, read_reply, tool_names
+from otel_attribution.ingest.values import as_object, as_text, first
+from otel_attribution.schemas.span import Attributes, Span
+from otel_attribution.schemas.steps import StepKind
+
+KIND = "openinference.span.kind"
+_KINDS = {
+    "AGENT": StepKind.AGENT,
+    "LLM": StepKind.LLM,
+    "TOOL": StepKind.TOOL,
+    "RETRIEVER": StepKind.RETRIEVAL,
+    "RERANKER": StepKind.RETRIEVAL,
+    "GUARDRAIL": StepKind.GUARDRAIL,
+}
+
+
+def read(span: Span) -> Reading | None:
+    return read_as(span, kind_of(span)) if is_spoken(span) else None
+
+
+def is_spoken(span: Span) -> bool:
+    return KIND in span.attributes or _lost_its_kind(span)
+
+
+def kind_of(span: Span) -> StepKind | None:
+    kind = span.attributes.get(KIND)
+    return StepKind.LLM if kind is None else _KINDS.get(str(kind).upper())
+
+
+def _lost_its_kind(span: Span) -> bool:
+    # Only a model call's messages fill a span.
+    return span.dropped_attributes > 0 and any(
+        key.startswith(("llm.input_messages.", "llm.token_count.")) for key in span.attributes
+    )
+
+
+def read_as(span: Span, kind: StepKind | None) -> Reading:
+    attributes = span.attributes
+    reading = Reading(kind, agent=first(attributes, "agent.name", "gen_ai.agent.name"))
+    asked, answered = attributes.get("input.value"), attributes.get("output.value")
+    if kind is StepKind.LLM:
+        _read_model(span, reading)
+    elif kind in (StepKind.TOOL, StepKind.RETRIEVAL, StepKind.GUARDRAIL):
+        reading.name = first(attributes, "tool.name", "gen_ai.tool.name")
+        reading.arguments, reading.output = asked, as_text(answered)
+        if kind is StepKind.RETRIEVAL:
+            _read_documents(attributes, reading)
+    elif kind is not None or span.parent_id is None or span.parent_is_remote:
+        reading.take_state(asked, answered)  # Plumbing's content matters only at a run's top.
+        if kind is StepKind.AGENT:
+            reading.name = reading.agent or attributes.get("graph.node.id")
+    return reading
+
+
+def _read_model(span: Span, reading: Reading) -> None:
+    attributes = span.attributes
+    reading.model = attributes.get("llm.model_name")
+    reading.input_tokens = attributes.get("llm.token_count.prompt")
+    reading.output_tokens = attributes.get("llm.token_count.completion")
+    reading.finish_reason = attributes.get("llm.finish_reason")
+    reading.tools_offered = tool_names(numbered(attributes, "llm.tools.{}.tool.json_schema"))
+    heard = len(numbered(attributes, "llm.input_messages.{}.message.role"))
+    said = len(numbered(attributes, "llm.output_messages.{}.message.role"))
+    prompt = read_prompt(heard, lambda i: _message(attributes, f"llm.input_messages.{i}.message."))
+    if span.dropped_attributes:
+        # A full span has lost some messages, so its last one may be an old one.
+        reading.instructions = prompt.instructions
+        reading.hear(_request_messages(attributes.get("input.value")))
+    elif heard:
+        reading.prompt = prompt
+    elif text := as_text(first(attributes, "llm.prompts.0.prompt.text", "input.value")):
+        reading.prompt = Prompt(text=text, fingerprint=text)
+    replies = [_message(attributes, f"llm.output_messages.{i}.message.") for i in range(said)]
+    reading.reply = read_reply(replies)
+    if reading.reply:
+        reading.reply.partial |= span.dropped_attributes > 0
+    elif not span.dropped_attributes:
+        text = first(attributes, "llm.choices.0.completion.text", "output.value")
+        reading.output = as_text(text)
+
+
+def _request_messages(request: Any) -> Any:
+    messages = as_object(request).get("messages")
+    is_batch = isinstance(messages, list) and len(messages) == 1 and isinstance(messages[0], list)
+    return messages[0] if messages and is_batch else messages
+
+
+def _message(attributes: Attributes, prefix: str) -> dict[str, Any]:
+    get = attributes.get
+    content = get(prefix + "content")
+    if content is None:
+        kinds = numbered(attributes, prefix + "contents.{}.message_content.type")
+        content = [
+            {"type": kind, "text": get(f"{prefix}contents.{index}.message_content.text")}
+            for index, kind in enumerate(kinds)
+        ]
+    call = prefix + "tool_calls.{}.tool_call.function."
+    calls = [
+        {"name": name, "arguments": get(call.format(index) + "arguments")}
+        for index, name in enumerate(numbered(attributes, call + "name"))
+    ]
+    return {"role": get(prefix + "role"), "content": content, "tool_calls": calls}
+
+
+def _read_documents(attributes: Attributes, reading: Reading) -> None:
+    reading.arguments = attributes.get("reranker.query", reading.arguments)
+    ids, texts = [], []
+    for family in ("retrieval.documents", "reranker.output_documents"):
+        for index in range(len(attributes)):
+            found, text, metadata = (
+                attributes.get(f"{family}.{index}.document.{part}")
+                for part in ("id", "content", "metadata")
+            )
+            if found is None and text is None:
+                break
+            ids.append(first(as_object(metadata), "id", "source") if found is None else found)
+            texts.append(as_text(text) or "")
+    reading.documents = ids
+    reading.output = joined(list(filter(None, texts))) or reading.output

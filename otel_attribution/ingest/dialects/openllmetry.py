@@ -1,0 +1,67 @@
+"""OpenLLMetry (Traceloop): GenAI's keys, with its own for decorators and LangChain."""
+
+from typing import Any
+
+from otel_attribution.ingest.dialects import genai, langchain
+from otel_attribution.ingest.dialects.reading import Reading
+from otel_attribution.ingest.messages import content_text
+from otel_attribution.ingest.values import as_list, as_object, first, parsed
+from otel_attribution.schemas.span import Span
+from otel_attribution.schemas.steps import StepKind
+
+_KINDS = {"workflow": StepKind.WORKFLOW, "agent": StepKind.AGENT, "tool": StepKind.TOOL}
+_METADATA = {
+    key: f"traceloop.association.properties.{key}"
+    for key in ("lc_agent_name", "langgraph_node", "ls_integration")
+}
+
+
+def read(span: Span) -> Reading | None:
+    attributes = span.attributes
+    if "traceloop.span.kind" in attributes:
+        return _read_entity(span)
+    if "traceloop.workflow.name" not in attributes and "gen_ai.workflow.nodes" not in attributes:
+        return None
+    reading = genai.read(span)
+    if reading and reading.kind is StepKind.AGENT:
+        reading.wrapper = True  # A graph's second span; the work is under the other.
+    elif reading and _METADATA["ls_integration"] in attributes:
+        reading.agent = attributes.get(_METADATA["lc_agent_name"])
+    return reading
+
+
+def _read_entity(span: Span) -> Reading:
+    attributes = span.attributes
+    name = str(attributes.get("traceloop.entity.name") or span.name)
+    metadata = {key: attributes[full] for key, full in _METADATA.items() if full in attributes}
+    kind = _KINDS.get(str(attributes["traceloop.span.kind"]))
+    if kind is None and (known := genai.read(span)) and known.kind:
+        return known  # A retrieval or a model call that is also a task.
+    if metadata and kind is not StepKind.TOOL:
+        kind = langchain.chain_kind(name, metadata, kind and StepKind.AGENT)
+    reading = Reading(kind, name=name, wrapper=kind is StepKind.WORKFLOW and not metadata)
+    if kind is None:
+        return reading
+    asked = _unwrap(first(attributes, "traceloop.entity.input", "gen_ai.tool.call.arguments"))
+    answered = _unwrap(first(attributes, "traceloop.entity.output", "gen_ai.tool.call.result"))
+    if kind is StepKind.TOOL:
+        reading.arguments, reading.output = asked, content_text(answered)
+        langchain.read_tool_message(reading, answered)
+    else:
+        reading.take_state(asked, answered)
+    if metadata:
+        langchain.place_in_graph(reading, name, metadata)
+    return reading
+
+
+def _unwrap(value: Any) -> Any:
+    """A call's own input or output, without the callback's or decorator's other arguments."""
+    envelope = as_object(value)
+    if "kwargs" not in envelope:
+        return value
+    if "args" not in envelope:
+        return first(envelope, "inputs", "input_str", "outputs", "output")
+    positional, named = as_list(envelope["args"]), envelope["kwargs"]
+    if positional and named:
+        return parsed(value)
+    return positional[0] if len(positional) == 1 else positional or named

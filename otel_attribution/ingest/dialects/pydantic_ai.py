@@ -1,0 +1,27 @@
+"""pydantic-ai: GenAI's keys, with its own for an agent's messages and in older versions."""
+
+from otel_attribution.ingest.dialects import genai
+from otel_attribution.ingest.dialects.reading import Reading
+from otel_attribution.ingest.values import as_count, as_list, as_text
+from otel_attribution.schemas.span import Span
+from otel_attribution.schemas.steps import StepKind
+
+_MESSAGES = "pydantic_ai.all_messages"
+
+
+def read(span: Span) -> Reading | None:
+    attributes = span.attributes
+    is_ours = span.scope.name == "pydantic-ai"
+    if _MESSAGES in attributes or (is_ours and "agent_name" in attributes):
+        agent = genai.read_as(span, StepKind.AGENT)
+        agent.name = agent.name or attributes.get("agent_name")
+        agent.output = as_text(attributes.get("final_result"))
+        start = as_count(attributes.get("pydantic_ai.new_message_index")) or 0
+        agent.hear(as_list(attributes.get(_MESSAGES))[: start + 1])
+        return agent
+    reading = genai.read(span) if is_ours else None
+    if reading and reading.kind is StepKind.TOOL:
+        reading.arguments = attributes.get("tool_arguments", reading.arguments)
+        reading.output = as_text(attributes.get("tool_response", reading.output))
+        reading.paused = "pydantic_ai.tool.deferral.name" in attributes
+    return reading

@@ -1,0 +1,174 @@
+"""Chat messages in any vendor's shape: GenAI, OpenAI, Anthropic, Bedrock, Gemini or LangChain."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from otel_attribution.ingest.values import as_list, as_object, as_text, first, parsed
+from otel_attribution.schemas.steps import ToolCall
+
+_ROLES = {
+    **dict.fromkeys(("system", "developer"), "system"),
+    **dict.fromkeys(("assistant", "ai", "model", "tool-call", "aimessagechunk"), "assistant"),
+    **dict.fromkeys(("tool", "function", "tool-response"), "tool"),
+}
+_CALL_TYPES = ("tool_call", "tool_use", "function_call", "tool-call")
+_RESULT_TYPES = ("tool_call_response", "tool_result", "function_call_output", "tool-result")
+_THOUGHT_TYPES = ("reasoning", "thinking", "redacted_thinking")
+
+
+@dataclass(slots=True)
+class Message:
+    role: str  # "system", "user", "assistant" or "tool".
+    texts: list[str] = field(default_factory=list)
+    results: list[str] = field(default_factory=list)
+    calls: list[ToolCall] = field(default_factory=list)
+    finish_reason: Any = None
+    partial: bool = False  # Some part was withheld, or is not text.
+
+
+@dataclass(slots=True)
+class Prompt:
+    """What a model call reads for the first time."""
+
+    instructions: str | None = None
+    text: str | None = None
+    results: str | None = None
+    fingerprint: str | None = None  # Differs wherever the history is likely to.
+
+
+def read_prompt(count: int, message_at: Callable[[int], Any]) -> Prompt:
+    """Read the leading system messages and those after the last reply, and skip the history."""
+    system: list[str] = []
+    start, opening = 0, None
+    while start < count:
+        opening = read_message(message_at(start))
+        if opening.role != "system":
+            break
+        system += opening.texts
+        start += 1
+    new: list[Message] = []
+    earlier: list[Message] = []
+    for index in range(count - 1, start - 1, -1):
+        message = opening if opening and index == start else read_message(message_at(index))
+        # A reply that nothing follows is another agent's, and is what this call answers.
+        if message.role == "assistant" and new:
+            earlier = [opening or message, message]
+            break
+        new.append(message)
+    new.reverse()
+    system += [text for message in new if message.role == "system" for text in message.texts]
+    text = joined([text for message in new if message.role != "system" for text in message.texts])
+    results = joined([result for message in new for result in message.results])
+    prompt = Prompt(joined(system), text, results)
+    if text or results:
+        history = [f"{message.texts}{message.calls}" for message in earlier]
+        prompt.fingerprint = "\0".join([str(count - start), *history, text or "", results or ""])
+    return prompt
+
+
+def read_messages(messages: Sequence[Any]) -> Prompt:
+    return read_prompt(len(messages), messages.__getitem__)
+
+
+def read_reply(messages: Sequence[Any]) -> Message | None:
+    """One message, from a reply that may come as several."""
+    if not messages:
+        return None
+    reply, *others = map(read_message, messages)
+    for other in others:
+        reply.texts += other.texts
+        reply.calls += other.calls
+        reply.results += other.results
+        reply.partial |= other.partial
+        reply.finish_reason = other.finish_reason or reply.finish_reason
+    return reply
+
+
+def read_message(raw: Any) -> Message:
+    if isinstance(raw, list | tuple) and len(raw) == 2:  # LangChain's (role, text).
+        raw = {"role": raw[0], "content": raw[1]}
+    elif not isinstance(raw, dict | Mapping):
+        raw = {"content": raw}
+    body = raw if "role" in raw else as_object(first(raw, "kwargs", "data", "message")) or raw
+    role = first(body, "role", "type") or raw.get("type")
+    message = Message(_ROLES.get(role.lower(), "user") if isinstance(role, str) else "user")
+    message.finish_reason = raw.get("finish_reason")
+    if role in _CALL_TYPES or role in _RESULT_TYPES:  # An item of OpenAI's Responses API.
+        message.role = "assistant" if role in _CALL_TYPES else "tool"
+        _add_part(message, body)
+        return message
+    content = first(body, "parts", "content")
+    for part in content if isinstance(content, list | tuple) else (content,):
+        _add_part(message, part)
+    if not message.calls and "tool_calls" in body:
+        message.calls = [read_call(as_object(call)) for call in as_list(body["tool_calls"])]
+    if message.role == "tool":
+        message.results, message.texts = message.results + message.texts, []
+    return message
+
+
+def read_call(raw: Mapping[str, Any]) -> ToolCall:
+    call = as_object(raw.get("function")) or raw
+    arguments = as_text(parsed(first(call, "arguments", "args", "input")))
+    return ToolCall(as_text(call.get("name")) or "", arguments or "")
+
+
+def tool_names(definitions: Any) -> list[Any]:
+    tools = [parsed(tool) for tool in as_list(definitions)]
+    return [
+        (as_object(tool.get("function")) or tool).get("name") if isinstance(tool, Mapping) else tool
+        for tool in tools
+    ]
+
+
+def content_text(content: Any) -> str | None:
+    """The text of a list of text blocks; any other value as it is written."""
+    blocks = content if isinstance(content, list | tuple) else ()
+    texts = [_block_text(block) for block in blocks]
+    if texts and None not in texts:
+        return "\n".join(filter(None, texts))
+    return as_text(content)
+
+
+def joined(texts: list[str]) -> str | None:
+    return "\n".join(texts) or None
+
+
+def _block_text(block: Any) -> str | None:
+    if not isinstance(block, Mapping):
+        return None
+    if block.get("type") == "text" or (len(block) == 1 and ("text" in block or "json" in block)):
+        return as_text(first(block, "text", "content", "json"))
+    return None
+
+
+def _add_part(message: Message, part: Any) -> None:
+    if not isinstance(part, dict | Mapping):
+        if part is not None:
+            _add_text(message, message.texts, as_text(part))
+        return
+    kind = part.get("type")
+    if kind == "text":
+        _add_text(message, message.texts, as_text(first(part, "content", "text")))
+    elif kind in _CALL_TYPES:
+        message.calls.append(read_call(part))
+    elif kind in _RESULT_TYPES:
+        _add_result(message, part)
+    elif call := first(part, "toolUse", "function_call", "functionCall"):
+        message.calls.append(read_call(as_object(call)))
+    elif result := first(part, "toolResult", "function_response", "functionResponse"):
+        _add_result(message, as_object(result))
+    elif kind not in _THOUGHT_TYPES and not part.get("thought"):
+        _add_text(message, message.texts, as_text(part.get("text")))
+
+
+def _add_result(message: Message, part: Mapping[str, Any]) -> None:
+    result = first(part, "response", "result", "output", "content")
+    _add_text(message, message.results, content_text(result))
+
+
+def _add_text(message: Message, texts: list[str], text: str | None) -> None:
+    if text:
+        texts.append(text)
+    message.partial |= text is None
