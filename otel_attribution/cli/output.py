@@ -3,7 +3,9 @@
 import os
 import secrets
 import shutil
+import signal
 import sys
+import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -54,7 +56,7 @@ def atomic_write(
         draft = target.with_name(f".otel-attribution-{secrets.token_hex(6)}.tmp")
         stream = _open(draft, "x", shown=path)
         try:
-            with stream:
+            with stream, _unwinding_on_sigterm():
                 if target.exists():
                     shutil.copymode(target, draft)
                 yield stream
@@ -63,6 +65,20 @@ def atomic_write(
             draft.replace(target)
         finally:
             draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def _unwinding_on_sigterm() -> Iterator[None]:
+    """By default SIGTERM ends the process on the spot, which would leave the draft behind."""
+    is_main = threading.current_thread() is threading.main_thread()
+    if not is_main or signal.getsignal(signal.SIGTERM) != signal.SIG_DFL:
+        yield
+        return
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
 
 
 def _check_replaceable(path: Path, inputs: Iterable[str | os.PathLike[str]]) -> None:

@@ -37,8 +37,9 @@ _ENCODINGS = {
     re.compile(rb"(\xef\xbb\xbf)?[ \t]*[{\[]|[^\0-\x06\x10-\x19]*\Z"): "utf-8",
 }
 # Joining files with `cat` leaves byte order marks between documents.
-_GAP = re.compile(r"[\s\ufeff\x1a]*")
-_NEXT_DOCUMENT = re.compile(r"\n(?=\ufeff?[{\[])")
+_GAP = re.compile(r"[\s,\ufeff\x1a]*")
+# A writer that was killed in mid-line, and restarted, carries on in that same line.
+_NEXT_DOCUMENT = re.compile(r'(?<=\n)\ufeff?[{\[]|\{\s*"resourceSpans"')
 _DECODER = json.JSONDecoder()
 
 
@@ -59,7 +60,7 @@ class Document:
 
 @dataclass(slots=True)
 class Damage:
-    """Text that is not JSON, up to the next line that could start a document."""
+    """Text that is not JSON, up to the next place where a document could start."""
 
     line: int
     problem: str
@@ -232,8 +233,8 @@ def _syntax_problem(window: _Window, error: json.JSONDecodeError) -> str:
 
 
 def _skip(window: _Window, problem: str) -> Damage:
-    following = _NEXT_DOCUMENT.search(window.text, window.at)
-    end = following.end() if following else len(window.text)
+    following = _NEXT_DOCUMENT.search(window.text, window.at + 1)
+    end = following.start() if following else len(window.text)
     damage = Damage(window.line, problem, window.text[window.at : end])
     window.move_to(end)
     return damage

@@ -22,7 +22,9 @@ __all__ = ["SpanGroup", "load_traces", "read_spans", "read_traces", "to_trace", 
 StrPath = str | os.PathLike[str]
 Paths = StrPath | Iterable[StrPath]
 
-_MAX_WARNINGS = 10  # For each file, and for all duplicates.
+_MAX_WARNINGS = 10  # Of one kind, or about one file.
+_CURE = "give a whole trace file, such as OTLP/JSON"
+_ABOUT_SPAN = re.compile(r"span ([0-9a-f]{16})")
 _TRACE_ID_FIELD = re.compile(r'"trace_?id"\s*:\s*"([^"]{1,40})"', re.IGNORECASE)
 
 
@@ -32,7 +34,12 @@ def load_traces(paths: Paths, warn: Warn, text_limit: int = TEXT_LIMIT) -> Itera
 
 
 def to_trace(group: SpanGroup, text_limit: int = TEXT_LIMIT) -> Trace:
-    return build_trace([read_span(span, text_limit) for span in group.spans], group.warnings)
+    """The group's tree. A warning about one span, such as an orphan, is given that span's place."""
+    trace = build_trace([read_span(span, text_limit) for span in group.spans], group.warnings)
+    for index, warning in enumerate(trace.warnings):
+        if (named := _ABOUT_SPAN.match(warning)) and named[1] in group.places:
+            trace.warnings[index] = f"{group.places[named[1]]}: {warning}"
+    return trace
 
 
 def read_spans(paths: Paths, warn: Warn) -> Iterator[Span]:
@@ -50,16 +57,14 @@ def read_traces(paths: Paths, warn: Warn) -> Iterator[SpanGroup]:
     with open_spool() as spool:
         for place, spans in _all_pieces(roots, warn, damaged):
             spool.add(place, spans)
-        repeats = 0
+        duplicated = _Capped(warn, "traces have duplicate spans")
         for group in spool.groups():
-            repeats += bool(group.warnings)
-            if group.warnings and repeats <= _MAX_WARNINGS:
-                warn(group.warnings[0])
+            for warning in group.warnings:
+                duplicated(warning)
             if group.trace_id in damaged:
                 group.warnings.append(damaged[group.trace_id])
             yield group
-        if repeats > _MAX_WARNINGS:
-            warn(f"{repeats - _MAX_WARNINGS} more traces have duplicate spans")
+        duplicated.finish()
 
 
 def would_read(paths: Iterable[StrPath], target: Path) -> bool:
@@ -82,6 +87,24 @@ def _ignore(_: str) -> None:
     pass
 
 
+class _Capped:
+    """Passes on the first few warnings of one kind, and then only how many more there were."""
+
+    def __init__(self, warn: Warn, kind: str) -> None:
+        self._warn = warn
+        self._kind = kind
+        self._count = 0
+
+    def __call__(self, warning: str) -> None:
+        self._count += 1
+        if self._count <= _MAX_WARNINGS:
+            self._warn(warning)
+
+    def finish(self) -> None:
+        if self._count > _MAX_WARNINGS:
+            self._warn(f"{self._count - _MAX_WARNINGS} more {self._kind}")
+
+
 def _all_pieces(
     roots: list[Path], warn: Warn, damaged: dict[str, str]
 ) -> Iterator[tuple[str, list[Span]]]:
@@ -91,6 +114,7 @@ def _all_pieces(
             raise AttributionError(f"{root}: no such file or folder; check the path")
     seen: set[Path] = set()
     found = False
+    skipped = _Capped(warn, "files were skipped")
     for root in roots:
         in_folder = str(root) != documents.STDIN and root.is_dir()
         for path in _files_in(root, warn) if in_folder else [root]:
@@ -102,10 +126,11 @@ def _all_pieces(
             except AttributionError as error:
                 if not in_folder:
                     raise
-                warn(f"skipped {'the rest of ' if file.has_spans else ''}{error}")
+                skipped(f"skipped {'the rest of ' if file.has_spans else ''}{error}")
             else:
                 seen.add(path.resolve())
             found |= file.has_spans
+    skipped.finish()
     if not found:
         names = ", ".join(map(documents.display_name, roots)) or "the input"
         raise AttributionError(f"no spans in {names}; give trace files, or a folder of them")
@@ -143,7 +168,8 @@ class _File:
             raise AttributionError(f"{self._name}: {error}") from None
         if not self.has_spans:
             empty = (self._name, "holds no spans; was the exporter flushed?")
-            raise AttributionError(": ".join(self._problems[0] if self._problems else empty))
+            message = ": ".join(self._problems[0] if self._problems else empty)
+            raise AttributionError(message if "; " in message else f"{message}; {_CURE}")
         for place, problem in self._problems:
             self._warn(_survived(place, problem))
         if self._unlisted:
@@ -163,7 +189,16 @@ class _File:
                 self._note(place, item.problem)
                 self._mark_traces(item.text, _survived(place, item.problem))
             else:
-                yield place, spans_in(item.value, partial(self._note, place))
+                yield place, self._spans_in(item.value, place)
+
+    def _spans_in(self, document: object, place: str) -> list[Span]:
+        problems: list[str] = []
+        spans = spans_in(document, problems.append)
+        for problem in problems:
+            self._note(place, problem)
+        if problems and len({span.trace_id for span in spans}) == 1:
+            self._damaged.setdefault(spans[0].trace_id, _survived(place, problems[0]))
+        return spans
 
     def _note(self, place: str, problem: str) -> None:
         if len(self._problems) < _MAX_WARNINGS:
@@ -179,4 +214,4 @@ class _File:
 
 
 def _survived(place: str, problem: str) -> str:
-    return f"{place}: {problem}; the rest was read"
+    return f"{place}: {problem.partition('; ')[0]}; the rest was read"

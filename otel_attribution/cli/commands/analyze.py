@@ -10,6 +10,7 @@ import json
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -19,6 +20,7 @@ from otel_attribution.cli import output
 from otel_attribution.reports.text import plural
 
 if TYPE_CHECKING:
+    from otel_attribution.ingest.fields import Warn
     from otel_attribution.ingest.files import SpanGroup
     from otel_attribution.schemas.report import Analysis
     from otel_attribution.schemas.span import Span
@@ -56,27 +58,30 @@ def command(
     spans_take_stdout = str(otlp_out) == output.STDOUT
     if spans_take_stdout and as_json:
         raise click.UsageError("--json and --otlp-out - both want standard output; name a file")
+    warn = cache(output.warn)  # The reader and a report may have the same thing to say.
     with ExitStack() as stack:
         sinks: list[Sink] = []
         if not spans_take_stdout:
-            sinks.append(stack.enter_context(_json_lines() if as_json else _trees(whole)))
+            sinks.append(stack.enter_context(_json_lines(warn) if as_json else _trees(whole)))
         if otlp_out:
             sinks.append(stack.enter_context(_otlp_file(otlp_out, paths)))
         if endpoint is not None:
             sinks.append(stack.enter_context(_endpoint(endpoint)))
         if len(sinks) > 1:
             sinks[0] = _outliving_stdout(sinks[0])
-        for spans, analysis in _analyses(paths, model):
+        for spans, analysis in _analyses(paths, model, warn):
             for sink in sinks:
                 sink(spans, analysis)
 
 
-def _analyses(paths: Iterable[Path], model: Path | None) -> Iterator[tuple[list[Span], Analysis]]:
+def _analyses(
+    paths: Iterable[Path], model: Path | None, warn: Warn
+) -> Iterator[tuple[list[Span], Analysis]]:
     from otel_attribution.analysis import Analyzer
     from otel_attribution.ingest.files import read_traces, to_trace
 
     analyzer = Analyzer(model)
-    for batch in _batches(read_traces(paths, output.warn)):
+    for batch in _batches(read_traces(paths, warn)):
         analyses = analyzer.analyze([to_trace(group) for group in batch])
         yield from zip((group.spans for group in batch), analyses, strict=True)
 
@@ -117,14 +122,14 @@ def _trees(whole: bool) -> Iterator[Sink]:
 
 
 @contextmanager
-def _json_lines() -> Iterator[Sink]:
+def _json_lines(warn: Warn) -> Iterator[Sink]:
     told: set[str] = set()
 
     def write(_: list[Span], analysis: Analysis) -> None:
         for warning in analysis.report.warnings:
-            if warning not in told and len(told) < _MAX_TRACE_WARNINGS:
+            if len(told) < _MAX_TRACE_WARNINGS:
                 told.add(warning)
-                output.warn(warning)
+                warn(warning)
         sys.stdout.write(json.dumps(analysis.report.to_dict()) + "\n")
 
     yield write

@@ -49,4 +49,4 @@ def _unknown(document: Json) -> str:
         return "this is a labels file, not traces"
     if "trace_id" in document and "steps" in document:
         return "this is a report, not traces; --otlp-out writes traces"
-    return f"not a trace format that we read ({', '.join(FORMATS)})"
+    return f"not a known trace format; give one of: {', '.join(FORMATS)}"

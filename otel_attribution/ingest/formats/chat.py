@@ -10,7 +10,7 @@ from typing import Any
 
 from otel_attribution.ingest import fields
 from otel_attribution.ingest.fields import Json, Warn, text
-from otel_attribution.ingest.formats.chat_messages import Call, Message, is_message, parse
+from otel_attribution.ingest.formats.chat_messages import Call, Message, is_message, parse, text_of
 from otel_attribution.schemas.errors import AttributionError
 from otel_attribution.schemas.span import Resource, Scope, Span, Status
 
@@ -35,31 +35,30 @@ def matches(document: Json) -> bool:
 
 
 def read(document: Json, reject: Warn) -> list[Span]:
-    entries = next(document[key] for key in _LISTS if is_dialogue(document.get(key)))
-    messages: list[Message] = []
-    positions: list[int] = []
-    for position, entry in enumerate(entries):
+    key = next(key for key in _LISTS if is_dialogue(document.get(key)))
+    system = text_of(document.get("system"))
+    numbered = [(-1, Message("system", system))] if system else []
+    for position, entry in enumerate(document[key]):
         try:
-            parsed = parse(entry)
+            numbered += [(position, message) for message in parse(entry)]
         except fields.MALFORMED as error:
             reject(fields.describe(error, f"message {position}"))
-        else:
-            messages += parsed
-            positions += [position] * len(parsed)
-    speakers = _speakers(messages)
+    messages = [message for _, message in numbered]
+    speakers = _speakers(messages, is_history=key == "history")
     run = _Run(_trace_id(document, messages), speakers, _task(document, messages))
-    for position, message in zip(positions, messages, strict=True):
+    for position, message in numbered:
         run.add(message, position)
     if len(run.spans) == 1:
         raise AttributionError("chat log has no reply by an assistant, agent or tool")
     return run.spans
 
 
-def _speakers(messages: list[Message]) -> set[str]:
+def _speakers(messages: list[Message], is_history: bool) -> set[str]:
     """The agents' names. AutoGen gives the role "user" to every agent but the one who logs."""
     agents = {m.name for m in messages if m.role == "assistant"}
     others = {m.name for m in messages if m.role == "user" and m.name}
-    if any(agents) or (not agents and len(others) > 1):
+    # Two names in a list of `messages` are more likely a person and their assistant.
+    if "" not in agents and len(agents | others) > (1 if is_history else 2):
         agents |= {name for name in others if name.lower() not in ("user", "human")}
     return agents
 
@@ -73,9 +72,18 @@ def _trace_id(document: Json, messages: list[Message]) -> str:
     """The log's own, else a digest: of its scalar fields too, which tell equal dialogues apart."""
     if _TRACE_ID.fullmatch(own := text(document.get("trace_id"))):
         return fields.trace_id(own)
-    scalars = sorted((k, str(v)) for k, v in document.items() if isinstance(v, str | int | float))
+    scalars = sorted(
+        (key, _digits(value))
+        for key, value in document.items()
+        if isinstance(value, str | int | float)
+    )
     said = [(m.role, m.name, m.text, [(c.name, c.arguments) for c in m.calls]) for m in messages]
     return hashlib.sha256(json.dumps([scalars, said]).encode()).hexdigest()[:32]
+
+
+def _digits(value: object) -> str:
+    """The same for 3, 3.0 and "3"."""
+    return str(value).removesuffix(".0")
 
 
 def _genai_message(role: str, content: str, calls: list[Call] | None = None) -> dict[str, Any]:
@@ -179,8 +187,8 @@ def _recorded_usage(entry: Json) -> dict[str, int]:
     if not isinstance(usage, dict):
         return {}
     return {
-        name: int(usage[key])
+        name: int(_digits(usage[key]))
         for name, keys in _USAGE.items()
         for key in keys
-        if str(usage.get(key)).isdecimal()
+        if _digits(usage.get(key)).isdecimal()
     }
