@@ -5,11 +5,14 @@ from collections.abc import Iterable
 from copy import copy
 from dataclasses import dataclass, replace
 from random import Random
-from zlib import crc32
+from string import ascii_lowercase, digits
 
+from otel_attribution.ingest import values
 from otel_attribution.schemas.steps import Run, Step, StepKind, ToolCall
 
 CALL_KINDS = {StepKind.TOOL, StepKind.RETRIEVAL}
+# Healthy generated answers end on these too, so that they give no fault away.
+SIGN_OFFS = ["Done.", "That is all taken care of.", "I have finished.", "That is what I have."]
 _WORD = re.compile(r"\w[\w.@-]{2,}\w")
 _SENTENCE_END = re.compile(r"(?<=[.!?] )|(?<=\n)")
 
@@ -19,7 +22,7 @@ def new_span_id(rng: Random) -> str:
 
 
 def digest(text: str | None) -> int | None:
-    return None if text is None else crc32("".join(text.split()).encode(errors="replace"))
+    return None if text is None else values.digest(text)
 
 
 def count_tokens(text: str | None) -> int:
@@ -85,8 +88,13 @@ class Draft:
 
     def exchanges(self) -> list[Exchange]:
         """Each successful call of a tool that does its own work."""
-        leaves = self.leaves()
-        return [self._exchange(s) for s in leaves if s.kind in CALL_KINDS and s.error is None]
+        calls = [step for step in self.leaves() if step.kind in CALL_KINDS and step.error is None]
+        # A call that its asker never reads, though the run goes on, is a handoff.
+        return [
+            exchange
+            for exchange in map(self._exchange, calls)
+            if exchange.reader or not exchange.asker or exchange.call is self.steps[-1]
+        ]
 
     def _exchange(self, call: Step) -> Exchange:
         earlier = next(iter(self._chats(reversed(self.before(call)), call.agent)), None)
@@ -132,9 +140,13 @@ class Draft:
                 ids.add(step.span_id)
         self.steps = [step for step in self.steps if step.span_id not in ids]
         start, end = min(step.start_ns for step in doomed), max(map(end_of, doomed))
-        edges = (time for step in self.steps for time in (step.start_ns, end_of(step)))
-        start = max([start, *(time for time in edges if time < end)])
-        self._shift(end, start - end, self.ancestors(doomed[0]))
+        above = self.ancestors(doomed[0])
+        beside = [s for s in self.steps if s.start_ns < end and all(s is not a for a in above)]
+        busy_until = max([start, *map(end_of, beside)])
+        for step in above:
+            if step.end_ns is not None and step.end_ns < end:
+                step.end_ns = busy_until
+        self._shift(end, min(0, busy_until - end), above)
 
     def lengthen(self, step: Step, factor: float) -> None:
         extra = round((end_of(step) - step.start_ns) * (factor - 1))
@@ -192,14 +204,19 @@ class Draft:
         old, step.output = step.output, text
         if not old:
             return
+        later = self.after(step)
+        reader = next((other for other in later if other.kind is StepKind.LLM), None)
+        still_talking = {above.span_id for above in self.ancestors(reader)} if reader else set()
         for above in self.ancestors(step):
-            if above.output == old:
+            if above.output == old and above.span_id not in still_talking:
                 above.output = text
-        for later in self.after(step):
-            if later.tool_results:
-                later.tool_results = later.tool_results.replace(old, text)
-            if later.input == old:
-                later.input, later.call_digest = text, digest(text)
+        for other in later:
+            if other.input == old:
+                other.input, other.call_digest = text, digest(text)
+            elif other.kind is StepKind.LLM and other.input:
+                other.input = other.input.replace(f"\n{old}", f"\n{text}")
+        if reader and reader.tool_results:
+            reader.tool_results = reader.tool_results.replace(old, text)
 
     def learned_from(self, calls: list[Step]) -> set[str]:
         """The values that the run would not know without these calls' results."""
@@ -217,16 +234,16 @@ class Draft:
         others = [s for s in self.after(calls[0]) if s.kind in CALL_KINDS and s.span_id not in ids]
         return not self.learned_from(calls).isdisjoint(values_in(*(s.input for s in others)))
 
-    def unsay(self, values: set[str], since: Step) -> None:
-        """Take the sentences that quote `values` out of the later replies."""
+    def unsay(self, lost: set[str], since: Step) -> None:
+        """Take the sentences that quote `lost` values out of the later replies."""
         for step in [since, *self.after(since)]:
-            if step.kind is StepKind.LLM and values.intersection(values_in(step.output)):
-                self.set_output(step, without(values, step.output) or "Done.")
+            if step.kind is StepKind.LLM and lost.intersection(values_in(step.output)):
+                self.set_output(step, without(lost, step.output) or SIGN_OFFS[0])
 
 
-def without(values: set[str], text: str | None) -> str:
+def without(lost: set[str], text: str | None) -> str:
     sentences = _SENTENCE_END.split(text or "")
-    return "".join(s for s in sentences if values.isdisjoint(values_in(s))).strip()
+    return "".join(s for s in sentences if lost.isdisjoint(values_in(s))).strip()
 
 
 def requested(asker: Step, call: Step) -> int:
@@ -237,3 +254,18 @@ def requested(asker: Step, call: Step) -> int:
 
 def results_of(calls: Iterable[Step]) -> str | None:
     return "\n".join(filter(None, (call.output or call.error_message for call in calls))) or None
+
+
+def swap(text: str, swaps: dict[str, str]) -> str:
+    if not swaps:
+        return text
+    pattern = "|".join(map(re.escape, sorted(swaps, key=len, reverse=True)))
+    return re.sub(pattern, lambda match: swaps[match[0]], text)
+
+
+def lookalike(value: str, rng: Random) -> str:
+    """The value with other digits; an address that has none gets another name."""
+    pattern, alphabet = (
+        (r"\d", digits[1:]) if re.search(r"\d", value) else (r"\w(?=.*@)", ascii_lowercase)
+    )
+    return re.sub(pattern, lambda match: rng.choice(alphabet.replace(match[0], "")), value)

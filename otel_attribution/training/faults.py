@@ -1,22 +1,23 @@
 """Operational faults, injected into successful runs to fit and to test the ranker."""
 
-import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from random import Random
-from string import ascii_lowercase, digits
 
 from otel_attribution.schemas.steps import ErrorKind, Run, Step, StepKind
 from otel_attribution.training.editing import (
     CALL_KINDS,
+    SIGN_OFFS,
     Draft,
     Exchange,
     count_tokens,
     digest,
     end_of,
+    lookalike,
     requested,
     results_of,
+    swap,
     values_in,
     without,
 )
@@ -32,7 +33,6 @@ _ERRORS = [
     "RateLimitError: quota exceeded",
     "HTTPError: 500 internal server error",
 ]
-_SIGN_OFFS = ["Done.", "That is all taken care of.", "I have finished.", "Here is what I have."]
 
 
 @dataclass(frozen=True, slots=True)
@@ -149,8 +149,8 @@ def _wrong_tool(draft: Draft, rng: Random, tools: Tools) -> Culprits:
         swaps = {
             old: known[n % len(known)] for n, old in enumerate(values_in(other.input)) if known
         }
-        arguments = call.input and _swap(other.input or call.input, swaps)
-        result = _swap(other.output or result, swaps)
+        arguments = call.input and swap(other.input or call.input, swaps)
+        result = swap(other.output or result, swaps)
         call.kind, call.documents = other.kind, other.documents
     draft.set_call(exchange, _name(other), arguments)
     draft.set_result(exchange, result)
@@ -192,13 +192,13 @@ def _invented_argument(draft: Draft, rng: Random, _: Tools) -> Culprits:
     if not choices:
         return []
     exchange, value = rng.choice(choices)
-    call, invented = exchange.call, _lookalike(value, rng)
-    draft.set_call(exchange, call.operator, _swap(call.input or "", {value: invented}))
+    call, invented = exchange.call, lookalike(value, rng)
+    draft.set_call(exchange, call.operator, swap(call.input or "", {value: invented}))
     if rng.random() < 0.4 and not draft.depends_on([call]):
         draft.unsay(draft.learned_from([call]) - {invented}, since=call)
         _fail(draft, exchange, f"Error: {invented} not found", rng)
     else:
-        draft.set_result(exchange, _swap(call.output or "", {value: invented}))
+        draft.set_result(exchange, swap(call.output or "", {value: invented}))
     return _asker_and_call(exchange)
 
 
@@ -221,14 +221,21 @@ def _early_stop(draft: Draft, rng: Random, _: Tools) -> Culprits:
     choices = [step for step in chats if step.tool_calls] or chats[:-2]
     rng.shuffle(choices)
     for step in choices:
-        above = draft.ancestors(step)
-        owner = next((s for s in above if s.kind is StepKind.AGENT), above[-1])
-        rest = [s for s in draft.after(step) if any(a is owner for a in draft.ancestors(s))]
-        rest = [s for s in rest if s.kind is not StepKind.GUARDRAIL]
+        rest = _work_left(draft, step)
         if rest and not draft.depends_on(rest):
             _stop_at(draft, step, rest, rng)
             return [step]
     return []
+
+
+def _work_left(draft: Draft, step: Step) -> list[Step]:
+    """What the step's agent went on to do, or the whole rest of the run if it handed off."""
+    above = draft.ancestors(step)
+    owner = next((s for s in above if s.kind is StepKind.AGENT), above[-1])
+    later = [s for s in draft.after(step) if s.kind is not StepKind.GUARDRAIL]
+    own = [s for s in later if any(a is owner for a in draft.ancestors(s))]
+    last_chat = [s for s in [step, *own] if s.kind is StepKind.LLM][-1]
+    return later if last_chat.tool_calls else own
 
 
 def _stop_at(draft: Draft, step: Step, rest: list[Step], rng: Random) -> None:
@@ -238,7 +245,7 @@ def _stop_at(draft: Draft, step: Step, rest: list[Step], rng: Random) -> None:
     if step.tool_calls and final.output:
         # Only what the agent has already read can be in its answer.
         supported = without(lost, final.output)
-        answer = supported if values_in(supported) else step.output or rng.choice(_SIGN_OFFS)
+        answer = supported if values_in(supported) else step.output or rng.choice(SIGN_OFFS)
     if answer:
         draft.set_output(final, answer)
     step.output, step.tool_calls = answer, ()
@@ -271,21 +278,6 @@ def _asker_and_call(exchange: Exchange) -> Culprits:
 
 def _name(tool: str | Step) -> str:
     return tool if isinstance(tool, str) else tool.operator
-
-
-def _swap(text: str, swaps: dict[str, str]) -> str:
-    if not swaps:
-        return text
-    pattern = "|".join(map(re.escape, sorted(swaps, key=len, reverse=True)))
-    return re.sub(pattern, lambda match: swaps[match[0]], text)
-
-
-def _lookalike(value: str, rng: Random) -> str:
-    """The value with other digits; an address that has none gets another name."""
-    pattern, alphabet = (
-        (r"\d", digits[1:]) if re.search(r"\d", value) else (r"\w(?=.*@)", ascii_lowercase)
-    )
-    return re.sub(pattern, lambda match: rng.choice(alphabet.replace(match[0], "")), value)
 
 
 _INJECTORS: dict[str, Callable[[Draft, Random, Tools], Culprits]] = {

@@ -76,4 +76,6 @@ def _apart(one: ToolCounts, other: ToolCounts) -> int:
 
 
 def _output_length(step: Step) -> int:
+    if step.kind in (StepKind.AGENT, StepKind.WORKFLOW):
+        return 0  # It only repeats a step beneath it.
     return len(step.output or "") + sum(len(call.arguments) for call in step.tool_calls)

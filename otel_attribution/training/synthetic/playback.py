@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from random import Random
 
 from otel_attribution.schemas.steps import ErrorKind, Outcome, Run, Step, StepKind, ToolCall
-from otel_attribution.training.editing import count_tokens, digest, new_span_id
+from otel_attribution.training.editing import SIGN_OFFS, count_tokens, digest, new_span_id
 from otel_attribution.training.synthetic import vocabulary as words
 from otel_attribution.training.synthetic.apps import Agent, App, Plan, Turn
 from otel_attribution.training.synthetic.world import Call, World
@@ -167,6 +167,8 @@ class _Player:
             self.now += self._nanoseconds(0.08, 0.4)
 
     def _answer(self, talk: _Conversation) -> str:
+        if self.rng.random() < self.app.remark_rate / 3:
+            talk.findings.append(self.rng.choice(SIGN_OFFS))
         answer = " ".join(dict.fromkeys(talk.findings))
         self._chat(talk, [], answer)
         return answer

@@ -1,0 +1,59 @@
+"""Runs the support desk under the real span processor, and keeps what its exporter is handed."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
+
+from otel_attribution.analysis import Analyzer
+from otel_attribution.demo.app import Played, new_provider, play
+from otel_attribution.demo.script import FAULTS, HEALTHY
+from otel_attribution.ingest.facts import read_span
+from otel_attribution.ingest.sdk import from_sdk
+from otel_attribution.ingest.tree import build_trace
+from otel_attribution.processors.span_processor import AttributionSpanProcessor
+from otel_attribution.schemas import attributes as names
+from otel_attribution.schemas.errors import AttributionError
+from otel_attribution.schemas.report import Analysis
+from otel_attribution.schemas.span import Span
+
+# Trained on the healthy runs that `record` writes.
+BUNDLE = Path(__file__).with_name("bundle")
+SCENARIOS = (*[HEALTHY] * 20, *FAULTS)
+SHOWN_SEEDS = range(len(SCENARIOS))
+
+
+@dataclass(frozen=True, slots=True)
+class Exported:
+    """One run, as a backend would receive it."""
+
+    scenario: str
+    played: Played
+    spans: list[Span]
+    analysis: Analysis  # For drawing: the processor's own function, run again on these spans.
+
+    @property
+    def root(self) -> Span:
+        return next(span for span in self.spans if span.parent_id is None)
+
+    @property
+    def is_flagged(self) -> bool:
+        return bool(self.root.attributes.get(names.TRACE_ANOMALOUS))
+
+    @property
+    def is_traced_to_fault(self) -> bool:
+        return self.root.attributes.get(names.ROOT_CAUSE_SPAN_ID) in self.played.fault_span_ids
+
+
+def run_scenarios() -> list[Exported]:
+    exporter = InMemorySpanExporter()
+    provider = new_provider(AttributionSpanProcessor(exporter, model=BUNDLE))
+    tracer = provider.get_tracer(__package__)
+    runs = [play(tracer, name, seed) for name, seed in zip(SCENARIOS, SHOWN_SEEDS, strict=True)]
+    provider.shutdown()
+    spans = [from_sdk(span) for span in exporter.get_finished_spans()]
+    if not spans:
+        raise AttributionError("the SDK recorded no spans; unset OTEL_SDK_DISABLED")
+    groups = [[span for span in spans if span.trace_id == run.trace_id] for run in runs]
+    analyses = Analyzer(BUNDLE).analyze([build_trace(map(read_span, group)) for group in groups])
+    return [Exported(*parts) for parts in zip(SCENARIOS, runs, groups, analyses, strict=True)]
