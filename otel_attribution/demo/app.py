@@ -9,7 +9,7 @@ from random import Random
 from typing import Any
 
 from opentelemetry.sdk.resources import Resource
-from opentelemetry.sdk.trace import SpanProcessor, TracerProvider
+from opentelemetry.sdk.trace import SpanLimits, SpanProcessor, TracerProvider
 from opentelemetry.sdk.trace.id_generator import IdGenerator
 from opentelemetry.sdk.trace.sampling import ALWAYS_ON
 from opentelemetry.trace import NoOpTracer, Span, SpanKind, StatusCode, Tracer, use_span
@@ -33,10 +33,13 @@ class Played:
 
 
 def new_provider(processor: SpanProcessor, seed: int | None = None) -> TracerProvider:
-    """A provider of the app's own. With a seed, its span and trace ids repeat."""
+    """A provider that no variable makes sample or cut spans. With a seed, its ids repeat."""
     provider = TracerProvider(
         sampler=ALWAYS_ON,
         resource=Resource({"service.name": SERVICE}),
+        span_limits=SpanLimits(
+            max_span_attributes=SpanLimits.UNSET, max_span_attribute_length=SpanLimits.UNSET
+        ),
         shutdown_on_exit=False,
         id_generator=_Ids(Random(seed)),
     )
