@@ -39,7 +39,7 @@ _ENCODINGS = {
 # Joining files with `cat` leaves byte order marks between documents.
 _GAP = re.compile(r"[\s,\ufeff\x1a]*")
 # A writer that was killed in mid-line, and restarted, carries on in that same line.
-_NEXT_DOCUMENT = re.compile(r'(?<=\n)\ufeff?[{\[]|\{\s*"resourceSpans"')
+_NEXT_DOCUMENT = re.compile(r'(?<=\n)\ufeff?(\{\s*("|\Z)|\[\s*([{\[]|\Z))|\{\s*"resourceSpans"')
 _DECODER = json.JSONDecoder()
 
 

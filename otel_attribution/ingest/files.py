@@ -124,9 +124,10 @@ def _all_pieces(
             try:
                 yield from file.pieces()
             except AttributionError as error:
+                problem, _, cure = str(error).partition("; ")
                 if not in_folder:
-                    raise
-                skipped(f"skipped {'the rest of ' if file.has_spans else ''}{error}")
+                    raise AttributionError(f"{problem}; {cure or _CURE}") from None
+                skipped(f"skipped {'the rest of ' if file.has_spans else ''}{problem}")
             else:
                 seen.add(path.resolve())
             found |= file.has_spans
@@ -168,8 +169,7 @@ class _File:
             raise AttributionError(f"{self._name}: {error}") from None
         if not self.has_spans:
             empty = (self._name, "holds no spans; was the exporter flushed?")
-            message = ": ".join(self._problems[0] if self._problems else empty)
-            raise AttributionError(message if "; " in message else f"{message}; {_CURE}")
+            raise AttributionError(": ".join(self._problems[0] if self._problems else empty))
         for place, problem in self._problems:
             self._warn(_survived(place, problem))
         if self._unlisted:
@@ -179,7 +179,7 @@ class _File:
         note_on_file = partial(self._note, self._name)
         source = documents.open_source(self._path, note_on_file)
         if source.encoding is None:
-            for number, request in enumerate(protobuf.requests_in(source), start=1):
+            for number, request in enumerate(protobuf.requests_in(source, note_on_file), start=1):
                 place = f"{self._name} batch {number}"
                 yield place, protobuf.read(request, partial(self._note, place))
             return

@@ -42,6 +42,13 @@ class RunView:
         blamed = self.verdict.root_cause
         return next((s for s in self.run.steps if blamed and s.span_id == blamed.span_id), None)
 
+    @cached_property
+    def suspect(self) -> Step | None:
+        """In a run that was not flagged, where to look first if it was wrong all the same."""
+        if self.is_flagged or len(self.run.steps) < 3:
+            return None
+        return min(self.run.steps, key=lambda step: self.by_id[step.span_id].rank)
+
     @property
     def is_flagged(self) -> bool:
         return self.verdict.anomalous or self.verdict.root_cause is not None
@@ -151,6 +158,8 @@ class RunView:
             return "recovered", "yellow"
         if step.error:
             return _ERROR_MARKS[step.error], "yellow"
+        if step is self.suspect:
+            return "ranked first", "dim"
         return "open" if step.end_ns is None else "", "dim"
 
     def _notes(self, step: Step) -> list[str]:
@@ -163,6 +172,10 @@ class RunView:
         return [one_line(note, _NOTE_LIMIT) for note in notes if note]
 
     def _explanation(self, console: Console) -> Iterator[Text]:
+        if suspect := self.suspect:
+            hint = f"If it was wrong, look first at {_name(suspect)}, span {suspect.span_id}."
+            yield Text()
+            yield from labelled(console, "  ", Text(hint, "dim"))
         cause = self.verdict.root_cause
         if cause is None:
             return
@@ -174,6 +187,11 @@ class RunView:
         yield Text()
         yield from labelled(console, "  Cause  ", where + Text(f"  span {cause.span_id}", "dim"))
         yield from labelled(console, "  Why    ", Text(one_line(cause.summary, 2 * _NOTE_LIMIT)))
+        if self.cause:
+            excerpts = {"  Input  ": self.cause.input, "  Output ": self.cause.output}
+            for label, excerpt in excerpts.items():
+                if excerpt:
+                    yield Text.assemble((label, "dim"), one_line(excerpt, _NOTE_LIMIT))
         yield from labelled(console, "  Kind   ", Text(kind))
         if len(self.verdict.chain) > 1:
             yield from labelled(

@@ -8,7 +8,7 @@ from rich.text import Text
 
 from otel_attribution.reports.run_view import RunView, labelled
 from otel_attribution.reports.text import one_line, plural
-from otel_attribution.schemas.report import Analysis
+from otel_attribution.schemas.report import Analysis, Report
 
 # Up to this many runs, each gets a tree. Beyond it, only flagged ones do.
 _FEW_RUNS = 5
@@ -61,7 +61,7 @@ class TerminalReport:
                 self._show(RunView(run, verdict, report, by_id))
             if not report.runs and (self._whole or not self._are_many()):
                 self._print([Text(f"· trace {report.trace_id} has no agent steps", "dim")], True)
-            self._show_warnings(report.warnings)
+            self._show_warnings(report)
 
     def finish(self) -> None:
         self.flush()
@@ -85,17 +85,19 @@ class TerminalReport:
         else:
             self._counts["unlisted"] += 1
 
-    def _show_warnings(self, warnings: list[str]) -> None:
+    def _show_warnings(self, report: Report) -> None:
         """Each once: most are about the app's set-up, and so are the same for all its traces."""
         lines: list[Text] = []
-        for warning in warnings:
-            if warning in self._warnings:
+        for warning in report.warnings:
+            is_full = len(self._warnings) >= _MAX_WARNINGS
+            if not self._whole and (is_full or warning in self._warnings):
                 self._counts["repeated warnings"] += 1
-            elif self._whole or len(self._warnings) < _MAX_WARNINGS:
-                self._warnings.add(warning)
-                lines += labelled(self._console, "  Warning  ", Text(one_line(warning), "yellow"))
-            else:
-                self._counts["repeated warnings"] += 1
+                continue
+            self._warnings.add(warning)
+            body = Text.assemble((one_line(warning), "yellow"))
+            if self._are_many():  # The run above may be another trace's.
+                body.append(f" (trace {report.trace_id})", "dim")
+            lines += labelled(self._console, "  Warning  ", body)
         if lines:
             self._print([*lines, Text()])
 
@@ -129,7 +131,8 @@ class TerminalReport:
         gap = [Text()] if self._after_brief and not brief else []
         self._after_brief = brief
         text = Text("\n").join([*gap, *lines])
-        if self._console.options.ascii_only:
+        is_ascii = self._console.options.ascii_only
+        if is_ascii:
             plain = text.plain.translate(_ASCII)
             text.plain = plain.encode("ascii", "replace").decode()
-        self._console.print(text, no_wrap=True, overflow="ellipsis")
+        self._console.print(text, no_wrap=True, overflow="crop" if is_ascii else "ellipsis")

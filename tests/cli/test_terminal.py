@@ -45,6 +45,7 @@ def printed(*analyses, whole=False, width=80):
 def test_the_tree_marks_the_cause_and_says_why():
     analysis = analysis_of([-1, 0, 0, 1], cause=3, warnings=["content is off"])
     analysis.report.steps[2].role, analysis.report.steps[2].reason = "downstream", "used its result"
+    analysis.trace.runs[0].steps[3].input = '{"order":\n 7}'
     console = Console(file=io.StringIO(), width=80)
     print_analysis(console, analysis)
     assert console.file.getvalue().strip().splitlines() == [
@@ -61,6 +62,7 @@ def test_the_tree_marks_the_cause_and_says_why():
         "",
         "  Cause  tool lookup in desk  span s3",
         "  Why    lookup timed out",
+        '  Input  {"order": 7}',
         "  Kind   Timeout Issues (confidence 80%)",
         "  Chain  Timeout Issues → Goal Deviation",
         "",
@@ -72,6 +74,14 @@ def test_the_tree_marks_the_cause_and_says_why():
 def test_it_says_when_the_model_is_not_calibrated(calibrated):
     text = printed(analysis_of([-1], calibrated=calibrated))
     assert ("not calibrated" in text) == ("(uncalibrated)" in text) == (not calibrated)
+
+
+def test_a_run_that_is_not_flagged_still_says_where_to_look_first():
+    analysis = analysis_of([-1, 0, 0])
+    analysis.report.steps[2].rank = 1
+    text = printed(analysis)
+    assert "If it was wrong, look first at tool lookup, span s2." in text
+    assert ("not flagged" in text, "root cause" in text) == (True, False)
 
 
 def test_span_text_stays_text():
@@ -109,7 +119,7 @@ def test_whole_condenses_nothing():
 
 def test_a_terminal_without_unicode_gets_ascii():
     stream = io.TextIOWrapper(io.BytesIO(), encoding="ascii")
-    print_analysis(Console(file=stream, width=80), analysis_of([-1, 0], 1, name="café" * 99))
+    print_analysis(Console(file=stream, width=40), analysis_of([-1, 0], 1, name="café" * 99))
     assert b"`- tool caf?" in stream.buffer.getvalue()
 
 

@@ -111,6 +111,12 @@ def test_other_cut_off_files_give_what_they_hold(tmp_path, layout):
     assert "cut off" in warnings[0]
 
 
+@pytest.mark.parametrize("layout", ["protobuf", "Collector protobuf"])
+def test_protobuf_reading_stops_at_damage(tmp_path, layout):
+    spans, warnings = read(write(tmp_path / "t", LAYOUTS[layout] + bytes(10_000)))
+    assert (ids(spans), len(warnings)) == (ids(SPANS), 1)
+
+
 def test_bytes_that_are_not_utf8_are_replaced_with_a_warning(tmp_path):
     spans, warnings = read(write(tmp_path / "t", LINES.replace("lookup", "café").encode("latin-1")))
     assert spans[2].attributes["gen_ai.tool.name"] == "caf\ufffd"

@@ -18,17 +18,22 @@ _BATCH_TAG = b"\n"  # Field 1, length-delimited: how every request starts.
 _PREFIX_BYTES = 4
 
 
-def requests_in(source: documents.Source) -> Iterator[bytes]:
+def requests_in(source: documents.Source, warn: Warn) -> Iterator[bytes]:
     """The file as a series of small requests, so that it need not fit in memory."""
     is_bare = source.head.startswith(_BATCH_TAG)
-    if not is_bare and not source.head.startswith(_BATCH_TAG, _PREFIX_BYTES):
+    is_framed = source.head < b"\x20" and source.head.startswith(_BATCH_TAG, _PREFIX_BYTES)
+    if not (is_bare or is_framed):
         raise AttributionError("is neither JSON nor OTLP protobuf; give a trace file")
     stream = documents.as_stream(source.chunks)
     while stream.peek(1):
         header, size = _field_header(stream) if is_bare else (b"", _length_prefix(stream))
         if size > documents.MAX_DOCUMENT_BYTES:
             raise documents.too_large()
-        yield header + stream.read(size)
+        request = header + stream.read(size)
+        if not request.startswith(_BATCH_TAG):
+            warn("its protobuf is cut off or damaged")
+            return
+        yield request
 
 
 def _length_prefix(stream: BufferedReader) -> int:
