@@ -1,79 +1,110 @@
 """Spans in, reports out. The processor, the command line and the gateway all come through here."""
 
-from collections.abc import Sequence
+import logging
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
 from os import PathLike
+from typing import TYPE_CHECKING
 
-from otel_attribution.schemas.report import (
-    Analysis,
-    Evidence,
-    Report,
-    RootCause,
-    RunReport,
-    StepReport,
-    worst,
-)
+from otel_attribution.attribution.verdict import Verdict, reach_verdict
+from otel_attribution.ingest.facts import SpanFacts, read_span
+from otel_attribution.ingest.tree import build_trace
+from otel_attribution.schemas.report import Analysis, Report, RunReport, TraceStatus, worst
 from otel_attribution.schemas.steps import Trace
-from otel_attribution.scoring.reading import read_run
-from otel_attribution.scoring.signals import SIGNALS
+from otel_attribution.scoring.bundle import Bundle, load_bundle
+from otel_attribution.scoring.observation import prepare
+
+if TYPE_CHECKING:
+    from opentelemetry.sdk.trace import ReadableSpan
+
+StrPath = str | PathLike[str]
+
+_BATCH_TRACES = 64
+_NEW_APP = (
+    "the model has seen none of this run's agents and tools, so only hard evidence can flag it; "
+    "train or calibrate on runs of this app"
+)
+
+logger = logging.getLogger("otel_attribution")
 
 
 class Analyzer:
-    def __init__(self, model: str | PathLike[str] | None = None) -> None:
-        self.model = model
+    """Holds one bundle and no other state, so threads may share it."""
+
+    def __init__(self, model: StrPath | Bundle | None = None) -> None:
+        self.bundle = model if isinstance(model, Bundle) else load_bundle(model)
 
     def analyze(self, traces: Sequence[Trace]) -> list[Analysis]:
-        return [Analysis(trace, _report(trace)) for trace in traces]
-
-
-def _report(trace: Trace) -> Report:
-    steps: list[StepReport] = []
-    runs = []
-    for run in trace.runs:
-        reading = read_run(run)
-        own = [
-            StepReport(
-                s.span_id,
-                run.steps[s.parent].span_id if s.parent >= 0 else None,
-                s.kind,
-                s.agent,
-                s.operator,
-                s.input_tokens,
-                s.output_tokens,
-                s.failed,
-                0.0,
-                0,
-            )
-            for s in run.steps
+        observer = self.bundle.observer
+        runs = [prepare(run, observer.vae.embed_name) for trace in traces for run in trace.runs]
+        verdicts = (reach_verdict(seen, self.bundle) for seen in observer.observe(runs))
+        return [
+            Analysis(trace, self._report(trace, list(islice(verdicts, len(trace.runs)))))
+            for trace in traces
         ]
-        for name, signal in SIGNALS.items():
-            for f in signal(reading):
-                hard = name in ("crash", "repeat") and f.value == 1
-                own[f.step].evidence.append(Evidence(name, f.value, f.category, f.reason, hard))
-                own[f.step].score = max(own[f.step].score, 1.0 if hard else f.value / 2)
-        top = max(own, key=lambda step: step.score)
-        verdict = RunReport(own[0].span_id, top.score, top.score == 1 or run.success is False)
-        if verdict.anomalous:
-            best = max(top.evidence, key=lambda e: (e.hard, e.value), default=None)
-            top.anomalous, top.role = True, "root_cause"
-            top.category = best.category if best else "Goal Deviation"
-            top.reason = best.reason if best else "the run was reported as failed"
-            verdict.root_cause = RootCause(top.span_id, top.agent, top.category, top.reason, 0.5)
-            verdict.chain = [top.category]
-        steps += own
-        runs.append(verdict)
-    for rank, step in enumerate(sorted(steps, key=lambda step: -step.score), 1):
-        step.rank = rank
-    bad = worst(runs) if runs else RunReport("", 0.0, False)
-    status = "skipped" if not runs else "complete" if trace.complete else "partial"
-    return Report(
-        trace.trace_id,
-        bad.score,
-        bad.anomalous,
-        status,
-        list(trace.warnings),
-        bad.root_cause,
-        steps,
-        runs,
-        False,
-        "signals",
-    )
+
+    def _report(self, trace: Trace, verdicts: list[Verdict]) -> Report:
+        manifest = self.bundle.manifest
+        runs = [verdict.run for verdict in verdicts]
+        overall = worst(runs) if runs else RunReport("", 0.0, anomalous=False)
+        status: TraceStatus = "complete" if trace.complete else "partial"
+        calibrated = manifest.calibration is not None and all(v.calibrated for v in verdicts)
+        _rank(verdicts)
+        steps = [step for verdict in verdicts for step in verdict.steps]
+        starts = {step.span_id: step.start_ns for run in trace.runs for step in run.steps}
+        return Report(
+            trace_id=trace.trace_id,
+            score=overall.score,
+            anomalous=overall.anomalous,
+            status=status if runs else "skipped",
+            warnings=trace.warnings + [_NEW_APP] * (bool(manifest.calibration) and not calibrated),
+            root_cause=overall.root_cause,
+            steps=sorted(steps, key=lambda step: starts[step.span_id]),
+            runs=runs,
+            calibrated=calibrated,
+            model_version=manifest.version,
+        )
+
+
+def analyze(
+    source: "StrPath | Iterable[StrPath] | Iterable[ReadableSpan]", model: StrPath | None = None
+) -> list[Report]:
+    """Report on each trace in a file, a folder, several of either, or finished SDK spans.
+
+    `model` is a bundle's folder; without it the bundled model is used. Raises `AttributionError`
+    on input or a bundle that cannot be read.
+    """
+    analyzer, traces = Analyzer(model), _traces(source)
+    reports: list[Report] = []
+    while batch := list(islice(traces, _BATCH_TRACES)):
+        reports += (analysis.report for analysis in analyzer.analyze(batch))
+    return reports
+
+
+def _traces(source: "StrPath | Iterable[StrPath] | Iterable[ReadableSpan]") -> Iterator[Trace]:
+    # Imported here because a live app never reads files.
+    from otel_attribution.ingest.files import load_traces
+    from otel_attribution.ingest.sdk import from_sdk
+
+    paths: list[StrPath] = []
+    facts: dict[str, list[SpanFacts]] = defaultdict(list)
+    for item in [source] if isinstance(source, str | PathLike) else source:
+        if isinstance(item, str | PathLike):
+            paths.append(item)
+        elif hasattr(item, "get_span_context"):
+            span = from_sdk(item)
+            facts[span.trace_id].append(read_span(span))
+        else:
+            raise TypeError(f"analyze takes paths or SDK spans, not {type(item).__name__}")
+    if paths:
+        yield from load_traces(paths, logger.warning)
+    yield from map(build_trace, facts.values())
+
+
+def _rank(verdicts: list[Verdict]) -> None:
+    """Rank across the trace, worst run first, so that rank 1 is the trace's root cause."""
+    rank = 0
+    for verdict in sorted(verdicts, key=lambda v: (not v.run.anomalous, -v.run.score)):
+        for index in (-verdict.blame).argsort(kind="stable").tolist():
+            verdict.steps[index].rank = rank = rank + 1

@@ -1,0 +1,71 @@
+"""What can be said against each step, in words."""
+
+from collections.abc import Collection
+from math import exp
+
+import numpy as np
+
+from otel_attribution.attribution.traits import NOTABLE
+from otel_attribution.schemas.report import Evidence
+from otel_attribution.schemas.steps import Step, StepKind
+from otel_attribution.scoring.observation import COLUMNS, Observation
+from otel_attribution.scoring.scales import Reals
+from otel_attribution.scoring.signals.finding import Finding
+
+# A residual's category and reason.
+_RESIDUALS = {
+    "input_tokens": ("Context Handling Failures", "read {times} times the expected input tokens"),
+    "output_tokens": ("Resource Abuse", "wrote {times} times the expected output tokens"),
+    "latency": ("Timeout Issues", "{subject} took {times} times as long as expected"),
+    "action": ("Tool Selection Errors", "healthy runs rarely {deed} at this point"),
+    "stop": ("Task Orchestration", "healthy runs rarely end at this point"),
+    "unusual_call": ("Tool Selection Errors", "healthy runs of this task rarely {deed}"),
+    "unusual_argument": ("Tool-related", "healthy runs of this task give {subject} other values"),
+    "missing_call": ("Task Orchestration", "skipped a call that healthy runs of this task make"),
+}
+_NAMES = list(_RESIDUALS)
+_COLUMNS = [COLUMNS[name] for name in _NAMES]
+_MIN_TIMES = 1.5
+
+
+def is_hard(signal: str, finding: Finding, step: Step, polling_tools: Collection[str]) -> bool:
+    """Whether a finding flags a run whatever the calibration: a crash, or a loop."""
+    if signal == "repeat":
+        return finding.value == 1 and step.operator not in polling_tools
+    return signal == "crash"
+
+
+def gather_evidence(
+    observation: Observation, surprises: Reals, polling_tools: Collection[str]
+) -> list[list[Evidence]]:
+    """For each step, its evidence: the hard first, then the rarest among healthy runs."""
+    steps = observation.prepared.reading.steps
+    found: list[list[Evidence]] = [[] for _ in steps]
+    for signal, finding in observation.prepared.findings:
+        hard = is_hard(signal, finding, steps[finding.step], polling_tools)
+        evidence = Evidence(signal, round(finding.value, 3), finding.category, finding.reason, hard)
+        found[finding.step].append(evidence)
+    for index, column in np.argwhere(surprises[:, _COLUMNS] > NOTABLE).tolist():
+        name = _NAMES[column]
+        if reason := _describe(observation, index, name):
+            value = round(1 - NOTABLE / 2 / float(surprises[index, COLUMNS[name]]), 3)
+            found[index].append(Evidence(name, value, _RESIDUALS[name][0], reason))
+    for row, pieces in zip(surprises, found, strict=True):
+        if len(pieces) > 1:
+            pieces.sort(key=lambda e: (e.hard, row[COLUMNS[e.signal]]), reverse=True)  # noqa: B023
+    return found
+
+
+def _describe(observation: Observation, index: int, name: str) -> str | None:
+    step = observation.prepared.reading.steps[index]
+    times = exp(min(observation.excess[name][index], 30)) if name in observation.excess else None
+    if times is not None and times < _MIN_TIMES:
+        return None
+    subject, deed = step.operator, f"call {step.operator}"
+    if step.kind is StepKind.LLM:
+        subject = "the model call"
+        deed = (
+            f"ask for {step.tool_calls[0].name}" if step.tool_calls else f"let {step.agent} reply"
+        )
+    digits = 1 if (times or 0) < 10 else 0
+    return _RESIDUALS[name][1].format(times=f"{times or 0:.{digits}f}", subject=subject, deed=deed)

@@ -1,0 +1,82 @@
+"""What `train` and `calibrate` share: their options, their input and their last words."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from otel_attribution.cli.output import warn
+from otel_attribution.reports.text import plural
+
+if TYPE_CHECKING:
+    from otel_attribution.scoring.bundle import Bundle
+    from otel_attribution.training.examples import Known
+
+PATH = click.Path(path_type=Path, allow_dash=True, readable=False)
+
+
+class _Rate(click.ParamType):
+    name = "rate"
+
+    def convert(self, value: str | float, param: object, ctx: object) -> float:
+        text = str(value).strip()
+        try:
+            rate = float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
+        except ValueError:
+            rate = 0.0
+        if not 1e-6 <= rate <= 0.5:
+            self.fail(f"{text!r} is not a share up to a half, such as 0.01 or 1%")
+        return rate
+
+
+_OPTIONS = (
+    click.argument("paths", metavar="PATH...", nargs=-1, required=True, type=PATH),
+    click.option("--out", required=True, type=PATH, metavar="DIR", help="Where the bundle goes."),
+    click.option("--labels", type=PATH, metavar="FILE", help="Outcomes and root causes, if known."),
+    click.option(
+        "--false-alarm-rate",
+        "rate",
+        type=_Rate(),
+        default="1%",
+        show_default=True,
+        help="The share of healthy runs that may be flagged.",
+    ),
+    click.option(
+        "--seed", type=click.IntRange(0, 2**32), default=0, metavar="N", help="Default 0."
+    ),
+)
+
+
+def fitting_options(function: Callable[..., None]) -> Callable[..., None]:
+    for option in reversed(_OPTIONS):
+        function = option(function)
+    return function
+
+
+def read_runs(paths: Sequence[Path], labels: Path | None, out: Path, seed: int) -> list[Known]:
+    from otel_attribution.ingest.files import load_traces
+    from otel_attribution.ingest.labels import read_labels
+    from otel_attribution.training.examples import label_runs
+    from otel_attribution.training.saving import check_destination
+
+    check_destination(out)
+    known = read_labels(labels) if labels else {}
+    return label_runs(load_traces(paths, warn), known, seed, warn)
+
+
+def deliver(bundle: Bundle, out: Path) -> None:
+    from otel_attribution.training.saving import save_bundle
+
+    save_bundle(bundle, out)
+    manifest = bundle.manifest
+    made, calibration = manifest.provenance, manifest.calibration
+    runs = f"{plural(made.healthy_runs, 'healthy run')} and {made.failed_runs:,} failed"
+    click.echo(f"Wrote bundle {manifest.version} to {out}, from {runs}.")
+    if calibration:
+        click.echo(f"It flags about {100 * calibration.false_alarm_rate:.2g}% of healthy runs.")
+    click.echo(f"  try it:    otel-attribution analyze PATH --model {shlex.quote(str(out))}")
+    click.echo(f"  deploy it: AttributionSpanProcessor(exporter, model={str(out)!r})")

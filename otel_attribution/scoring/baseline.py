@@ -1,0 +1,132 @@
+"""Weigh an observation against healthy runs: a score for each step and the run, and the flag."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from math import log, log1p
+
+import numpy as np
+from pydantic import BaseModel, FiniteFloat
+
+from otel_attribution.schemas.steps import StepKind
+from otel_attribution.scoring.observation import CHANNELS, COLUMNS, Observation
+from otel_attribution.scoring.reading import is_call, is_write
+from otel_attribution.scoring.scales import Reals, Scale, Tail, Tails
+from otel_attribution.scoring.signals import SIGNALS
+
+Weights = dict[str, FiniteFloat]
+
+# The channels that can raise an alarm alone, and their shares of the false-alarm budget.
+ALARMS = {
+    "input_tokens": 1.0,
+    "output_tokens": 1.0,
+    "latency": 0.5,
+    "action": 1.0,
+    "stop": 1.0,
+    "unusual_call": 0.3,
+    "missing_call": 0.3,
+    "swallowed_error": 3.0,
+    "unresolved_error": 1.0,
+    "repeat": 1.0,
+    "invented_argument": 1.0,
+    "unsupported_claim": 0.1,
+    "unoffered_tool": 1.0,
+    "blind_write": 0.3,
+    "cut_off": 1.0,
+    "no_answer": 1.0,
+    "giving_up": 0.1,
+    "vae": 0.1,
+}
+_ALARM_COLUMNS = [COLUMNS[name] for name in ALARMS]
+_ALARM_LOG_SHARES = np.log(np.array(list(ALARMS.values())) / sum(ALARMS.values()))
+_SIGNAL_COLUMNS = [COLUMNS[name] for name in SIGNALS]
+# Where one odd step and the detector's view of the whole run weigh the same: 1 in 200.
+_CROSSOVER = log(200)
+_FLOOR = -20.0
+
+
+class Threshold(BaseModel):
+    min_steps: int
+    value: FiniteFloat
+
+
+@dataclass(slots=True)
+class Scores:
+    surprises: Reals  # Steps by CHANNELS.
+    steps: Reals  # 0 to 1.
+    run: float  # 0 to 1.
+    unusual: bool  # Past the threshold of the false-alarm rate.
+
+
+class Baseline(BaseModel):
+    """Healthy runs of one acquaintance, as seen by models that were not fitted on them."""
+
+    tails: dict[str, Tail]
+    detector: Weights  # Over `run_traits`; their sum tells failed runs from healthy ones.
+    steps: Scale
+    novelties: Scale
+    suspicions: Scale
+    runs: Scale
+    thresholds: list[Threshold] = []  # By rising length.
+
+    @cached_property
+    def _tails(self) -> Tails:
+        return tails_of(self.tails)
+
+    def surprises(self, observation: Observation) -> Reals:
+        return self._tails.surprises(observation.channels)
+
+    def score(self, observation: Observation) -> Scores:
+        surprises = self.surprises(observation)
+        raw = self.raw(observation, surprises)
+        limits = [t.value for t in self.thresholds if len(surprises) >= t.min_steps]
+        return Scores(
+            surprises,
+            steps=self.steps.share_below(step_oddness(surprises)),
+            run=float(self.runs.share_below(raw)),
+            unusual=bool(limits) and raw > limits[-1],
+        )
+
+    def raw(self, observation: Observation, surprises: Reals) -> float:
+        """The detector orders ordinary runs, and one very odd step overrules it."""
+        novel = 2 * self.novelties.surprise(novelty(surprises)) - _CROSSOVER
+        suspect = self.suspicions.surprise(weigh(self.detector, run_traits(observation, surprises)))
+        return float(np.logaddexp(novel, suspect))
+
+
+def tails_of(tails: Mapping[str, Tail]) -> Tails:
+    return Tails([tails.get(name) for name in CHANNELS])
+
+
+def step_oddness(surprises: Reals) -> Reals:
+    return np.maximum(np.logaddexp.reduce(surprises, axis=1), _FLOOR)  # type: ignore[no-any-return]
+
+
+def novelty(surprises: Reals) -> float:
+    """A mean over steps rather than their maximum, so that a long run is no more likely to alarm."""
+    total = np.logaddexp.reduce(surprises[:, _ALARM_COLUMNS] + _ALARM_LOG_SHARES, axis=None)
+    return max(float(total) - log(len(surprises)), _FLOOR)
+
+
+def run_traits(observation: Observation, surprises: Reals) -> dict[str, float]:
+    reading = observation.prepared.reading
+    steps = reading.steps
+    calls = [step.operator for step in steps if is_call(step)]
+    traits = observation.facts | {
+        "steps": log(len(steps)),
+        "calls": log1p(len(calls)),
+        "no_calls": float(not calls),
+        "writes": log1p(sum(map(is_write, calls))),
+        "replies": log1p(sum(s.kind is StepKind.LLM and not s.tool_calls for s in steps)),
+    }
+    peaks = np.log1p(surprises.max(axis=0).clip(0, 10)).tolist()
+    traits.update(zip(CHANNELS, peaks, strict=True))
+    signals = observation.channels[:, _SIGNAL_COLUMNS].max(axis=0).tolist()
+    traits.update(zip(SIGNALS, signals, strict=True))
+    if reading.answer is not None:
+        traits["answer_length"] = log1p(len(reading.texts[reading.answer].words)) / 2
+    return traits
+
+
+def weigh(weights: Mapping[str, float], traits: Mapping[str, float]) -> float:
+    return sum(weight * traits.get(name, 0.0) for name, weight in weights.items())

@@ -1,0 +1,196 @@
+"""A run as the arrays that the VAE reads. Training and inference share this one function."""
+
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from math import log, log1p, nan
+
+import numpy as np
+from numpy.typing import NDArray
+
+from otel_attribution.schemas.steps import Step, StepKind
+from otel_attribution.scoring.encoders import Floats, NameEncoder, token_table
+from otel_attribution.scoring.reading import Reading, is_call
+
+Indices = NDArray[np.int64]
+
+SHORT = 32  # The leading columns of an embedding, which are enough to tell names apart.
+TASK_WIDTH = 64
+HISTORY_WIDTH = 7
+CONTEXT_WIDTH = TASK_WIDTH + 9 * SHORT + HISTORY_WIDTH
+MEASURES = ("input_tokens", "output_tokens", "latency")
+REPLY = "reply"
+
+# Centres log token counts near zero.
+_TYPICAL_LOG_TOKENS = 5.0
+# Added to each duration, so that 1 ms against 10 ms is no blow-up.
+_LATENCY_FLOOR_SECONDS = 0.1
+# Brings the entries of a short embedding near unit size.
+_GAIN = 6.0
+
+
+@dataclass(slots=True)
+class Features:
+    """One row a step. NaN marks a value that the spans do not give."""
+
+    # What the encoder reads.
+    names: Floats  # The agent's and the operator's embeddings.
+    parents: Indices
+    depths: Indices
+    # What the decoder is told.
+    context: Floats  # The task and the earlier steps: nothing of the step itself.
+    choice: Floats  # What the step set out to do.
+    # What the decoder predicts, besides the names.
+    usage: Floats  # One column for each of MEASURES, as a logarithm.
+    content: Floats
+    stop: Floats  # 1 on the last step of a run that has ended.
+    actions: NDArray[np.object_]  # Who did what, as text.
+
+    def prefix(self, length: int) -> "Features":
+        """The run as it stood after `length` steps."""
+        return Features(*(getattr(self, field.name)[:length] for field in fields(self)))
+
+
+def featurize(reading: Reading, task: Floats, embed_name: NameEncoder) -> Features:
+    steps, table = reading.steps, token_table()
+    count = len(steps)
+    choices = _choices(reading)
+    history, requested, siblings, depths = _history(reading)
+    parents = np.array([step.parent for step in steps])
+
+    # One more row, of zeros, stands for "no such step" at index -1.
+    short = np.zeros((count + 1, 5, SHORT), np.float32)
+    vocabulary: dict[str, int] = {}
+    rows = [
+        [vocabulary.setdefault(name, len(vocabulary)) for name in four]
+        for four in zip(
+            (s.agent for s in steps), (s.operator for s in steps), choices, requested, strict=True
+        )
+    ]
+    short[:count, :4] = np.stack([table.embed_name(name)[:SHORT] for name in vocabulary])[rows]
+    for index, text in enumerate(reading.texts):
+        if text.words:
+            short[index, 4] = table.embed_words(text.words)[:SHORT]
+    short *= _GAIN
+    previous = short[np.arange(-1, count - 1)]
+    context = np.concatenate(
+        [
+            np.broadcast_to(task[:TASK_WIDTH] * _GAIN, (count, TASK_WIDTH)),
+            short[parents, :2].reshape(count, -1),
+            previous[:, :3].reshape(count, -1),
+            previous[:, 4],
+            np.tanh(previous[:, 1].cumsum(axis=0) / 4),
+            short[siblings, 2],
+            short[:count, 3],
+            history,
+        ],
+        axis=1,
+    )
+    names = np.stack([embed_name(name) for name in vocabulary])
+    content = short[:count, 4].copy()
+    content[[not text.words for text in reading.texts]] = nan
+    stop = np.zeros(count, np.float32)
+    stop[-1] = 1 if reading.run.ended else nan
+    return Features(
+        names=names[np.array(rows)[:, :2]].reshape(count, -1) * np.float32(names.shape[1] ** 0.5),
+        parents=parents,
+        depths=np.array(depths),
+        context=context,
+        choice=short[:count, 2],
+        usage=np.array(list(map(_usage, steps, reading.leaves)), np.float32),
+        content=content,
+        stop=stop,
+        actions=np.array(list(map(_action, steps, choices)), object),
+    )
+
+
+def join(parts: Sequence[Features]) -> Features:
+    """Several runs as one forest."""
+    if len(parts) == 1:
+        return parts[0]
+    joined = Features(
+        *(np.concatenate([getattr(p, field.name) for p in parts]) for field in fields(Features))
+    )
+    sizes = np.array([len(part.parents) for part in parts])
+    offsets = np.repeat(sizes.cumsum() - sizes, sizes)
+    joined.parents = np.where(joined.parents < 0, -1, joined.parents + offsets)
+    return joined
+
+
+def levels(features: Features) -> list[tuple[Indices, Indices]]:
+    """Deepest first: a level's rows, and the place in it of each parent of the level below."""
+    order = np.argsort(-features.depths, kind="stable")
+    bounds = np.flatnonzero(np.diff(features.depths[order])) + 1
+    below = order[:0]
+    found = []
+    for rows in np.split(order, bounds):
+        found.append((rows, np.searchsorted(rows, features.parents[below])))
+        below = rows
+    return found
+
+
+def _choices(reading: Reading) -> list[str]:
+    """A model call's choice is the first tool that it called, seen even with content off."""
+    steps = reading.steps
+    called: dict[int | None, str] = {}
+    for step, caller in zip(steps, reading.callers, strict=True):
+        called.setdefault(caller, step.operator)
+    return [
+        step.operator
+        if step.kind is not StepKind.LLM
+        else (step.tool_calls[0].name if step.tool_calls else called.get(index, REPLY))
+        for index, step in enumerate(steps)
+    ]
+
+
+def _history(reading: Reading) -> tuple[Floats, list[str], list[int], list[int]]:
+    """For each step: facts from before it, the tool then awaited, its elder sibling, its depth."""
+    facts, requested, siblings = [], [], []
+    depths: list[int] = []
+    youngest: dict[int, int] = {}
+    awaited: dict[int, deque[str]] = {}
+    # By parent: the last prompt's size in tokens, and the characters gathered since.
+    prompts: dict[int, float] = {}
+    gathered: dict[int, int] = {}
+    failed = False
+    for index, step in enumerate(reading.steps):
+        parent = step.parent
+        queue, prompt = awaited.get(parent), prompts.get(parent)
+        depths.append(depths[parent] + 1 if parent >= 0 else 0)
+        requested.append(queue[0] if queue else "")
+        siblings.append(youngest.get(parent, -1))
+        facts.append(
+            (
+                log1p(index) / 2,
+                log1p(depths[index]),
+                failed,
+                bool(queue),
+                prompt is not None,
+                prompt or 0.0,
+                log1p(gathered.get(parent, 0)) / 4,
+            )
+        )
+        youngest[parent], failed = index, step.failed
+        if step.kind is StepKind.LLM:
+            awaited[parent] = deque(call.name for call in step.tool_calls)
+            gathered[parent] = 0
+            if step.input_tokens is not None:
+                prompts[parent] = log1p(step.input_tokens) - _TYPICAL_LOG_TOKENS
+        elif queue and is_call(step):
+            queue.popleft()
+        gathered[parent] = gathered.get(parent, 0) + len(step.output or "")
+    return np.array(facts, np.float32), requested, siblings, depths
+
+
+def _usage(step: Step, leaf: bool) -> tuple[float, float, float]:
+    # A parent's duration only repeats its children's.
+    seconds = (step.end_ns - step.start_ns) / 1e9 if leaf and step.end_ns is not None else 0
+    return (
+        nan if step.input_tokens is None else log1p(step.input_tokens) - _TYPICAL_LOG_TOKENS,
+        nan if step.output_tokens is None else log1p(step.output_tokens) - _TYPICAL_LOG_TOKENS,
+        log(seconds + _LATENCY_FLOOR_SECONDS) if seconds > 0 else nan,
+    )
+
+
+def _action(step: Step, choice: str) -> str:
+    return f"{step.agent}/{step.operator}/{choice}"

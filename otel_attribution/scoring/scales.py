@@ -1,0 +1,89 @@
+"""Raw numbers as surprise: minus the logarithm of the share of healthy values that are as high."""
+
+from collections.abc import Sequence
+from math import log
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from pydantic import BaseModel, Field, FiniteFloat, model_validator
+
+Reals = NDArray[np.float64]
+
+_TAIL_SHARE = 0.05
+# What was never seen counts as seen this many times.
+_UNSEEN_COUNT = 0.01
+# The weight of a channel's own unit against its observed tail, in observations.
+_PRIOR_COUNT = 5
+_KNOTS = 64
+
+
+class Tail(BaseModel):
+    """A channel's healthy values: a ramp up to `knee`, then an exponential tail."""
+
+    median: FiniteFloat
+    knee: FiniteFloat
+    surprise: FiniteFloat  # Of a value just above the knee.
+    unit: FiniteFloat = Field(gt=0)  # The rise in value that adds 1 to the surprise.
+
+    @classmethod
+    def of(cls, values: Reals, unit: float) -> "Tail":
+        median, knee = np.quantile(values, [0.5, 1 - _TAIL_SHARE]).tolist()
+        excess = values[values > knee] - knee
+        # A median, so that a few faulty runs among the healthy do not stretch the tail.
+        observed = float(np.median(excess)) / log(2) if len(excess) else 0.0
+        count = len(excess) or (_UNSEEN_COUNT if knee == median else len(values) * _TAIL_SHARE)
+        fitted = (len(excess) * observed + _PRIOR_COUNT * unit) / (len(excess) + _PRIOR_COUNT)
+        return cls(
+            median=median, knee=knee, surprise=log(len(values) / count), unit=max(fitted, unit / 2)
+        )
+
+
+class Tails:
+    """A tail for each column of a matrix. A column without one is ignored."""
+
+    def __init__(self, tails: Sequence[Tail | None]) -> None:
+        rows = [(t.median, t.knee, t.surprise, t.unit) if t else (np.nan,) * 4 for t in tails]
+        self._median, self._knee, self._surprise, self._unit = np.array(rows).T
+        spread = self._knee - self._median
+        self._slope = -log(_TAIL_SHARE) / np.where(spread > 0, spread, np.nan)
+
+    def surprises(self, values: NDArray[np.float32]) -> Reals:
+        """Minus infinity where there is no data, or where a rare signal is silent."""
+        above = self._surprise + (values - self._knee) / self._unit
+        surprises = np.where(values > self._knee, above, (values - self._median) * self._slope)
+        return np.fmax(surprises, -np.inf)
+
+
+class Scale(BaseModel):
+    """The healthy distribution of one number."""
+
+    values: list[FiniteFloat] = Field(min_length=1)
+    surprises: list[FiniteFloat]
+    unit: FiniteFloat = Field(gt=0)  # Beyond the last value, the rise that adds 1 to the surprise.
+
+    @model_validator(mode="after")
+    def _paired(self) -> "Scale":
+        if len(self.values) != len(self.surprises):
+            raise ValueError("values and surprises differ in length")
+        return self
+
+    @classmethod
+    def of(cls, healthy: ArrayLike) -> "Scale":
+        ordered = np.sort(np.asarray(healthy, np.float64))
+        count = len(ordered)
+        places = np.r_[np.linspace(0, count - 1, _KNOTS), count - np.geomspace(1, count, _KNOTS)]
+        values = np.unique(ordered[places.astype(int)].round(5))
+        lower = np.searchsorted(ordered.round(5), values)
+        top = ordered[int(0.9 * count) :]
+        unit = max(float((top - top[0]).mean()), 0.1)
+        # One knot far below keeps the lowest values in order.
+        values = np.r_[values[0] - 20 * unit, values]
+        surprises = np.r_[0, -np.log1p(-(lower + 0.5) / (count + 1))]
+        return cls(values=values.tolist(), surprises=surprises.round(6).tolist(), unit=unit)
+
+    def surprise(self, value: ArrayLike) -> Reals:
+        beyond = np.maximum(np.subtract(value, self.values[-1]), 0) / self.unit
+        return np.asarray(np.interp(value, self.values, self.surprises) + beyond)  # type: ignore[arg-type]
+
+    def share_below(self, value: ArrayLike) -> Reals:
+        return -np.expm1(-self.surprise(value))

@@ -1,0 +1,112 @@
+"""Run the Tree-LSTM VAE with onnxruntime, and measure how far each step is from its prediction."""
+
+import os
+from collections.abc import Sequence
+from math import log
+from typing import Any
+
+import numpy as np
+from pydantic import BaseModel
+
+from otel_attribution.scoring.encoders import EncoderName, Floats, name_encoder
+from otel_attribution.scoring.features import MEASURES, SHORT, Features, Indices, levels
+
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # It is read on import.
+
+import onnxruntime
+
+HIDDEN = 128
+# The columns of the decoder's `details`. The paper's configuration has only the first two groups.
+MEANS = slice(0, len(MEASURES))
+LOG_SPREADS = slice(MEANS.stop, 2 * len(MEASURES))
+CONTENT = slice(LOG_SPREADS.stop, LOG_SPREADS.stop + SHORT)
+STOP = CONTENT.stop
+# The least spread of each measure's logarithm: no model is surer than 10% or, for latency, 25%.
+MIN_SPREADS = np.array([0.1, 0.1, 0.25], np.float32)
+UNKNOWN_ACTION = 0
+
+
+class VaeSpec(BaseModel):
+    encoder: EncoderName = "table"
+    predictive: bool = True
+    actions: list[str] = []  # Class 0 is any other action.
+    measures: list[str] = []  # Those that the training runs recorded.
+    general: bool = False  # Trained for apps at large, so an unknown action is no surprise.
+
+
+class Vae:
+    def __init__(self, spec: VaeSpec, encoder: bytes, decoder: bytes) -> None:
+        self.spec = spec
+        self.encoder, self.decoder = encoder, decoder
+        self.embed_name = name_encoder(spec.encoder)
+        self._encoder, self._decoder = _session(encoder), _session(decoder)
+        self._classes = action_classes(spec)
+        self._measured = np.where(np.isin(MEASURES, spec.measures), 1, np.nan).astype(np.float32)
+
+    def encode(self, features: Features) -> Floats:
+        """Each step's hidden state, which sums up its subtree."""
+        states = np.empty((len(features.parents), HIDDEN), np.float32)
+        hidden = cell = states[:0]
+        for rows, places in levels(features):
+            feed = {
+                "names": features.names[rows],
+                "child_hidden": hidden,
+                "child_cell": cell,
+                "places": places,
+            }
+            hidden, cell = self._encoder.run(None, feed)
+            states[rows] = hidden
+        return states
+
+    def predict(self, features: Features) -> list[Floats]:
+        """Names, details and, if predictive, the log probability of each action."""
+        feed = {"hidden": self.encode(features)}
+        if self.spec.predictive:
+            feed |= {"context": features.context, "choice": features.choice}
+        return list(self._decoder.run(None, feed))
+
+    def residuals(self, features: Features) -> dict[str, Floats]:
+        """Each term by step, and their sum as `vae`. NaN marks a term with no data."""
+        names, details, *actions = self.predict(features)
+        spreads = MIN_SPREADS + np.exp(np.minimum(details[:, LOG_SPREADS], 10))
+        excess = (features.usage - details[:, MEANS]) * self._measured
+        deviations = excess / spreads
+        terms = {"names": np.square(names - features.names).mean(axis=1)}
+        if actions:
+            terms |= self._surprises(features, details, actions[0])
+        likelihoods = deviations**2 / 2 + np.log(spreads)
+        terms["vae"] = np.nansum([*terms.values(), *likelihoods.T], axis=0)
+        for column, measure in enumerate(MEASURES):
+            terms[measure], terms[f"{measure}_excess"] = deviations[:, column], excess[:, column]
+        return terms
+
+    def _surprises(self, features: Features, details: Floats, actions: Floats) -> dict[str, Floats]:
+        classes = classify(features.actions.tolist(), self._classes)
+        action = -actions[np.arange(len(classes)), classes]
+        stop = np.logaddexp(0, -details[:, STOP])
+        # Only an ending can come too soon; going on shows in the next step's action.
+        stop[features.stop != 1] = np.nan
+        if self.spec.general:
+            action[classes == UNKNOWN_ACTION] = np.nan
+        else:
+            action[classes == UNKNOWN_ACTION] += log(len(self._classes) + 1)
+        content = np.square(details[:, CONTENT] - features.content).mean(axis=1)
+        return {"action": action, "stop": stop, "content": content}
+
+
+def action_classes(spec: VaeSpec) -> dict[str, int]:
+    return {action: number for number, action in enumerate(spec.actions, 1)}
+
+
+def classify(actions: Sequence[str], classes: dict[str, int]) -> Indices:
+    return np.array([classes.get(action, UNKNOWN_ACTION) for action in actions])
+
+
+def _session(graph: bytes) -> Any:
+    options = onnxruntime.SessionOptions()
+    # More threads spin while idle, and hang a forked child.
+    options.intra_op_num_threads = options.inter_op_num_threads = 1
+    # An arena would keep the memory of the largest trace for ever.
+    options.enable_cpu_mem_arena = options.enable_mem_pattern = False
+    options.log_severity_level = 4
+    return onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])

@@ -1,0 +1,91 @@
+"""Fit a baseline to held-out views of runs, and set its thresholds by split conformal prediction."""
+
+from collections.abc import Callable, Sequence
+from math import ceil, floor
+
+import numpy as np
+
+from otel_attribution.scoring import baseline as scoring
+from otel_attribution.scoring.baseline import Baseline, Threshold, Weights
+from otel_attribution.scoring.observation import CHANNELS
+from otel_attribution.scoring.scales import Scale, Tail
+from otel_attribution.scoring.signals import SIGNALS
+from otel_attribution.training.folds import View
+from otel_attribution.training.linear import fit_classifier
+
+# Says whether a channel or a trait may be used.
+Filter = Callable[[str], bool]
+
+DETECTOR_STIFFNESS = 5.0
+# With fewer failed runs than this, the detector stays as its prior.
+MIN_FAILED_RUNS = 5
+MAX_LENGTH_BANDS = 3
+# The rise in a channel that is thought to add 1 to its surprise, before any data.
+_UNITS = {"missing_call": 0.1, "names": 0.1, "content": 0.1} | dict.fromkeys(SIGNALS, 0.5)
+_RESIDUAL_UNIT = 0.7
+
+
+def runs_needed(rate: float) -> int:
+    """The fewest healthy runs that can vouch for a false-alarm rate."""
+    return ceil(round(1 / rate, 6)) - 1
+
+
+def fit_baseline(views: Sequence[View], prior: Weights, rate: float, uses: Filter) -> Baseline:
+    """Each healthy run is scored by a baseline fitted without its fold; those scores set the flag."""
+    scored: list[tuple[int, float]] = []
+    for fold in sorted({view.fold for view in views}):
+        others = [view for view in views if view.fold != fold]
+        baseline = _fit(others if any(v.example.healthy for v in others) else views, prior, uses)
+        held = [v.observation for v in views if v.fold == fold and v.example.healthy]
+        scored += [(len(o.channels), baseline.raw(o, baseline.surprises(o))) for o in held]
+    fitted = _fit(views, prior, uses)
+    fitted.runs = Scale.of([raw for _, raw in scored])
+    fitted.thresholds = _thresholds(scored, rate)
+    return fitted
+
+
+def fit_tails(views: Sequence[View], uses: Filter) -> dict[str, Tail]:
+    values = np.concatenate([v.observation.channels for v in views if v.example.healthy])
+    return {
+        name: Tail.of(known.astype(np.float64), _UNITS.get(name, _RESIDUAL_UNIT))
+        for name, column in zip(CHANNELS, values.T, strict=True)
+        if uses(name) and len(known := column[~np.isnan(column)])
+    }
+
+
+def _fit(views: Sequence[View], prior: Weights, uses: Filter) -> Baseline:
+    tails = fit_tails(views, uses)
+    table = scoring.tails_of(tails)
+    surprises = [table.surprises(view.observation.channels) for view in views]
+    traits = [scoring.run_traits(v.observation, s) for v, s in zip(views, surprises, strict=True)]
+    healthy = [index for index, view in enumerate(views) if view.example.healthy]
+    detector = {name: weight for name, weight in prior.items() if uses(name)}
+    if len(views) - len(healthy) >= MIN_FAILED_RUNS:
+        names = list(filter(uses, {name for row in traits for name in row}))
+        failed = [not view.example.healthy for view in views]
+        detector = fit_classifier(traits, failed, names, detector, DETECTOR_STIFFNESS)
+    return Baseline(
+        tails=tails,
+        detector=detector,
+        steps=Scale.of(scoring.step_oddness(np.concatenate([surprises[i] for i in healthy]))),
+        novelties=Scale.of([scoring.novelty(surprises[index]) for index in healthy]),
+        suspicions=Scale.of([scoring.weigh(detector, traits[index]) for index in healthy]),
+        runs=Scale.of([0.0]),
+    )
+
+
+def _thresholds(scored: list[tuple[int, float]], rate: float) -> list[Threshold]:
+    """One threshold for each band of lengths that has the runs to vouch for the rate."""
+    lengths, raws = np.array(scored).T
+    starts = [0]
+    for band in range(1, MAX_LENGTH_BANDS):
+        start = int(np.quantile(lengths, band / MAX_LENGTH_BANDS)) + 1
+        below = ((lengths >= starts[-1]) & (lengths < start)).sum()
+        if min(below, (lengths >= start).sum()) >= runs_needed(rate):
+            starts.append(start)
+    thresholds = []
+    for start, end in zip(starts, [*starts[1:], np.inf], strict=True):
+        ordered = np.sort(raws[(lengths >= start) & (lengths < end)])
+        allowed = min(max(floor(round(rate * (len(ordered) + 1), 6)), 1), len(ordered))
+        thresholds.append(Threshold(min_steps=start, value=ordered[-allowed]))
+    return thresholds

@@ -1,0 +1,89 @@
+"""Build the bundled default model.
+
+Run as `python -m otel_attribution.training.default CORPORA`. The folder holds, for each corpus,
+`NAME.otlp.jsonl` and `NAME.labels.jsonl`, as `benchmarks/datasets.py` writes them.
+"""
+
+from dataclasses import replace
+from pathlib import Path
+from random import Random
+
+import click
+
+from otel_attribution.ingest.files import load_traces
+from otel_attribution.ingest.labels import read_labels
+from otel_attribution.schemas.steps import Run
+from otel_attribution.scoring.bundle import DEFAULT_BUNDLE, Bundle
+from otel_attribution.training.examples import Known, label_runs
+from otel_attribution.training.faults import FAULTS, inject
+from otel_attribution.training.fitting import Recipe
+from otel_attribution.training.saving import save_bundle
+from otel_attribution.training.synthetic import generate_runs
+from otel_attribution.training.train import CONFIGURATIONS, train, train_general
+
+SEED = 0
+SYNTHETIC_RUNS = 1200
+RUNS_PER_FAULT = 10
+SOURCES = [
+    "Who&When (ag2ai/Agents_Failure_Attribution, MIT), labelled by its authors' annotators: "
+    "the ranker only.",
+    "tau-bench retail runs from AgentRx (microsoft/AgentRx, MIT), labelled by its authors.",
+    "AgentDojo's published runs (MIT), with the outcomes of its task checkers.",
+    "Synthetic runs from this project's generator, some with injected faults for the ranker. "
+    "They are the only source of token counts and timings.",
+]
+
+
+def build(folder: Path) -> Bundle:
+    corpora = [_read(file) for file in sorted(folder.glob("*.otlp.jsonl"))]
+    if not corpora:
+        raise click.UsageError(f"{folder} holds no *.otlp.jsonl files")
+    configuration = CONFIGURATIONS["predictive"]
+    # A corpus of failures alone would teach the detector that its kind of app always fails.
+    mixed = [known for runs in corpora if any(k.success for k in runs) for known in runs]
+    Random(SEED).shuffle(mixed)
+    fitted = train(mixed, configuration, Recipe(seed=SEED), click.echo).manifest.baselines
+    detectors = {kind: baseline.detector for kind, baseline in fitted.items()}
+
+    synthetic = generate_runs(SYNTHETIC_RUNS, SEED)
+    runs = [known for runs in corpora for known in runs]
+    runs += [Known(run, success=True) for run in synthetic] + _faulty(synthetic)
+    recipe = Recipe(command=f"python -m {__spec__.name}", seed=SEED, detectors=detectors)
+    longer = replace(configuration, schedule=replace(configuration.schedule, max_updates=1500))
+    bundle = train_general(runs, longer, recipe, lambda _: None)
+    bundle.manifest.detector_priors = detectors
+    bundle.manifest.provenance.sources = SOURCES
+    return bundle
+
+
+def _read(file: Path) -> list[Known]:
+    name = file.name.removesuffix(".otlp.jsonl")
+    labels = read_labels(file.with_name(f"{name}.labels.jsonl"))
+    runs = label_runs(load_traces([file], click.echo), labels, SEED, click.echo)
+    for known in runs:
+        known.run.service = name
+        for step in known.run.steps:
+            step.end_ns = step.start_ns  # The logs hold no timings; the spans' are made up.
+    return runs
+
+
+def _faulty(runs: list[Run]) -> list[Known]:
+    """The corpora hold few operational faults, and a ranker fitted on them alone would miss these."""
+    rng, faulty = Random(SEED), []
+    for fault in FAULTS:
+        for run in rng.sample(runs, RUNS_PER_FAULT):
+            if injection := inject(run, fault, rng):
+                ids = [step.span_id for step in injection.run.steps]
+                faulty.append(Known(injection.run, False, ids.index(injection.span_id)))
+    return faulty
+
+
+@click.command()
+@click.argument("corpora", type=click.Path(exists=True, file_okay=False, path_type=Path))
+def main(corpora: Path) -> None:
+    """Train the default model on the public corpora and synthetic runs."""
+    save_bundle(build(corpora), DEFAULT_BUNDLE)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,120 @@
+"""Training runs, with what is known about each."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from random import Random
+
+from otel_attribution.attribution.evidence import is_hard
+from otel_attribution.ingest.fields import Warn
+from otel_attribution.schemas.errors import AttributionError
+from otel_attribution.schemas.labels import Label
+from otel_attribution.schemas.steps import Run, Trace
+from otel_attribution.scoring.encoders import NameEncoder
+from otel_attribution.scoring.observation import Prepared, prepare
+
+# More steps than this add time and memory, and little else.
+MAX_STEPS = 100_000
+# A tool that loops in this share of the runs not known to have failed is taken to be polling.
+POLLING_SHARE = 0.05
+MIN_POLLING_RUNS = 3
+
+
+@dataclass(slots=True)
+class Known:
+    run: Run
+    success: bool | None  # None if nothing is known: most such runs are healthy.
+    cause: int | None = None  # The step that was labelled as the root cause.
+
+
+@dataclass(slots=True)
+class Example:
+    prepared: Prepared
+    success: bool | None
+    cause: int | None = None
+    set_aside: bool = False  # Unlabelled, and too odd to pass for healthy.
+
+    @property
+    def healthy(self) -> bool:
+        return self.success is not False and not self.set_aside
+
+    @property
+    def synthetic(self) -> bool:
+        return self.prepared.reading.run.synthetic
+
+
+def label_runs(
+    traces: Iterable[Trace], labels: Mapping[str, Label], seed: int, warn: Warn
+) -> list[Known]:
+    """The finished runs in random order, sampled down to MAX_STEPS."""
+    rng = Random(seed)
+    kept: list[tuple[float, Known]] = []
+    cutoff, steps, matched, lost, total = 1.0, 0, 0, 0, 0
+    for trace in traces:
+        label = labels.get(trace.trace_id)
+        runs = [_known(run, label, trace) for run in trace.runs if run.ended]
+        matched += label is not None
+        lost += bool(label and label.root_cause_span_id and all(k.cause is None for k in runs))
+        total += len(runs)
+        for known in runs:
+            # Runs with a labelled cause are scarce, so they are the last to go.
+            if (lot := rng.random() - (known.cause is not None)) < cutoff:
+                kept.append((lot, known))
+                steps += len(known.run.steps)
+        if steps > 2 * MAX_STEPS:
+            kept, steps = _lowest_lots(kept)
+            cutoff = kept[-1][0]
+    kept, _ = _lowest_lots(kept)
+    if not kept:
+        raise AttributionError(
+            "found no finished agent runs; `otel-attribution doctor PATH` says what the spans lack"
+        )
+    if labels and not matched:
+        raise AttributionError("no label names a trace in the input; check their trace_id values")
+    if lost:
+        warn(f"{lost} labels name a root cause that is no step of their trace; it was ignored")
+    if len(kept) < total:
+        warn(f"using a random {len(kept):,} of the {total:,} runs, which is enough")
+    return [known for _, known in kept]
+
+
+def prepare_examples(runs: Iterable[Known], embed_name: NameEncoder) -> list[Example]:
+    return [Example(prepare(k.run, embed_name), k.success, k.cause) for k in runs]
+
+
+def polling_tools(examples: Iterable[Example]) -> list[str]:
+    loops = [looping_tools(example, []) for example in examples if example.healthy]
+    counts = Counter(tool for tools in loops for tool in tools)
+    least = max(MIN_POLLING_RUNS, POLLING_SHARE * len(loops))
+    return sorted(tool for tool, count in counts.items() if count >= least)
+
+
+def looping_tools(example: Example, polling: list[str]) -> set[str]:
+    steps = example.prepared.reading.steps
+    return {
+        steps[finding.step].operator
+        for signal, finding in example.prepared.findings
+        if signal == "repeat" and is_hard(signal, finding, steps[finding.step], polling)
+    }
+
+
+def _known(run: Run, label: Label | None, trace: Trace) -> Known:
+    if label is None:
+        return Known(run, run.success)
+    ids = [step.span_id for step in run.steps]
+    if label.root_cause_span_id in ids and label.success is not True:
+        return Known(run, False, ids.index(label.root_cause_span_id))
+    if label.root_cause_span_id and len(trace.runs) > 1:  # The trace failed in another run.
+        return Known(run, run.success)
+    success = False if label.root_cause_span_id and label.success is None else label.success
+    return Known(run, run.success if success is None else success)
+
+
+def _lowest_lots(lots: list[tuple[float, Known]]) -> tuple[list[tuple[float, Known]], int]:
+    kept, steps = [], 0
+    for lot, known in sorted(lots, key=lambda entry: entry[0]):
+        if steps >= MAX_STEPS:
+            break
+        kept.append((lot, known))
+        steps += len(known.run.steps)
+    return kept, steps

@@ -1,0 +1,236 @@
+"""From examples to a bundle. Only the VAE needs torch, and that part is passed in."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from importlib.metadata import version
+from math import log
+
+import numpy as np
+
+from otel_attribution.attribution.traits import step_traits
+from otel_attribution.ingest.fields import Warn
+from otel_attribution.schemas.errors import AttributionError
+from otel_attribution.scoring.baseline import Baseline, Weights, novelty, tails_of
+from otel_attribution.scoring.bundle import Bundle, Calibration, Manifest, Provenance
+from otel_attribution.scoring.features import Features
+from otel_attribution.scoring.habits import learn_habits
+from otel_attribution.scoring.memory import Memory, is_recalled
+from otel_attribution.scoring.observation import Acquaintance, Observer
+from otel_attribution.scoring.vae import Vae
+from otel_attribution.training import priors
+from otel_attribution.training.calibration import Filter, fit_baseline, fit_tails, runs_needed
+from otel_attribution.training.examples import (
+    Example,
+    Known,
+    looping_tools,
+    polling_tools,
+    prepare_examples,
+)
+from otel_attribution.training.folds import View, cross_observe, task_groups
+from otel_attribution.training.linear import fit_ranker
+
+VaeLearner = Callable[[list[Features]], Vae]
+
+DEFAULT_RATE = 0.01
+RANKER_STIFFNESS = 3.0
+# An unlabelled run is set aside if healthy runs would give one as odd in 1 of 20 training sets.
+_OUTLIER_ODDS = 20
+_MAX_OUTLIER_SHARE = 0.1
+# Swallowed errors are faults if they are this rare, and a habit of the app otherwise.
+_MAX_SWALLOWING_SHARE = 0.03
+_TASK_BOUND = ("action", "stop", "vae", "content", "names", "unusual_", "missing_")
+
+
+@dataclass(frozen=True, slots=True)
+class Recipe:
+    command: str = "train"
+    rate: float = DEFAULT_RATE
+    seed: int = 0
+    ranker: Weights = field(default_factory=priors.RANKER.copy)
+    detectors: dict[Acquaintance, Weights] = field(default_factory=dict)
+    prior: str | None = None  # The version of the bundle that those weights come from.
+    refits_ranker: bool = True
+    uses: Filter = lambda _: True
+
+    def detector(self, acquaintance: Acquaintance) -> Weights:
+        return self.detectors.get(acquaintance, priors.DETECTOR)
+
+
+def starting_from(manifest: Manifest) -> Recipe:
+    detectors = {name: baseline.detector for name, baseline in manifest.baselines.items()}
+    detectors |= manifest.detector_priors
+    return Recipe(ranker=manifest.ranker, detectors=detectors, prior=manifest.version)
+
+
+def calibrate(runs: Sequence[Known], vae: Vae, recipe: Recipe, warn: Warn) -> Bundle:
+    """Fit to one app around a VAE that stays as it is."""
+    real = [known for known in runs if not known.run.synthetic]
+    if all(known.success is False for known in real):
+        raise AttributionError("no real run is healthy; calibration needs successful runs")
+    return fit_bundle(prepare_examples(real, vae.embed_name), lambda _: vae, recipe, warn)
+
+
+def fit_bundle(
+    examples: Sequence[Example], learn_vae: VaeLearner, recipe: Recipe, warn: Warn
+) -> Bundle:
+    """Fit to one app. Synthetic examples train the VAE, and nothing else."""
+
+    def learn(healthy: list[Example]) -> Observer:
+        real = [example.prepared for example in healthy if not example.synthetic]
+        return Observer(
+            learn_vae([example.prepared.features for example in healthy]),
+            Memory.of([run.sketch for run in real]),
+            learn_habits([run.features for run in real]),
+        )
+
+    polling = polling_tools(examples)
+    _set_aside_faults(examples, polling)
+    rng = np.random.default_rng(recipe.seed)
+    views = cross_observe(examples, task_groups(examples), learn, rng)
+    views = [view for view in views if not view.example.synthetic]
+    _set_aside_outliers(views, recipe.uses)
+    if count := sum(example.set_aside for example in examples):
+        warn(
+            f"{count} unlabelled runs look faulty and were not taken as healthy; label them to decide"
+        )
+    views = [view for view in views if not view.example.set_aside]
+    observer = learn([example for example in examples if example.healthy])
+    baselines, rate = _fit_baselines(views, polling, recipe, warn)
+    calibration = Calibration(
+        false_alarm_rate=rate, requested_rate=recipe.rate, polling_tools=polling
+    )
+    return assemble(examples, views, observer, baselines, calibration, recipe)
+
+
+def fit_general_bundle(
+    examples: Sequence[Example], learn_vae: VaeLearner, recipe: Recipe
+) -> Bundle:
+    """Fit to apps at large, holding out whole apps, for use on apps that it has never seen."""
+
+    def learn(healthy: list[Example]) -> Observer:
+        return Observer(learn_vae([e.prepared.features for e in healthy]), Memory.of([]), {})
+
+    apps = [example.prepared.reading.run.service or "" for example in examples]
+    groups = np.unique(apps, return_inverse=True)[1]
+    views = cross_observe(examples, groups, learn, np.random.default_rng(recipe.seed), whole=True)
+    # Failed runs come from other apps than the healthy, so the detector would learn the apps.
+    healthy = [view for view in views if view.example.healthy]
+    baseline = fit_baseline(healthy, recipe.detector("new_app"), recipe.rate, recipe.uses)
+    baseline.thresholds = []
+    observer = learn([example for example in examples if example.healthy])
+    return assemble(examples, views, observer, {"new_app": baseline}, None, recipe)
+
+
+def assemble(
+    examples: Sequence[Example],
+    views: Sequence[View],
+    observer: Observer,
+    baselines: dict[Acquaintance, Baseline],
+    calibration: Calibration | None,
+    recipe: Recipe,
+) -> Bundle:
+    provenance = Provenance(
+        command=recipe.command,
+        package_version=version("otel-attribution"),
+        seed=recipe.seed,
+        prior=recipe.prior,
+        healthy_runs=sum(example.healthy and not example.synthetic for example in examples),
+        failed_runs=sum(example.success is False for example in examples),
+        labelled_causes=sum(example.cause is not None for example in examples),
+        synthetic_runs=sum(example.synthetic for example in examples),
+    )
+    manifest = Manifest(
+        provenance=provenance,
+        calibration=calibration,
+        vae=observer.vae.spec,
+        ranker=_fit_ranker(views, baselines, recipe),
+        baselines=baselines,
+        habits=observer.habits,
+    )
+    return Bundle(manifest, observer)
+
+
+def _set_aside_faults(examples: Sequence[Example], polling: list[str]) -> None:
+    unlabelled = [e for e in examples if e.success is None and not e.synthetic]
+    faulty = [example for example in unlabelled if looping_tools(example, polling)]
+    swallowing = [e for e in unlabelled if "swallowed_error" in dict(e.prepared.findings)]
+    if len(swallowing) <= _MAX_SWALLOWING_SHARE * len(unlabelled):
+        faulty += swallowing
+    if len(faulty) < len(unlabelled):
+        for example in faulty:
+            example.set_aside = True
+
+
+def _set_aside_outliers(views: Sequence[View], uses: Filter) -> None:
+    """Faults among unlabelled runs would raise the thresholds above their own kind."""
+    closest = [view for view in _closest(views) if view.example.healthy]
+    tails = {
+        kind: tails_of(fit_tails([v for v in closest if v.observation.acquaintance == kind], uses))
+        for kind in {view.observation.acquaintance for view in closest}
+    }
+    unlabelled = [view for view in closest if view.example.success is None]
+    oddness = np.array(
+        [
+            novelty(tails[view.observation.acquaintance].surprises(view.observation.channels))
+            for view in unlabelled
+        ]
+    )
+    for index in np.argsort(-oddness)[: int(_MAX_OUTLIER_SHARE * len(unlabelled))]:
+        unlabelled[index].example.set_aside = bool(
+            oddness[index] > log(_OUTLIER_ODDS * len(closest))
+        )
+
+
+def _fit_baselines(
+    views: Sequence[View], polling: list[str], recipe: Recipe, warn: Warn
+) -> tuple[dict[Acquaintance, Baseline], float]:
+    """A baseline for each acquaintance, and the false-alarm rate that they can vouch for."""
+    pooled = _closest(views)
+    healthy = [view.example for view in pooled if view.example.healthy]
+    needed = runs_needed(recipe.rate)
+    if len(healthy) < needed:
+        warn(
+            f"a false-alarm rate of {recipe.rate:.2%} needs {needed} healthy runs; "
+            f"{len(healthy)} give {1 / (len(healthy) + 1):.2%}, so that rate is used"
+        )
+    # Loops are flagged whatever their score, so healthy ones spend part of the rate.
+    looping = sum(bool(looping_tools(example, polling)) for example in healthy) / len(healthy)
+    rate = max(recipe.rate - looping, recipe.rate / 2)
+    baselines = {}
+    kind: Acquaintance
+    for kind in ("known_task", "new_task", "new_app"):
+        own = [view for view in views if view.observation.acquaintance == kind]
+        count, uses = sum(view.example.healthy for view in own), recipe.uses
+        if kind != "new_app" and count < needed:
+            own = pooled
+            if kind == "new_task" and count < len(healthy) / 2:
+                uses = _task_blind(uses)
+        baselines[kind] = fit_baseline(own, recipe.detector(kind), rate, uses)
+    return baselines, max(recipe.rate, 1 / (len(healthy) + 1))
+
+
+def _task_blind(uses: Filter) -> Filter:
+    """Where new tasks were too few to learn from, being new must not count against a run."""
+    return lambda name: uses(name) and not name.startswith(_TASK_BOUND) and not is_recalled(name)
+
+
+def _closest(views: Sequence[View]) -> list[View]:
+    """Each example's view with the best acquaintance: the one that its like will get in use."""
+    order = ["new_app", "new_task", "known_task"]
+    ranked = sorted(views, key=lambda view: order.index(view.observation.acquaintance))
+    return list({id(view.example): view for view in ranked}.values())
+
+
+def _fit_ranker(
+    views: Sequence[View], baselines: dict[Acquaintance, Baseline], recipe: Recipe
+) -> Weights:
+    prior = {name: weight for name, weight in recipe.ranker.items() if recipe.uses(name)}
+    traits, causes = [], []
+    for view in _closest(views):
+        if view.example.cause is not None:
+            seen = view.observation
+            traits.append(step_traits(seen, baselines[seen.acquaintance].surprises(seen)))
+            causes.append(view.example.cause)
+    if not causes or not recipe.refits_ranker:
+        return prior
+    return fit_ranker(traits, causes, list(filter(recipe.uses, traits[0])), prior, RANKER_STIFFNESS)

@@ -1,0 +1,88 @@
+"""Train a bundle with torch: the predictive model, or the paper's as a baseline."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import torch
+
+from otel_attribution.ingest.fields import Warn
+from otel_attribution.scoring.bundle import Bundle
+from otel_attribution.scoring.encoders import name_encoder
+from otel_attribution.scoring.features import Features
+from otel_attribution.scoring.vae import Vae, VaeSpec
+from otel_attribution.training.descent import Schedule, fit_vae
+from otel_attribution.training.examples import Known, prepare_examples
+from otel_attribution.training.export import export
+from otel_attribution.training.fitting import Recipe, VaeLearner, fit_bundle, fit_general_bundle
+from otel_attribution.training.folds import FOLDS
+from otel_attribution.training.synthetic import generate_runs
+
+Advance = Callable[[float], None]
+
+_STAND_IN_RUNS = 400
+
+
+@dataclass(frozen=True, slots=True)
+class Configuration:
+    spec: VaeSpec
+    schedule: Schedule
+
+
+CONFIGURATIONS = {
+    "predictive": Configuration(VaeSpec(), Schedule()),
+    "paper": Configuration(
+        VaeSpec(encoder="minilm", predictive=False),
+        Schedule(min_updates=1, max_updates=None, decay=False),
+    ),
+}
+
+
+def train(
+    runs: Sequence[Known],
+    configuration: Configuration,
+    recipe: Recipe,
+    warn: Warn,
+    advance: Advance = lambda _: None,
+) -> Bundle:
+    """`advance` is told each share of the work as it is done."""
+    spec = configuration.spec
+    if not spec.predictive:
+        recipe = _as_in_the_paper(recipe)
+    if any(known.success is not False and not known.run.synthetic for known in runs):
+        examples = prepare_examples(runs, name_encoder(spec.encoder))
+        return fit_bundle(examples, vae_learner(configuration, recipe.seed, advance), recipe, warn)
+    warn(
+        "no real run is healthy, so the model learns from synthetic runs and stays uncalibrated; "
+        "add successful runs to calibrate it"
+    )
+    stand_ins = [Known(run, True) for run in generate_runs(_STAND_IN_RUNS, recipe.seed)]
+    return train_general([*runs, *stand_ins], configuration, recipe, advance)
+
+
+def train_general(
+    runs: Sequence[Known], configuration: Configuration, recipe: Recipe, advance: Advance
+) -> Bundle:
+    general = replace(configuration, spec=configuration.spec.model_copy(update={"general": True}))
+    examples = prepare_examples(runs, name_encoder(general.spec.encoder))
+    return fit_general_bundle(examples, vae_learner(general, recipe.seed, advance), recipe)
+
+
+def vae_learner(configuration: Configuration, seed: int, advance: Advance) -> VaeLearner:
+    # The batches are too small to gain from threads, and one thread repeats exactly.
+    torch.set_num_threads(1)
+
+    def learn(runs: list[Features]) -> Vae:
+        spec, schedule = configuration.spec, configuration.schedule
+        return export(fit_vae(runs, spec, schedule, seed, lambda part: advance(part / (FOLDS + 1))))
+
+    return learn
+
+
+def _as_in_the_paper(recipe: Recipe) -> Recipe:
+    """The VAE's score alone orders the steps, the earlier first."""
+    return replace(
+        recipe,
+        ranker={"vae": 1.0, "rare_vae": 1.0, "position": -0.1},
+        refits_ranker=False,
+        uses=lambda name: name in {"vae", "rare_vae", "position"},
+    )
