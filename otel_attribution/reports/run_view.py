@@ -187,16 +187,16 @@ class RunView:
         yield Text()
         yield from labelled(console, "  Cause  ", where + Text(f"  span {cause.span_id}", "dim"))
         yield from labelled(console, "  Why    ", Text(one_line(cause.summary, 2 * _NOTE_LIMIT)))
-        if self.cause:
-            excerpts = {"  Input  ": self.cause.input, "  Output ": self.cause.output}
-            for label, excerpt in excerpts.items():
-                if excerpt:
-                    yield Text.assemble((label, "dim"), one_line(excerpt, _NOTE_LIMIT))
         yield from labelled(console, "  Kind   ", Text(kind))
         if len(self.verdict.chain) > 1:
             yield from labelled(
                 console, "  Chain  ", Text(one_line(" → ".join(self.verdict.chain)))
             )
+        if self.cause:
+            excerpts = {"  Input  ": self.cause.input, "  Output ": self.cause.output}
+            for label, excerpt in excerpts.items():
+                if excerpt:
+                    yield Text.assemble((label, "dim"), one_line(excerpt, _NOTE_LIMIT))
 
 
 def labelled(console: Console, label: str, body: Text, repeat: bool = False) -> Iterator[Text]:

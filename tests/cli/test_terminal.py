@@ -62,9 +62,9 @@ def test_the_tree_marks_the_cause_and_says_why():
         "",
         "  Cause  tool lookup in desk  span s3",
         "  Why    lookup timed out",
-        '  Input  {"order": 7}',
         "  Kind   Timeout Issues (confidence 80%)",
         "  Chain  Timeout Issues → Goal Deviation",
+        '  Input  {"order": 7}',
         "",
         "  Warning  content is off",
     ]

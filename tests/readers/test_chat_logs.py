@@ -94,10 +94,10 @@ def test_each_named_speaker_in_a_history_is_an_agent(run_of):
 
 
 def test_a_delegates_reply_is_the_child_of_the_order(run_of):
-    roles = ["human", "Lead (thought)", "Lead (-> Surfer)", "Surfer", "Lead (thought)"]
+    roles = ["human", "Lead (thought)", "Lead (-> Surfer)", "Surfer", "Assistant"]
     run = run_of({"history": [{"role": role, "content": f"{role} speaks"} for role in roles]})
     agents = [(step.agent, step.parent) for step in run.steps[1:]]
-    assert agents == [("Lead", 0), ("Lead", 0), ("Surfer", 2), ("Lead", 0)]
+    assert agents == [("Lead", 0), ("Lead", 0), ("Surfer", 2), ("Assistant", 0)]
 
 
 def test_a_named_person_is_not_an_agent(run_of):

@@ -141,7 +141,9 @@ class _Run:
             said["finish_reason"] = text(finish_reason)
         attributes["gen_ai.input.messages"] = _dumps(self._unread)
         attributes["gen_ai.output.messages"] = _dumps([said])
-        self._agent = message.name or "assistant"
+        # Where roles are speakers' names, "Assistant" is one too, and keeps its spelling.
+        role = text(message.source.get("role")) if len(self._speakers) > 1 else ""
+        self._agent = message.name or role or "assistant"
         self._unread, self._unanswered, self._last_said = [], list(message.calls), message.text
         return self._span("chat", "", attributes | _recorded_usage(message.source))
 
