@@ -101,7 +101,10 @@ class Assembler(Generic[T]):
             said = trace.left.get(span_id)
             self._host.send(arrival, said.added if said else {}, fate or Fate.NOT_A_STEP)
             return
-        is_root = arrival.is_root or (limits.starts_seen and not trace.knows(arrival.parent_id))
+        is_orphan = not trace.knows(arrival.parent_id)
+        # Not every sender flags a remote parent, but a span that serves a request has one.
+        arrival.is_root |= is_orphan and facts.is_entry
+        is_root = arrival.is_root or (is_orphan and limits.starts_seen)
         hold = fate is None and (facts.is_step or is_root)
         trace.add(arrival, facts, hold)
         if not hold:

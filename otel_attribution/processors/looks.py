@@ -1,6 +1,6 @@
 """A look is one analysis of a trace or a part of it. Looks are analysed in small batches."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Generic
 
@@ -25,6 +25,7 @@ class Look(Generic[T]):
     span_ids: Iterable[str]  # An id that the trace does not know stands for an open span.
     complete: bool
     then: Callable[[Finding | None], None]  # Given None if the analysis failed.
+    only_under: Container[str] | None = None  # Leave out the runs whose top is not among these.
 
 
 class Examiner(Generic[T]):
@@ -70,6 +71,8 @@ class Examiner(Generic[T]):
             return None
         # We know better than the tree: spans may be open above a whole run, or shed without trace.
         tree.complete = look.complete
+        if look.only_under is not None:
+            tree.runs = [run for run in tree.runs if run.steps[0].span_id in look.only_under]
         return tree
 
     def _findings(self, batch: list[tuple[Look[T], Trace | None]]) -> list[Finding | None]:

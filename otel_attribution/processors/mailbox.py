@@ -67,7 +67,7 @@ class Mailbox(Generic[Item]):
         return is_urgent
 
 
-def start_thread(name: str, work: Callable[[], None]) -> None:
+def start_thread(name: str, work: Callable[[], object]) -> None:
     def run() -> None:
         # Or the exporter's own requests would be traced, and exported, for ever.
         attach(set_value(_SUPPRESS_INSTRUMENTATION_KEY, True))

@@ -18,12 +18,14 @@ from otel_attribution.exporters.sizes import SPAN_BYTES, span_bytes
 from otel_attribution.processors.host import Analyze, Limits
 from otel_attribution.processors.listeners import Observer, Observers, Reviewer
 from otel_attribution.processors.sender import Flush, Sender
-from otel_attribution.processors.skeleton import LINK_BYTES
+from otel_attribution.processors.skeleton import LINK_BYTES, TRACE_BYTES
 from otel_attribution.processors.worker import Worker
 from otel_attribution.schemas.settings import Settings
 
 DEFAULT_TIMEOUT_MILLIS = 30_000
 _LONGEST_TIMEOUT_SECONDS = 86_400.0
+# Room for what the worker may make of any message, even under overload.
+_MESSAGE_BYTES = TRACE_BYTES + LINK_BYTES
 
 
 class Pipeline(SpanProcessor):
@@ -56,6 +58,8 @@ class Pipeline(SpanProcessor):
         self._worker = Worker(
             analyze, limits, cap, self.health, self._sender, self._observers, reviewer
         )
+        # If gevent patches later, its queues could not be woken from our real threads.
+        self._new_queue: Callable[[], queue.SimpleQueue[bool]] = queue.SimpleQueue
         self._ended = itertools.count()  # `next` is atomic, so the hooks need no lock.
         self._shutdowns = itertools.count()
         self._is_closed = False
@@ -72,8 +76,8 @@ class Pipeline(SpanProcessor):
 
     def on_start(self, span: Span, parent_context: Context | None = None) -> None:
         is_wanted = span.context.trace_flags.sampled and not self._is_closed
-        if is_wanted and self._worker.size_bytes + LINK_BYTES <= self._max_bytes:
-            self._worker.mailbox.put(span, LINK_BYTES)
+        if is_wanted and self._worker.size_bytes + _MESSAGE_BYTES <= self._max_bytes:
+            self._worker.mailbox.put(span, _MESSAGE_BYTES)
 
     def on_end(self, span: ReadableSpan) -> None:
         if not span.context.trace_flags.sampled:
@@ -87,12 +91,12 @@ class Pipeline(SpanProcessor):
         if self._is_closed:
             self.health.count(Fate.SHUTDOWN)
             self._publish()  # Our threads are gone.
-        elif self._worker.size_bytes + size > self._max_bytes:
+        elif self._worker.size_bytes + size + _MESSAGE_BYTES > self._max_bytes:
             self.health.count(Fate.MEMORY_FULL)
             if not self._worker.mailbox:  # The worker publishes the count after any message.
                 self._worker.mailbox.put(lambda: None, 1)
         else:
-            self._worker.mailbox.put((span, time.monotonic(), size), size)
+            self._worker.mailbox.put((span, time.monotonic(), size), size + _MESSAGE_BYTES)
 
     def force_flush(self, timeout_millis: float | None = DEFAULT_TIMEOUT_MILLIS) -> bool:
         if self._is_closed:
@@ -121,7 +125,7 @@ class Pipeline(SpanProcessor):
         return self._shutdown_result
 
     def _close_reviewer(self, reviewer: Reviewer, deadline: float) -> None:
-        offered = Flush(deadline, 0)
+        offered = Flush(deadline, 0, False, self._new_queue())
         self._worker.mailbox.put_urgently(lambda: offered.replies.put(True))
         _reply(offered)
         try:
@@ -132,7 +136,7 @@ class Pipeline(SpanProcessor):
     def _new_flush(self, timeout_millis: float | None, is_last: bool) -> Flush:
         seconds = (DEFAULT_TIMEOUT_MILLIS if timeout_millis is None else timeout_millis) / 1000
         deadline = time.monotonic() + min(seconds, _LONGEST_TIMEOUT_SECONDS)
-        return Flush(deadline, self._sender.dropped_at_last_flush, is_last)
+        return Flush(deadline, self._sender.dropped_at_last_flush, is_last, self._new_queue())
 
     def _wait(self, flush: Flush, review_until: float) -> bool:
         self._worker.mailbox.put_urgently(partial(self._worker.flush, flush, review_until))

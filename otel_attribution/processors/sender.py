@@ -4,7 +4,7 @@ import math
 import queue
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from opentelemetry.sdk.trace.export import SpanExporter
 
@@ -21,8 +21,8 @@ class Flush:
 
     deadline: float
     dropped_before: int
-    is_last: bool = False
-    replies: queue.SimpleQueue[bool] = field(default_factory=lambda: queue.SimpleQueue())
+    is_last: bool
+    replies: "queue.SimpleQueue[bool]"  # Quoted, as gevent replaces the class.
 
     @property
     def seconds_left(self) -> float:

@@ -95,7 +95,8 @@ class Stages(Generic[T]):
                 taken |= run
                 span_ids = [each for each in trace.with_ancestors(run) if trace.knows(each)]
                 complete = not still_open and not trace.has_gaps
-                looks.append(Look(trace, span_ids, complete, partial(self._settle, trace, top_id)))
+                settle = partial(self._settle, trace, top_id)
+                looks.append(Look(trace, span_ids, complete, settle, only_under=run))
         return looks
 
     def _is_nested(self, trace: Skeleton[T], span_id: str) -> bool:

@@ -94,7 +94,7 @@ class _Receiver:
 
 
 class HttpReceiver(_Receiver):
-    """Takes protobuf at `endpoint`, on kept-alive connections. `clients` has each request's port."""
+    """Takes protobuf at `endpoint`, with keep-alive. `clients` has each request's port."""
 
     def __init__(self):
         super().__init__()

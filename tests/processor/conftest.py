@@ -1,0 +1,54 @@
+import os
+
+import pytest
+
+from otel_attribution import AttributionSpanProcessor
+from otel_attribution.processors.pipeline import Pipeline
+from otel_attribution.schemas.settings import VARIABLE_PREFIX, Settings
+from tests.processor.harness import App, Backend, Meters, blame_first_tool
+
+
+@pytest.fixture(autouse=True)
+def _default_settings(monkeypatch):
+    for name in [name for name in os.environ if name.startswith(VARIABLE_PREFIX)]:
+        monkeypatch.delenv(name)
+
+
+@pytest.fixture
+def meters():
+    return Meters()
+
+
+@pytest.fixture
+def backend():
+    backend = Backend()
+    yield backend
+    backend.responding.set()
+
+
+@pytest.fixture
+def make_app(request, backend, meters):
+    """An app on the public processor and the real model."""
+
+    def make(exporter=backend, provider=None, **settings):
+        processor = AttributionSpanProcessor(exporter, meter_provider=meters.provider, **settings)
+        request.addfinalizer(lambda: processor.shutdown(100))
+        return App(processor, **(provider or {}))
+
+    return make
+
+
+@pytest.fixture
+def make_wired_app(request, backend, meters):
+    """An app on a bare pipeline, whose analysis, observers and reviewer the test chooses."""
+
+    def make(analyze=blame_first_tool, settings=None, **seams):
+        settings = Settings(**(settings or {}))
+        pipeline = Pipeline(
+            lambda: backend, analyze, settings, meter_provider=meters.provider, **seams
+        )
+        pipeline.start()
+        request.addfinalizer(lambda: pipeline.shutdown(100))
+        return App(pipeline)
+
+    return make

@@ -1,0 +1,140 @@
+"""Backends that fail or hang, overload, and the account of every span."""
+
+import logging
+import threading
+
+import pytest
+from opentelemetry.sdk.trace.export import SpanExportResult
+
+from otel_attribution.exporters.health import LOG_INTERVAL_SECONDS, Fate, Health
+from otel_attribution.schemas import attributes as names
+from tests.processor.harness import WAIT, blame_first_tool
+
+CAP = 2**20
+
+
+def test_flush_and_shutdown_reach_the_exporter_once(make_app, backend):
+    app = make_app()
+    assert app.processor.force_flush()
+    assert backend.flushes == 1
+    assert [app.processor.shutdown(), app.processor.shutdown()] == [True, True]
+    assert backend.shutdowns == 1
+    assert not app.processor.force_flush()
+
+
+def test_flush_is_false_if_the_exporters_own_is(make_app, backend):
+    backend.force_flush = lambda timeout_millis: False
+    assert not make_app().processor.force_flush()
+
+
+@pytest.mark.parametrize("result", [SpanExportResult.FAILURE, OSError(), SystemExit()])
+def test_failed_export_is_admitted_and_the_next_one_works(make_app, backend, meters, result):
+    app = make_app()
+    backend.result = result
+    app.run()
+    assert not app.processor.force_flush()
+    backend.result = SpanExportResult.SUCCESS
+    app.run(tools=1)
+    assert app.processor.force_flush()
+    assert meters.totals("spans", "outcome") == {"dropped": 3, "scored": 2}
+
+
+def test_flush_times_out_on_a_slow_backend_and_loses_nothing(make_app, backend):
+    app = make_app()
+    backend.responding.clear()
+    app.run()
+    assert not app.processor.force_flush(50)
+    backend.responding.set()
+    assert app.processor.force_flush()
+    assert len(backend.spans) == 3
+
+
+def test_shutdown_times_out_on_a_hung_backend_and_writes_the_rest_off(make_app, backend, meters):
+    app = make_app()
+    backend.responding.clear()
+    backend.shutdown = backend.responding.wait
+    app.run()
+    assert not app.processor.shutdown(50)
+    app.tool()
+    assert meters.totals("spans", "reason") == {"shutdown": 4}
+
+
+def test_hung_backend_does_not_stop_assembly(make_wired_app, backend):
+    analysed = threading.Semaphore(0)
+    app = make_wired_app(observers=[lambda _: analysed.release()], settings={"max_hold_seconds": 0})
+    backend.responding.clear()
+    for _ in range(2):
+        app.run(tools=0)
+        assert analysed.acquire(timeout=WAIT)
+        assert backend.called.wait(WAIT)
+
+
+def test_hung_backend_costs_scores_then_spans_and_never_the_cap(make_wired_app, backend, meters):
+    app = make_wired_app(settings={"max_memory_bytes": CAP})
+    backend.responding.clear()
+    for number in range(100):
+        app.tool(str(number), {"note": "x" * 20_000})
+        app.processor.force_flush(5)
+        assert app.processor.size_bytes <= CAP
+    backend.responding.set()
+    assert not app.processor.shutdown()
+    reasons = meters.totals("spans", "reason")
+    assert set(reasons) == {"analyzed", "overload", "memory_full"}
+    assert reasons.total() == 100
+    assert len(backend.spans) == 100 - reasons["memory_full"]
+    marks = [span.attributes[names.TRACE_STATUS] for span in backend.spans]
+    assert marks.count("skipped") == reasons["overload"]
+    assert meters.totals("memory", None)[None] == 0
+
+
+def test_hung_analysis_blocks_neither_the_app_nor_its_flush(make_wired_app, meters):
+    released = threading.Event()
+
+    def analyze(traces):
+        released.wait()
+        return blame_first_tool(traces)
+
+    app = make_wired_app(analyze, {"max_memory_bytes": CAP})
+    app.run()
+    assert not app.processor.force_flush(50)
+    for _ in range(200):
+        app.tool("t", {"note": "x" * 20_000})
+    assert app.processor.size_bytes <= CAP
+    released.set()
+    app.processor.shutdown()
+    assert meters.totals("spans", "outcome").total() == 203
+
+
+def test_error_in_attaching_sends_the_original(make_app, backend, meters, monkeypatch):
+    monkeypatch.setattr("otel_attribution.exporters.attaching.with_attributes", lambda *_: 1 / 0)
+    app = make_app()
+    app.run()
+    assert app.processor.force_flush()
+    assert len(backend.spans) == 3
+    assert meters.totals("spans", "reason") == {"internal_error": 3}
+    assert meters.totals("errors", "stage") == {"attach": 3}
+
+
+def test_every_span_is_accounted_for_and_a_good_day_logs_nothing(make_app, meters, caplog):
+    app = make_app()
+    with app.agent(), app.span("SELECT"):
+        app.tool()
+        app.tool("scored upstream", {names.SCORE: 0.5})
+    assert app.processor.shutdown()
+    assert meters.totals("spans", "reason") == {"analyzed": 2, "not_a_step": 1, "already_scored": 1}
+    assert not [record for record in caplog.records if record.name == "otel_attribution"]
+
+
+def test_losses_are_logged_once_a_minute_and_none_is_left_out(caplog):
+    now = [0.0]
+    health = Health(clock=lambda: now[0])
+    with caplog.at_level(logging.WARNING, "otel_attribution"):
+        for _ in range(5):
+            health.count(Fate.MEMORY_FULL, 2)
+            health.publish()
+        now[0] += LOG_INTERVAL_SECONDS
+        health.publish()
+    first, second = [record.message for record in caplog.records if "memory_full" in record.message]
+    assert "2 dropped spans" in first
+    assert "8 dropped spans" in second
+    assert "max_memory_bytes" in first

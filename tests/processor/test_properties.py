@@ -1,0 +1,115 @@
+"""Any order of starts, ends, clock steps, flushes, reviews and faults."""
+
+import math
+from collections import Counter
+
+from hypothesis import HealthCheck, seed, settings
+from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
+
+from otel_attribution.exporters.health import Fate
+from otel_attribution.processors.host import Limits
+from otel_attribution.schemas import attributes as names
+from tests.processor.harness import HOLD, Core, blame, blame_first_tool
+from tests.support.spans import agent, outcome, span, tool
+
+MAKERS = {
+    "agent": lambda parent: agent("a", parent),
+    "failed agent": lambda parent: agent("a", parent, events=[outcome(False)]),
+    "tool": lambda parent: tool(parent, "t"),
+    "broken tool": lambda parent: tool(parent, "t", error="OSError: no"),
+    "plumbing": lambda parent: span("x", parent),
+    "remote": lambda parent: span("x", parent, parent_is_remote=parent is not None),
+}
+CHOICE = st.integers(0, 12)
+
+
+def analyze_nothing(traces):
+    raise RuntimeError
+
+
+@seed(20)
+@settings(
+    max_examples=150,
+    stateful_step_count=60,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+class Machine(RuleBasedStateMachine):
+    @initialize(make=st.sampled_from([Limits, Limits.without_starts]), cap=st.sampled_from([4, 7]))
+    def build(self, make, cap):
+        self.core = Core(make(HOLD, 3 * 10**cap))
+        self.spans, self.open, self.ended = [], [], []
+
+    @rule(kinds=st.lists(st.sampled_from(list(MAKERS)), min_size=1, max_size=3), parent=CHOICE)
+    def start(self, kinds, parent):
+        above = self.spans[-parent] if 0 < parent <= len(self.spans) else None
+        for kind in kinds:
+            above = MAKERS[kind](above)
+            self.spans.append(above)
+            self.open.append(above)
+            if self.core.limits.starts_seen:
+                self.core.start(above)
+
+    @precondition(lambda self: self.open)
+    @rule(which=CHOICE, count=st.integers(1, 3), fault=CHOICE, size=st.sampled_from([1, 1, 20]))
+    def end(self, which, count, fault, size):
+        for _ in range(min(count, len(self.open))):
+            ending = self.open.pop(-1 - which % len(self.open))
+            self.ended.append(ending.span_id)
+            if fault == 11:
+                self.core.unreadable.add(ending.span_id)
+            self.core.end(ending, overloaded=fault == 12, size_bytes=1000 * size)
+
+    @rule(seconds=st.sampled_from([0.1, 1, 3, 11, 25, 4000]))
+    def wait(self, seconds):
+        self.core.wait(seconds)
+
+    @rule()
+    def flush(self):
+        self.core.assembler.flush()
+        self.core.assembler.verdicts.hurry(self.core.now)
+        self.core.wake_at = self.core.assembler.advance()
+        assert len(self.core.sent) == len(self.ended)
+
+    @rule(fault=CHOICE, reviewing=st.booleans())
+    def change_conditions(self, fault, reviewing):
+        self.core.analyze = analyze_nothing if fault > 9 else blame_first_tool
+        self.core.reviewing = reviewing
+
+    @precondition(lambda self: self.core.offers)
+    @rule(which=CHOICE, agrees=st.booleans())
+    def reply(self, which, agrees):
+        ticket, analysis = list(self.core.offers.items())[which % len(self.core.offers)]
+        verdict = blame(analysis.trace, lambda run: run.steps[-1], "judge")
+        self.core.reply(ticket, None if agrees else verdict)
+
+    @invariant()
+    def memory_is_capped(self):
+        assert 0 <= self.core.assembler.size_bytes <= self.core.limits.max_bytes
+
+    @invariant()
+    def spans_leave_in_time_and_fates_are_true(self):
+        for arrival, added, fate, left_at in self.core.sent:
+            assert left_at - arrival.ended_at <= HOLD + 1e-9
+            assert (fate is Fate.SCORED) == (names.SCORE in added or names.TRACE_SCORE in added)
+            is_marked = added.get(names.TRACE_STATUS) == "skipped"
+            assert is_marked == (fate in (Fate.OVERLOAD, Fate.ERROR))
+
+    @invariant()
+    def only_injected_faults_occur(self):
+        assert set(self.core.errors) <= {"read", "analysis"}
+
+    def teardown(self):
+        if not hasattr(self, "core"):
+            return
+        self.core.wait(10_000)
+        self.spans_leave_in_time_and_fates_are_true()
+        assert Counter(arrival.span_id for arrival, *_ in self.core.sent) == Counter(self.ended)
+        assert (self.core.assembler.size_bytes, self.core.wake_at) == (0, math.inf)
+        runs = [run for each in self.core.observed for run in each.trace.runs if run.ended]
+        assert len(runs) == len({run.steps[0].span_id for run in runs})
+
+
+TestEachSpanLeavesOnceInTimeAndWithinTheCap = Machine.TestCase
