@@ -34,8 +34,15 @@ def trace_errors(run: Run, whole: bool) -> None:
     for index, step in enumerate(steps):
         if step.error in (ErrorKind.RAISED, ErrorKind.RETURNED) and not fatal[index]:
             followed = step.end_ns is not None and step.start_ns < last_start >= step.end_ns
-            step.recovered = index > 0 and (followed or bool(top.output))
+            absorbed = top.output or _absorbs(steps[step.parent], step)
+            step.recovered = index > 0 and bool(followed or absorbed)
     run.crashed = run.crashed or (whole and _ended_by_error(run))
+
+
+def _absorbs(parent: Step, child: Step) -> bool:
+    """A call that ends well has dealt with its own failures, as by a retry."""
+    is_call = parent.kind in (StepKind.LLM, StepKind.TOOL) and parent.agent == child.agent
+    return is_call and parent.end_ns is not None and parent.error is None
 
 
 def _mark_echoes(steps: list[Step]) -> list[bool]:

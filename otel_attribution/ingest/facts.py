@@ -87,6 +87,10 @@ def read_span(span: Span, text_limit: int = TEXT_LIMIT) -> SpanFacts:
     if reading is not None:
         _read_step(reading, step, text_limit)
         _read_role(span, reading, facts)
+    # OpenInference describes a span only as it ends. Until then it may be the top of a run.
+    facts.is_agent |= (
+        reading is None and end_ns is None and facts.scope.startswith("openinference.")
+    )
     step.operator = step.operator or as_name(span.name) or step.kind.value
     if step.kind is StepKind.AGENT:
         step.agent = step.operator
@@ -100,15 +104,18 @@ def read_span(span: Span, text_limit: int = TEXT_LIMIT) -> SpanFacts:
 
 
 def _reading(span: Span, facts: SpanFacts) -> Reading | None:
-    try:
-        facts.dialect, reading = dialects.read(span)
-    except Exception as error:  # A registered dialect is the user's code.
-        facts.warning = (
-            f"a dialect raised {type(error).__name__}, so some spans are not steps; "
-            "check any function given to register_dialect"
-        )
-        return None
-    return reading
+    for read in (dialects.read_registered, dialects.read):
+        try:
+            facts.dialect, reading = read(span)
+        except Exception as error:  # A registered dialect is the user's code.
+            facts.warning = (
+                f"a dialect raised {type(error).__name__}, so some spans may not be steps; "
+                "check any function given to register_dialect"
+            )
+            continue
+        if facts.dialect:
+            return reading
+    return None
 
 
 def _read_role(span: Span, reading: Reading, facts: SpanFacts) -> None:
@@ -119,7 +126,7 @@ def _read_role(span: Span, reading: Reading, facts: SpanFacts) -> None:
     facts.is_wrapper = reading.wrapper
     facts.delegate = as_name(reading.delegate)
     facts.response_id = _label(reading.response_id)
-    facts.warning = reading.warning
+    facts.warning = facts.warning or reading.warning
     if kind is not None and span.dropped_attributes:
         facts.warning = ATTRIBUTES_DROPPED
     elif kind is not None and reading.cut:
@@ -200,7 +207,7 @@ def _label(value: Any) -> str | None:
 
 def _is_kept(event: Event) -> bool:
     evaluation = event.attributes.get("gen_ai.evaluation.name")
-    return event.name in _KEPT_EVENTS and not str(evaluation).startswith("attribution")
+    return event.name in _KEPT_EVENTS and not (as_text(evaluation) or "").startswith("attribution")
 
 
 def _content_bytes(facts: SpanFacts) -> int:
@@ -208,5 +215,5 @@ def _content_bytes(facts: SpanFacts) -> int:
     texts = [step.input, step.output, step.instructions, step.tool_results, step.error_message]
     texts += [call.arguments for call in step.tool_calls]
     texts += step.documents
-    texts += [str(event.attributes) for event in facts.events]
+    texts += [as_text(event.attributes) for event in facts.events]
     return sum([text.__sizeof__() for text in texts if text]) + 8 * len(step.tools_offered)

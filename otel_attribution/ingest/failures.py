@@ -20,7 +20,7 @@ _OPENS_AS_ERROR = re.compile(
     r"""[\s"'\[<*]*(?:
         (?:(?:tool|api|http|request|execution|internal|unexpected|unhandled|validation|server
             |connection|network|runtime|fatal)\s)?
-        (?:[\w.]*error|[\w.]*exception|fatal|failure|failed)
+        (?:error|exception|[\w.]+(?-i:Error|Exception)|fatal|fail(?:ed|ure)(?=:\s[a-z]))
         (?:\s?(?:code:?\s)?\d{3}\b|\s?[:\]>!]|\s-\s|\((?!s\))|\.?\s*\Z)
         (?!\s*(?:none|null|false|0(?:\.\d+)?)\b)
       | error\s(?:while|when|during|occurred|(?!handling|reporting|logging|tracking)\w+ing)\b
@@ -62,12 +62,7 @@ def raised_error(span: Span, failed: bool) -> tuple[ErrorKind | None, str | None
 def is_error_text(result: str) -> bool:
     """Whether a tool's result plainly reports a failure. In doubt it does not."""
     if result.startswith("{"):
-        body = as_object(result) if '"result"' in result[:12] or _FAILING_KEY.search(result) else {}
-        # ADK wraps a plain result in an object.
-        inner = body.get("result") if len(body) == 1 else None
-        if not isinstance(inner, str):
-            return _is_error_object(body)
-        result = inner
+        return _FAILING_KEY.search(result) is not None and _is_error_object(as_object(result))
     head = result[:_HEAD]
     return bool(_OPENS_AS_ERROR.match(head) or _FAILED_PROGRAM.search(head.lower()))
 
@@ -88,4 +83,5 @@ def _is_error_object(body: Mapping[str, Any]) -> bool:
         return 400 <= status < 600
     # A record, such as a payment, may have failed without its look-up failing.
     is_record = any(key == "id" or key.endswith(("_id", "Id")) for key in body)
-    return str(status).lower() in (("error",) if is_record else ("error", "failed", "failure"))
+    failing = ("error",) if is_record else ("error", "failed", "failure")
+    return isinstance(status, str) and status.lower() in failing

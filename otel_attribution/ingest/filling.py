@@ -8,7 +8,7 @@ from otel_attribution.schemas.steps import Run, Step, StepKind
 
 def fill_arguments(steps: list[Step]) -> None:
     """Give a tool the arguments that the model chose, if its span has none or a bare value."""
-    asked: dict[int, defaultdict[str, deque[str]]] = {}  # By parent, then by tool.
+    asked: dict[int, dict[str, deque[str]]] = {}  # By parent, then by tool.
     for step in steps:
         if step.kind is StepKind.LLM:
             asked[step.parent] = defaultdict(deque)
@@ -16,7 +16,7 @@ def fill_arguments(steps: list[Step]) -> None:
                 if call.arguments and ELISION not in call.arguments:
                     asked[step.parent][call.name].append(call.arguments)
         elif step.kind is StepKind.TOOL and not (step.input or "").startswith("{"):
-            waiting = asked.get(step.parent, {}).get(step.operator)  # type: ignore[call-overload]
+            waiting = asked.get(step.parent, {}).get(step.operator)
             if waiting and (arguments := _take(waiting, step.input)):
                 step.input, step.call_digest = arguments, digest(arguments)
 

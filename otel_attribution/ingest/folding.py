@@ -123,7 +123,7 @@ def _holds(outer: Node, inner: Node) -> bool:
 def _merge(outer: Node, inner: Node) -> None:
     """The outer span stays, since it is the one that a growing trace has known for longer."""
     kept, twin = outer.step, inner.step
-    inner.is_step, inner.merged_into = False, outer
+    inner.is_step = False
     for name in _SHARED_FIELDS:
         if not getattr(kept, name) and getattr(twin, name) is not None:
             setattr(kept, name, getattr(twin, name))

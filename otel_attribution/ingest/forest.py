@@ -19,14 +19,6 @@ class Node:
     parent: "Node | None" = None
     is_step: bool = False
     is_orphan: bool = False
-    merged_into: "Node | None" = None  # The step that records the same thing.
-
-    @property
-    def survivor(self) -> "Node":
-        node = self
-        while node.merged_into is not None:
-            node = node.merged_into
-        return node
 
 
 @dataclass(slots=True)

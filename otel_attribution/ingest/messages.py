@@ -2,9 +2,10 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any
 
-from otel_attribution.ingest.values import as_list, as_object, as_text, first, parsed
+from otel_attribution.ingest.values import ARRAY, OBJECT, as_list, as_object, as_text, first, parsed
 from otel_attribution.schemas.steps import ToolCall
 
 _ROLES = {
@@ -14,6 +15,8 @@ _ROLES = {
 }
 _CALL_TYPES = ("tool_call", "tool_use", "function_call", "tool-call")
 _RESULT_TYPES = ("tool_call_response", "tool_result", "function_call_output", "tool-result")
+_CACHED_CHARACTERS = 2**16
+_WRAPPED = ('[{"text"', '[{"type"', '{"result"')
 _THOUGHT_TYPES = ("reasoning", "thinking", "redacted_thinking")
 
 
@@ -86,9 +89,9 @@ def read_reply(messages: Sequence[Any]) -> Message | None:
 
 
 def read_message(raw: Any) -> Message:
-    if isinstance(raw, list | tuple) and len(raw) == 2:  # LangChain's (role, text).
+    if isinstance(raw, ARRAY) and len(raw) == 2:  # LangChain's (role, text).
         raw = {"role": raw[0], "content": raw[1]}
-    elif not isinstance(raw, dict | Mapping):
+    elif not isinstance(raw, OBJECT):
         raw = {"content": raw}
     body = raw if "role" in raw else as_object(first(raw, "kwargs", "data", "message")) or raw
     role = first(body, "role", "type") or raw.get("type")
@@ -99,7 +102,7 @@ def read_message(raw: Any) -> Message:
         _add_part(message, body)
         return message
     content = first(body, "parts", "content")
-    for part in content if isinstance(content, list | tuple) else (content,):
+    for part in content if isinstance(content, ARRAY) else (content,):
         _add_part(message, part)
     if not message.calls and "tool_calls" in body:
         message.calls = [read_call(as_object(call)) for call in as_list(body["tool_calls"])]
@@ -114,21 +117,40 @@ def read_call(raw: Mapping[str, Any]) -> ToolCall:
     return ToolCall(as_text(call.get("name")) or "", arguments or "")
 
 
-def tool_names(definitions: Any) -> list[Any]:
-    tools = [parsed(tool) for tool in as_list(definitions)]
-    return [
-        (as_object(tool.get("function")) or tool).get("name") if isinstance(tool, Mapping) else tool
-        for tool in tools
-    ]
+def tool_names(definitions: Any) -> Sequence[Any]:
+    """From a list of tools' definitions or names, as JSON or as data."""
+    if isinstance(definitions, str) and len(definitions) <= _CACHED_CHARACTERS:
+        return _cached_tool_names(definitions)
+    return [_tool_name(tool) for tool in as_list(definitions)]
+
+
+@lru_cache(maxsize=32)  # An agent offers the same tools in every call.
+def _cached_tool_names(definitions: str) -> Sequence[Any]:
+    return tuple(tool_names(as_list(definitions)))
+
+
+def _tool_name(tool: Any) -> Any:
+    tool = parsed(tool)
+    if not isinstance(tool, OBJECT):
+        return tool
+    return (as_object(tool.get("function")) or tool).get("name")
 
 
 def content_text(content: Any) -> str | None:
-    """The text of a list of text blocks; any other value as it is written."""
-    blocks = content if isinstance(content, list | tuple) else ()
+    """The text in a list of text blocks, or in ADK's wrapper; any other value as it is written."""
+    if isinstance(content, str) and content.startswith(_WRAPPED):
+        text = _unwrapped(parsed(content))
+    else:
+        text = _unwrapped(content)
+    return as_text(content if text is None else text)
+
+
+def _unwrapped(content: Any) -> str | None:
+    if isinstance(content, dict) and len(content) == 1 and isinstance(content.get("result"), str):
+        return str(content["result"])
+    blocks = content if isinstance(content, ARRAY) else ()
     texts = [_block_text(block) for block in blocks]
-    if texts and None not in texts:
-        return "\n".join(filter(None, texts))
-    return as_text(content)
+    return "\n".join(filter(None, texts)) if texts and None not in texts else None
 
 
 def joined(texts: list[str]) -> str | None:
@@ -144,7 +166,7 @@ def _block_text(block: Any) -> str | None:
 
 
 def _add_part(message: Message, part: Any) -> None:
-    if not isinstance(part, dict | Mapping):
+    if not isinstance(part, OBJECT):
         if part is not None:
             _add_text(message, message.texts, as_text(part))
         return

@@ -28,15 +28,15 @@ def from_sdk(span: ReadableSpan) -> Span:
         start_ns=span.start_time or 0,
         end_ns=span.end_time,
         attributes=_plain(span.attributes),
-        events=[
+        events=tuple(
             Event(event.name, event.timestamp, _plain(event.attributes), event.dropped_attributes)
             for event in span.events
-        ],
+        ),
         status=Status(span.status.status_code.value),
         status_message=span.status.description or "",
         parent_is_remote=remote,
         kind=span.kind.value + 1,  # OTLP keeps 0 for "unspecified".
-        links=[_link(link) for link in span.links],
+        links=tuple(map(_link, span.links)),
         resource=Resource(span.resource.attributes, span.resource.schema_url),
         scope=Scope(scope.name, scope.version or "", scope.attributes or {}, scope.schema_url or "")
         if scope

@@ -50,8 +50,8 @@ def build_trace(facts: Iterable[SpanFacts], warnings: Iterable[str] = ()) -> Tra
 def _local_roots(nodes: list[Node]) -> dict[Node, Node]:
     roots: dict[Node, Node] = {}
     for node in nodes:
-        is_root = node.parent is None or node.facts.parent_is_remote
-        roots[node] = node if is_root or node.parent is None else roots[node.parent]
+        parent = None if node.facts.parent_is_remote else node.parent
+        roots[node] = roots[parent] if parent else node
     return roots
 
 
@@ -59,9 +59,9 @@ def _tops(nodes: list[Node], roots: dict[Node, Node]) -> dict[Node, Node]:
     """For each span in a run, that run's top: its outermost agent, else its local root."""
     agents: dict[Node | None, Node | None] = {None: None}
     for node in nodes:
-        agents[node] = agents[node.parent] or (
-            node if node.is_step and node.facts.is_agent else None
-        )
+        is_folded = node.facts.is_step and not node.is_step
+        is_top = node.facts.is_agent and not is_folded
+        agents[node] = agents[node.parent] or (node if is_top else None)
     # Spans that lost the same parent still belong together, under the first of them.
     eldest: dict[str | None, Node] = {}
     tops: dict[Node, Node] = {}

@@ -9,6 +9,10 @@ from typing import Any
 
 from pydantic_core import from_json
 
+# For `isinstance`. The concrete types come first because they are much the quicker test.
+OBJECT = (dict, Mapping)
+ARRAY = (list, tuple)
+
 ELISION = " […] "
 _NAME_LIMIT = 120
 _MAX_COUNT = 10**12
@@ -34,10 +38,10 @@ def parsed(value: Any) -> Any:
     if not isinstance(value, str) or not _OPENS_AS_JSON.match(value):
         return value
     try:
-        return from_json(value, cache_strings="keys")  # Three times as fast as `json`.
+        return from_json(value, cache_strings="keys")
     except (ValueError, TypeError):
         try:
-            return json.loads(value)  # This one takes lone surrogates.
+            return json.loads(value)  # Slower, but it takes lone surrogates.
         except (ValueError, RecursionError):
             return value
 
@@ -62,12 +66,12 @@ def salvaged(text: str) -> Any:
 
 def as_object(value: Any) -> Mapping[str, Any]:
     value = parsed(value)
-    return value if isinstance(value, dict | Mapping) else {}
+    return value if isinstance(value, OBJECT) else {}
 
 
 def as_list(value: Any) -> list[Any] | tuple[Any, ...]:
     value = parsed(value)
-    return value if isinstance(value, list | tuple) else ()
+    return value if isinstance(value, ARRAY) else ()
 
 
 def as_text(value: Any) -> str | None:

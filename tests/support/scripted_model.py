@@ -14,6 +14,9 @@ import threading
 from contextlib import suppress
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from itertools import count
+
+_call_ids = count()  # Frameworks refuse an id that another model has used in the same run.
 
 
 @dataclass
@@ -124,7 +127,7 @@ def _completion(reply, serial, model):
     for index, (name, arguments) in enumerate(reply.calls):
         text = arguments if isinstance(arguments, str) else json.dumps(arguments)
         function = {"name": name, "arguments": text}
-        call = {"index": index, "id": f"call_{serial}_{index}", "type": "function"}
+        call = {"index": index, "id": f"call_{next(_call_ids)}", "type": "function"}
         message.setdefault("tool_calls", []).append(call | {"function": function})
     finish_reason = reply.finish_reason or ("tool_calls" if reply.calls else "stop")
     heard, said = reply.tokens

@@ -111,3 +111,15 @@ def only_run(spans):
 
 def _text(value):
     return value if value is None or isinstance(value, str) else json.dumps(value)
+
+
+def outline(run):
+    """One line a step, indented by depth: its kind, agent, operator and any error."""
+    depths, lines = {-1: -1}, []
+    for index, step in enumerate(run.steps):
+        depths[index] = depths[step.parent] + 1
+        marks = [step.error] * bool(step.error) + ["recovered"] * step.recovered
+        lines.append(
+            "  " * depths[index] + " ".join([step.kind, step.agent, step.operator, *marks])
+        )
+    return lines

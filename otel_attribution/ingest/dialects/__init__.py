@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from types import MappingProxyType
 from typing import Any
 
 from otel_attribution.ingest.dialects import (
@@ -58,11 +59,16 @@ def register_dialect(translate: Translator) -> Callable[[], None]:
     return unregister
 
 
+def read_registered(span: Span) -> tuple[str, Reading | None]:
+    """As `read`, for the dialects that the user registered."""
+    for translate in tuple(_translators):
+        if (translated := translate(span.name, MappingProxyType(span.attributes))) is not None:
+            return "custom", genai.read(replace(span, attributes={**span.attributes, **translated}))
+    return "", None
+
+
 def read(span: Span) -> tuple[str, Reading | None]:
     """The name of the span's dialect, and its reading; no reading if it is not about an agent."""
-    for translate in tuple(_translators):
-        if (translated := translate(span.name, span.attributes)) is not None:
-            return "custom", genai.read(replace(span, attributes={**span.attributes, **translated}))
     for name, read_dialect in DIALECTS.items():
         if (reading := read_dialect(span)) is not None:
             return name, reading

@@ -3,7 +3,7 @@
 from otel_attribution.ingest.dialects import genai
 from otel_attribution.ingest.dialects.reading import Reading
 from otel_attribution.ingest.messages import content_text, read_reply, tool_names
-from otel_attribution.ingest.values import as_list, as_object, as_text
+from otel_attribution.ingest.values import as_list, as_object
 from otel_attribution.schemas.span import Attributes, Span
 from otel_attribution.schemas.steps import StepKind
 
@@ -16,11 +16,13 @@ def read(span: Span) -> Reading | None:
     attributes = span.attributes
     if span.name.startswith("execute_tool (merged"):
         return Reading(None)  # A summary of parallel calls, which have their own spans.
+    if span.name == "invocation" and span.scope.name == "gcp.vertex.agent":
+        return Reading(StepKind.WORKFLOW, wrapper=True)  # It holds agents that hand off.
     if _ARGUMENTS in attributes:
         reading = genai.read_as(span, StepKind.TOOL)
         result = attributes.get("gcp.vertex.agent.tool_response")
         if result != _WITHHELD:
-            reading.arguments, reading.output = attributes[_ARGUMENTS], as_text(result)
+            reading.arguments, reading.output = attributes[_ARGUMENTS], content_text(result)
         return reading
     if _REQUEST in attributes:
         reading = genai.read_as(span, StepKind.LLM)

@@ -5,7 +5,7 @@ from otel_attribution.schemas.span import Span
 
 SPLIT = (
     "this is one part of an AutoGen team's run, which is split over many traces; "
-    "create and run the team inside one span of your own"
+    "run the team inside a span of your own with gen_ai.operation.name=invoke_workflow"
 )
 
 

@@ -132,7 +132,7 @@ def _read_events(span: Span, reading: Reading) -> None:
 
 def _read_tool(span: Span, attributes: Attributes, reading: Reading) -> None:
     reading.arguments = attributes.get("gen_ai.tool.call.arguments")
-    reading.output = as_text(attributes.get("gen_ai.tool.call.result"))
+    reading.output = content_text(attributes.get("gen_ai.tool.call.result"))
     reading.failed = attributes.get("gen_ai.tool.status") == "error"
     # Strands records a tool's call and result as messages.
     asked = read_reply(as_list(attributes.get("gen_ai.input.messages")))

@@ -4,8 +4,8 @@ from typing import Any
 
 from otel_attribution.ingest.dialects.genai import numbered
 from otel_attribution.ingest.dialects.reading import Reading
-from otel_attribution.ingest.messages import Prompt, joined, read_prompt, read_reply, tool_names
-from otel_attribution.ingest.values import as_object, as_text, first
+from otel_attribution.ingest.messages import joined, read_prompt, read_reply, tool_names
+from otel_attribution.ingest.values import as_list, as_object, as_text, first, is_cut, parsed
 from otel_attribution.schemas.span import Attributes, Span
 from otel_attribution.schemas.steps import StepKind
 
@@ -74,15 +74,26 @@ def _read_model(span: Span, reading: Reading) -> None:
         reading.hear(_request_messages(attributes.get("input.value")))
     elif heard:
         reading.prompt = prompt
-    elif text := as_text(first(attributes, "llm.prompts.0.prompt.text", "input.value")):
-        reading.prompt = Prompt(text=text, fingerprint=text)
+    else:
+        reading.take_state(first(attributes, "llm.prompts.0.prompt.text", "input.value"), None)
     replies = [_message(attributes, f"llm.output_messages.{i}.message.") for i in range(said)]
     reading.reply = read_reply(replies)
     if reading.reply:
         reading.reply.partial |= span.dropped_attributes > 0
-    elif not span.dropped_attributes:
-        text = first(attributes, "llm.choices.0.completion.text", "output.value")
-        reading.output = as_text(text)
+    else:
+        _read_response(first(attributes, "llm.choices.0.completion.text", "output.value"), reading)
+
+
+def _read_response(value: Any, reading: Reading) -> None:
+    """A reply that is only recorded raw, as a streamed one may be."""
+    value = parsed(value)
+    response = as_object(value[0] if isinstance(value, list) and value else value)
+    if choices := as_list(response.get("choices")):
+        reading.say(choices[:1])
+    elif "output" in response:
+        reading.say(response["output"])
+    elif isinstance(value, str) and not is_cut(value):
+        reading.output = as_text(value)
 
 
 def _request_messages(request: Any) -> Any:

@@ -5,8 +5,8 @@ from typing import Any
 from otel_attribution.ingest.dialects import genai, langchain
 from otel_attribution.ingest.dialects.reading import Reading
 from otel_attribution.ingest.messages import content_text
-from otel_attribution.ingest.values import as_list, as_object, first, parsed
-from otel_attribution.schemas.span import Span
+from otel_attribution.ingest.values import as_list, as_object, as_text, first, parsed
+from otel_attribution.schemas.span import Attributes, Span
 from otel_attribution.schemas.steps import StepKind
 
 _KINDS = {"workflow": StepKind.WORKFLOW, "agent": StepKind.AGENT, "tool": StepKind.TOOL}
@@ -36,7 +36,9 @@ def _read_entity(span: Span) -> Reading:
     metadata = {key: attributes[full] for key, full in _METADATA.items() if full in attributes}
     kind = _KINDS.get(str(attributes["traceloop.span.kind"]))
     if kind is None and (known := genai.read(span)) and known.kind:
-        return known  # A retrieval or a model call that is also a task.
+        if known.kind is StepKind.RETRIEVAL:
+            _read_retrieval(attributes, known)
+        return known
     if metadata and kind is not StepKind.TOOL:
         kind = langchain.chain_kind(name, metadata, kind and StepKind.AGENT)
     reading = Reading(kind, name=name, wrapper=kind is StepKind.WORKFLOW and not metadata)
@@ -52,6 +54,15 @@ def _read_entity(span: Span) -> Reading:
     if metadata:
         langchain.place_in_graph(reading, name, metadata)
     return reading
+
+
+def _read_retrieval(attributes: Attributes, reading: Reading) -> None:
+    reading.arguments = as_object(attributes.get("traceloop.entity.input")).get("query")
+    found = as_object(attributes.get("traceloop.entity.output")).get("documents")
+    if found is not None:
+        documents = [as_object(document) for document in as_list(found)]
+        reading.documents = [first(as_object(d.get("metadata")), "id", "source") for d in documents]
+        reading.output = "\n".join(as_text(d.get("page_content")) or "" for d in documents)
 
 
 def _unwrap(value: Any) -> Any:
