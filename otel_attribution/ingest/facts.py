@@ -59,6 +59,7 @@ class SpanFacts:
     parent_is_remote: bool = False
     is_entry: bool = False  # It serves a request, so its parent may well be elsewhere.
     is_ours: bool = False  # A late verdict.
+    is_synthetic: bool = False
     is_plumbing: bool = True  # A step only as the origin of an error.
     is_wrapper: bool = False
     dialect: str = ""
@@ -82,6 +83,8 @@ def read_span(span: Span, text_limit: int = TEXT_LIMIT) -> SpanFacts:
     ):
         facts.is_ours = True
         return facts
+    # Some backends hand every attribute back as a string.
+    facts.is_synthetic = span.attributes.get(names.SYNTHETIC) in (True, "true", "True")
     reading = _reading(span, facts)
     _read_error(span, reading, step)
     if reading is not None:

@@ -33,7 +33,9 @@ def build_trace(facts: Iterable[SpanFacts], warnings: Iterable[str] = ()) -> Tra
     attach_events(nodes, owners, runs)
     tops = [node for node in runs if node.step.parent < 0]
     _settle_errors(tops, runs, roots)
+    is_synthetic = any(span.is_synthetic for span in facts)
     for top in tops:
+        runs[top].synthetic = is_synthetic
         fill_arguments(runs[top].steps)
         fill_agents(runs[top])
     found = [*warnings, *forest.warnings]

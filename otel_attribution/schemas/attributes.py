@@ -20,6 +20,9 @@ CHAIN = "attribution.chain"
 SOURCE = "attribution.source"
 MODEL_VERSION = "attribution.model.version"
 
+# On each span of a run that `augment` wrote. It is no verdict, so it outlives a new analysis.
+SYNTHETIC = "attribution.synthetic"
+
 # The span that carries a verdict on a span that has already left.
 LATE_SPAN_NAME = "attribution"
 

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, StringConstraints
+from pydantic import BaseModel, Field, StringConstraints
 
 Id = Annotated[str, StringConstraints(strip_whitespace=True, to_lower=True, min_length=1)]
 
@@ -20,3 +20,4 @@ class Label(BaseModel):
     root_cause_span_id: Id | None = None
     root_cause_agent: str | None = None
     errors: list[LabelledError] = []
+    answer: Annotated[str, Field(coerce_numbers_to_str=True)] | None = None  # The right one.
