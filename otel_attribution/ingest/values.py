@@ -22,7 +22,7 @@ _WITHHELD = re.compile(r"(?i)[_<\[]+(redacted|masked|not specified|scrubbed due 
 _ID = re.compile(
     r"(?i)[-_ .:#/(]*(?<![0-9a-z])"
     r"(?:[0-9a-f]{8}(?:[-_][0-9a-f]{4}){3}[-_][0-9a-f]{12}|(?=[a-f]*\d)[0-9a-f]{8,}|\d{6,})"
-    r"(?![0-9a-z])\)?"
+    r"(?![0-9a-z])\)?|/\d+(?=/|$)"
 )
 
 

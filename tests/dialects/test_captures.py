@@ -1,8 +1,11 @@
 """Spans captured from ten frameworks, against what really happened."""
 
 import json
+from dataclasses import replace
 
-from otel_attribution.ingest.files import load_traces
+from otel_attribution.ingest.files import load_traces, read_traces
+from otel_attribution.schemas.span import Scope
+from tests.support.spans import trace_of
 
 
 def test_every_capture_is_counted_right_or_warns(shared):
@@ -20,3 +23,10 @@ def test_every_capture_is_counted_right_or_warns(shared):
         if failing := truth["first_failing_tool_span_id"]:
             assert steps[failing].error in ("raised", "returned"), name
             assert steps[failing].recovered == ("fatal" not in name), name
+
+
+def test_trees_are_the_same_without_scopes_as_the_console_exporter_writes_them(shared):
+    for path in (shared / "data" / "frameworks").glob("*.jsonl"):
+        for group in read_traces([path], print):
+            bare = [replace(span, scope=Scope()) for span in group.spans]
+            assert trace_of(bare) == trace_of(group.spans), path.name

@@ -200,6 +200,7 @@ def test_empty_reply_differs_from_a_withheld_one():
         ("Crew_a59b4bf5-1473-4246-b8e7-117bbdc63f0b", "Crew"),
         ("worker-3fa85f6457", "worker"),
         ("job 20260101 (1234567)", "job"),
+        ("GET /v1/orders/42/items", "GET /v1/orders/items"),
         ("gpt4_reviewer_2", "gpt4_reviewer_2"),
         ("feedback_decoder", "feedback_decoder"),
         ("bad\ud800name", "bad?name"),

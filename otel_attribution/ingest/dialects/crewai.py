@@ -13,7 +13,7 @@ _TOOL_NAME = re.compile(r"Tool Name: (\S+)\n")
 
 
 def read(span: Span) -> Reading | None:
-    if span.scope.name != "openinference.instrumentation.crewai":
+    if not openinference.is_from(span, "crewai", "crew_key", "task_key", "tool.result_as_answer"):
         return None
     attributes = span.attributes
     reading = openinference.read(span)

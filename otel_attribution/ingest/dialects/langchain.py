@@ -18,7 +18,7 @@ _STOCK_NODE = re.compile(
 
 
 def read(span: Span) -> Reading | None:
-    if span.scope.name != "openinference.instrumentation.langchain" and not _has_metadata(span):
+    if not (openinference.is_from(span, "langchain") or _has_metadata(span)):
         return None
     if not openinference.is_spoken(span):
         return None

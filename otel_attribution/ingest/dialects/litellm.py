@@ -22,7 +22,9 @@ def read(span: Span) -> Reading | None:
         return _read_raw(span)
     if "litellm.call_id" not in attributes:
         return None
-    if span.name != "litellm_request" and not span.scope.name.startswith("litellm"):
+    if not span.name.startswith(("litellm_request", "chat ")) and not span.scope.name.startswith(
+        "litellm"
+    ):
         return _read_overwritten(span)
     reading = genai.read(span)
     if reading and reading.reply and not reading.reply.calls:

@@ -9,7 +9,8 @@ _HANDOFF = "handoff to "
 
 
 def read(span: Span) -> Reading | None:
-    if span.scope.name != "openinference.instrumentation.openai_agents":
+    has_stock_name = not span.scope.name and span.name.startswith((_HANDOFF, "Agent workflow"))
+    if not (has_stock_name or openinference.is_from(span, "openai_agents")):
         return None
     reading = openinference.read(span)
     if reading is None or reading.name is not None:

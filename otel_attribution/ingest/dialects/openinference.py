@@ -10,6 +10,7 @@ from otel_attribution.schemas.span import Attributes, Span
 from otel_attribution.schemas.steps import StepKind
 
 KIND = "openinference.span.kind"
+_SCOPE = "openinference.instrumentation."
 _KINDS = {
     "AGENT": StepKind.AGENT,
     "LLM": StepKind.LLM,
@@ -26,6 +27,13 @@ def read(span: Span) -> Reading | None:
 
 def is_spoken(span: Span) -> bool:
     return KIND in span.attributes or _lost_its_kind(span)
+
+
+def is_from(span: Span, framework: str, *keys: str) -> bool:
+    """By the instrumentor's name, or by its own keys: the console exporter writes no names."""
+    if span.scope.name:
+        return span.scope.name == _SCOPE + framework
+    return any(key in span.attributes for key in keys)
 
 
 def kind_of(span: Span) -> StepKind | None:

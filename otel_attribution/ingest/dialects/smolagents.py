@@ -8,7 +8,8 @@ from otel_attribution.schemas.steps import StepKind
 
 
 def read(span: Span) -> Reading | None:
-    if span.scope.name != "openinference.instrumentation.smolagents":
+    is_ours = openinference.is_from(span, "smolagents", "smolagents.max_steps")
+    if not is_ours and (span.scope.name or not _is_tool_or_step(span)):
         return None
     reading = openinference.read(span)
     if reading is None:
@@ -22,3 +23,8 @@ def read(span: Span) -> Reading | None:
     elif reading.kind is None:
         reading.name = span.name.rstrip("0123456789")  # "Step 3"
     return reading
+
+
+def _is_tool_or_step(span: Span) -> bool:
+    asked = span.attributes.get("input.value")
+    return isinstance(asked, str) and asked.startswith(('{"args": ', '{"memory_step": '))
