@@ -32,6 +32,7 @@ DECISION_EVENT = "attribution.decision"
 POLICY_EVENT = "attribution.policy"
 MEMORY_EVENT = "attribution.memory"
 EVALUATION_EVENT = "gen_ai.evaluation.result"
+CONTEXT_PREFIX = "context."  # Before the name of each feature on a decision event.
 
 # Tempo cuts strings at 2,048 bytes.
 MAX_VALUE_BYTES = 2047
