@@ -7,6 +7,7 @@ from itertools import islice
 from os import PathLike
 from typing import TYPE_CHECKING
 
+from otel_attribution.attribution.graph.inference import bundle_graph, chain_links
 from otel_attribution.attribution.verdict import Verdict, reach_verdict
 from otel_attribution.ingest.facts import SpanFacts, read_span
 from otel_attribution.ingest.tree import build_trace
@@ -30,15 +31,17 @@ logger = logging.getLogger("otel_attribution")
 
 
 class Analyzer:
-    """Holds one bundle and no other state, so threads may share it."""
+    """Holds one bundle, its graph and no other state, so threads may share it."""
 
     def __init__(self, model: StrPath | Bundle | None = None) -> None:
         self.bundle = model if isinstance(model, Bundle) else load_bundle(model)
+        self.graph = bundle_graph(None if isinstance(model, Bundle) else model)
+        self._links = chain_links(self.graph)
 
     def analyze(self, traces: Sequence[Trace]) -> list[Analysis]:
         observer = self.bundle.observer
         runs = [prepare(run, observer.vae.embed_name) for trace in traces for run in trace.runs]
-        verdicts = (reach_verdict(seen, self.bundle) for seen in observer.observe(runs))
+        verdicts = (reach_verdict(run, self.bundle, self._links) for run in observer.observe(runs))
         return [
             Analysis(trace, self._report(trace, list(islice(verdicts, len(trace.runs)))))
             for trace in traces

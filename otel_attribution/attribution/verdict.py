@@ -6,6 +6,7 @@ import numpy as np
 
 from otel_attribution.attribution.chain import mark_chain
 from otel_attribution.attribution.evidence import gather_evidence
+from otel_attribution.attribution.graph.inference import Links
 from otel_attribution.attribution.traits import step_traits
 from otel_attribution.schemas.report import Evidence, RootCause, RunReport, StepReport
 from otel_attribution.schemas.steps import Run, Step, StepKind
@@ -29,7 +30,7 @@ class Verdict:
     calibrated: bool
 
 
-def reach_verdict(observation: Observation, bundle: Bundle) -> Verdict:
+def reach_verdict(observation: Observation, bundle: Bundle, links: Links) -> Verdict:
     reading, calibration = observation.prepared.reading, bundle.manifest.calibration
     run = reading.run
     calibrated = calibration is not None and observation.acquaintance != "new_app"
@@ -51,7 +52,9 @@ def reach_verdict(observation: Observation, bundle: Bundle) -> Verdict:
         cause = int(blame.argmax())
         _flag_steps(steps, soft=calibrated and run.ended)
         verdict.root_cause = _mark_cause(steps[cause], run.steps[cause], float(blame[cause]))
-        verdict.chain = mark_chain(reading, steps, cause)
+        chain = mark_chain(reading, steps, cause, links)
+        verdict.chain = list(chain.categories)
+        verdict.root_cause.summary = chain.explain(verdict.root_cause.summary)
     return Verdict(verdict, steps, blame, calibrated)
 
 
@@ -84,9 +87,8 @@ def _hard_weights(evidence: list[list[Evidence]]) -> Reals:
 
 
 def _blame(observation: Observation, surprises: Reals, ranker: Weights, hard: Reals) -> Reals:
-    traits = step_traits(observation, surprises)
-    weights = np.array([ranker.get(name, 0.0) for name in traits])
-    logits = weights @ np.array(list(traits.values())) + hard
+    names, traits = step_traits(observation, surprises)
+    logits = np.array([ranker.get(name, 0.0) for name in names]) @ traits + hard
     return np.asarray(logits - np.logaddexp.reduce(logits))
 
 

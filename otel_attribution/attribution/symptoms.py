@@ -1,0 +1,20 @@
+"""Which pieces of evidence are errors in their own right, and so events for the graph and chain."""
+
+from otel_attribution.schemas.report import Evidence, StepReport
+from otel_attribution.scoring.signals import SIGNALS
+
+_MIN_VALUE = 0.5
+# `failing_request` restates the next step's error, so the two would always seem linked.
+_DIRECT = SIGNALS.keys() - {"failing_request"}
+# Of the model's residuals, the others say that a step is unusual, and not what is wrong with it.
+_COSTS = frozenset({"input_tokens", "output_tokens", "latency"})
+
+
+def symptoms(step: StepReport) -> list[Evidence]:
+    """Strongest first."""
+    return [
+        piece
+        for piece in step.evidence
+        if (piece.signal in _DIRECT and piece.value >= _MIN_VALUE)
+        or (piece.signal in _COSTS and step.anomalous)
+    ]
