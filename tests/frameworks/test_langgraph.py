@@ -19,7 +19,9 @@ from openinference.instrumentation import TraceConfig
 from openinference.instrumentation.langchain import LangChainInstrumentor
 from openinference.instrumentation.openai import OpenAIInstrumentor
 from opentelemetry.instrumentation.langchain import LangchainInstrumentor as OpenLLMetry
+from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
+from otel_attribution import AttributionSpanProcessor
 from tests.support import order_desk as desk
 from tests.support.order_desk import ANSWER, BOTH, FINISH, LOOKUP, TASK, TRACK
 from tests.support.scripted_model import Fail
@@ -117,6 +119,20 @@ def test_tool_error_that_middleware_handles_is_recovered(either):
         "  tool support track_parcel raised recovered",
         "  llm support chat",
     ]
+
+
+def test_live_crash_is_blamed_on_the_tool_that_raised(either):
+    backend = InMemorySpanExporter()
+    processor = AttributionSpanProcessor(backend)
+    either.provider.add_span_processor(processor)
+    with pytest.raises(ConnectionError):
+        support(either, LOOKUP, TRACK).invoke(ASK)
+    processor.shutdown()
+    spans = {f"{span.context.span_id:016x}": span for span in backend.get_finished_spans()}
+    (root,) = (span for span in spans.values() if span.parent is None)
+    assert len(spans) == len(either.exporter.get_finished_spans())
+    assert root.attributes["attribution.trace.anomalous"] is True
+    assert spans[root.attributes["attribution.root_cause.span_id"]].name.endswith("track_parcel")
 
 
 def test_refused_model_call_is_the_origin(either):
