@@ -11,6 +11,7 @@ from opentelemetry.sdk.trace.export import SpanExporter, SpanExportResult
 from otel_attribution.exporters.attributes import Values
 from otel_attribution.exporters.copies import with_attributes
 from otel_attribution.exporters.health import Fate, Health
+from otel_attribution.schemas.pacing import pause
 
 # In memory. Encoded, a batch is at most twice this, and gRPC servers take 4 MiB by default.
 BATCH_BYTES = 1536 * 2**10
@@ -41,28 +42,18 @@ def batches(spans: Iterable[Outgoing], max_bytes: int = BATCH_BYTES) -> Iterator
 class _PacedList(list[ReadableSpan]):
     """Pauses as it is read, so that an exporter does not hold the GIL for a whole batch."""
 
-    def __init__(self, spans: Iterable[ReadableSpan], pause: Callable[[], None]) -> None:
-        super().__init__(spans)
-        self._pause = pause
-
     def __iter__(self) -> Iterator[ReadableSpan]:
         for span in super().__iter__():
-            self._pause()
+            pause()
             yield span
-
-    def __reduce__(self) -> tuple[type[list[ReadableSpan]], tuple[list[ReadableSpan]]]:
-        return list, (self[:],)
 
 
 class AttachingExporter:
     """Gives every span a fate, and never raises. One thread at a time may call `export`."""
 
-    def __init__(
-        self, exporter: Callable[[], SpanExporter], health: Health, pause: Callable[[], None]
-    ) -> None:
+    def __init__(self, exporter: Callable[[], SpanExporter], health: Health) -> None:
         self._exporter = exporter
         self._health = health
-        self._pause = pause
 
     def export(self, spans: Iterable[Outgoing]) -> None:
         for batch in batches(spans):
@@ -75,7 +66,7 @@ class AttachingExporter:
                     self._health.count(fate, count)
 
     def _copy(self, outgoing: Outgoing) -> ReadableSpan:
-        self._pause()
+        pause()
         try:
             return with_attributes(outgoing.span, outgoing.added)
         except Exception as error:
@@ -85,7 +76,7 @@ class AttachingExporter:
 
     def _send(self, spans: Sequence[ReadableSpan]) -> bool:
         try:
-            result = self._exporter().export(_PacedList(spans, self._pause))
+            result = self._exporter().export(_PacedList(spans))
         except BaseException as error:  # Even SystemExit must not end the sending thread.
             self._health.failed("export", error)
             return False
@@ -102,7 +93,7 @@ class AttachingExporter:
         ]
 
     def _is_encodable(self, span: ReadableSpan) -> bool:
-        self._pause()
+        pause()
         try:
             encode_spans([span])
         except Exception:

@@ -34,7 +34,7 @@ class _Copy(ReadableSpan):
 
 class _EventCopy(Event):
     def __init__(self, original: Event) -> None:
-        attributes = _repaired(dict(plain_attributes(original)))
+        attributes = _repaired(plain_attributes(original))
         super().__init__(_text(original.name), attributes, _time(original.timestamp))
         self._dropped = original.dropped_attributes
 
@@ -45,10 +45,10 @@ class _EventCopy(Event):
 
 def with_attributes(span: ReadableSpan, added: Values) -> ReadableSpan:
     """A copy that carries `added`, even past the attribute limit. Others share the original."""
-    copy = _Copy(span, _repaired(dict(plain_attributes(span))) | added)
+    copy = _Copy(span, _repaired(plain_attributes(span)) | added)
     copy._name = _text(span.name)
     copy._start_time, copy._end_time = _time(span.start_time), _time(span.end_time)
-    copy._events = tuple(map(_EventCopy, span.events))
+    copy._events = tuple(map(_EventCopy, span.events)) if span._events else ()
     if description := span.status.description:
         copy._status = Status(span.status.status_code, _text(description))
     return copy
@@ -87,13 +87,18 @@ def late_span(stub: ReadableSpan, parent_id: str, added: Values) -> ReadableSpan
     )
 
 
-def _repaired(attributes: dict[str, Any]) -> dict[str, Any]:
-    return {key if key.isascii() else _text(key): _value(item) for key, item in attributes.items()}
+def _repaired(attributes: Mapping[str, Any]) -> dict[str, Any]:
+    return {
+        key if key.isascii() else _text(key): (
+            value if type(value) is str and value.isascii() else _value(value)
+        )
+        for key, value in attributes.items()
+    }
 
 
 def _value(value: Any) -> Any:
     if isinstance(value, str):
-        return value if value.isascii() else _text(value)
+        return _text(value)
     if isinstance(value, tuple):
         return tuple(map(_value, value))
     if isinstance(value, dict):

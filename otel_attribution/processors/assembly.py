@@ -32,13 +32,13 @@ class Assembler(Generic[T]):
         self.verdicts = Verdicts(host, limits, clock)
         self._examiner = Examiner(host, analyze)
         self._stages = Stages(self._examiner, self.verdicts, limits, clock)
-        self._tally = Tally()
+        self.tally = Tally()
         self._traces: OrderedDict[str, Skeleton[T]] = OrderedDict()  # Longest silent first.
         self._timers: list[tuple[float, str]] = []  # A heap; an entry may be out of date.
 
     @property
     def size_bytes(self) -> int:
-        return self._tally.size_bytes
+        return self.tally.size_bytes
 
     def started(self, trace_id: str, span_id: str, span: OpenSpan[T]) -> None:
         self._heard(trace_id).start(span_id, span)
@@ -89,7 +89,7 @@ class Assembler(Generic[T]):
     def _heard(self, trace_id: str) -> Skeleton[T]:
         trace = self._traces.get(trace_id)
         if trace is None:
-            trace = self._traces[trace_id] = Skeleton(trace_id, self._tally)
+            trace = self._traces[trace_id] = Skeleton(trace_id, self.tally)
         self._traces.move_to_end(trace_id)
         trace.heard_at = self._clock()
         return trace

@@ -36,9 +36,6 @@ class Host(Protocol[T]):
 
     def failed(self, stage: str, error: Exception) -> None: ...
 
-    def pause(self) -> None:
-        """A chance to let other threads run."""
-
 
 @dataclass(slots=True, frozen=True)
 class Limits:

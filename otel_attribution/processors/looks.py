@@ -9,6 +9,7 @@ from otel_attribution.ingest.tree import build_trace
 from otel_attribution.processors.host import Analyze, Host
 from otel_attribution.processors.skeleton import Skeleton, T
 from otel_attribution.processors.verdicts import Finding
+from otel_attribution.schemas.pacing import pause
 from otel_attribution.schemas.span import Span
 from otel_attribution.schemas.steps import Trace
 
@@ -36,7 +37,7 @@ class Examiner(Generic[T]):
     def examine(self, looks: Iterable[Look[T]]) -> None:
         for batch in self._batches(looks):
             for (look, _), finding in zip(batch, self._findings(batch), strict=True):
-                self._host.pause()
+                pause()
                 look.then(finding)
 
     def may_be_agent(self, trace: Skeleton[T], span_id: str) -> bool:
@@ -51,7 +52,7 @@ class Examiner(Generic[T]):
         batch: list[tuple[Look[T], Trace | None]] = []
         spans = 0
         for look in looks:
-            self._host.pause()
+            pause()
             tree = self._tree(look)
             batch.append((look, tree))
             spans += 1 + (sum(len(run.steps) for run in tree.runs) if tree else 0)
@@ -77,7 +78,7 @@ class Examiner(Generic[T]):
 
     def _findings(self, batch: list[tuple[Look[T], Trace | None]]) -> list[Finding | None]:
         trees = [tree for _, tree in batch if tree]
-        self._host.pause()
+        pause()
         try:
             found = iter([Finding.of(each) for each in self._analyze(trees)] if trees else ())
             return [next(found) if tree else None for _, tree in batch]

@@ -20,7 +20,7 @@ class Mailbox(Generic[Item]):
         self._items: deque[tuple[int, Item]] = deque()
         self._bell: queue.SimpleQueue[bool] = queue.SimpleQueue()  # Its `put` is re-entrant.
         # Running totals of bytes. Each item carries its own, so a race cannot make them drift.
-        self._posted = self._taken = self._freed = 0
+        self.posted = self._taken = self.freed = 0
         self._ring_above = math.inf
 
     def __bool__(self) -> bool:
@@ -28,10 +28,10 @@ class Mailbox(Generic[Item]):
 
     @property
     def size_bytes(self) -> int:
-        return self._posted - self._freed
+        return self.posted - self.freed
 
     def put(self, item: Item, size_bytes: int) -> None:
-        self._posted = total = self._posted + size_bytes
+        self.posted = total = self.posted + size_bytes
         self._items.append((total, item))
         if total > self._ring_above:
             self._ring_above = math.inf
@@ -48,7 +48,7 @@ class Mailbox(Generic[Item]):
         return item
 
     def free(self) -> None:
-        self._freed = self._taken
+        self.freed = self._taken
 
     def wait(self, timeout_seconds: float, linger_seconds: float, enough_bytes: int) -> None:
         """Sleep until there is an item, then a little longer so that one wake-up serves many."""
@@ -56,7 +56,7 @@ class Mailbox(Generic[Item]):
             self._sleep(min(timeout_seconds, linger_seconds), enough_bytes)
 
     def _sleep(self, seconds: float, enough_bytes: int) -> bool:
-        self._ring_above = self._freed + enough_bytes
+        self._ring_above = self.freed + enough_bytes
         is_urgent = False
         if seconds > 0 and not (self._items and self.size_bytes >= enough_bytes):
             with suppress(queue.Empty):

@@ -12,6 +12,7 @@ from opentelemetry.context import Context
 from opentelemetry.metrics import MeterProvider
 from opentelemetry.sdk.trace import ReadableSpan, Span, SpanProcessor
 from opentelemetry.sdk.trace.export import SpanExporter
+from opentelemetry.trace import TraceFlags
 
 from otel_attribution.exporters.health import Fate, Health
 from otel_attribution.exporters.sizes import SPAN_BYTES, span_bytes
@@ -23,6 +24,7 @@ from otel_attribution.processors.worker import Worker
 from otel_attribution.schemas.settings import Settings
 
 DEFAULT_TIMEOUT_MILLIS = 30_000
+_SAMPLED = TraceFlags.SAMPLED
 _LONGEST_TIMEOUT_SECONDS = 86_400.0
 # Room for what the worker may make of any message, even under overload.
 _MESSAGE_BYTES = TRACE_BYTES + LINK_BYTES
@@ -75,12 +77,12 @@ class Pipeline(SpanProcessor):
         self._worker.start()
 
     def on_start(self, span: Span, parent_context: Context | None = None) -> None:
-        is_wanted = span.context.trace_flags.sampled and not self._is_closed
+        is_wanted = span.context.trace_flags & _SAMPLED and not self._is_closed
         if is_wanted and self._worker.size_bytes + _MESSAGE_BYTES <= self._max_bytes:
             self._worker.mailbox.put(span, _MESSAGE_BYTES)
 
     def on_end(self, span: ReadableSpan) -> None:
-        if not span.context.trace_flags.sampled:
+        if not span.context.trace_flags & _SAMPLED:
             return
         next(self._ended)
         try:

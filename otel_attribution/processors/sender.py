@@ -11,8 +11,8 @@ from opentelemetry.sdk.trace.export import SpanExporter
 from otel_attribution.exporters.attaching import BATCH_BYTES, AttachingExporter, Outgoing
 from otel_attribution.exporters.connection import shut_down
 from otel_attribution.exporters.health import Health
-from otel_attribution.exporters.pacing import Pacer
 from otel_attribution.processors.mailbox import Mailbox, start_thread
+from otel_attribution.schemas.pacing import pace
 
 
 @dataclass(slots=True)
@@ -48,8 +48,7 @@ class Sender:
         self._publish = publish
         self._stopped = False
         self._shutdowns = iter([True])  # Taking the one item is atomic.
-        pause = Pacer(lambda: self.mailbox.size_bytes > 2 * self._enough_bytes)
-        self._attaching = AttachingExporter(self._exporter, health, pause)
+        self._attaching = AttachingExporter(self._exporter, health)
 
     def start(self) -> None:
         start_thread("sender", self._run)
@@ -65,6 +64,7 @@ class Sender:
         return self._connected
 
     def _run(self) -> None:
+        pace(lambda: self.mailbox.size_bytes > 2 * self._enough_bytes)
         while not self._stopped:
             self.mailbox.wait(math.inf, self._linger_seconds, self._enough_bytes)
             while self.mailbox and not self._stopped:

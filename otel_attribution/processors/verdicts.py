@@ -11,6 +11,7 @@ from otel_attribution.exporters.health import Fate
 from otel_attribution.processors.host import Host, Limits
 from otel_attribution.processors.skeleton import Left, Skeleton, T
 from otel_attribution.schemas import attributes as names
+from otel_attribution.schemas.pacing import pause
 from otel_attribution.schemas.report import Analysis
 
 SKIPPED: Values = {names.TRACE_STATUS: "skipped"}
@@ -72,6 +73,7 @@ class Verdicts(Generic[T]):
         """Export those of the spans that are still held."""
         for span_id in [each for each in span_ids if each in trace.held]:
             arrival = trace.held.pop(span_id)
+            pause()
             values = added.get(span_id, {})
             if span_id in trace.worst and worse(values, trace.worst[span_id]) is not values:
                 values = values | trace.worst[span_id]

@@ -12,7 +12,6 @@ from otel_attribution.exporters.attaching import Outgoing
 from otel_attribution.exporters.attributes import Values
 from otel_attribution.exporters.copies import late_span, stub_of
 from otel_attribution.exporters.health import Fate, Health
-from otel_attribution.exporters.pacing import Pacer
 from otel_attribution.exporters.sizes import SPAN_BYTES
 from otel_attribution.ingest.sdk import from_sdk
 from otel_attribution.processors.assembly import Assembler
@@ -21,6 +20,7 @@ from otel_attribution.processors.listeners import Observers, Reviewer
 from otel_attribution.processors.mailbox import Mailbox, start_thread
 from otel_attribution.processors.sender import Flush, Sender
 from otel_attribution.processors.skeleton import Arrival, OpenSpan
+from otel_attribution.schemas.pacing import pace, pause
 from otel_attribution.schemas.report import Analysis
 from otel_attribution.schemas.span import Span
 
@@ -59,17 +59,14 @@ class Worker:
         self._enough_bytes = min(2**20, max_memory_bytes // 16)
         self._flushes: list[tuple[float, Flush]] = []
         self._stopped = False
-        self._pacer = Pacer(lambda: self.mailbox.size_bytes > self._enough_bytes)
 
     @property
     def size_bytes(self) -> int:
         """All that is queued or held, in the order in which it moves, so that none is missed."""
-        return (
-            self.mailbox.size_bytes
-            + self._assembler.size_bytes
-            + self._sender.mailbox.size_bytes
-            + self._observers.mailbox.size_bytes
-        )
+        inbox, outbox, observed = self.mailbox, self._sender.mailbox, self._observers.mailbox
+        # Spelled out, because the app's thread asks twice for each span.
+        size = inbox.posted - inbox.freed + self._assembler.tally.size_bytes
+        return size + outbox.posted - outbox.freed + observed.posted - observed.freed
 
     def start(self) -> None:
         start_thread("worker", self._run)
@@ -82,6 +79,7 @@ class Worker:
         self._assembler.verdicts.hurry(review_until)
 
     def _run(self) -> None:
+        pace(lambda: self.mailbox.size_bytes > self._enough_bytes)
         wake_at = math.inf
         while not self._stopped:
             if not self.mailbox:
@@ -99,7 +97,7 @@ class Worker:
                 break
             self._handle(self.mailbox.take())
             self.mailbox.free()
-            self._pacer()
+            pause()
         wake_at = self._assembler.advance()
         self._health.publish(self.size_bytes)
         self._pass_on_flushes()
@@ -108,12 +106,12 @@ class Worker:
     def _handle(self, message: Message) -> None:
         if isinstance(message, tuple):
             self._ended(*message)
-        elif isinstance(message, ReadableSpan):
+        elif callable(message):
+            message()
+        else:
             # A weak reference, so that a span that the app abandons is not kept alive by us.
             trace_id, span_id, parent_id = _ids(message)
             self._assembler.started(trace_id, span_id, OpenSpan(parent_id, weakref.ref(message)))
-        else:
-            message()
 
     def _ended(self, span: ReadableSpan, ended_at: float, size_bytes: int) -> None:
         trace_id, span_id, parent_id = _ids(span)
@@ -160,9 +158,6 @@ class Worker:
 
     def failed(self, stage: str, error: Exception) -> None:
         self._health.failed(stage, error)
-
-    def pause(self) -> None:
-        self._pacer()
 
 
 def _ids(span: ReadableSpan) -> tuple[str, str, str | None]:

@@ -145,9 +145,6 @@ class Core:
     def failed(self, stage, error):
         self.errors.append(stage)
 
-    def pause(self):
-        pass
-
 
 def _copy(span):
     return type(span)(**{name: getattr(span, name) for name in span.__dataclass_fields__})
