@@ -40,7 +40,7 @@ ALARMS = {
 _ALARM_COLUMNS = [COLUMNS[name] for name in ALARMS]
 _ALARM_LOG_SHARES = np.log(np.array(list(ALARMS.values())) / sum(ALARMS.values()))
 _SIGNAL_COLUMNS = [COLUMNS[name] for name in SIGNALS]
-# Where one odd step and the detector's view of the whole run weigh the same: 1 in 200.
+# From 1 run in 200 up, one odd step weighs as much as the detector's view of the whole run.
 _CROSSOVER = log(200)
 _FLOOR = -20.0
 
@@ -89,7 +89,8 @@ class Baseline(BaseModel):
 
     def raw(self, observation: Observation, surprises: Reals) -> float:
         """The detector orders ordinary runs, and one very odd step overrules it."""
-        novel = 2 * self.novelties.surprise(novelty(surprises)) - _CROSSOVER
+        novel = self.novelties.surprise(novelty(surprises))
+        novel -= np.maximum(_CROSSOVER - novel, 0)
         suspect = self.suspicions.surprise(weigh(self.detector, run_traits(observation, surprises)))
         return float(np.logaddexp(novel, suspect))
 

@@ -1,14 +1,14 @@
 """Names and content as unit vectors."""
 
 import re
-from collections.abc import Callable, Sequence
+import unicodedata
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache, lru_cache
 from pathlib import Path
 from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
-from tokenizers import Tokenizer, models, normalizers, pre_tokenizers
 
 from otel_attribution.schemas.errors import needs_extra
 
@@ -23,6 +23,7 @@ TABLE_WIDTH = 128
 # Content is embedded from this many words at its head and as many at its tail.
 EDGE_WORDS = 32
 _NAME_LIMIT = 200
+_LONGEST_PIECE = 20
 _CACHED_NAMES = 4096
 _NAME_BREAK = re.compile(r"(?<=[a-z])(?=[A-Z])|[\W_]+")
 
@@ -35,9 +36,6 @@ class TokenTable:
             tokens = stored["tokens"].tobytes().decode().split("\n")
             self._vectors: Floats = stored["vectors"] * stored["scales"][:, None]
         self._rows = {token: row for row, token in enumerate(tokens)}
-        self._tokenizer = Tokenizer(models.WordPiece(self._rows, unk_token="[UNK]"))
-        self._tokenizer.normalizer = normalizers.BertNormalizer(lowercase=True)
-        self._tokenizer.pre_tokenizer = pre_tokenizers.BertPreTokenizer()
         self.embed_name: NameEncoder = lru_cache(_CACHED_NAMES)(self._embed_name)
 
     def embed_words(self, words: Sequence[str]) -> Floats:
@@ -47,7 +45,20 @@ class TokenTable:
         return self._pool(list(filter(None, map(self._rows.get, words))))
 
     def _embed_name(self, name: str) -> Floats:
-        return self._pool(self._tokenizer.encode(spell_out(name)).ids)
+        letters = unicodedata.normalize("NFD", spell_out(name))
+        words = "".join(c for c in letters if not unicodedata.combining(c)).split()
+        return self._pool([row for word in words for row in self._pieces(word)])
+
+    def _pieces(self, word: str) -> Iterator[int]:
+        """WordPiece, which is too small a job to pin a tokenizer's version in someone's app."""
+        start = 0
+        while start < len(word):
+            mark = "##" if start else ""
+            ends = range(min(len(word), start + _LONGEST_PIECE), start, -1)
+            end = next((e for e in ends if mark + word[start:e] in self._rows), start + 1)
+            # An unknown letter takes some row, so that names in any script still differ.
+            yield self._rows.get(mark + word[start:end], ord(word[start]) % len(self._rows))
+            start = end
 
     def _pool(self, rows: list[int]) -> Floats:
         total: Floats = self._vectors.take(rows, axis=0).sum(axis=0)

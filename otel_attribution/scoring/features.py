@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from otel_attribution.schemas.steps import Step, StepKind
-from otel_attribution.scoring.encoders import Floats, NameEncoder, token_table
+from otel_attribution.scoring.encoders import TABLE_WIDTH, Floats, NameEncoder, token_table
 from otel_attribution.scoring.reading import Reading, is_call
 
 Indices = NDArray[np.int64]
@@ -45,6 +45,8 @@ class Features:
     content: Floats
     stop: Floats  # 1 on the last step of a run that has ended.
     actions: NDArray[np.object_]  # Who did what, as text.
+    # For the ranker: how near a model call's reply is to the task.
+    on_task: Floats
 
     def prefix(self, length: int) -> "Features":
         """The run as it stood after `length` steps."""
@@ -68,9 +70,11 @@ def featurize(reading: Reading, task: Floats, embed_name: NameEncoder) -> Featur
         )
     ]
     short[:count, :4] = np.stack([table.embed_name(name)[:SHORT] for name in vocabulary])[rows]
+    said = np.zeros((count, TABLE_WIDTH), np.float32)
     for index, text in enumerate(reading.texts):
         if text.words:
-            short[index, 4] = table.embed_words(text.words)[:SHORT]
+            said[index] = table.embed_words(text.words)
+    short[:count, 4] = said[:, :SHORT]
     short *= _GAIN
     previous = short[np.arange(-1, count - 1)]
     context = np.concatenate(
@@ -101,6 +105,7 @@ def featurize(reading: Reading, task: Floats, embed_name: NameEncoder) -> Featur
         content=content,
         stop=stop,
         actions=np.array(list(map(_action, steps, choices)), object),
+        on_task=(said @ task) * np.array([step.kind is StepKind.LLM for step in steps]),
     )
 
 

@@ -61,7 +61,7 @@ def sketch(reading: Reading, task: Floats) -> Sketch:
     bits = np.zeros(WIDTH, np.uint8)
     given = set(reading.task)
     for index, (step, text) in enumerate(zip(reading.steps, reading.texts, strict=True)):
-        if index == 0 or step.kind is StepKind.LLM or step.failed:
+        if index == 0 or step.kind is StepKind.LLM:
             continue
         made[step.operator] += 1
         count = min(made[step.operator], _COUNTED_REPEATS)

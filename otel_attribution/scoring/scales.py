@@ -68,13 +68,16 @@ class Scale(BaseModel):
         return self
 
     @classmethod
-    def of(cls, healthy: ArrayLike) -> "Scale":
+    def of(cls, healthy: ArrayLike, smooth_tail: bool = False) -> "Scale":
+        """With `smooth_tail`, an exponential stands in for the few highest values."""
         ordered = np.sort(np.asarray(healthy, np.float64))
         count = len(ordered)
         places = np.r_[np.linspace(0, count - 1, _KNOTS), count - np.geomspace(1, count, _KNOTS)]
         values = np.unique(ordered[places.astype(int)].round(5))
+        top = ordered[int((1 - 2 * _TAIL_SHARE) * count) :]
+        if smooth_tail:
+            values = values[values <= top[len(top) // 2].round(5)]
         lower = np.searchsorted(ordered.round(5), values)
-        top = ordered[int(0.9 * count) :]
         unit = max(float((top - top[0]).mean()), 0.1)
         # One knot far below keeps the lowest values in order.
         values = np.r_[values[0] - 20 * unit, values]

@@ -68,8 +68,8 @@ def _fit(views: Sequence[View], prior: Weights, uses: Filter) -> Baseline:
         tails=tails,
         detector=detector,
         steps=Scale.of(scoring.step_oddness(np.concatenate([surprises[i] for i in healthy]))),
-        novelties=Scale.of([scoring.novelty(surprises[index]) for index in healthy]),
-        suspicions=Scale.of([scoring.weigh(detector, traits[index]) for index in healthy]),
+        novelties=Scale.of([scoring.novelty(surprises[index]) for index in healthy], True),
+        suspicions=Scale.of([scoring.weigh(detector, traits[index]) for index in healthy], True),
         runs=Scale.of([0.0]),
     )
 

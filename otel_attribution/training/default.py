@@ -74,7 +74,7 @@ def _faulty(runs: list[Run]) -> list[Known]:
         for run in rng.sample(runs, RUNS_PER_FAULT):
             if injection := inject(run, fault, rng):
                 ids = [step.span_id for step in injection.run.steps]
-                faulty.append(Known(injection.run, False, ids.index(injection.span_id)))
+                faulty.append(Known(injection.run, False, {ids.index(injection.span_id): 1.0}))
     return faulty
 
 

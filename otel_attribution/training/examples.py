@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from random import Random
 
 from otel_attribution.attribution.evidence import is_hard
@@ -18,20 +18,22 @@ MAX_STEPS = 100_000
 # A tool that loops in this share of the runs not known to have failed is taken to be polling.
 POLLING_SHARE = 0.05
 MIN_POLLING_RUNS = 3
+# What a run's other labelled errors weigh together, against its root cause.
+OTHER_ERRORS_WEIGHT = 0.5
 
 
 @dataclass(slots=True)
 class Known:
     run: Run
     success: bool | None  # None if nothing is known: most such runs are healthy.
-    cause: int | None = None  # The step that was labelled as the root cause.
+    blame: dict[int, float] = field(default_factory=dict)  # Each labelled step's share.
 
 
 @dataclass(slots=True)
 class Example:
     prepared: Prepared
     success: bool | None
-    cause: int | None = None
+    blame: dict[int, float]
     set_aside: bool = False  # Unlabelled, and too odd to pass for healthy.
 
     @property
@@ -54,11 +56,11 @@ def label_runs(
         label = labels.get(trace.trace_id)
         runs = [_known(run, label, trace) for run in trace.runs if run.ended]
         matched += label is not None
-        lost += bool(label and label.root_cause_span_id and all(k.cause is None for k in runs))
+        lost += bool(label and label.root_cause_span_id and not any(k.blame for k in runs))
         total += len(runs)
         for known in runs:
             # Runs with a labelled cause are scarce, so they are the last to go.
-            if (lot := rng.random() - (known.cause is not None)) < cutoff:
+            if (lot := rng.random() - bool(known.blame)) < cutoff:
                 kept.append((lot, known))
                 steps += len(known.run.steps)
         if steps > 2 * MAX_STEPS:
@@ -79,7 +81,7 @@ def label_runs(
 
 
 def prepare_examples(runs: Iterable[Known], embed_name: NameEncoder) -> list[Example]:
-    return [Example(prepare(k.run, embed_name), k.success, k.cause) for k in runs]
+    return [Example(prepare(k.run, embed_name), k.success, k.blame) for k in runs]
 
 
 def polling_tools(examples: Iterable[Example]) -> list[str]:
@@ -101,13 +103,24 @@ def looping_tools(example: Example, polling: list[str]) -> set[str]:
 def _known(run: Run, label: Label | None, trace: Trace) -> Known:
     if label is None:
         return Known(run, run.success)
-    ids = [step.span_id for step in run.steps]
-    if label.root_cause_span_id in ids and label.success is not True:
-        return Known(run, False, ids.index(label.root_cause_span_id))
+    if label.success:
+        return Known(run, True)
+    if blame := _blame(run, label):
+        # A listed error need not have failed the run, as a root cause has.
+        return Known(run, False if label.root_cause_span_id else label.success, blame)
     if label.root_cause_span_id and len(trace.runs) > 1:  # The trace failed in another run.
         return Known(run, run.success)
-    success = False if label.root_cause_span_id and label.success is None else label.success
-    return Known(run, run.success if success is None else success)
+    failed = label.success is False or label.root_cause_span_id
+    return Known(run, False if failed else run.success)
+
+
+def _blame(run: Run, label: Label) -> dict[int, float]:
+    places = {step.span_id: index for index, step in enumerate(run.steps)}
+    errors = {places[error.span_id] for error in label.errors if error.span_id in places}
+    weights = {index: OTHER_ERRORS_WEIGHT / len(errors) for index in sorted(errors)}
+    if label.root_cause_span_id in places:
+        weights[places[label.root_cause_span_id]] = 1.0
+    return {index: weight / sum(weights.values()) for index, weight in weights.items()}
 
 
 def _lowest_lots(lots: list[tuple[float, Known]]) -> tuple[list[tuple[float, Known]], int]:

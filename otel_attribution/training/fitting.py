@@ -32,7 +32,7 @@ from otel_attribution.training.linear import fit_ranker
 VaeLearner = Callable[[list[Features]], Vae]
 
 DEFAULT_RATE = 0.01
-RANKER_STIFFNESS = 3.0
+RANKER_STIFFNESS = 1.5
 # An unlabelled run is set aside if healthy runs would give one as odd in 1 of 20 training sets.
 _OUTLIER_ODDS = 20
 _MAX_OUTLIER_SHARE = 0.1
@@ -136,7 +136,7 @@ def assemble(
         prior=recipe.prior,
         healthy_runs=sum(example.healthy and not example.synthetic for example in examples),
         failed_runs=sum(example.success is False for example in examples),
-        labelled_causes=sum(example.cause is not None for example in examples),
+        labelled_causes=sum(bool(example.blame) for example in examples),
         synthetic_runs=sum(example.synthetic for example in examples),
     )
     manifest = Manifest(
@@ -225,12 +225,14 @@ def _fit_ranker(
     views: Sequence[View], baselines: dict[Acquaintance, Baseline], recipe: Recipe
 ) -> Weights:
     prior = {name: weight for name, weight in recipe.ranker.items() if recipe.uses(name)}
-    traits, causes = [], []
+    traits, blame = [], []
     for view in _closest(views):
-        if view.example.cause is not None:
+        if view.example.blame:
             seen = view.observation
-            traits.append(step_traits(seen, baselines[seen.acquaintance].surprises(seen)))
-            causes.append(view.example.cause)
-    if not causes or not recipe.refits_ranker:
+            names, rows = step_traits(seen, baselines[seen.acquaintance].surprises(seen))
+            traits.append(dict(zip(names, rows, strict=True)))
+            blame.append(view.example.blame)
+    if not blame or not recipe.refits_ranker:
         return prior
-    return fit_ranker(traits, causes, list(filter(recipe.uses, traits[0])), prior, RANKER_STIFFNESS)
+    used = sorted(filter(recipe.uses, set(prior).union(*traits)))
+    return fit_ranker(traits, blame, used, prior, RANKER_STIFFNESS)

@@ -41,16 +41,25 @@ def fit_classifier(
 
 def fit_ranker(
     runs: Sequence[Mapping[str, Reals]],
-    causes: Sequence[int],
+    blame: Sequence[Mapping[int, float]],
     names: Sequence[str],
     prior: Weights,
     stiffness: float,
 ) -> Weights:
-    """Listwise: a softmax over each run's steps should pick its cause."""
-    blocks = [np.column_stack([run[name] for name in names]) for run in runs]
-    sizes = np.array([len(block) for block in blocks])
+    """Listwise: a softmax over each run's steps should match its `blame`, a share for each step."""
+    sizes = np.array([len(next(iter(run.values()))) for run in runs])
+    blocks = [
+        np.column_stack([run.get(name, np.zeros(size)) for name in names])
+        for run, size in zip(runs, sizes, strict=True)
+    ]
     starts, matrix = sizes.cumsum() - sizes, np.concatenate(blocks)
-    chosen = matrix[starts + causes].sum(axis=0)
+    chosen = np.sum(
+        [
+            list(shares.values()) @ block[list(shares)]
+            for block, shares in zip(blocks, blame, strict=True)
+        ],
+        axis=0,
+    )
 
     def objective(weights: Reals) -> tuple[float, Reals, Reals]:
         logits = matrix @ weights

@@ -24,5 +24,7 @@ DETECTOR: Weights = {
     "cut_off": 0.5,
     "memory_calls_distance": 0.5,
     "memory_calls_most_missed": 0.5,
-    "vae": 0.1,
+    "vae": 0.3,
+    "action": 0.3,
+    "steps": 0.5,
 }
