@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from otel_attribution.analysis import analyze
     from otel_attribution.ingest.dialects import register_dialect
     from otel_attribution.processors.annotations import record_outcome
+    from otel_attribution.processors.notes import record_decision, record_memory, record_policy
     from otel_attribution.processors.span_processor import AttributionSpanProcessor
     from otel_attribution.schemas.errors import AttributionError
     from otel_attribution.schemas.report import Report
@@ -16,7 +17,10 @@ __all__ = [
     "AttributionSpanProcessor",
     "Report",
     "analyze",
+    "record_decision",
+    "record_memory",
     "record_outcome",
+    "record_policy",
     "register_dialect",
 ]
 
@@ -26,7 +30,10 @@ _HOMES = {
     "AttributionSpanProcessor": "processors.span_processor",
     "Report": "schemas.report",
     "analyze": "analysis",
+    "record_decision": "processors.notes",
+    "record_memory": "processors.notes",
     "record_outcome": "processors.annotations",
+    "record_policy": "processors.notes",
     "register_dialect": "ingest.dialects",
 }
 

@@ -106,12 +106,11 @@ class Evaluation(_Layer):
 
 
 class Clue(_Layer):
-    """One signal's finding on one step. `step_score` is that step's `attribution.score`."""
+    """One signal's finding on one step."""
 
     step: int
     signal: str
     strength: float = Field(ge=0, le=1)
-    step_score: float = Field(ge=0, le=1)
     category: str
     reason: str
 

@@ -82,7 +82,6 @@ def _clues(steps: list[StepReport]) -> list[Clue]:
                     step=number,
                     signal=piece.signal,
                     strength=piece.value,
-                    step_score=steps[number - 1].score,
                     category=piece.category,
                     reason=name(piece.reason),
                 )

@@ -51,7 +51,7 @@ def _of_tree(run: Run, vae: Vae) -> list[float] | None:
 
 
 def _direction(vectors: Iterable[Floats]) -> list[float] | None:
-    total = np.sum(list(vectors), axis=0, dtype=np.float64)
+    total = np.asarray(np.sum(list(vectors), axis=0), np.float64)
     length = np.linalg.norm(total)
     return (total / length).round(_DIGITS).tolist() if length else None
 

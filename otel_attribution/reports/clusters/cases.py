@@ -1,6 +1,5 @@
 """All that grouping needs of an episode, so that the episode itself can be let go."""
 
-from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,6 +16,8 @@ STATE_FIELDS = (
     "memory_policy_version",
     "active_strategy",
 )
+# The weight of evidence on a step other than the root cause.
+_ELSEWHERE = 0.5
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,10 +60,14 @@ def _place(episode: Episode) -> str | None:
 
 def _signals(episode: Episode) -> dict[str, float]:
     annotation = episode.failure_annotation
-    signals: dict[str, float] = Counter()
-    for clue in annotation.evidence or ():
-        weight = clue.strength * (1 if clue.step == annotation.root_cause_step else 0.5)
-        signals[clue.signal] = max(signals[clue.signal], weight)
+    clues = annotation.evidence or []
+    fatal_steps = {clue.step for clue in clues if clue.signal == "crash"}
+    signals: dict[str, float] = {}
+    for clue in clues:
+        # All crashes set off the same signals, but a rate limit and a bad key need different cures.
+        key = f"{clue.signal}/{clue.category}" if clue.step in fatal_steps else clue.signal
+        weight = clue.strength * (1 if clue.step == annotation.root_cause_step else _ELSEWHERE)
+        signals[key] = max(signals.get(key, 0.0), weight)
     return signals
 
 

@@ -13,9 +13,9 @@ Labels = NDArray[np.int64]
 Note = Callable[[str], None]
 
 # Groups merge while their members are, on average, within this cosine distance.
-MAX_DISTANCE = 0.6
+MAX_DISTANCE = 0.42
 # Each view's share of the likeness of two cases.
-WEIGHTS = {"signals": 0.5, "mode": 0.25, "place": 0.1, **dict.fromkeys(VIEWS, 0.075)}
+WEIGHTS = {"signals": 0.6, "mode": 0.2, "place": 0.1, **dict.fromkeys(VIEWS, 0.05)}
 # The algorithm's time and memory grow with the square of this.
 SAMPLE = 2000
 _COLUMNS = 256
@@ -54,7 +54,9 @@ def _points(cases: Sequence[Case], note: Note) -> Floats:
         "place": _counted([{case.place: 1.0} if case.place else {} for case in cases]),
         **{view: _embedded(cases, view, note) for view in VIEWS},
     }
-    return _unit(np.hstack([_unit(rows) * WEIGHTS[view] ** 0.5 for view, rows in views.items()]))
+    # A faint signal stays faint, so that where nothing else speaks the other views decide.
+    parts = [_unit(rows, floor=1.0) * WEIGHTS[view] ** 0.5 for view, rows in views.items()]
+    return _unit(np.hstack(parts), floor=1e-9)
 
 
 def _counted(rows: list[dict[str, float]]) -> Floats:
@@ -77,5 +79,5 @@ def _embedded(cases: Sequence[Case], view: str, note: Note) -> Floats:
     return rows
 
 
-def _unit(rows: Floats) -> Floats:
-    return np.asarray(rows / np.linalg.norm(rows, axis=1, keepdims=True).clip(1e-9))
+def _unit(rows: Floats, floor: float) -> Floats:
+    return np.asarray(rows / np.linalg.norm(rows, axis=1, keepdims=True).clip(floor))

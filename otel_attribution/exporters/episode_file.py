@@ -1,0 +1,38 @@
+"""Append an episode to a file for each failed or anomalous run of a live app."""
+
+import logging
+
+from otel_attribution.attribution.episodes import build_episodes
+from otel_attribution.exporters.appending import LineFile
+from otel_attribution.schemas.report import Analysis
+from otel_attribution.scoring.vae import Vae
+
+_logger = logging.getLogger("otel_attribution")
+
+
+class EpisodeWriter:
+    """An observer of the pipeline, which calls it off the app's threads and counts its errors."""
+
+    def __init__(self, file: LineFile, vae: Vae | None, include_text: bool) -> None:
+        self._file = file
+        self._vae = vae
+        self._include_text = include_text
+        self._is_failing = False
+
+    def __call__(self, analysis: Analysis) -> None:
+        for episode in build_episodes(analysis, self._vae, include_text=self._include_text):
+            try:
+                self._file.append(episode.to_line().encode())
+            except OSError as error:
+                self._complain(error)
+                raise
+            self._is_failing = False
+
+    def _complain(self, error: OSError) -> None:
+        if not self._is_failing:
+            self._is_failing = True
+            _logger.warning(
+                "otel-attribution: cannot write %s (%s); episodes are lost until that is fixed",
+                self._file.path,
+                error.strerror,
+            )

@@ -1,0 +1,51 @@
+"""How two versions of an app differ in the ways that they fail."""
+
+from dataclasses import dataclass
+
+from otel_attribution.reports.clusters.groups import Clustering, Group
+from otel_attribution.schemas.errors import AttributionError
+
+_LISTED_VERSIONS = 12
+
+
+@dataclass(frozen=True, slots=True)
+class Side:
+    name: str
+    episode_ids: frozenset[str]
+
+    def count(self, group: Group) -> int:
+        return sum(case.episode_id in self.episode_ids for case in group.cases)
+
+
+@dataclass(frozen=True, slots=True)
+class Comparison:
+    old: Side
+    new: Side
+
+    def change(self, group: Group) -> str | None:
+        """Episodes do not say how many runs went well, so only presence can be compared."""
+        before, after = self.old.count(group), self.new.count(group)
+        if before and after:
+            return "persists"
+        return "gone" if before else "new" if after else None
+
+
+def version_sides(clustering: Clustering, old: str, new: str) -> Comparison:
+    """Split the episodes by the field of their system state in which the two values occur."""
+    found: dict[str, dict[str, set[str]]] = {}
+    for group in clustering.groups:
+        for case in group.cases:
+            for field, value in case.state.items():
+                found.setdefault(field, {}).setdefault(value, set()).add(case.episode_id)
+    for ids in found.values():
+        if old in ids and new in ids:
+            return Comparison(Side(old, frozenset(ids[old])), Side(new, frozenset(ids[new])))
+    known = [
+        f"{field} {', '.join(sorted(ids)[:_LISTED_VERSIONS])}"
+        for field, ids in found.items()
+        if field != "service" or len(ids) > 1
+    ]
+    raise AttributionError(
+        f"no field of the episodes holds both {old} and {new} ({'; '.join(known) or 'none is set'})"
+        "; name two values of one field, or two of the PATHs"
+    )

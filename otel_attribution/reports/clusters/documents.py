@@ -1,0 +1,66 @@
+"""Groups as JSON: the summary of `cluster --json`, and regression sets."""
+
+from collections.abc import Iterator
+from dataclasses import asdict
+from typing import Any
+
+from otel_attribution.ingest.values import ELISION
+from otel_attribution.reports.clusters.cases import Case
+from otel_attribution.reports.clusters.comparison import Comparison
+from otel_attribution.reports.clusters.groups import Clustering, Group
+
+VERSION = 1
+
+
+def summary(clustering: Clustering, comparison: Comparison | None) -> dict[str, Any]:
+    sides = comparison and {"old": comparison.old.name, "new": comparison.new.name}
+    return {
+        "version": VERSION,
+        "episodes": clustering.size,
+        "comparison": sides,
+        "groups": [_group(group, comparison) for group in clustering.groups],
+        "warnings": clustering.notes,
+    }
+
+
+def regression_set(group: Group) -> Iterator[dict[str, Any]]:
+    """Each distinct task of the group, with the episodes in which it failed."""
+    by_task: dict[str, list[Case]] = {}
+    for case in group.cases:
+        if case.task:
+            by_task.setdefault(case.task, []).append(case)
+    for task, cases in by_task.items():
+        yield {
+            "version": VERSION,
+            "input": task,
+            "clipped": ELISION in task,
+            "group": group.number,
+            "failure_mode": cases[0].mode,
+            "suspected_cause": cases[0].cause,
+            "episode_ids": [case.episode_id for case in cases],
+        }
+
+
+def _group(group: Group, comparison: Comparison | None) -> dict[str, Any]:
+    counts = comparison and {
+        "old": comparison.old.count(group),
+        "new": comparison.new.count(group),
+        "change": comparison.change(group),
+    }
+    return {
+        "group": group.number,
+        "size": group.size,
+        "summary": group.summary,
+        "failure_mode": group.mode,
+        "suspected_cause": group.cause,
+        "failure_modes": group.modes,
+        "suspected_causes": group.causes,
+        "places": group.places,
+        "shared_state": list(map(asdict, group.shared_state)),
+        "comparison": counts,
+        "examples": [
+            {"episode_id": case.episode_id, "trace_id": case.trace_id, "task": case.task}
+            for case in group.examples
+        ],
+        "episode_ids": [case.episode_id for case in group.cases],
+    }
