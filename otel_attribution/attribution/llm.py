@@ -10,8 +10,9 @@ import os
 import re
 import threading
 import time
-from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from contextvars import Context
 from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
 from functools import cache
@@ -175,7 +176,7 @@ class LiteLLM:
         while True:
             attempt += 1
             try:
-                return self._call(messages, max(deadline - time.monotonic(), 0.1))
+                return Context().run(self._call, messages, max(deadline - time.monotonic(), 0.1))
             except Exception as error:
                 status = getattr(error, "status_code", None) or 0
                 wait = _retry_after_seconds(error) or 0.5 * 2**attempt
@@ -185,23 +186,22 @@ class LiteLLM:
             self._sleep(wait)
 
     def _call(self, messages: Messages, timeout_seconds: float) -> Any:
-        # An empty context, so that the call cannot join the trace that it is about.
-        quiet = context.set_value(context._SUPPRESS_INSTRUMENTATION_KEY, True, context.Context())
-        token = context.attach(quiet)
-        try:
-            return self._litellm.completion(
-                model=self.name,
-                messages=[dict(message) for message in messages],
-                max_tokens=self._max_output_tokens,
-                temperature=self._temperature,
-                drop_params=True,  # Reasoning models take no temperature.
-                timeout=timeout_seconds,
-                max_retries=0,  # Its own retries each get the whole timeout.
-                num_retries=0,
-                **{"no-log": True},  # Keeps the app's litellm callbacks from tracing this call.
-            )
-        finally:
-            context.detach(token)
+        """Run in an empty context, so that the call cannot join the trace that it is about."""
+        context.attach(context.set_value(context._SUPPRESS_INSTRUMENTATION_KEY, True))
+        # Skips litellm's logging pool, which raises once the process has begun to exit.
+        if is_internal := getattr(self._litellm.utils, "is_internal_call", None):
+            is_internal.set(True)
+        return self._litellm.completion(
+            model=self.name,
+            messages=[dict(message) for message in messages],
+            max_tokens=self._max_output_tokens,
+            temperature=self._temperature,
+            drop_params=True,  # Reasoning models take no temperature.
+            timeout=timeout_seconds,
+            max_retries=0,  # Its own retries each get the whole timeout.
+            num_retries=0,
+            **{"no-log": True},  # Keeps the app's litellm callbacks from tracing this call.
+        )
 
     def _explain(self, error: Exception, status: int) -> ModelError:
         said = redact(str(error).strip().partition("\n")[0])[:300]
@@ -265,34 +265,18 @@ def ask(
 
     `check` raises `ValueError`, in words that the model can act on, to reject a reply that fits.
     """
-    talk = asking(messages, schema, check)
-    request = next(talk)
-    try:
-        while True:
-            request = talk.send(model.complete(request).text)
-    except StopIteration as end:
-        reply: Schema = end.value
-        return reply
-
-
-def asking(
-    messages: Messages, schema: type[Schema], check: Callable[[Schema], object] = bool
-) -> Generator[Messages, str, Schema]:
-    """`ask` for a caller that makes the calls: it yields requests and is sent the replies' text."""
-    text = yield messages
+    text = model.complete(messages).text
     try:
         return _parse(text, schema, check)
     except ValueError as problem:
-        correction = (
-            f"That reply cannot be used: {problem}. Reply again, with the JSON object only."
-        )
-    text = yield [
+        correction = f"That reply cannot be used: {problem}. Reply again, with JSON only."
+    again = [
         *messages,
         {"role": "assistant", "content": text[:_MAX_ECHOED_CHARACTERS].strip() or "(nothing)"},
         {"role": "user", "content": correction},
     ]
     try:
-        return _parse(text, schema, check)
+        return _parse(model.complete(again).text, schema, check)
     except ValueError as problem:
         raise InvalidReply(f"two replies were unusable ({problem}); try a stronger model") from None
 

@@ -1,4 +1,4 @@
-"""What the analysis found in one trace. No field holds prompt text."""
+"""What the analysis found in one trace. Only a judge's words can quote a prompt."""
 
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
@@ -53,6 +53,19 @@ class RootCause:
 
 
 @dataclass(slots=True)
+class JudgedError:
+    """One error that a judge found."""
+
+    span_id: str
+    step: int  # Its place in its run, which orders the errors.
+    category: str
+    evidence: str
+    confidence: float
+    caused_by: str | None = None
+    edge: Literal["validated", "observed"] | None = None  # The graph's edge that suggested it.
+
+
+@dataclass(slots=True)
 class RunReport:
     """The verdict on one run, whose top span is `span_id`."""
 
@@ -79,6 +92,8 @@ class Report:
     calibrated: bool
     model_version: str
     version: int = REPORT_VERSION
+    source: Source = "model"
+    errors: list[JudgedError] = field(default_factory=list)  # Empty without a judge.
 
     def to_dict(self) -> dict[str, Any]:
         """The object that `analyze --json` prints."""
