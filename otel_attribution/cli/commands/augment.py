@@ -1,0 +1,141 @@
+"""`augment`: more successful runs to train on, played by a language model."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from contextlib import closing
+from pathlib import Path
+from statistics import median
+from typing import TYPE_CHECKING, TextIO
+
+import click
+
+from otel_attribution.cli import output
+from otel_attribution.cli.fitting import PATH
+from otel_attribution.reports.text import plural
+from otel_attribution.schemas.errors import AttributionError
+
+if TYPE_CHECKING:
+    from otel_attribution.analysis import Analyzer
+    from otel_attribution.attribution.llm import Usage
+    from otel_attribution.training.augment.batch import Batch, Tally
+    from otel_attribution.training.augment.sources import Source
+
+# Replays of one task are only worth having if they differ.
+_TEMPERATURE = 1.0
+
+
+@click.command("augment")
+@click.argument("paths", metavar="PATH...", nargs=-1, required=True, type=PATH)
+@click.option("--out", required=True, type=PATH, metavar="FILE", help="Where the replays go.")
+@click.option("--llm", required=True, metavar="NAME", help="A litellm model: openai/gpt-4o-mini.")
+@click.option("--labels", type=PATH, metavar="FILE", help="Outcomes and right answers, if known.")
+@click.option("--replays", type=click.IntRange(1), default=5, metavar="N", help="A run; default 5.")
+@click.option(
+    "--max-dollars",
+    type=click.FloatRange(0, min_open=True),
+    default=5.0,
+    metavar="AMOUNT",
+    help="The spending cap; default 5.",
+)
+@click.option(
+    "--workers", type=click.IntRange(1, 64), default=4, metavar="N", help="At once; default 4."
+)
+def command(
+    paths: tuple[Path, ...],
+    out: Path,
+    llm: str,
+    labels: Path | None,
+    replays: int,
+    max_dollars: float,
+    workers: int,
+) -> None:
+    """Have a language model solve recorded tasks again, to give `train` more healthy runs.
+
+    The model is sent each run's task, instructions and tool results, redacted, and never its
+    answer. No tool is run. A replay is kept only if its answer passes a check.
+
+    Give it training runs only, never those that you evaluate on.
+    """
+    from otel_attribution.analysis import Analyzer
+    from otel_attribution.attribution.llm import Budget, LiteLLM
+    from otel_attribution.training.augment.batch import Batch
+
+    if math.isnan(max_dollars):
+        raise click.BadParameter("give an amount, such as 5", param_hint="--max-dollars")
+    with output.atomic_write(out, [*paths, *filter(None, [labels])]) as stream:
+        analyzer = Analyzer()
+        sources = _sources(paths, labels, analyzer)
+        model = LiteLLM(llm, Budget(max_dollars), temperature=_TEMPERATURE)
+        if not model.has_known_price:
+            output.warn(f"{llm} has no known price, so the cap counts it as a large hosted model")
+        batch = Batch(model, analyzer, workers)
+        is_interrupted = _write_replays(batch, sources, replays, stream)
+        tally = batch.tally
+        _summarize(tally, model.budget.spent)
+        if not tally.alignments:
+            if is_interrupted:
+                raise KeyboardInterrupt
+            raise tally.stopped_by or AttributionError(
+                "no replay was kept, so nothing was written; try a stronger model"
+            )
+    _say(f"Wrote {plural(len(tally.alignments), 'run')} to {out}; give `train` that file too.")
+    if is_interrupted:
+        raise KeyboardInterrupt
+    if tally.stopped_by:
+        output.warn(f"stopped early: {tally.stopped_by}")
+
+
+def _sources(paths: tuple[Path, ...], labels: Path | None, analyzer: Analyzer) -> list[Source]:
+    from otel_attribution.ingest.files import load_traces
+    from otel_attribution.ingest.labels import read_labels
+    from otel_attribution.training.augment.sources import find_sources
+
+    known = read_labels(labels) if labels else {}
+    skipped: Counter[str] = Counter()
+    sources = list(find_sources(load_traces(paths, output.warn), known, analyzer, skipped))
+    _say(f"Replaying {len(sources):,} of {plural(len(sources) + skipped.total(), 'run')}.")
+    _list("skipped", skipped)
+    if not sources:
+        raise AttributionError("no run can be replayed; give successful runs with their content")
+    return sources
+
+
+def _write_replays(batch: Batch, sources: list[Source], replays: int, stream: TextIO) -> bool:
+    """Whether Ctrl-C ended it. What was paid for by then is still worth keeping."""
+    from rich.console import Console
+    from rich.progress import track
+
+    from otel_attribution.exporters.otlp_file import write_spans
+
+    console, total = Console(stderr=True), len(sources) * replays
+    try:
+        with closing(batch.run(sources, replays)) as ended:
+            for spans in track(
+                ended, "", total, console=console, transient=True, disable=not console.is_terminal
+            ):
+                write_spans(stream, spans)
+    except KeyboardInterrupt:
+        return True
+    return False
+
+
+def _summarize(tally: Tally, spent: Usage) -> None:
+    kept = tally.alignments
+    _say(f"Kept {len(kept):,} of {plural(tally.played, 'replay')}.")
+    _list("rejected", tally.rejected)
+    if kept:
+        spread = f"from {min(kept):.2f} to {max(kept):.2f}"
+        _say(f"Alignment with their sources: median {median(kept):.2f}, {spread} (1 is a copy).")
+    _say(f"Spent ${spent.dollars:.2f} on {spent.input_tokens + spent.output_tokens:,} tokens.")
+
+
+def _list(fate: str, reasons: Counter[str]) -> None:
+    for reason, count in reasons.most_common():
+        _say(f"{count:>7,} {fate}: {reason}")
+
+
+def _say(line: str) -> None:
+    """On standard error, since the replays may take standard output."""
+    click.echo(line, err=True)
