@@ -135,11 +135,11 @@ class Encoder(SpanExporter):
 
 
 class App:
-    def __init__(self, make_processor, **settings):
+    def __init__(self, make_processor):
         self.exporter = Encoder()
         self.provider = TracerProvider(shutdown_on_exit=False)
         if make_processor:
-            self.provider.add_span_processor(make_processor(self.exporter, **settings))
+            self.provider.add_span_processor(make_processor(self.exporter))
         self.tracer = self.provider.get_tracer("benchmark")
         self.hook_seconds = []
         self.played = 0
@@ -180,6 +180,8 @@ def row(measure, stock, ours, result, target):
 def side_by_side(label, make_plans):
     apps = App(BatchSpanProcessor), App(AttributionSpanProcessor)
     rounds = [[app.cost(plans) for app in apps] for plans in map(make_plans, range(ROUNDS + 1))]
+    for app in apps:
+        app.provider.shutdown()
     measures = ("start and end on the app's thread", "1.2"), ("total CPU a span", "4")
     for index, (measure, target) in enumerate(measures):
         pairs = [(stock[index], ours[index]) for stock, ours in rounds[1:]]  # One to warm up.
@@ -213,7 +215,7 @@ def wake_up():
 
 
 def long_trace():
-    app = App(AttributionSpanProcessor, max_hold_seconds=600, max_memory_bytes=2**30)
+    app = App(AttributionSpanProcessor)
     short = statistics.median(app.cost([fresh_trace(1000)])[1] for _ in range(3))
     long = app.cost([fresh_trace(10_000)])[1]
     ours, ratio = f"{long:.0f} and {short:.0f} µs", f"{long / short:.2f} times"
@@ -240,6 +242,7 @@ def soak(spans):
     half, end = sizes[len(sizes) // 2], sizes[-1]
     measure = f"resident memory after {spans // 2:,} and {spans:,} spans"
     row(measure, "", f"{half:.0f} and {end:.0f} MB", f"{end - half:+.1f} MB", "flat")
+    time.sleep(1)  # For the last trace's timers.
     began = time.process_time()
     time.sleep(3)
     idle = f"{(time.process_time() - began) / 3:.3%} of a core"

@@ -71,6 +71,7 @@ class Assembler(Generic[T]):
                 break
             due[trace.trace_id] = trace
         self._attend(list(due.values()), now, lambda trace: self._is_over(trace, now))
+        self._make_room()
         wake_at = self.verdicts.advance()
         for oldest in self._traces.values():
             wake_at = min(wake_at, oldest.heard_at + self._idle_seconds)
@@ -81,6 +82,7 @@ class Assembler(Generic[T]):
         """Release every held span, or pass it to a review. If `final`, no more spans will come."""
         traces = list(self._traces.values())
         self._attend(traces, math.inf, lambda trace: final or self._is_whole(trace))
+        self._make_room()
 
     @property
     def _idle_seconds(self) -> float:
@@ -161,7 +163,6 @@ class Assembler(Generic[T]):
         for trace in going_on:
             trace.wake_at = math.inf
             self._wake(trace, min(self._complete_at(trace), self._stages.next_time(trace)))
-        self._make_room()
 
     def _wake(self, trace: Skeleton[T], wake_at: float) -> None:
         if wake_at < trace.wake_at:
@@ -178,7 +179,14 @@ class Assembler(Generic[T]):
         trace.skip_until = self._clock() + self._limits.hold_seconds
 
     def _make_room(self) -> None:
-        while self.size_bytes > self._limits.max_bytes:
+        """Give up waiting first, then reviews, then scores; the longest silent traces go first."""
+        if self.size_bytes <= self._limits.max_bytes:
+            return
+        target = self._limits.max_bytes * 3 // 4  # Or every next span would bring us back here.
+        for trace in [each for each in self._traces.values() if each.held]:
+            if self.size_bytes > target:
+                self._attend([trace], math.inf, self._is_whole)
+        while self.size_bytes > target:
             if self.verdicts.give_up_oldest():
                 continue
             trace = next(iter(self._traces.values()))

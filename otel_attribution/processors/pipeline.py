@@ -51,7 +51,7 @@ class Pipeline(SpanProcessor):
         # Spans are let go this much early, to be scored and sent within their time.
         margin_seconds = min(1.0, settings.max_hold_seconds / 5)
         limits = (Limits if starts_seen else Limits.without_starts)(
-            settings.max_hold_seconds - margin_seconds, cap // 2
+            settings.max_hold_seconds - margin_seconds, cap * 5 // 8
         )
         self.health = Health(meter_provider)
         self._sender = Sender(connect, self.health, margin_seconds / 2, cap // 16, self._publish)
@@ -77,8 +77,7 @@ class Pipeline(SpanProcessor):
         self._worker.start()
 
     def on_start(self, span: Span, parent_context: Context | None = None) -> None:
-        is_wanted = span.context.trace_flags & _SAMPLED and not self._is_closed
-        if is_wanted and self._worker.size_bytes + _MESSAGE_BYTES <= self._max_bytes:
+        if not self._is_closed and self._worker.size_bytes + _MESSAGE_BYTES <= self._max_bytes:
             self._worker.mailbox.put(span, _MESSAGE_BYTES)
 
     def on_end(self, span: ReadableSpan) -> None:

@@ -13,7 +13,7 @@ from otel_attribution.schemas.span import Span
 T = TypeVar("T")
 
 # Our own objects, rounded up. A held span is charged at once for what stays when it leaves.
-TRACE_BYTES = 1500
+TRACE_BYTES = 1800
 LINK_BYTES = 700
 STUB_BYTES = 1200
 

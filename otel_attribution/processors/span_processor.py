@@ -64,6 +64,7 @@ class AttributionSpanProcessor(SpanProcessor):
         self._has_complained = self._is_shut_down = False
         first = make_exporter(exporter)
         pipeline = self._new_pipeline(lambda: first)
+        # By process id, because servers such as uWSGI fork without running Python's hooks.
         self._pipelines = {os.getpid(): pipeline}
         # Never freed: a child that closed its parent's channel or model could hang.
         self._inherited: list[Pipeline] = []
@@ -75,13 +76,13 @@ class AttributionSpanProcessor(SpanProcessor):
 
     def on_start(self, span: Span, parent_context: Context | None = None) -> None:
         try:
-            self._pipeline().on_start(span)
+            (self._pipelines.get(os.getpid()) or self._restart()).on_start(span)
         except Exception as error:
             self._complain(error)
 
     def on_end(self, span: ReadableSpan) -> None:
         try:
-            self._pipeline().on_end(span)
+            (self._pipelines.get(os.getpid()) or self._restart()).on_end(span)
         except Exception as error:
             self._complain(error)
 
@@ -117,10 +118,6 @@ class AttributionSpanProcessor(SpanProcessor):
         return Pipeline(
             connect, self._analyzer.analyze, self._settings, meter_provider=self._meter_provider
         )
-
-    def _pipeline(self) -> SpanProcessor:
-        # By process id, because servers such as uWSGI fork without running Python's hooks.
-        return self._pipelines.get(os.getpid()) or self._restart()
 
     def _restart(self) -> SpanProcessor:
         """At a child's first span, not at the fork: gevent may patch in between."""

@@ -3,7 +3,7 @@
 import math
 import time
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 
 from opentelemetry.sdk.trace import ReadableSpan
@@ -23,6 +23,7 @@ from otel_attribution.processors.skeleton import Arrival, OpenSpan
 from otel_attribution.schemas.pacing import pace, pause
 from otel_attribution.schemas.report import Analysis
 from otel_attribution.schemas.span import Span
+from otel_attribution.schemas.steps import Trace
 
 # A span with the time at which it ended and its size; a span that has started; or a command.
 Message = tuple[ReadableSpan, float, int] | ReadableSpan | Callable[[], None]
@@ -48,7 +49,7 @@ class Worker:
     ) -> None:
         self.mailbox: Mailbox[Message] = Mailbox()
         self.shed_after = math.inf
-        self._assembler = Assembler(self, analyze, limits, time.monotonic)
+        self._assembler = Assembler(self, partial(_contained, analyze), limits, time.monotonic)
         self._health = health
         self._sender = sender
         self._observers = observers
@@ -108,7 +109,7 @@ class Worker:
             self._ended(*message)
         elif callable(message):
             message()
-        else:
+        elif message.context.trace_flags.sampled:
             # A weak reference, so that a span that the app abandons is not kept alive by us.
             trace_id, span_id, parent_id = _ids(message)
             self._assembler.started(trace_id, span_id, OpenSpan(parent_id, weakref.ref(message)))
@@ -158,6 +159,15 @@ class Worker:
 
     def failed(self, stage: str, error: Exception) -> None:
         self._health.failed(stage, error)
+
+
+def _contained(analyze: Analyze, traces: Sequence[Trace]) -> list[Analysis]:
+    try:
+        return analyze(traces)
+    except Exception:
+        raise
+    except BaseException as error:  # Such as a panic in a Rust extension.
+        raise RuntimeError from error
 
 
 def _ids(span: ReadableSpan) -> tuple[str, str, str | None]:

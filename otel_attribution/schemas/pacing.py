@@ -1,5 +1,6 @@
 """Sharing the interpreter with the app: long work calls `pause` between its small pieces."""
 
+import sys
 import threading
 import time
 from collections.abc import Callable
@@ -23,8 +24,11 @@ def pace(is_behind: Callable[[], bool]) -> None:
 
 def pause() -> None:
     """On the processor's threads, let a waiting app thread run if our turn is over."""
-    if time.perf_counter() > _turn.ends:
-        # A busy app keeps the GIL for 5 ms each time, so politeness would deepen a backlog.
-        if not _turn.is_behind():
+    began = time.perf_counter()
+    if began > _turn.ends:
+        if not _turn.is_behind():  # Yielding would deepen a backlog.
             time.sleep(1e-6)  # Not 0, which neither gevent nor the kernel need take as a switch.
-        _turn.ends = time.perf_counter() + _TURN_SECONDS
+        now = time.perf_counter()
+        # An app that computes without a break gives the GIL back only by force: match its turn.
+        forced = sys.getswitchinterval()
+        _turn.ends = now + (forced if now - began >= forced else _TURN_SECONDS)

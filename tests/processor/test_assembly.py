@@ -239,16 +239,30 @@ def test_ten_thousand_abandoned_spans_stay_under_the_cap_and_spoil_nothing():
     assert core.fates() == {Fate.SCORED: 2}
 
 
-def test_trace_too_big_for_the_cap_loses_its_scores_not_its_spans():
-    core = Core(Limits(HOLD, 100_000))
+def play_large_run(max_bytes):
+    core = Core(Limits(HOLD, max_bytes))
     top = agent("a")
     core.start(top)
     for _ in range(50):
         step = tool(top, "t")
         core.start(step)
-        core.end(step, size_bytes=10_000)
+        core.end(step, size_bytes=50_000)
+        assert core.assembler.size_bytes <= max_bytes
     core.end(top)
-    assert core.fates() == {Fate.OVERLOAD: 51}
+    core.wait(1)
+    return core, top
+
+
+def test_spans_too_big_to_hold_leave_early_with_their_scores():
+    core, top = play_large_run(max_bytes=500_000)
+    assert core.fates() == {Fate.SCORED: 51}
+    assert core.added(top)[names.TRACE_STATUS] == "complete"
+
+
+def test_skeleton_too_big_to_keep_costs_scores_not_spans():
+    core, top = play_large_run(max_bytes=60_000)
+    assert set(core.fates()) == {Fate.SCORED, Fate.OVERLOAD}
+    assert len(core.sent) == 51
     assert core.added(top) == {names.TRACE_STATUS: "skipped"}
 
 

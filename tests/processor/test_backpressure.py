@@ -105,6 +105,17 @@ def test_hung_analysis_blocks_neither_the_app_nor_its_flush(make_wired_app, mete
     assert meters.totals("spans", "outcome").total() == 203
 
 
+@pytest.mark.parametrize("error", [MemoryError, SystemExit])
+def test_error_in_the_analysis_sends_spans_unscored_and_marked(make_wired_app, backend, error):
+    def analyze(traces):
+        raise error
+
+    app = make_wired_app(analyze)
+    app.run()
+    assert app.processor.force_flush()
+    assert [span.attributes[names.TRACE_STATUS] for span in backend.spans] == ["skipped"] * 3
+
+
 def test_error_in_attaching_sends_the_original(make_app, backend, meters, monkeypatch):
     monkeypatch.setattr("otel_attribution.exporters.attaching.with_attributes", lambda *_: 1 / 0)
     app = make_app()

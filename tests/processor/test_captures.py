@@ -1,0 +1,49 @@
+"""Real frameworks' spans, replayed live, against the same spans analysed at once."""
+
+import pytest
+
+from otel_attribution.analysis import Analyzer
+from otel_attribution.exporters.attributes import span_attributes
+from otel_attribution.ingest.files import read_traces
+from otel_attribution.processors.host import Limits
+from otel_attribution.schemas import attributes as names
+from tests.processor.harness import HOLD, Core
+from tests.support.spans import trace_of
+
+
+@pytest.fixture(scope="module")
+def cases(shared):
+    analyzer = Analyzer()
+    return [
+        (path.name, group.spans, span_attributes(*analyzer.analyze([trace_of(group.spans)])))
+        for path in sorted((shared / "data" / "frameworks").glob("*.jsonl"))
+        for group in read_traces([path], lambda warning: None)
+    ]
+
+
+def replay(spans, limits, seconds_apart):
+    core = Core(limits, Analyzer().analyze)
+    if limits.starts_seen:
+        core.start(*sorted(spans, key=lambda span: span.start_ns))
+    for span in sorted(spans, key=lambda span: span.end_ns):
+        core.end(span)
+        core.wait(seconds_apart)
+    core.wait(HOLD)
+    return core
+
+
+@pytest.mark.parametrize("make", [Limits, Limits.without_starts], ids=["starts", "no starts"])
+def test_quick_run_gets_the_same_attributes_as_offline(cases, make):
+    for name, spans, expected in cases:
+        core = replay(spans, make(HOLD, 2**30), 0)
+        assert {each.span_id: added for each, added, *_ in core.sent if added} == expected, name
+
+
+def test_slow_run_gets_the_same_verdict_on_its_root(cases):
+    for name, spans, expected in cases:
+        core = replay(spans, Limits(HOLD, 2**30), 7)
+        for span in spans:
+            offline, live = expected.get(span.span_id, {}), core.added(span)
+            assert names.SCORE in live or names.SCORE not in offline, name
+            for key in (names.TRACE_ANOMALOUS, names.ROOT_CAUSE_SPAN_ID):
+                assert live.get(key) == offline.get(key), (name, span.name)
