@@ -37,7 +37,7 @@ _MAX_OUTPUT_TOKENS = 8192
 _UNKNOWN_MODEL_OUTPUT_TOKENS = 4096
 _MAX_JSON_STARTS = 200
 _MAX_ECHOED_CHARACTERS = 2000
-_OVERFLOW = re.compile(r"context[ _](?:length|window|size)|prompt is too long", re.IGNORECASE)
+OVERFLOW = re.compile(r"context[ _](?:length|window|size)|prompt is too long", re.IGNORECASE)
 # Without these, importing litellm fetches a price list and loads the folder's .env file.
 _QUIET_IMPORT = {"LITELLM_LOCAL_MODEL_COST_MAP": "True", "LITELLM_MODE": "PRODUCTION"}
 _import_lock = threading.Lock()
@@ -205,7 +205,7 @@ class LiteLLM:
 
     def _explain(self, error: Exception, status: int) -> ModelError:
         said = redact(str(error).strip().partition("\n")[0])[:300]
-        if isinstance(error, self._litellm.ContextWindowExceededError) or _OVERFLOW.search(said):
+        if isinstance(error, self._litellm.ContextWindowExceededError) or OVERFLOW.search(said):
             return ContextOverflow(f"the prompt is too long for {self.name}; lower its budget")
         if "provider not provided" in said.lower():
             return ModelUnusable(f"{self.name} names no provider; write it as openai/{self.name}")

@@ -1,0 +1,63 @@
+"""The copy of a run from which prompts are made. It holds no text that was not redacted."""
+
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+
+from otel_attribution.attribution.redaction import redact_together
+from otel_attribution.schemas.steps import Run, Step, ToolCall
+
+_MAX_SYSTEM_PROMPTS = 3
+_LONG_URL = re.compile(r"""(https?://[^\s"')]{70})[^\s"')]{20,}+""")
+_BLANK_LINES = re.compile(r"\n\s*\n")
+
+
+def system_prompts(steps: Sequence[Step]) -> dict[str, str]:
+    """The first of each of the first few agents, with that agent."""
+    found: dict[str, str] = {}
+    for step in steps:
+        is_new = step.agent not in found.values() and len(found) < _MAX_SYSTEM_PROMPTS
+        if step.instructions and is_new:
+            found.setdefault(step.instructions, step.agent)
+    return found
+
+
+def redacted(run: Run, wanted: Collection[int], compact: bool) -> Run:
+    """Only the `wanted` steps keep their text.
+
+    This comes before any cut to the budget, which could leave half a secret that no pattern knows.
+    """
+    texts = [run.task, *system_prompts(run.steps)]
+    for index, step in enumerate(run.steps):
+        texts += (step.agent, step.operator)
+        if index in wanted:
+            texts += (step.input, step.output, step.tool_results, step.error_message)
+            texts += (text for call in step.tool_calls for text in (call.name, call.arguments))
+    distinct = list(dict.fromkeys(filter(None, texts)))
+    results = redact_together(distinct)
+    clean: dict[str | None, str] = dict(
+        zip(distinct, map(_compact, results) if compact else results, strict=True)
+    )
+    steps = [
+        replace(
+            step,
+            agent=clean.get(step.agent, ""),
+            operator=clean.get(step.operator, ""),
+            input=clean.get(step.input),
+            output=clean.get(step.output),
+            instructions=clean.get(step.instructions),
+            tool_results=clean.get(step.tool_results),
+            error_message=clean.get(step.error_message),
+            tool_calls=tuple(
+                ToolCall(clean.get(call.name, ""), clean.get(call.arguments, ""))
+                for call in step.tool_calls
+            ),
+        )
+        for step in run.steps
+    ]
+    return replace(run, steps=steps, task=clean.get(run.task))
+
+
+def _compact(text: str) -> str:
+    text = _BLANK_LINES.sub("\n", _LONG_URL.sub(r"\1…", text.strip()))
+    return text.replace("    ", "\t")

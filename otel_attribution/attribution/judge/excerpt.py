@@ -1,0 +1,236 @@
+"""A run as the judge reads it: chosen steps, redacted, delimited, and cut to fit a budget."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from otel_attribution.attribution.judge.cleaning import redacted, system_prompts
+from otel_attribution.attribution.judge.selection import Neighbours, kept_count
+from otel_attribution.attribution.llm import ContextOverflow, delimit, estimate_tokens
+from otel_attribution.attribution.redaction import redact
+from otel_attribution.ingest.values import ELISION
+from otel_attribution.schemas.report import StepReport
+from otel_attribution.schemas.steps import ErrorKind, Run, Step, StepKind
+from otel_attribution.scoring.reading import is_call
+
+# A step that would get fewer tokens than this says too little to be worth its place.
+_MIN_STEP_TOKENS = 110
+_MIN_SHARE_CHARACTERS = 40
+_MAX_SHARE_CHARACTERS = 2**16
+# Each text is cut to its weight times one share, the largest that fits.
+_TASK, _INSTRUCTIONS, _ANSWER, _USER, _CONTEXT = 16, 30, 4, 4, 1
+_SUSPECTS, _SUSPECT, _KEPT = 3, 5, 3
+_TURNS_PER_STEP = 2
+_MAX_HINTS = 6
+_MIN_HINT_VALUE = 0.5
+_NAME_CHARACTERS = 60
+_MIN_REPEAT_CHARACTERS = 60
+_RESULT_LABELS = {StepKind.LLM: "said", StepKind.AGENT: "returned", StepKind.WORKFLOW: "returned"}
+_ERROR_MARKS: dict[ErrorKind | None, str] = {
+    ErrorKind.RAISED: "failed",
+    ErrorKind.RETURNED: "failed",
+    ErrorKind.ECHO: "passed on an error",
+}
+
+
+class _Block(NamedTuple):
+    tag: str
+    head: str  # Never cut.
+    fields: list[tuple[str, str, int]]  # Label, text and weight.
+
+
+class Excerpt:
+    """Raises if redaction does, before there is anything to send."""
+
+    def __init__(
+        self, run: Run, reports: Mapping[str, StepReport], distill: bool, max_tokens: int
+    ) -> None:
+        steps = run.steps
+        self._neighbours = Neighbours(run)
+        self._reports = [reports[step.span_id] for step in steps]
+        ranked = sorted(range(len(steps)), key=lambda index: self._reports[index].rank)
+        count = kept_count(len(steps)) if distill else len(steps)
+        self._distill = distill
+        self._picks = list(map(self._neighbours.pick, ranked[: min(count, _room_for(max_tokens))]))
+        self.run = redacted(run, {0, *self.shown, *self._turns(len(self._picks))}, distill)
+
+    @property
+    def kept(self) -> list[int]:
+        """The suspected steps, in start order."""
+        return sorted(pick.step for pick in self._picks)
+
+    @property
+    def shown(self) -> list[int]:
+        """The suspected steps and those joined to them."""
+        return sorted(self._weights(len(self._picks)))
+
+    def render(self, max_tokens: int, last: int | None = None) -> str:
+        """The run, or the run as far as step `last`."""
+        count = min(len(self._picks), _room_for(max_tokens))
+        while True:
+            blocks = self._blocks(count, len(self.run.steps) if last is None else last + 1)
+            if estimate_tokens(self._text(blocks, _MIN_SHARE_CHARACTERS)) <= max_tokens:
+                return self._fullest(blocks, max_tokens)
+            if count == 1:
+                raise ContextOverflow("the token budget cannot hold one step; raise it")
+            count = count * 3 // 4
+
+    def _fullest(self, blocks: list[_Block], max_tokens: int) -> str:
+        fits, too_big = _MIN_SHARE_CHARACTERS, _MAX_SHARE_CHARACTERS
+        while too_big - fits > 1:
+            share = (fits + too_big) // 2
+            if estimate_tokens(self._text(blocks, share)) <= max_tokens:
+                fits = share
+            else:
+                too_big = share
+        return self._text(blocks, fits)
+
+    def _text(self, blocks: list[_Block], share: int) -> str:
+        parts = []
+        for tag, head, fields in blocks:
+            lines = [label + _cut(text, share * size) for label, text, size in fields]
+            parts.append(delimit(tag, "\n".join(filter(None, [head, *lines]))))
+        return "\n".join(parts)
+
+    def _turns(self, count: int) -> Sequence[int]:
+        return self._neighbours.user_turns[: _TURNS_PER_STEP * count]
+
+    def _weights(self, count: int) -> dict[int, int]:
+        picks = self._picks[:count]
+        weights = {index: _CONTEXT for pick in picks for index in pick.context}
+        for place, pick in enumerate(picks):
+            weights[pick.step] = _SUSPECT if place < _SUSPECTS and self._distill else _KEPT
+        if (answer := self._neighbours.answer) is not None:
+            weights[answer] = max(weights.get(answer, 0), _ANSWER)
+        return weights
+
+    def _blocks(self, count: int, end: int) -> list[_Block]:
+        """With the `count` likeliest steps, and nothing from step `end` on."""
+        run = self.run
+        weights = {index: size for index, size in self._weights(count).items() if index < end}
+        turns = {index for index in self._turns(count) if index < end}
+        blocks = [_Block("task", "", [("", run.task or "(not recorded)", _TASK)])]
+        blocks += _instructions(run.steps[:end])
+        said = {run.task: "the task"} if run.task else {}
+        previous = 0
+        for index in sorted(weights.keys() | turns):
+            blocks += _omitted(run.steps[previous:index])
+            previous = index + 1
+            if index in turns:
+                blocks.append(_Block("user", "", [("", run.steps[index].input or "", _USER)]))
+            if index in weights:
+                fields = self._fields(index, weights, index in turns)
+                blocks.append(self._step(index, fields, weights[index], said))
+        if end == len(run.steps):
+            blocks += [*_omitted(run.steps[previous:]), self._ending(said)]
+        return blocks + self._hints(count, end)
+
+    def _fields(
+        self, index: int, shown: Mapping[int, int], is_turn: bool
+    ) -> Iterator[tuple[str, str | None]]:
+        steps = self.run.steps
+        step, before = steps[index], steps[index - 1]
+        caller = self._neighbours.callers[index]
+        is_known = is_turn or (index > 0 and step.input == before.output)
+        if caller is not None and caller in shown:
+            asked = [call.name for call in steps[caller].tool_calls]
+            is_known |= asked.count(step.operator) == 1
+        if not is_known:
+            yield "given", step.input
+        if not is_call(before):  # Else the tool's own step has it.
+            yield "read", step.tool_results
+        yield _RESULT_LABELS.get(step.kind, "result"), step.output
+        yield "calls", "\n".join(f"{call.name}({call.arguments})" for call in step.tool_calls)
+        if step.error is ErrorKind.RAISED and step.error_message != step.output:
+            yield "error", step.error_message
+
+    def _step(
+        self,
+        index: int,
+        texts: Iterator[tuple[str, str | None]],
+        weight: int,
+        said: dict[str, str],
+    ) -> _Block:
+        fields = []
+        for label, text in texts:
+            if text and not (label == "given" and said.get(text) == "the task"):
+                is_prompt = label in ("given", "read") and not is_call(self.run.steps[index])
+                size = max(weight // 2, _CONTEXT) if is_prompt else weight
+                fields.append((f"{label}: ", self._unless_said(text, said), size))
+                if weight > _CONTEXT:  # Else it may be cut too short to stand for a later copy.
+                    said.setdefault(text, f"in S{index}")
+        return _Block(f"S{index}", _head(self.run.steps[index]), fields)
+
+    def _unless_said(self, text: str, said: Mapping[str, str]) -> str:
+        if len(text) >= _MIN_REPEAT_CHARACTERS and text in said:
+            return f"(the same as {said[text]})"
+        task = self.run.task or ""
+        return text.replace(task, "(the task)") if len(task) >= _MIN_REPEAT_CHARACTERS else text
+
+    def _ending(self, said: Mapping[str, str]) -> _Block:
+        top, answer = self.run.steps[0], self._neighbours.answer
+        head = f"{len(self.run.steps)} steps, from S0."
+        if answer is not None:
+            head += f" The last reply is S{answer}."
+        fields = [
+            (label, self._unless_said(text, said), _ANSWER)
+            for label, text in (("final answer: ", top.output), ("error: ", top.error_message))
+            if text
+        ]
+        return _Block("ending", head, fields)
+
+    def _hints(self, count: int, end: int) -> list[_Block]:
+        picked = [pick.step for pick in self._picks[:count] if pick.step < end]
+        found = [
+            f"S{index}: {redact(piece.reason)}"
+            for index in picked
+            for piece in self._reports[index].evidence[:1]
+            if piece.value >= _MIN_HINT_VALUE
+        ]
+        suspects = ", ".join(f"S{index}" for index in picked[:_SUSPECTS])
+        lines = "\n".join([f"Most suspected: {suspects}", *found[:_MAX_HINTS]])
+        return [_Block("hints", "", [("", lines, _TASK)])] if picked else []
+
+
+def _room_for(max_tokens: int) -> int:
+    return max(1, max_tokens // _MIN_STEP_TOKENS)
+
+
+def _instructions(steps: Sequence[Step]) -> list[_Block]:
+    prompts = system_prompts(steps)
+    weight = _INSTRUCTIONS // max(len(prompts), 1)
+    return [
+        _Block("instructions", f"The system prompt of {_name(agent)}:", [("", text, weight)])
+        for text, agent in prompts.items()
+    ]
+
+
+def _omitted(steps: Sequence[Step]) -> list[_Block]:
+    """So that the judge does not take a call that was left out for one that was never made."""
+    calls = Counter(_name(step.operator) for step in steps if is_call(step))
+    names = ", ".join(name + f" x{count}" * (count > 1) for name, count in calls.items())
+    return [_Block("omitted", "", [("calls to ", names, _KEPT)])] if calls else []
+
+
+def _head(step: Step) -> str:
+    what = "" if step.kind is StepKind.LLM else f"{step.kind.value} {_name(step.operator)}"
+    marks = [
+        _name(step.agent),
+        what,
+        f"under S{step.parent}" if step.parent > 0 else "",
+        _ERROR_MARKS.get(step.error, ""),
+        "cut off" if step.finish_reason == "length" else "",
+    ]
+    return ", ".join(filter(None, marks))
+
+
+def _name(name: str) -> str:
+    return " ".join(name.split())[:_NAME_CHARACTERS]
+
+
+def _cut(text: str, limit: int) -> str:
+    """More head than tail: a step says first what it did, and last what it concluded."""
+    if len(text) <= limit + len(ELISION):
+        return text
+    tail = limit // 3
+    return text[: limit - tail] + ELISION + text[-tail:]
