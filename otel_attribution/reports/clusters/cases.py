@@ -1,6 +1,7 @@
 """All that grouping needs of an episode, so that the episode itself can be let go."""
 
 from dataclasses import dataclass
+from math import hypot
 
 import numpy as np
 
@@ -31,7 +32,7 @@ class Case:
     place: str | None  # The step at fault, as "tool lookup_order in shipping".
     state: dict[str, str]
     signals: dict[str, float]  # How strongly each one holds in the run.
-    embeddings: dict[str, tuple[str, Floats]]  # By view: the encoder's version, and the vector.
+    embeddings: dict[str, tuple[str, Floats]]  # By view: the encoder's version, and a unit vector.
 
     @classmethod
     def of(cls, episode: Episode) -> "Case":
@@ -74,7 +75,10 @@ def _signals(episode: Episode) -> dict[str, float]:
 def _embeddings(episode: Episode) -> dict[str, tuple[str, Floats]]:
     fields = episode.embedding_fields
     return {
-        view: (f"{fields.versions.get(view)}/{len(vector)}", np.array(vector, np.float32))
+        view: (
+            f"{fields.versions.get(view)}/{len(vector)}",
+            np.divide(vector, length).astype(np.float32),
+        )
         for view in VIEWS
-        if (vector := getattr(fields, view))
+        if (vector := getattr(fields, view)) and (length := hypot(*vector))
     }
