@@ -15,13 +15,16 @@ from otel_attribution.schemas.stored import read_stored
 
 BUILT_IN = ("trail", "mast", "agentrx")
 TAXONOMY_VERSION = 1
+MAX_NAME_LENGTH = 200
 
 _FOLDER = Path(__file__).parent / "taxonomies"
 _WORD_BREAK = re.compile(r"[\W_]+|(?<=[a-z])(?=[A-Z])")
 _PLURAL = re.compile(r"(?:(?<=ss|sh|ch)|(?<=x))e?s?$|(?<=\w\w)(?<!s)s$")
 _EXAMPLE = 'a taxonomy looks like {"categories": {"Stale Cache": "An old value was served."}}'
 
-Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=200)]
+Name = Annotated[
+    str, StringConstraints(strip_whitespace=True, min_length=1, max_length=MAX_NAME_LENGTH)
+]
 
 
 class Category(BaseModel):
@@ -68,14 +71,16 @@ class Taxonomy:
         return next((self._names[key] for key in spellings(name) if key in self._names), None)
 
     def nearest(self, name: str) -> str:
-        (key,) = difflib.get_close_matches(spellings(name[:200])[0], self._names, n=1, cutoff=0)
+        (key,) = difflib.get_close_matches(
+            spellings(name[:MAX_NAME_LENGTH])[0], self._names, n=1, cutoff=0
+        )
         return self._names[key]
 
     def resolve(self, name: str) -> str:
         if found := self.find(name):
             return found
         raise AttributionError(
-            f"{name[:200]!r} is not a category of the {self.name} taxonomy; "
+            f"{name[:MAX_NAME_LENGTH]!r} is not a category of the {self.name} taxonomy; "
             f"did you mean {self.nearest(name)!r}?"
         )
 

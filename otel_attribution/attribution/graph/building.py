@@ -95,7 +95,7 @@ def _bootstrap(
 ) -> Counter[Pair]:
     kept: Counter[Pair] = Counter()
     for _ in range(samples):
-        sample = table.take(random.integers(table.shape[1], size=table.shape[1]), axis=1)
+        sample = np.ascontiguousarray(random.choice(table, table.shape[1], axis=1))
         kept.update(prune(sample, screen(sample), criterion))
     return kept
 

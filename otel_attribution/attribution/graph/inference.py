@@ -28,6 +28,11 @@ def inference_edges(graph: ErrorGraph) -> list[Edge]:
     return sorted(edges, key=lambda edge: (-edge.weight, edge.source, edge.target))
 
 
+def explaining_edges(graph: ErrorGraph) -> list[Edge]:
+    """An edge that was tested and failed stays a hint for the judge, but explains nothing."""
+    return [edge for edge in inference_edges(graph) if edge.validated is not False]
+
+
 def bundle_graph(folder: str | os.PathLike[str] | None) -> ErrorGraph:
     """The graph that a user has put in a model bundle's folder, else the bundled one."""
     own = None if folder is None else Path(folder).expanduser() / BUNDLE_GRAPH
@@ -35,17 +40,14 @@ def bundle_graph(folder: str | os.PathLike[str] | None) -> ErrorGraph:
 
 
 def chain_links(graph: ErrorGraph) -> Links:
-    """The edges that may explain an error, in the categories that the signals speak.
-
-    An edge that was tested and failed stays a hint for the judge, but explains nothing.
-    """
+    """The edges that may explain an error, in the categories that the signals speak."""
     trail = load_taxonomy("trail")
     own = load_taxonomy(graph.taxonomy) if graph.taxonomy in BUILT_IN else trail
     links: dict[str, list[Edge]] = {}
-    for edge in inference_edges(graph):
+    for edge in explaining_edges(graph):
         ends = (edge.source, edge.target)
         source, target = (own.trail.get(own.find(end) or "") or trail.find(end) for end in ends)
-        if source and target and source != target and edge.validated is not False:
+        if source and target and source != target:
             # What was validated between another taxonomy's categories may not hold for these.
             validated = edge.validated if own is trail else None
             link = edge.model_copy(

@@ -1,0 +1,127 @@
+"""What `graph build` and `graph validate` share: their events, and the models that they pay."""
+
+import importlib
+import sys
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from otel_attribution.attribution.graph.events import Events, label_events, signal_events
+from otel_attribution.attribution.graph.journal import Journal, JournalledModel
+from otel_attribution.attribution.graph.labelling import choose_taxonomy, gather_labels
+from otel_attribution.attribution.graph.locating import locate, needs_locating
+from otel_attribution.attribution.graph.validation import attempt_each
+from otel_attribution.attribution.llm import Budget, ChatModel, LiteLLM
+from otel_attribution.cli.output import STDOUT, warn
+from otel_attribution.ingest.files import load_traces, read_traces, to_trace
+from otel_attribution.reports.text import plural
+from otel_attribution.schemas.errors import AttributionError
+from otel_attribution.schemas.steps import Trace
+from otel_attribution.schemas.taxonomy import Taxonomy, load_taxonomy
+
+_BATCH_TRACES = 64
+
+
+@dataclass(slots=True)
+class Corpus:
+    taxonomy: Taxonomy
+    events: dict[str, Events]  # By trace id.
+    provenance: list[str]
+
+
+class Spending:
+    """One cap and one journal for all the models of a command whose result goes to `out`."""
+
+    def __init__(self, out: Path, max_dollars: float) -> None:
+        is_file = str(out) != STDOUT and (out.is_file() or not out.exists())
+        self.journal = Journal(out.with_name(f"{out.name}.journal") if is_file else None)
+        self._budget = Budget(max_dollars)
+
+    def model(self, name: str) -> ChatModel:
+        model = LiteLLM(name, self._budget, temperature=0)
+        if not model.has_known_price:
+            warn(f"{name} has no known price, so the cap counts it as a large hosted model")
+        return JournalledModel(model, name, self.journal)
+
+    def summary(self) -> str:
+        spent = self._budget.spent
+        return f"Spent ${spent.dollars:.2f} on {spent.input_tokens + spent.output_tokens:,} tokens."
+
+
+def read_corpus(
+    label_paths: Sequence[Path], traces: Sequence[Path], taxonomy: str | None, model: Path | None
+) -> Corpus:
+    """Events from the labels' errors, or where they name none, from the signals."""
+    if not label_paths and not traces:
+        raise AttributionError("give a labels file, or --traces PATH to use the built-in signals")
+    labels = gather_labels(label_paths)
+    names = dict.fromkeys(error.category for label in labels.values() for error in label.errors)
+    if names:
+        chosen = choose_taxonomy(names, taxonomy, warn)
+        events = label_events(labels, chosen, read_traces(traces, warn) if traces else None, warn)
+        sources = ", ".join(path.name or str(path) for path in label_paths[:5])
+        return Corpus(chosen, events, [f"Events from the labels in {sources}."])
+    if not traces:
+        raise AttributionError(
+            "too little data for a graph: the labels list no errors; add some, "
+            "or pass --traces PATH to use the built-in signals"
+        )
+    if taxonomy and load_taxonomy(taxonomy) is not load_taxonomy("trail"):
+        raise AttributionError("the signals use TRAIL's categories; drop --taxonomy, or add labels")
+    if labels:
+        warn("the labels list no errors, so the events come from the built-in signals")
+    return _from_signals(traces, model)
+
+
+def locate_events(corpus: Corpus, paths: Sequence[Path], judge: ChatModel, workers: int) -> None:
+    """Give a place to the events that have none."""
+    wanted = {name for name, events in corpus.events.items() if needs_locating(events)}
+    traces = load_chosen(paths, wanted)
+
+    def work(trace: Trace) -> Events:
+        return locate(trace, corpus.events[trace.trace_id], corpus.taxonomy, judge)
+
+    failures = 0
+    for trace, located in attempt_each(work, traces, workers):
+        failures += located is None
+        corpus.events[trace.trace_id] = located or corpus.events[trace.trace_id]
+    if failures:
+        warn(f"the judge gave no usable places for {failures:,} of {plural(len(traces), 'trace')}")
+    if placed := len(traces) - failures:
+        corpus.provenance.append(f"Onsets in {plural(placed, 'trace')} are model-labelled.")
+
+
+def load_chosen(paths: Sequence[Path], trace_ids: Collection[str]) -> list[Trace]:
+    """A second pass, so that only these traces are held. The first gave the warnings."""
+    groups = read_traces(paths, lambda _: None) if trace_ids else ()
+    return [to_trace(group) for group in groups if group.trace_id in trace_ids]
+
+
+def import_function(name: str) -> Callable[..., Any]:
+    """From "module:function", where the module may be in the current folder."""
+    module, _, attribute = name.partition(":")
+    if not module or not attribute:
+        raise AttributionError(f"--replay {name} names no function; write it as module:function")
+    sys.path.append(str(Path.cwd()))
+    try:
+        function = getattr(importlib.import_module(module.removesuffix(".py")), attribute)
+    except Exception as error:
+        raise AttributionError(f"cannot load {name}: {error!r}; check the name") from None
+    if not callable(function):
+        raise AttributionError(f"{name} is not a function; name one")
+    found: Callable[..., Any] = function
+    return found
+
+
+def _from_signals(paths: Sequence[Path], model: Path | None) -> Corpus:
+    # Imported here because it loads onnxruntime, which labels do not need.
+    from otel_attribution.analysis import Analyzer
+
+    analyzer, traces = Analyzer(model), (trace for trace in load_traces(paths, warn) if trace.runs)
+    events: dict[str, Events] = {}
+    while batch := list(islice(traces, _BATCH_TRACES)):
+        events.update((a.trace.trace_id, signal_events(a)) for a in analyzer.analyze(batch))
+    made_by = f"Events from the built-in signals, with model {analyzer.bundle.manifest.version}."
+    return Corpus(load_taxonomy("trail"), events, [made_by])

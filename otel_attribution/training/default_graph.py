@@ -1,0 +1,83 @@
+"""Build the bundled error graph.
+
+Run as `python -m otel_attribution.training.default_graph CORPORA`, on the folder that the default
+model is built from.
+"""
+
+from pathlib import Path
+
+import click
+
+from otel_attribution.analysis import Analyzer
+from otel_attribution.attribution.graph import Onsets, build_graph
+from otel_attribution.attribution.graph.events import label_events, onsets, signal_events
+from otel_attribution.attribution.graph.inference import DEFAULT_GRAPH
+from otel_attribution.ingest.files import load_traces, read_traces
+from otel_attribution.ingest.labels import read_labels
+from otel_attribution.schemas.graph import ErrorGraph
+from otel_attribution.schemas.taxonomy import load_taxonomy
+
+_CREDITS = [
+    "Runs: Who&When (ag2ai/Agents_Failure_Attribution), AgentRx's tau-bench retail runs "
+    "(microsoft/AgentRx) and AgentDojo's published runs, all under the MIT licence.",
+    "Every edge is observed. None has been validated by counterfactual rollout.",
+]
+
+
+def build(folder: Path) -> ErrorGraph:
+    """Only a few runs have labelled errors. Pooling them with the rest would link any two labelled
+    categories, so the two kinds of event are screened apart, and their edges joined."""
+    files = sorted(folder.glob("*.otlp.jsonl"))
+    if not files:
+        raise click.UsageError(f"{folder} holds no *.otlp.jsonl files")
+    analyzer = Analyzer()
+    found = (
+        onsets(signal_events(analysis))
+        for file in files
+        for analysis in analyzer.analyze(list(load_traces([file], click.echo)))
+    )
+    graph = build_graph(found, bootstraps=100, shuffles=50)
+    labelled = build_graph(
+        (trace for file in files for trace in _labelled(file)), bootstraps=100, shuffles=50
+    )
+    linked = {frozenset((edge.source, edge.target)) for edge in graph.edges}
+    added = [edge for edge in labelled.edges if {edge.source, edge.target} not in linked]
+    graph.edges = sorted(graph.edges + added, key=lambda edge: -edge.score)
+    graph.categories = labelled.categories | graph.categories
+    graph.provenance = [
+        f"Events from this package's signals, on {graph.traces:,} public runs.",
+        f"Edges from AgentRx's labels of {labelled.traces} runs, by its authors, in the nearest "
+        f"TRAIL categories: {'; '.join(f'{e.source} to {e.target}' for e in added) or 'none'}.",
+        *_CREDITS,
+    ]
+    return graph
+
+
+def _labelled(file: Path) -> list[Onsets]:
+    """Runs with labelled errors, and the successful runs beside them."""
+    labels = read_labels(file.with_name(file.name.replace(".otlp.", ".labels.")))
+    if not any(label.errors for label in labels.values()):
+        return []
+    known = {name: label for name, label in labels.items() if label.errors or label.success}
+    agentrx = load_taxonomy("agentrx")
+    traces: list[Onsets] = []
+    for events in label_events(
+        known, agentrx, read_traces([file], click.echo), click.echo
+    ).values():
+        trace: dict[str, int | None] = {}
+        for name in filter(agentrx.trail.__contains__, events):  # They come in order of onset.
+            trace.setdefault(agentrx.trail[name], events[name].onset)
+        traces.append(trace)
+    return traces
+
+
+@click.command()
+@click.argument("corpora", type=click.Path(exists=True, file_okay=False, path_type=Path))
+def main(corpora: Path) -> None:
+    graph = build(corpora)
+    DEFAULT_GRAPH.write_text(graph.model_dump_json(indent=2) + "\n", encoding="utf-8")
+    click.echo(f"Wrote {len(graph.edges)} edges to {DEFAULT_GRAPH}")
+
+
+if __name__ == "__main__":
+    main()
