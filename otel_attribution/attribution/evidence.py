@@ -18,6 +18,7 @@ _RESIDUALS = {
     "output_tokens": ("Resource Abuse", "wrote {times} times the expected output tokens"),
     "latency": ("Timeout Issues", "{subject} took {times} times as long as expected"),
     "action": ("Tool Selection Errors", "healthy runs rarely {deed} at this point"),
+    "new_turn": ("Task Orchestration", "no healthy run took this turn"),
     "stop": ("Task Orchestration", "healthy runs rarely end at this point"),
     "unusual_call": ("Tool Selection Errors", "healthy runs of this task rarely {deed}"),
     "unusual_argument": ("Tool-related", "healthy runs of this task give {subject} other values"),

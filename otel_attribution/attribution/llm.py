@@ -149,10 +149,10 @@ class LiteLLM:
         most = known.get("max_output_tokens") or _UNKNOWN_MODEL_OUTPUT_TOKENS
         self._max_output_tokens = min(most, _MAX_OUTPUT_TOKENS)
 
-    def complete(self, messages: Messages) -> Completion:
+    def complete(self, messages: Messages, timeout_seconds: float | None = None) -> Completion:
         prompt_tokens = estimate_prompt_tokens(messages)
         with self.budget.holding(self._usage(prompt_tokens, self._max_output_tokens).dollars):
-            response = self._call_with_retries(messages)
+            response = self._call_with_retries(messages, timeout_seconds or self._timeout_seconds)
             text = (response.choices[0].message.content or "") if response.choices else ""
             counted = getattr(response, "usage", None)  # Some local servers count nothing.
             usage = self._usage(
@@ -171,8 +171,8 @@ class LiteLLM:
         dollars = input_tokens * self._prices[0] + output_tokens * self._prices[1]
         return Usage(input_tokens, output_tokens, dollars)
 
-    def _call_with_retries(self, messages: Messages) -> Any:
-        deadline, attempt = time.monotonic() + self._timeout_seconds, 0
+    def _call_with_retries(self, messages: Messages, timeout_seconds: float) -> Any:
+        deadline, attempt = time.monotonic() + timeout_seconds, 0
         while True:
             attempt += 1
             try:

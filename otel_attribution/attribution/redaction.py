@@ -15,6 +15,8 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import islice, pairwise
 
+from otel_attribution.schemas.pacing import pause
+
 _PLACEHOLDER = re.compile(r"\[[A-Z]+_[0-9a-f]{4}\]")
 # A secret found by its name is also removed where it appears without one.
 _MAX_REMEMBERED = 64
@@ -140,6 +142,7 @@ def redact_together(texts: Sequence[str]) -> list[str]:
     for text in texts:
         for rule, pattern in _COMPILED:
             text = pattern.sub(partial(_replace, rule, named), text)
+            pause()
         results.append(text)
     if not named:
         return results

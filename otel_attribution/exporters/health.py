@@ -46,7 +46,7 @@ _ADVICE = {
 
 
 class Health:
-    """Any thread may count. Only `publish` calls out, so only our own threads call that."""
+    """Any thread may count. Only `publish` calls out, so the app's threads avoid it."""
 
     def __init__(
         self,
@@ -64,6 +64,7 @@ class Health:
             "attribution.processor.memory", "By", "Estimated size of all that is queued or held."
         )
         self._clock = clock
+        self._publishers: set[int] = set()
         # Guards all below. Re-entrant, because the garbage collector can end a span anywhere.
         self._lock = threading.RLock()
         self._spans = dict.fromkeys(Fate, 0)
@@ -106,6 +107,15 @@ class Health:
 
     def publish(self, memory_bytes: int | None = None) -> None:
         """Bring the metrics up to date, and log what was given up if a line is due."""
+        thread = threading.get_ident()
+        if thread not in self._publishers:  # A finalizer must not re-enter the metrics' locks.
+            self._publishers.add(thread)
+            try:
+                self._publish(memory_bytes)
+            finally:
+                self._publishers.discard(thread)
+
+    def _publish(self, memory_bytes: int | None) -> None:
         with self._lock:
             totals: Counter[Fate | str] = Counter(dict(self._errors))
             totals.update(self.spans)

@@ -23,6 +23,7 @@ ALARMS = {
     "latency": 0.5,
     "action": 1.0,
     "stop": 1.0,
+    "new_turn": 1.0,
     "unusual_call": 0.3,
     "missing_call": 0.3,
     "swallowed_error": 3.0,
@@ -35,7 +36,7 @@ ALARMS = {
     "cut_off": 1.0,
     "no_answer": 1.0,
     "giving_up": 0.1,
-    "vae": 0.1,
+    "vae": 0.001,  # The sum of other channels: it matters only where it is the sole one.
 }
 _ALARM_COLUMNS = [COLUMNS[name] for name in ALARMS]
 _ALARM_LOG_SHARES = np.log(np.array(list(ALARMS.values())) / sum(ALARMS.values()))

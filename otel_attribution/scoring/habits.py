@@ -1,8 +1,7 @@
-"""What an app usually does, as counts. They stand in for a VAE that was not trained on the app."""
+"""What an app usually does, as counts."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
-from itertools import pairwise
+from collections.abc import Iterator, Sequence
 from math import log
 
 import numpy as np
@@ -10,7 +9,7 @@ from pydantic import BaseModel
 
 from otel_attribution.scoring.encoders import Floats
 from otel_attribution.scoring.features import MEASURES, Features
-from otel_attribution.scoring.vae import MIN_SPREADS
+from otel_attribution.scoring.vae import MIN_SPREADS, usage_terms
 
 MAX_ACTIONS = 512
 _END = ""
@@ -21,7 +20,7 @@ _MAD = 0.6745
 
 
 class Habit(BaseModel):
-    followers: dict[str, int]  # How often each action came next; "" is the end of the run.
+    followers: dict[str, int]  # How often each action came next beside it; "" is none.
     usage: dict[str, tuple[float, float]]  # By measure: the logarithm's centre and spread.
 
 
@@ -32,8 +31,9 @@ def learn_habits(runs: Sequence[Features]) -> Habits:
     followers: dict[str, Counter[str]] = defaultdict(Counter)
     usage: dict[str, list[Floats]] = defaultdict(list)
     for run in runs:
-        for (action, follower), used in zip(pairwise([*run.actions, _END]), run.usage, strict=True):
+        for _, action, follower in _turns(run):
             followers[action][follower] += 1
+        for action, used in zip(run.actions, run.usage, strict=True):
             usage[action].append(used)
     common = set(sorted(usage, key=lambda action: -len(usage[action]))[:MAX_ACTIONS])
     return {
@@ -45,21 +45,41 @@ def learn_habits(runs: Sequence[Features]) -> Habits:
     }
 
 
+def new_turns(habits: Habits, run: Features) -> Floats:
+    """For a step that never followed its elder sibling, the logarithm of the chances it had."""
+    novel = np.zeros(len(run.actions), np.float32)
+    for index, action, follower in _turns(run):
+        if (habit := habits.get(action)) and follower not in habit.followers:
+            novel[index] = max(novel[index], log(sum(habit.followers.values()) + 1))
+    return novel
+
+
 def habit_residuals(habits: Habits, run: Features) -> dict[str, Floats]:
-    """The terms of `Vae.residuals` that counts can give."""
-    surprises = np.full(len(run.actions) + 1, np.nan, np.float32)
-    typical = np.full((*run.usage.shape, 2), np.nan, np.float32)
-    for index, (action, follower) in enumerate(pairwise([*run.actions, _END])):
+    """Stand in for the terms of a VAE that was not trained on this app."""
+    terms = {name: np.full(len(run.actions), np.nan, np.float32) for name in ("action", "stop")}
+    for index, action, follower in _turns(run):
         if habit := habits.get(action):
             count = habit.followers.get(follower, _UNSEEN_COUNT)
-            surprises[index + 1] = log((sum(habit.followers.values()) + 1) / count)
-            typical[index] = [habit.usage.get(measure, (np.nan, np.nan)) for measure in MEASURES]
-    terms = {"action": surprises[:-1], "stop": np.where(run.stop == 1, surprises[1:], np.nan)}
-    excess = run.usage - typical[:, :, 0]
-    for column, measure in enumerate(MEASURES):
-        terms[measure] = excess[:, column] / typical[:, column, 1]
-        terms[f"{measure}_excess"] = excess[:, column]
-    return terms
+            surprise = log((sum(habit.followers.values()) + 1) / count)
+            terms["stop" if follower == _END else "action"][index] = surprise
+    unknown = (np.nan, np.nan)
+    usages = (habits[action].usage if action in habits else {} for action in run.actions)
+    typical = np.array([[usage.get(m, unknown) for m in MEASURES] for usage in usages], np.float32)
+    return terms | usage_terms(run.usage - typical[:, :, 0], typical[:, :, 1])
+
+
+def _turns(run: Features) -> Iterator[tuple[int, str, str]]:
+    """A step, the action before it and its own; and for a last child, its own and _END.
+
+    Siblings are compared, and not neighbours in time, so that parallel agents do not mix.
+    """
+    actions, youngest = run.actions.tolist(), dict[int, int]()
+    for index, parent in enumerate(run.parents.tolist()):
+        if parent >= 0:
+            yield index, actions[youngest.get(parent, parent)], actions[index]
+            youngest[parent] = index
+    if run.stop[-1] == 1:
+        yield from ((index, actions[index], _END) for index in youngest.values())
 
 
 def _typical(usage: Floats) -> dict[str, tuple[float, float]]:

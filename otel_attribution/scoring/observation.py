@@ -9,7 +9,7 @@ import numpy as np
 from otel_attribution.schemas.steps import Run
 from otel_attribution.scoring.encoders import Floats, NameEncoder, token_table
 from otel_attribution.scoring.features import MEASURES, Features, featurize, join
-from otel_attribution.scoring.habits import Habits, habit_residuals
+from otel_attribution.scoring.habits import Habits, habit_residuals, new_turns
 from otel_attribution.scoring.memory import Memory, Recollection, Sketch, sketch
 from otel_attribution.scoring.reading import Reading, read_run
 from otel_attribution.scoring.signals import SIGNALS
@@ -19,7 +19,7 @@ from otel_attribution.scoring.vae import Vae
 # How well the bundle knows a run: its app and its task, only its app, or neither.
 Acquaintance = Literal["known_task", "new_task", "new_app"]
 
-RESIDUALS = ("vae", "names", "content", "action", "stop", *MEASURES)
+RESIDUALS = ("vae", "names", "content", "action", "stop", "new_turn", *MEASURES)
 RECALLED = ("unusual_call", "unusual_argument", "missing_call")
 # A channel is one number a step, higher when the step is odder.
 CHANNELS = (*RESIDUALS, *RECALLED, *SIGNALS)
@@ -75,6 +75,7 @@ class Observer:
         facts: dict[str, float] = {}
         if self._knows_app(run):
             acquaintance = "new_task"
+            terms["new_turn"] = new_turns(self.habits, run.features)
             if self.vae.spec.general:
                 terms |= habit_residuals(self.habits, run.features)
             if recollection := self.memory.recall(run.sketch):

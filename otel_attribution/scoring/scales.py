@@ -10,6 +10,8 @@ from pydantic import BaseModel, Field, FiniteFloat, model_validator
 Reals = NDArray[np.float64]
 
 _TAIL_SHARE = 0.05
+_MIN_TAIL_SHARE = 0.01
+_TAIL_COUNT = 30
 # What was never seen counts as seen this many times.
 _UNSEEN_COUNT = 0.01
 # The weight of a channel's own unit against its observed tail, in observations.
@@ -27,11 +29,15 @@ class Tail(BaseModel):
 
     @classmethod
     def of(cls, values: Reals, unit: float) -> "Tail":
-        median, knee = np.quantile(values, [0.5, 1 - _TAIL_SHARE]).tolist()
+        # The further out the knee, the less it matters that real tails are not exponential.
+        share = min(_TAIL_SHARE, max(_TAIL_COUNT / len(values), _MIN_TAIL_SHARE))
+        median, knee = np.quantile(values, [0.5, 1 - share]).tolist()
+        if knee == values.max():  # A signal that often holds in full: holding is its whole tail.
+            knee = median
         excess = values[values > knee] - knee
         # A median, so that a few faulty runs among the healthy do not stretch the tail.
         observed = float(np.median(excess)) / log(2) if len(excess) else 0.0
-        count = len(excess) or (_UNSEEN_COUNT if knee == median else len(values) * _TAIL_SHARE)
+        count = len(excess) or _UNSEEN_COUNT
         fitted = (len(excess) * observed + _PRIOR_COUNT * unit) / (len(excess) + _PRIOR_COUNT)
         return cls(
             median=median, knee=knee, surprise=log(len(values) / count), unit=max(fitted, unit / 2)
@@ -45,7 +51,7 @@ class Tails:
         rows = [(t.median, t.knee, t.surprise, t.unit) if t else (np.nan,) * 4 for t in tails]
         self._median, self._knee, self._surprise, self._unit = np.array(rows).T
         spread = self._knee - self._median
-        self._slope = -log(_TAIL_SHARE) / np.where(spread > 0, spread, np.nan)
+        self._slope = self._surprise / np.where(spread > 0, spread, np.nan)
 
     def surprises(self, values: NDArray[np.float32]) -> Reals:
         """Minus infinity where there is no data, or where a rare signal is silent."""

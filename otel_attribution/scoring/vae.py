@@ -24,6 +24,8 @@ STOP = CONTENT.stop
 # The least spread of each measure's logarithm: no model is surer than 10% or, for latency, 25%.
 MIN_SPREADS = np.array([0.1, 0.1, 0.25], np.float32)
 UNKNOWN_ACTION = 0
+# Widens each spread for alarms: half as much again is no blow-up, however steady a step was.
+_INDIFFERENCE = 0.2
 
 
 class VaeSpec(BaseModel):
@@ -76,9 +78,7 @@ class Vae:
             terms |= self._surprises(features, details, actions[0])
         likelihoods = deviations**2 / 2 + np.log(spreads)
         terms["vae"] = np.nansum([*terms.values(), *likelihoods.T], axis=0)
-        for column, measure in enumerate(MEASURES):
-            terms[measure], terms[f"{measure}_excess"] = deviations[:, column], excess[:, column]
-        return terms
+        return terms | usage_terms(excess, spreads)
 
     def _surprises(self, features: Features, details: Floats, actions: Floats) -> dict[str, Floats]:
         classes = classify(features.actions.tolist(), self._classes)
@@ -92,6 +92,12 @@ class Vae:
             action[classes == UNKNOWN_ACTION] += log(len(self._classes) + 1)
         content = np.square(details[:, CONTENT] - features.content).mean(axis=1)
         return {"action": action, "stop": stop, "content": content}
+
+
+def usage_terms(excess: Floats, spreads: Floats) -> dict[str, Floats]:
+    deviations = excess / (spreads + _INDIFFERENCE)
+    terms = dict(zip(MEASURES, deviations.T, strict=True))
+    return terms | {f"{name}_excess": excess[:, i] for i, name in enumerate(MEASURES)}
 
 
 def action_classes(spec: VaeSpec) -> dict[str, int]:

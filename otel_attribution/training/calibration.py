@@ -20,8 +20,10 @@ DETECTOR_STIFFNESS = 5.0
 # With fewer failed runs than this, the detector stays as its prior.
 MIN_FAILED_RUNS = 5
 MAX_LENGTH_BANDS = 3
+# A band needs this many times the fewest runs, or its one oddest run would set its threshold.
+BAND_FACTOR = 2
 # The rise in a channel that is thought to add 1 to its surprise, before any data.
-_UNITS = {"missing_call": 0.1, "names": 0.1, "content": 0.1} | dict.fromkeys(SIGNALS, 0.5)
+_UNITS = {"missing_call": 0.1, "names": 0.1, "content": 0.1, "new_turn": 0.5} | dict.fromkeys(SIGNALS, 0.5)
 _RESIDUAL_UNIT = 0.7
 
 
@@ -81,7 +83,7 @@ def _thresholds(scored: list[tuple[int, float]], rate: float) -> list[Threshold]
     for band in range(1, MAX_LENGTH_BANDS):
         start = int(np.quantile(lengths, band / MAX_LENGTH_BANDS)) + 1
         below = ((lengths >= starts[-1]) & (lengths < start)).sum()
-        if min(below, (lengths >= start).sum()) >= runs_needed(rate):
+        if min(below, (lengths >= start).sum()) >= BAND_FACTOR * runs_needed(rate):
             starts.append(start)
     thresholds = []
     for start, end in zip(starts, [*starts[1:], np.inf], strict=True):

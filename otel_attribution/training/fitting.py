@@ -38,7 +38,7 @@ _OUTLIER_ODDS = 20
 _MAX_OUTLIER_SHARE = 0.1
 # Swallowed errors are faults if they are this rare, and a habit of the app otherwise.
 _MAX_SWALLOWING_SHARE = 0.03
-_TASK_BOUND = ("action", "stop", "vae", "content", "names", "unusual_", "missing_")
+_TASK_BOUND = ("action", "stop", "new_turn", "vae", "content", "names", "unusual_", "missing_")
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,13 +1,19 @@
 """The copy of a run from which prompts are made. It holds no text that was not redacted."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
+from itertools import groupby
 
 from otel_attribution.attribution.redaction import redact_together
+from otel_attribution.ingest.values import ELISION
 from otel_attribution.schemas.steps import Run, Step, ToolCall
 
 _MAX_SYSTEM_PROMPTS = 3
+_LONG_TEXT_CHARACTERS = 1500
+_BOILERPLATE_CHARACTERS = 40
+_BOILERPLATE_COPIES = 2
 _LONG_URL = re.compile(r"""(https?://[^\s"')]{70})[^\s"')]{20,}+""")
 _BLANK_LINES = re.compile(r"\n\s*\n")
 
@@ -36,7 +42,7 @@ def redacted(run: Run, wanted: Collection[int], compact: bool) -> Run:
     distinct = list(dict.fromkeys(filter(None, texts)))
     results = redact_together(distinct)
     clean: dict[str | None, str] = dict(
-        zip(distinct, map(_compact, results) if compact else results, strict=True)
+        zip(distinct, _compact(results) if compact else results, strict=True)
     )
     steps = [
         replace(
@@ -58,6 +64,17 @@ def redacted(run: Run, wanted: Collection[int], compact: bool) -> Run:
     return replace(run, steps=steps, task=clean.get(run.task))
 
 
-def _compact(text: str) -> str:
-    text = _BLANK_LINES.sub("\n", _LONG_URL.sub(r"\1…", text.strip()))
-    return text.replace("    ", "\t")
+def _compact(texts: Sequence[str]) -> Iterator[str]:
+    """Without spacing, the tails of long URLs, and the boilerplate that long texts share."""
+    seen: Counter[str] = Counter()
+    for text in texts:
+        text = _BLANK_LINES.sub("\n", _LONG_URL.sub(r"\1…", text.strip())).replace("    ", "\t")
+        if len(text) < _LONG_TEXT_CHARACTERS:
+            yield text
+            continue
+        first, *lines = text.split("\n")
+        kept = [first]
+        for is_stale, group in groupby(lines, key=lambda line: seen[line] >= _BOILERPLATE_COPIES):
+            kept += [ELISION.strip()] if is_stale else group
+        seen.update({line for line in lines if len(line) >= _BOILERPLATE_CHARACTERS})
+        yield "\n".join(kept)

@@ -2,13 +2,15 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
 from typing import NamedTuple
 
 from otel_attribution.attribution.judge.cleaning import redacted, system_prompts
-from otel_attribution.attribution.judge.selection import Neighbours, kept_count
+from otel_attribution.attribution.judge.selection import Neighbours
 from otel_attribution.attribution.llm import ContextOverflow, delimit, estimate_tokens
 from otel_attribution.attribution.redaction import redact
 from otel_attribution.ingest.values import ELISION
+from otel_attribution.schemas.pacing import pause
 from otel_attribution.schemas.report import StepReport
 from otel_attribution.schemas.steps import ErrorKind, Run, Step, StepKind
 from otel_attribution.scoring.reading import is_call
@@ -49,9 +51,9 @@ class Excerpt:
         self._neighbours = Neighbours(run)
         self._reports = [reports[step.span_id] for step in steps]
         ranked = sorted(range(len(steps)), key=lambda index: self._reports[index].rank)
-        count = kept_count(len(steps)) if distill else len(steps)
+        kept = self._neighbours.distill(ranked) if distill else ranked
         self._distill = distill
-        self._picks = list(map(self._neighbours.pick, ranked[: min(count, _room_for(max_tokens))]))
+        self._picks = list(map(self._neighbours.pick, kept[: _room_for(max_tokens)]))
         self.run = redacted(run, {0, *self.shown, *self._turns(len(self._picks))}, distill)
 
     @property
@@ -88,6 +90,7 @@ class Excerpt:
     def _text(self, blocks: list[_Block], share: int) -> str:
         parts = []
         for tag, head, fields in blocks:
+            pause()
             lines = [label + _cut(text, share * size) for label, text, size in fields]
             parts.append(delimit(tag, "\n".join(filter(None, [head, *lines]))))
         return "\n".join(parts)
@@ -181,14 +184,13 @@ class Excerpt:
 
     def _hints(self, count: int, end: int) -> list[_Block]:
         picked = [pick.step for pick in self._picks[:count] if pick.step < end]
-        found = [
-            f"S{index}: {redact(piece.reason)}"
-            for index in picked
-            for piece in self._reports[index].evidence[:1]
-            if piece.value >= _MIN_HINT_VALUE
-        ]
+        found: dict[str, str] = {}  # Each signal once: one that holds everywhere says little.
+        for index in picked:
+            for piece in self._reports[index].evidence:
+                if piece.value >= _MIN_HINT_VALUE and piece.signal not in found:
+                    found[piece.signal] = f"S{index}: {redact(piece.reason)}"
         suspects = ", ".join(f"S{index}" for index in picked[:_SUSPECTS])
-        lines = "\n".join([f"Most suspected: {suspects}", *found[:_MAX_HINTS]])
+        lines = "\n".join([f"Most suspected: {suspects}", *islice(found.values(), _MAX_HINTS)])
         return [_Block("hints", "", [("", lines, _TASK)])] if picked else []
 
 

@@ -6,11 +6,12 @@ from functools import cached_property
 from typing import NamedTuple
 
 from otel_attribution.schemas.steps import Run, StepKind
-from otel_attribution.scoring.reading import is_call, read_run
+from otel_attribution.scoring.reading import is_call, is_write, read_run
 
 KEPT_SHARE = 0.2
 MIN_KEPT = 8
-_MAX_SOURCES = 2
+_MAX_WRITES = 5
+_MAX_SOURCES = 3
 _MAX_RESULTS = 3
 # A shorter message, such as "Next speaker: coder", only passes on the one before it.
 _RELAY_CHARACTERS = 40
@@ -21,10 +22,6 @@ class Pick(NamedTuple):
     context: tuple[int, ...]  # The steps that it is joined to.
 
 
-def kept_count(steps: int) -> int:
-    return min(steps, max(MIN_KEPT, math.ceil(steps * KEPT_SHARE)))
-
-
 class Neighbours:
     """The edges of one run: who invoked whom, who answered whom, and whose values were used."""
 
@@ -33,6 +30,16 @@ class Neighbours:
         self._reading = read_run(run)
         self.callers = self._reading.callers
         self.answer = self._reading.answer
+
+    def distill(self, ranked: list[int]) -> list[int]:
+        """The top fifth, and the steps that changed something: those are a run's results too."""
+        kept = ranked[: max(MIN_KEPT, math.ceil(len(ranked) * KEPT_SHARE))]
+        writes = {
+            index if self.callers[index] is None else self.callers[index]
+            for index, step in enumerate(self._steps)
+            if is_call(step) and is_write(step.operator)
+        }
+        return kept + [index for index in ranked[len(kept) :] if index in writes][:_MAX_WRITES]
 
     def pick(self, index: int) -> Pick:
         step = self._steps[index]

@@ -39,6 +39,7 @@ _PATH = click.Path(path_type=Path, allow_dash=True, readable=False)
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object a trace.")
 @click.option("--all", "whole", is_flag=True, help="Print every step of every run.")
 @click.option("--otlp-out", type=_PATH, metavar="FILE", help="Write the scored spans as OTLP/JSON.")
+@click.option("--html", type=_PATH, metavar="FILE", help="Write a self-contained page.")
 @click.option("--endpoint", metavar="URL", help="Send the scored spans to an OTLP/HTTP receiver.")
 def command(
     paths: tuple[Path, ...],
@@ -46,6 +47,7 @@ def command(
     as_json: bool,
     whole: bool,
     otlp_out: Path | None,
+    html: Path | None,
     endpoint: str | None,
 ) -> None:
     """Name the step that broke each run in trace files.
@@ -65,6 +67,10 @@ def command(
             sinks.append(stack.enter_context(_json_lines(warn) if as_json else _trees(whole)))
         if otlp_out:
             sinks.append(stack.enter_context(_otlp_file(otlp_out, paths)))
+        if html:
+            from otel_attribution.cli.html_page import html_page
+
+            sinks.append(stack.enter_context(html_page(html, paths, model)))
         if endpoint is not None:
             sinks.append(stack.enter_context(_endpoint(endpoint)))
         if len(sinks) > 1:

@@ -17,6 +17,7 @@ SIGNALS: dict[str, Signal] = {
         repetition.repeat,
         repetition.restatement,
         grounding.invented_argument,
+        grounding.improvised_argument,
         grounding.unsupported_claim,
         grounding.unoffered_tool,
         language.hedging,

@@ -55,12 +55,15 @@ def unresolved_error(reading: Reading) -> Iterator[Finding]:
 
 
 def swallowed_error(reading: Reading) -> Iterator[Finding]:
-    """An unresolved error that the run's answer does not admit."""
+    """A breakdown that was never made good, and that the run's answer does not admit."""
     answer = reading.answer
-    if answer is not None and not admits_trouble(reading.texts[answer].said):
-        for index, step in _unresolved(reading):
-            if index < answer:
-                yield _about(index, step, 1.0, ", and the run answered as if it had not")
+    if answer is None or admits_trouble(reading.texts[answer].said.difference(reading.task)):
+        return
+    for index, step in _unresolved(reading):
+        finding = _about(index, step, 1.0, ", and the run answered as if it had not")
+        # "Not found" is an answer of a kind, and a run may rightly go on from it.
+        if index < answer and finding.category != "Resource Not Found":
+            yield finding
 
 
 def failing_request(reading: Reading) -> Iterator[Finding]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from otel_attribution.schemas.steps import StepKind
+from otel_attribution.schemas.steps import Step, StepKind
 from otel_attribution.scoring.reading import Reading
 from otel_attribution.scoring.signals.finding import Finding, counted
 from otel_attribution.scoring.words import values_in
@@ -14,17 +14,19 @@ _SHORT_ARGUMENTS = 24
 
 
 def invented_argument(reading: Reading) -> Iterator[Finding]:
-    """An argument that is in neither the task nor any earlier step."""
-    for index, (step, text) in enumerate(zip(reading.steps, reading.texts, strict=True)):
-        if not text.checkable or not 0 < len(text.arguments) <= _SHORT_ARGUMENTS:
-            continue
-        if fresh := text.fresh & text.arguments:
-            ids = [value for value in values_in(fresh) if len(value) >= _ID_LENGTH]
-            value = 1.0 if ids else 0.5 * len(fresh) / len(text.arguments)
-            tool = step.tool_calls[0].name if len(step.tool_calls) == 1 else "a tool"
-            tool = tool if step.kind is StepKind.LLM else step.operator
-            reason = f"passed {tool} a value that appears in no earlier step"
-            yield Finding(index, value, "Tool-related", reason)
+    """A number or id among the arguments that is in neither the task nor any earlier step."""
+    for index, fresh in _fresh_arguments(reading):
+        if any(len(value) >= _ID_LENGTH for value in values_in(fresh)):
+            reason = f"passed {_tool(reading.steps[index])} a value that appears in no earlier step"
+            yield Finding(index, 1.0, "Tool-related", reason)
+
+
+def improvised_argument(reading: Reading) -> Iterator[Finding]:
+    """The same for words, which models choose more freely."""
+    for index, fresh in _fresh_arguments(reading):
+        if words := sum(map(str.isalpha, fresh)):
+            reason = f"passed {_tool(reading.steps[index])} words that appear in no earlier step"
+            yield Finding(index, words / len(reading.texts[index].arguments), "Tool-related", reason)
 
 
 def unsupported_claim(reading: Reading) -> Iterator[Finding]:
@@ -41,3 +43,16 @@ def unoffered_tool(reading: Reading) -> Iterator[Finding]:
         offered = step.tools_offered
         if offered and any(call.name not in offered for call in step.tool_calls):
             yield Finding(index, 1.0, "Tool Selection Errors", "called a tool that was not offered")
+
+
+def _fresh_arguments(reading: Reading) -> Iterator[tuple[int, set[str]]]:
+    for index, text in enumerate(reading.texts):
+        is_short = 0 < len(text.arguments) <= _SHORT_ARGUMENTS
+        if text.checkable and is_short and (fresh := text.fresh & text.arguments):
+            yield index, fresh
+
+
+def _tool(step: Step) -> str:
+    if step.kind is not StepKind.LLM:
+        return step.operator
+    return step.tool_calls[0].name if len(step.tool_calls) == 1 else "a tool"

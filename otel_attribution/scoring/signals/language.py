@@ -11,7 +11,7 @@ _GUESSES = frozenset(
     presumably probably simulate simulated simulating suppose supposing dummy fictional""".split()
 )
 _APOLOGIES = frozenset("unable cannot couldn sorry unfortunately apologize apologise".split())
-_TROUBLE = _APOLOGIES | frozenset("error errors failed failure unavailable problem issue".split())
+_TROUBLE = _APOLOGIES | frozenset("error errors failed unavailable".split())
 _OBJECTIONS = frozenset("wrong incorrect mistake mistaken actually instead meant".split())
 
 

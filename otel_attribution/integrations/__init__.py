@@ -1,0 +1,1 @@
+"""Ways in besides the span processor: one line, zero code, and the gateway."""

@@ -1,0 +1,59 @@
+"""How well a method lists a trace's errors: TRAIL's three scores, and MAST's multi-label F1."""
+
+from collections.abc import Collection, Hashable, Iterable, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from otel_attribution.training.evaluation import metrics
+from otel_attribution.training.evaluation.metrics import Estimate
+
+Error = tuple[str | None, str]  # A span id, if it is known, and a category.
+Pair = tuple[Collection[Error], Collection[Error]]  # One trace's: labelled, then predicted.
+
+
+def error_scores(pairs: Sequence[Pair]) -> dict[str, Estimate]:
+    """Location and joint scores are means over the traces whose labels name spans."""
+    placed = [({e for e in labelled if e[0]}, set(found)) for labelled, found in pairs]
+    # A trace labelled as having no errors counts against precision too.
+    joint = [pair for pair, (labelled, _) in zip(placed, pairs, strict=True) if pair[0] or not labelled]
+    if not any(labelled for labelled, _ in joint):
+        joint = []
+    spans = [({span for span, _ in wanted}, {span for span, _ in found}) for wanted, found in joint]
+    scores = {
+        **_category_f1(pairs),
+        "location_accuracy": _share_found(spans),
+        "location_precision": _share_found((found, wanted) for wanted, found in spans),
+        "joint_accuracy": _share_found(joint),
+        "joint_precision": _share_found((found, wanted) for wanted, found in joint),
+    }
+    return {measure: estimate for measure, estimate in scores.items() if estimate}
+
+
+def _share_found(pairs: Iterable[tuple[Collection[Hashable], Collection[Hashable]]]) -> Estimate | None:
+    return metrics.mean(
+        [sum(item in found for item in wanted) / len(wanted) for wanted, found in pairs if wanted]
+    )
+
+
+def _category_f1(pairs: Sequence[Pair]) -> dict[str, Estimate]:
+    """Over each trace's set of categories: weighted by support, and as a plain mean."""
+    sets = [[{category for _, category in side} for side in pair] for pair in pairs]
+    if not any(labelled for labelled, _ in sets):
+        return {}
+    names = sorted({name for pair in sets for side in pair for name in side})
+    table = np.array([[[name in side for name in names] for side in pair] for pair in sets])
+    random = np.random.default_rng(0)
+    draws = (random.integers(len(table), size=len(table)) for _ in range(metrics.RESAMPLES))
+    lows, highs = np.quantile(
+        [_f1(table[rows]) for rows in draws], [metrics.TAIL, 1 - metrics.TAIL], axis=0
+    ).tolist()
+    figures = zip(("weighted_f1", "macro_f1"), _f1(table), lows, highs, strict=True)
+    return {name: Estimate(value, low, high, len(table)) for name, value, low, high in figures}
+
+
+def _f1(table: NDArray[np.bool_]) -> tuple[float, float]:
+    support, predicted = table.sum(axis=0)
+    f1 = 2 * table.all(axis=1).sum(axis=0) / np.maximum(support + predicted, 1)
+    present = np.count_nonzero(support + predicted)
+    return float(f1 @ support / max(support.sum(), 1)), float(f1.sum() / max(present, 1))
