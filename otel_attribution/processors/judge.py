@@ -9,6 +9,8 @@ from collections import OrderedDict, deque
 from collections.abc import Callable
 from typing import NamedTuple, Protocol, Self
 
+from opentelemetry.metrics import MeterProvider, get_meter
+
 from otel_attribution.attribution.judge.review import Judge, Review, edges_in, fingerprint
 from otel_attribution.attribution.judge.verdicts import apply_verdict
 from otel_attribution.attribution.llm import (
@@ -19,6 +21,7 @@ from otel_attribution.attribution.llm import (
     Messages,
     ModelError,
     ModelUnusable,
+    Usage,
 )
 from otel_attribution.processors.mailbox import start_thread
 from otel_attribution.schemas.graph import ErrorGraph
@@ -62,7 +65,15 @@ class LiveJudge:
         model: TimedModel,
         settings: Settings,
         clock: Callable[[], float] = time.monotonic,
+        meter_provider: MeterProvider | None = None,
     ) -> None:
+        meter = get_meter("otel_attribution", meter_provider=meter_provider)
+        self._cost_counter = meter.create_counter(
+            "attribution.judge.cost", "USD", "What the judge's calls cost, at list prices."
+        )
+        self._token_counter = meter.create_counter(
+            "attribution.judge.tokens", "{token}", "Tokens of the judge's calls, by type."
+        )
         self._judge = judge
         self._model = model
         self._settings = settings
@@ -80,10 +91,16 @@ class LiveJudge:
             start_thread("judge", self._serve)
 
     @classmethod
-    def of(cls, name: str, settings: Settings, graph: ErrorGraph) -> Self:
+    def of(
+        cls,
+        name: str,
+        settings: Settings,
+        graph: ErrorGraph,
+        meter_provider: MeterProvider | None = None,
+    ) -> Self:
         """Imports litellm now: later, it would stall the app in mid-request or fail at its exit."""
         judge = Judge(name, edges=edges_in(graph, load_taxonomy()))
-        return cls(judge, LiteLLM(name), settings)
+        return cls(judge, LiteLLM(name), settings, meter_provider=meter_provider)
 
     def submit(self, analysis: Analysis, done: Done) -> bool:
         now, recent = self._clock(), self._accepted_at
@@ -133,12 +150,18 @@ class LiveJudge:
                 self._begin_day()
         calls = _Calls(self._model, self._replies.get, lambda: job.deadline - self._clock())
         outcome = Review(self._judge, job.analysis, calls).conduct()
+        self._record(sum((reply.usage for reply in calls.replies.values()), Usage()))
         if outcome.problem:
             self._failed(outcome.problem)
         else:
             self._succeeded(calls)
         quote = self._settings.judge_quotes
         return apply_verdict(job.analysis, outcome.verdict, quote) if outcome.verdict else None
+
+    def _record(self, usage: Usage) -> None:
+        self._cost_counter.add(usage.dollars)
+        self._token_counter.add(usage.input_tokens, {"type": "input"})
+        self._token_counter.add(usage.output_tokens, {"type": "output"})
 
     def _begin_day(self) -> None:
         self._model.budget = Budget(self._settings.judge_dollars_per_day)

@@ -17,6 +17,7 @@ from typing import TYPE_CHECKING
 import click
 
 from otel_attribution.cli import output
+from otel_attribution.cli.judging import JudgeOptions, judge_options, judging_pass
 from otel_attribution.reports.text import plural
 
 if TYPE_CHECKING:
@@ -41,6 +42,7 @@ _PATH = click.Path(path_type=Path, allow_dash=True, readable=False)
 @click.option("--otlp-out", type=_PATH, metavar="FILE", help="Write the scored spans as OTLP/JSON.")
 @click.option("--html", type=_PATH, metavar="FILE", help="Write a self-contained page.")
 @click.option("--endpoint", metavar="URL", help="Send the scored spans to an OTLP/HTTP receiver.")
+@judge_options()
 def command(
     paths: tuple[Path, ...],
     model: Path | None,
@@ -49,6 +51,7 @@ def command(
     otlp_out: Path | None,
     html: Path | None,
     endpoint: str | None,
+    judging: JudgeOptions | None,
 ) -> None:
     """Name the step that broke each run in trace files.
 
@@ -62,6 +65,8 @@ def command(
         raise click.UsageError("--json and --otlp-out - both want standard output; name a file")
     warn = cache(output.warn)  # The reader and a report may have the same thing to say.
     with ExitStack() as stack:
+        # First in and so last out: the judge's account follows the report.
+        judged = stack.enter_context(judging_pass(judging, model, paths))
         sinks: list[Sink] = []
         if not spans_take_stdout:
             sinks.append(stack.enter_context(_json_lines(warn) if as_json else _trees(whole)))
@@ -75,7 +80,7 @@ def command(
             sinks.append(stack.enter_context(_endpoint(endpoint)))
         if len(sinks) > 1:
             sinks[0] = _outliving_stdout(sinks[0])
-        for spans, analysis in _analyses(paths, model, warn):
+        for spans, analysis in judged(_analyses(paths, model, warn)):
             for sink in sinks:
                 sink(spans, analysis)
 
@@ -84,12 +89,17 @@ def _analyses(
     paths: Iterable[Path], model: Path | None, warn: Warn
 ) -> Iterator[tuple[list[Span], Analysis]]:
     from otel_attribution.analysis import Analyzer
+    from otel_attribution.attribution.drift import DriftWatch
     from otel_attribution.ingest.files import read_traces, to_trace
 
     analyzer = Analyzer(model)
+    drift = DriftWatch(analyzer.bundle.manifest)
     for batch in _batches(read_traces(paths, warn)):
         analyses = analyzer.analyze([to_trace(group) for group in batch])
-        yield from zip((group.spans for group in batch), analyses, strict=True)
+        for group, analysis in zip(batch, analyses, strict=True):
+            if warning := drift.add(analysis.report):
+                warn(warning)
+            yield group.spans, analysis
 
 
 def _batches(groups: Iterable[SpanGroup]) -> Iterator[list[SpanGroup]]:
