@@ -4,18 +4,17 @@ import logging
 import math
 import os
 import time
-from collections.abc import Callable
 from functools import partial
 
 from opentelemetry.context import Context
 from opentelemetry.metrics import MeterProvider
 from opentelemetry.sdk.trace import ReadableSpan, Span, SpanProcessor
-from opentelemetry.sdk.trace.export import SpanExporter
 
 from otel_attribution.analysis import Analyzer
 from otel_attribution.exporters.connection import ExporterSource, exporter_after_fork, make_exporter
 from otel_attribution.processors import exits
 from otel_attribution.processors.pipeline import DEFAULT_TIMEOUT_MILLIS, Pipeline
+from otel_attribution.processors.wiring import OnAnomaly, Wiring
 from otel_attribution.schemas.settings import Settings
 
 # Docker kills a process 10 s after SIGTERM, and the app needs some of that.
@@ -36,8 +35,19 @@ class AttributionSpanProcessor(SpanProcessor):
         max_hold_seconds: The longest that an ended span waits for its trace. The default is 20.
         max_memory_bytes: The cap on all that is queued or held. The default is 256 MiB.
         flush_on_sigterm: Flush for up to 5 s before SIGTERM takes its usual course.
+        judge: A litellm model that reviews flagged runs. Needs the `judge` extra.
+        judge_traces_per_minute: The most that one process sends to the judge. The default is 10.
+        judge_timeout_seconds: For all of one trace's calls. The default is 60.
+        judge_dollars_per_day: What one process may spend on the judge. The default is 5.
+        judge_quotes: Allow the judge's own words, which may quote a prompt, on spans.
+        episode_file: Append a failure episode here for each failed or flagged run.
+        episode_text: Include redacted prompt text in those episodes.
+        record_file: Append every run here, redacted, for `train` and `calibrate`.
+        on_anomaly: Called with the `Report` of each flagged trace, on a thread of ours.
         meter_provider: Where our metrics go. The default is the global one.
     """
+
+    _starts_seen = True
 
     def __init__(
         self,
@@ -47,29 +57,51 @@ class AttributionSpanProcessor(SpanProcessor):
         max_hold_seconds: float | None = None,
         max_memory_bytes: int | None = None,
         flush_on_sigterm: bool | None = None,
+        judge: str | None = None,
+        judge_traces_per_minute: int | None = None,
+        judge_timeout_seconds: float | None = None,
+        judge_dollars_per_day: float | None = None,
+        judge_quotes: bool | None = None,
+        episode_file: str | os.PathLike[str] | None = None,
+        episode_text: bool | None = None,
+        record_file: str | os.PathLike[str] | None = None,
+        on_anomaly: OnAnomaly | None = None,
         meter_provider: MeterProvider | None = None,
     ) -> None:
-        self._settings = Settings.resolve(
+        settings = Settings.resolve(
             {
                 "model": model,
                 "max_hold_seconds": max_hold_seconds,
                 "max_memory_bytes": max_memory_bytes,
                 "flush_on_sigterm": flush_on_sigterm,
+                "judge": judge,
+                "judge_traces_per_minute": judge_traces_per_minute,
+                "judge_timeout_seconds": judge_timeout_seconds,
+                "judge_dollars_per_day": judge_dollars_per_day,
+                "judge_quotes": judge_quotes,
+                "episode_file": episode_file,
+                "episode_text": episode_text,
+                "record_file": record_file,
             }
         )
-        self._analyzer = Analyzer(self._settings.model)
+        self._wiring = Wiring(
+            Analyzer(settings.model),
+            settings,
+            starts_seen=self._starts_seen,
+            meter_provider=meter_provider,
+            on_anomaly=on_anomaly,
+        )
         self._source = exporter
-        self._meter_provider = meter_provider
         self._exit_deadline = math.inf
         self._has_complained = self._is_shut_down = False
         first = make_exporter(exporter)
-        pipeline = self._new_pipeline(lambda: first)
+        if settings.flush_on_sigterm:
+            exits.at_sigterm(exits.weakly(self._flush_at_sigterm))
+        pipeline = self._wiring.pipeline(lambda: first)
         # By process id, because servers such as uWSGI fork without running Python's hooks.
         self._pipelines = {os.getpid(): pipeline}
         # Never freed: a child that closed its parent's channel or model could hang.
         self._inherited: list[Pipeline] = []
-        if self._settings.flush_on_sigterm:
-            exits.at_sigterm(exits.weakly(self._flush_at_sigterm))
         exits.after_fork(exits.weakly(self._disown))
         self._cancel_exit_flush = exits.at_exit(self._flush_at_exit)
         pipeline.start()
@@ -113,17 +145,11 @@ class AttributionSpanProcessor(SpanProcessor):
             self._complain(error)
             return False
 
-    def _new_pipeline(self, connect: Callable[[], SpanExporter]) -> Pipeline:
-        """Called once in each process, so observers and a reviewer made here survive forks."""
-        return Pipeline(
-            connect, self._analyzer.analyze, self._settings, meter_provider=self._meter_provider
-        )
-
     def _restart(self) -> SpanProcessor:
         """At a child's first span, not at the fork: gevent may patch in between."""
         if self._is_shut_down:
             return SpanProcessor()
-        candidate = self._new_pipeline(partial(exporter_after_fork, self._source))
+        candidate = self._wiring.pipeline(partial(exporter_after_fork, self._source), forked=True)
         pipeline = self._pipelines.setdefault(os.getpid(), candidate)  # Atomic.
         if pipeline is candidate:
             pipeline.start()

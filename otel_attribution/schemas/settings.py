@@ -21,6 +21,16 @@ class Settings(BaseModel):
     max_memory_bytes: int = Field(default=256 * 2**20, ge=64 * 2**10)
     flush_on_sigterm: bool = False
 
+    judge: str | None = Field(default=None, pattern=r"^\S+$")  # A litellm model's name.
+    judge_traces_per_minute: int = Field(default=10, ge=1, le=100_000)
+    judge_timeout_seconds: float = Field(default=60.0, gt=0, le=600)
+    judge_dollars_per_day: float = Field(default=5.0, gt=0)
+    judge_quotes: bool = False  # Let the judge's own words, which may quote a prompt, on spans.
+
+    episode_file: Path | None = None
+    episode_text: bool = False
+    record_file: Path | None = None
+
     @classmethod
     def resolve(
         cls, arguments: Mapping[str, object], environment: Mapping[str, str] = os.environ

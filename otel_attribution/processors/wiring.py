@@ -1,0 +1,120 @@
+"""From settings to a pipeline with its judge and observers, for the processor and the gateway."""
+
+import inspect
+import logging
+from collections.abc import Callable
+from functools import partial
+
+from opentelemetry.metrics import MeterProvider
+from opentelemetry.sdk.trace.export import SpanExporter
+
+from otel_attribution.analysis import Analyzer
+from otel_attribution.attribution.drift import DriftWatch
+from otel_attribution.exporters.appending import LineFile
+from otel_attribution.exporters.metrics import RunMetrics
+from otel_attribution.processors.listeners import Observer, Reviewer
+from otel_attribution.processors.pipeline import Pipeline
+from otel_attribution.schemas.errors import AttributionError
+from otel_attribution.schemas.report import Analysis, Report
+from otel_attribution.schemas.settings import Settings
+
+OnAnomaly = Callable[[Report], object]
+
+_logger = logging.getLogger("otel_attribution")
+
+
+class Wiring:
+    """What is checked and made once, before any fork. It holds no thread and no open file."""
+
+    def __init__(
+        self,
+        analyzer: Analyzer,
+        settings: Settings,
+        *,
+        starts_seen: bool = True,
+        meter_provider: MeterProvider | None = None,
+        on_anomaly: OnAnomaly | None = None,
+    ) -> None:
+        self._analyzer = analyzer
+        self._settings = settings
+        self._starts_seen = starts_seen
+        self._meter_provider = meter_provider
+        # The app's own code comes last, so that a slow callback delays nothing about its trace.
+        last = [*self._files(), *([] if on_anomaly is None else [_alerter(on_anomaly)])]
+        self._observers = [RunMetrics(DriftWatch(analyzer.bundle.manifest), meter_provider), *last]
+
+    def pipeline(self, connect: Callable[[], SpanExporter], *, forked: bool = False) -> Pipeline:
+        """One process's pipeline, not yet started."""
+        return Pipeline(
+            connect,
+            self._analyzer.analyze,
+            self._settings,
+            observers=self._observers,
+            reviewer=self._judge_if_possible() if forked else self._judge(),
+            meter_provider=self._meter_provider,
+            starts_seen=self._starts_seen,
+        )
+
+    def _files(self) -> list[Observer]:
+        settings = self._settings
+        observers: list[Observer] = []
+        if settings.episode_file:
+            from otel_attribution.exporters.episode_file import EpisodeWriter
+
+            file, vae = LineFile(settings.episode_file), self._analyzer.bundle.observer.vae
+            observers.append(EpisodeWriter(file, vae, settings.episode_text))
+        return observers
+
+    def _judge(self) -> Reviewer | None:
+        if self._settings.judge is None:
+            return None
+        from otel_attribution.processors.judge import LiveJudge
+
+        return LiveJudge.of(
+            self._settings.judge,
+            self._settings,
+            self._analyzer.graph,
+            meter_provider=self._meter_provider,
+        )
+
+    def _judge_if_possible(self) -> Reviewer | None:
+        """A child is already serving, and must not lose its spans for want of a judge."""
+        try:
+            return self._judge()
+        except Exception as error:
+            kind = type(error).__name__
+            _logger.warning("otel-attribution: %s after a fork; this process has no judge", kind)
+            return None
+
+
+def build_pipeline(
+    connect: Callable[[], SpanExporter],
+    analyzer: Analyzer,
+    settings: Settings,
+    *,
+    starts_seen: bool = True,
+    meter_provider: MeterProvider | None = None,
+    on_anomaly: OnAnomaly | None = None,
+) -> Pipeline:
+    """A pipeline, not yet started, for a process that does not fork. Raises `AttributionError`."""
+    return Wiring(
+        analyzer,
+        settings,
+        starts_seen=starts_seen,
+        meter_provider=meter_provider,
+        on_anomaly=on_anomaly,
+    ).pipeline(connect)
+
+
+def _alerter(on_anomaly: OnAnomaly) -> Observer:
+    if not callable(on_anomaly) or inspect.iscoroutinefunction(on_anomaly):
+        raise AttributionError(
+            "on_anomaly must be a plain function that takes a Report; to reach an event loop, "
+            "call asyncio.run_coroutine_threadsafe in it"
+        )
+    return partial(_alert, on_anomaly)
+
+
+def _alert(on_anomaly: OnAnomaly, analysis: Analysis) -> None:
+    if analysis.report.anomalous:
+        on_anomaly(analysis.report)
