@@ -17,6 +17,8 @@ from otel_attribution.scoring.reading import Reading, is_call, is_write
 OBSERVED = "observed, not validated"
 # The category of an answer that passes over a failed call.
 _IGNORED_ERROR = "Tool Output Misinterpretation"
+# The one way in which what a model call reads can make the call itself fail.
+_OVERFLOW = "Context Handling Failures"
 
 
 class Chain(NamedTuple):
@@ -36,7 +38,8 @@ def mark_chain(reading: Reading, steps: list[StepReport], cause: int, links: Lin
     for index in range(cause + 1, len(steps)):
         spread.visit(index)
     spread.mark_cancelled()
-    return max(spread.chains.values(), key=lambda c: (len(c.categories), not c.observed))
+    # Of equal chains the last is taken, because it ends nearest to what the user saw.
+    return max(reversed(spread.chains.values()), key=lambda c: (len(c.categories), not c.observed))
 
 
 class _Spread:
@@ -63,6 +66,8 @@ class _Spread:
         # A step that was only slow gave the right result.
         if {piece.signal for piece in report.evidence} != {"latency"}:
             self._note_trouble(cause)
+        if self._shows(cause, "repeat", "restatement"):
+            self._mark_limit(cause)
 
     def visit(self, index: int) -> None:
         step, report = self._steps[index], self._reports[index]
@@ -108,6 +113,16 @@ class _Spread:
             if below_error and index not in self.chains and _was_cancelled(step):
                 self._mark(index, step.parent, None)
 
+    def _mark_limit(self, loop: int) -> None:
+        """The agent above a loop that then ran out of turns."""
+        index = loop
+        while (index := self._steps[index].parent) >= 0:
+            raised = self._steps[index].error is ErrorKind.RAISED
+            if raised and self._has_category(index, self._reports[loop].category):
+                self._mark(index, loop, None)
+                self._note_trouble(index)
+                return
+
     def _repeated(self, index: int) -> int | None:
         work = _work(self._steps[index])
         if work is None or (earlier := self._by_work.get(work)) is None:
@@ -116,8 +131,10 @@ class _Spread:
         return earlier if failed_again or self._shows(index, "repeat", "restatement") else None
 
     def _read_result(self, index: int) -> int | None:
-        reader = self._readers[index]
-        is_waiting = self._steps[index].kind is StepKind.LLM and reader in self._unread
+        step, reader = self._steps[index], self._readers[index]
+        if step.error is ErrorKind.RAISED and not self._has_category(index, _OVERFLOW):
+            return None
+        is_waiting = step.kind is StepKind.LLM and reader in self._unread
         if is_waiting and self._follows(index, self._unread[reader]):
             return self._unread.pop(reader)
         return None
@@ -166,6 +183,9 @@ class _Spread:
 
     def _shows(self, index: int, *signals: str) -> bool:
         return any(piece.signal in signals for piece in self._reports[index].evidence)
+
+    def _has_category(self, index: int, category: str | None) -> bool:
+        return any(piece.category == category for piece in symptoms(self._reports[index]))
 
     def _follows(self, index: int, earlier: int) -> bool:
         """Steps that overlap in time ran side by side, and cannot have seen each other's result."""

@@ -60,6 +60,10 @@ def _lay_out(graph: ErrorGraph) -> tuple[list[tuple[Edge, list[Hashable]]], dict
     dag = causal_dag(graph)
     # Counted from the symptoms, which keeps a cause beside what it leads to.
     generations = list(nx.topological_generations(dag.reverse()))[::-1]
+    parts = sorted(nx.weakly_connected_components(dag), key=lambda part: (-len(part), min(part)))
+    part_of: dict[Hashable, int] = {
+        name: number for number, part in enumerate(parts) for name in part
+    }
     columns: list[list[Hashable]] = [[*sorted(names)] for names in generations]
     depths = {name: depth for depth, names in enumerate(generations) for name in names}
     routes: list[tuple[Edge, list[Hashable]]] = []
@@ -69,12 +73,13 @@ def _lay_out(graph: ErrorGraph) -> tuple[list[tuple[Edge, list[Hashable]]], dict
         lanes = [(number, depth) for depth in range(depths[left] + 1, depths[right])]
         for lane in lanes:
             columns[lane[1]].append(lane)
+            part_of[lane] = part_of[left]
         routes.append((edge, [left, *lanes, right]))
         joined.add_edges_from(pairwise(routes[-1][1]))
     centres = _stack(columns)
     for column in (columns + columns[::-1]) * _SWEEPS:
         # Moving each stop towards its neighbours undoes most crossings.
-        column.sort(key=lambda stop: fmean(centres[other][1] for other in joined[stop]))
+        column.sort(key=lambda stop: (part_of[stop], fmean(centres[n][1] for n in joined[stop])))
         centres = _stack(columns)
     return routes, centres
 
@@ -120,10 +125,11 @@ def _arrows(
         stroke = _stroke(edge.basis, 1 + 2 * edge.weight)
         yield f'<path d="{path}" {stroke}><title>{hint}</title></path>'
         x, y = points[0]
+        x += 17 if points[1][0] > x else -17
         labels.append(
-            f'<text x="{x + (17 if points[1][0] > x else -17):.0f}" y="{y + 4:.0f}" font-size="11" '
-            f'text-anchor="middle" fill="{_COLOURS[edge.basis]}" stroke="#fff" stroke-width="5" '
-            f'paint-order="stroke">{edge.weight:.2f}</text>'
+            f'<rect x="{x - 15:.0f}" y="{y - 5:.0f}" width="30" height="10" fill="#fff"/>'
+            f'<text x="{x:.0f}" y="{y + 4:.0f}" font-size="11" text-anchor="middle" '
+            f'fill="{_COLOURS[edge.basis]}">{edge.weight:.2f}</text>'
         )
     yield from labels
 

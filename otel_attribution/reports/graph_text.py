@@ -5,21 +5,26 @@ from collections.abc import Callable, Iterator
 
 from rich import box
 from rich.console import RenderableType
-from rich.table import Table
+from rich.table import Column, Table
 from rich.text import Text
 
-from otel_attribution.attribution.graph.inference import MIN_OBSERVED_SCORE, explaining_edges
+from otel_attribution.attribution.graph.inference import (
+    MIN_OBSERVED_SCORE,
+    could_be_chance,
+    explaining_edges,
+)
 from otel_attribution.attribution.graph.repair import Repair, repair_order
 from otel_attribution.reports.text import one_line, plural
 from otel_attribution.schemas.graph import Edge, ErrorGraph
 
-NOTHING_TO_DRAW = "No edge is validated, or scores enough to be used"
+NOTHING_TO_DRAW = "No edge is validated, or strong enough to be used"
 
-_STYLES = {"validated": "green", "observed": "", "rejected": "red", "weak": "dim"}
+_STYLES = {"validated": "green", "observed": "", "rejected": "red", "chance": "dim", "weak": "dim"}
 _MEANINGS = {
     "validated": "repairing the source removed the target in replays",
     "observed": "seen in this order, not validated as a cause",
-    "rejected": "repairing the source left the target in place",
+    "rejected": "repairing the source seldom removed the target in replays",
+    "chance": "shuffled events often score as high, so it explains nothing",
     "weak": f"scores under {MIN_OBSERVED_SCORE}, and is not used",
 }
 
@@ -56,18 +61,18 @@ def graph_table(graph: ErrorGraph, width: int) -> Iterator[RenderableType]:
     if not graph.edges:
         yield Text("No category of error both precedes another and makes it likelier.")
         return
-    used = {(edge.source, edge.target) for edge in explaining_edges(graph)}
-    statuses = [_status(edge, (edge.source, edge.target) in used) for edge in graph.edges]
+    statuses = list(map(_status, graph.edges))
     yield Text()
     yield _table(graph.edges, statuses, width)
     yield Text()
     yield from (Text(f"{name}: {_MEANINGS[name]}", "dim") for name in _MEANINGS if name in statuses)
     if repairs := repair_order(graph):
         yield Text("\nRepair order", "bold")
+        order = Table.grid(Column(no_wrap=True), Column(overflow="fold"))
         for number, repair in enumerate(repairs, 1):
-            yield Text.assemble(
-                f"{number:>3}. ", (one_line(repair.category), "bold"), _gain(repair)
-            )
+            advice = Text.assemble((one_line(repair.category), "bold"), _gain(repair))
+            order.add_row(f"{number:>3}. ", advice)
+        yield order
 
 
 def graph_mermaid(graph: ErrorGraph) -> str:
@@ -84,10 +89,12 @@ def graph_mermaid(graph: ErrorGraph) -> str:
     return "\n".join(lines if edges else [lines[0], f'    none["{NOTHING_TO_DRAW}"]']) + "\n"
 
 
-def _status(edge: Edge, used: bool) -> str:
-    if edge.validated is False:
-        return "rejected"
-    return edge.basis if used else "weak"
+def _status(edge: Edge) -> str:
+    if edge.validated is not None:
+        return "validated" if edge.validated else "rejected"
+    if edge.score < MIN_OBSERVED_SCORE:
+        return "weak"
+    return "chance" if could_be_chance(edge) else "observed"
 
 
 def _table(edges: list[Edge], statuses: list[str], width: int) -> Table:

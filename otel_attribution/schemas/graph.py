@@ -47,6 +47,7 @@ class ErrorGraph(BaseModel):
     criterion: Criterion = "aic"
     shuffled_candidates: float | None = None  # The mean number of candidates in shuffled events.
     categories: dict[Name, int] = {}  # How many traces hold each.
+    trail: dict[Name, Name] = {}  # For another taxonomy, each category's nearest TRAIL leaf.
     edges: list[Edge]
 
     @model_validator(mode="after")

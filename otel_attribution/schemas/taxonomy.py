@@ -3,6 +3,7 @@
 import difflib
 import os
 import re
+import unicodedata
 from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
@@ -87,8 +88,9 @@ class Taxonomy:
 
 def spellings(name: str) -> tuple[str, str]:
     """A name without case or spacing: as written, and with each word in the singular."""
+    name = unicodedata.normalize("NFKC", name)
     words = [word.casefold() for word in _WORD_BREAK.split(name) if word] or [name]
-    return "".join(words), "".join(_PLURAL.sub("", re.sub("ies$", "y", word)) for word in words)
+    return "".join(words), "".join(_PLURAL.sub("", re.sub("ies?$", "y", word)) for word in words)
 
 
 def load_taxonomy(name_or_path: str | os.PathLike[str] = "trail") -> Taxonomy:

@@ -10,11 +10,12 @@ from otel_attribution.ingest.fields import Warn
 from otel_attribution.ingest.spool import SpanGroup
 from otel_attribution.schemas.labels import Label, LabelledError
 from otel_attribution.schemas.report import Analysis
+from otel_attribution.schemas.steps import StepKind
 from otel_attribution.schemas.taxonomy import Taxonomy
 
 
 class Event(NamedTuple):
-    """`onset` only orders the events of one trace: it is a span's start, or a label's `step`."""
+    """`onset` only orders the events of one trace: it is a time, or a label's `step`."""
 
     onset: int | None = None
     span_id: str | None = None  # Set only if the span was found.
@@ -28,11 +29,17 @@ def onsets(events: Events) -> Onsets:
 
 
 def signal_events(analysis: Analysis) -> Events:
-    starts = {step.span_id: step.start_ns for run in analysis.trace.runs for step in run.steps}
+    times: dict[str, int] = {}
+    for run in analysis.trace.runs:
+        parents = {step.parent for step in run.steps}
+        for index, step in enumerate(run.steps):
+            # An agent that runs out of turns starts before its steps, and fails after them.
+            is_late = index in parents and step.kind is not StepKind.LLM
+            times[step.span_id] = (step.end_ns if is_late else None) or step.start_ns
     events: Events = {}
-    for step in analysis.report.steps:
-        for piece in symptoms(step):
-            events.setdefault(piece.category, Event(starts[step.span_id], step.span_id))
+    for report in sorted(analysis.report.steps, key=lambda report: times[report.span_id]):
+        for piece in symptoms(report):
+            events.setdefault(piece.category, Event(times[report.span_id], report.span_id))
     return events
 
 

@@ -11,6 +11,9 @@ from otel_attribution.schemas.taxonomy import BUILT_IN, load_taxonomy
 DEFAULT_GRAPH = Path(__file__).parent / "data" / "default.json"
 BUNDLE_GRAPH = "graph.json"
 MIN_OBSERVED_SCORE = 0.35
+# In 50 traces of noise, about four edges reach that score. This bar lets one through in one such
+# graph of five, and keeps most true edges: see docs/graph.md.
+MAX_CHANCE = 0.2
 
 # For each TRAIL category, the edges that lead to it, heaviest first.
 Links = Mapping[str, Sequence[Edge]]
@@ -28,9 +31,14 @@ def inference_edges(graph: ErrorGraph) -> list[Edge]:
     return sorted(edges, key=lambda edge: (-edge.weight, edge.source, edge.target))
 
 
+def could_be_chance(edge: Edge) -> bool:
+    return not edge.validated and (edge.chance or 0) > MAX_CHANCE
+
+
 def explaining_edges(graph: ErrorGraph) -> list[Edge]:
-    """An edge that was tested and failed stays a hint for the judge, but explains nothing."""
-    return [edge for edge in inference_edges(graph) if edge.validated is not False]
+    """An edge that failed its test or could be chance is a hint for the judge, and no more."""
+    edges = inference_edges(graph)
+    return [edge for edge in edges if edge.validated is not False and not could_be_chance(edge)]
 
 
 def bundle_graph(folder: str | os.PathLike[str] | None) -> ErrorGraph:
@@ -42,14 +50,16 @@ def bundle_graph(folder: str | os.PathLike[str] | None) -> ErrorGraph:
 def chain_links(graph: ErrorGraph) -> Links:
     """The edges that may explain an error, in the categories that the signals speak."""
     trail = load_taxonomy("trail")
-    own = load_taxonomy(graph.taxonomy) if graph.taxonomy in BUILT_IN else trail
+    nearest = graph.trail or (
+        load_taxonomy(graph.taxonomy).trail if graph.taxonomy in BUILT_IN else {}
+    )
     links: dict[str, list[Edge]] = {}
     for edge in explaining_edges(graph):
         ends = (edge.source, edge.target)
-        source, target = (own.trail.get(own.find(end) or "") or trail.find(end) for end in ends)
+        source, target = (trail.find(nearest.get(end, end)) for end in ends)
         if source and target and source != target:
             # What was validated between another taxonomy's categories may not hold for these.
-            validated = edge.validated if own is trail else None
+            validated = edge.validated if nearest.keys().isdisjoint(ends) else None
             link = edge.model_copy(
                 update={"source": source, "target": target, "validated": validated}
             )

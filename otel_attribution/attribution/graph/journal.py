@@ -17,14 +17,22 @@ class Journal:
     """Answers by a digest of their question, one JSON line each. Threads may share it."""
 
     def __init__(self, path: Path | None = None) -> None:
-        self._path = path
+        self.path = path
         self._answers: dict[str, str] = {}
         self._lock = threading.Lock()  # Guards the file.
         if path and path.exists():
             self._load(path)
+        self._unasked = set(self._answers)
+        self._loaded = len(self._answers)
+
+    @property
+    def reused(self) -> int:
+        """How many of the answers that were already in the file have been used."""
+        return self._loaded - len(self._unasked)
 
     def recall(self, question: object, find: Callable[[], str]) -> str:
         key = sha256(json.dumps(question).encode()).hexdigest()
+        self._unasked.discard(key)
         if key not in self._answers:
             answer = find()
             with self._lock:
@@ -35,8 +43,8 @@ class Journal:
         return self._answers[key]
 
     def _append(self, entry: object) -> None:
-        if self._path:
-            with self._path.open("a", encoding="utf-8") as stream:
+        if self.path:
+            with self.path.open("a", encoding="utf-8") as stream:
                 # The line break comes first, to part this line from one that a crash cut short.
                 stream.write(f"\n{json.dumps(entry)}")
 

@@ -24,10 +24,15 @@ _MAX_OWN_NAMES = 200
 _SUFFIXES = (".json", ".jsonl")
 
 
+def label_files(paths: Iterable[Path]) -> list[Path]:
+    """A folder stands for its JSON files, as with TRAIL's annotations."""
+    return [file for path in paths for file in _files(path)]
+
+
 def gather_labels(paths: Iterable[Path]) -> dict[str, Label]:
-    """Labels by trace id. A folder stands for its JSON files, as with TRAIL's annotations."""
+    """Labels by trace id."""
     labels: dict[str, Label] = {}
-    for file in (file for path in paths for file in _files(path)):
+    for file in label_files(paths):
         for trace_id, label in (_named_by_file(file) or read_labels(file)).items():
             if labels.setdefault(trace_id, label) != label:
                 raise AttributionError(

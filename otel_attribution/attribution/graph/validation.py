@@ -1,17 +1,15 @@
 """Test a graph's candidate edges by counterfactual rollout, and record their effects."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from math import sqrt
 from random import Random
-from typing import TypeVar
 
+from otel_attribution.attribution.graph.attempts import attempt_each
 from otel_attribution.attribution.graph.events import Events
 from otel_attribution.attribution.graph.prompts import Fate
 from otel_attribution.attribution.graph.rollout import Rollout, Trial
-from otel_attribution.attribution.llm import ContextOverflow, InvalidReply
 from otel_attribution.schemas.errors import AttributionError
 from otel_attribution.schemas.graph import Edge, ErrorGraph
 from otel_attribution.schemas.steps import Trace
@@ -20,8 +18,6 @@ MIN_EFFECT_PERCENT = 15
 MIN_PATCHES = 3
 _Z_95 = 1.96
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 # By trace id, then by the category to patch: the categories to watch.
 Plan = dict[str, dict[str, list[str]]]
 
@@ -32,7 +28,7 @@ class Tally:
 
     planned: int = 0
     unconfirmed: int = 0  # Judge A did not accept the patch.
-    unusable: int = 0  # A reply was invalid, or a prompt too long.
+    unusable: int = 0  # A reply was invalid or refused, or a prompt too long.
     fates: Counter[Fate] = field(default_factory=Counter)
 
     @property
@@ -63,7 +59,7 @@ def trials_of(plan: Plan, events: Mapping[str, Events], traces: Iterable[Trace])
     trials = [
         Trial(trace, events[trace.trace_id], source, targets)
         for trace in traces
-        if trace.runs
+        if any(step.input or step.output for run in trace.runs for step in run.steps)
         for source, targets in plan.get(trace.trace_id, {}).items()
     ]
     return sorted(trials, key=lambda trial: trial.source)
@@ -94,24 +90,6 @@ def validate(
         stopped = error
     edges = [_measured(edge, tallies.get((edge.source, edge.target))) for edge in graph.edges]
     return Validation(graph.model_copy(update={"edges": edges}), tallies, stopped)
-
-
-def attempt_each(
-    work: Callable[[Item], Result], items: Sequence[Item], workers: int
-) -> Iterator[tuple[Item, Result | None]]:
-    """In order; None where the model failed on that item alone. Any other error stops the rest."""
-
-    def attempt(item: Item) -> Result | None:
-        try:
-            return work(item)
-        except (InvalidReply, ContextOverflow):
-            return None
-
-    pool = ThreadPoolExecutor(workers)
-    try:
-        yield from zip(items, pool.map(attempt, items), strict=True)
-    finally:
-        pool.shutdown(cancel_futures=True)
 
 
 def _is_eligible(events: Events, edge: Edge) -> bool:

@@ -1,19 +1,18 @@
 """What `graph build` and `graph validate` share: their events, and the models that they pay."""
 
-import importlib
-import sys
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Self
 
+from otel_attribution.attribution.graph.attempts import attempt_each
 from otel_attribution.attribution.graph.events import Events, label_events, signal_events
 from otel_attribution.attribution.graph.journal import Journal, JournalledModel
 from otel_attribution.attribution.graph.labelling import choose_taxonomy, gather_labels
 from otel_attribution.attribution.graph.locating import locate, needs_locating
-from otel_attribution.attribution.graph.validation import attempt_each
-from otel_attribution.attribution.llm import Budget, ChatModel, LiteLLM
+from otel_attribution.attribution.llm import Budget, ChatModel, LiteLLM, ModelError
+from otel_attribution.cli.commands.graph.options import say
 from otel_attribution.cli.output import STDOUT, warn
 from otel_attribution.ingest.files import load_traces, read_traces, to_trace
 from otel_attribution.reports.text import plural
@@ -22,6 +21,7 @@ from otel_attribution.schemas.steps import Trace
 from otel_attribution.schemas.taxonomy import Taxonomy, load_taxonomy
 
 _BATCH_TRACES = 64
+_RESUMABLE = (ModelError, KeyboardInterrupt, SystemExit)
 
 
 @dataclass(slots=True)
@@ -32,7 +32,10 @@ class Corpus:
 
 
 class Spending:
-    """One cap and one journal for all the models of a command whose result goes to `out`."""
+    """One cap and one journal for all the models of a command whose result goes to `out`.
+
+    However its block ends, it says what was spent.
+    """
 
     def __init__(self, out: Path, max_dollars: float) -> None:
         is_file = str(out) != STDOUT and (out.is_file() or not out.exists())
@@ -45,9 +48,18 @@ class Spending:
             warn(f"{name} has no known price, so the cap counts it as a large hosted model")
         return JournalledModel(model, name, self.journal)
 
-    def summary(self) -> str:
-        spent = self._budget.spent
-        return f"Spent ${spent.dollars:.2f} on {spent.input_tokens + spent.output_tokens:,} tokens."
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        spent, journal = self._budget.spent, self.journal
+        if tokens := spent.input_tokens + spent.output_tokens:
+            say(f"Spent ${spent.dollars:.2f} on {tokens:,} tokens.")
+        if journal.reused:
+            taken = plural(journal.reused, "answer")
+            say(f"Took {taken} from {journal.path}; delete that file to ask anew.")
+        if journal.path and journal.path.exists() and isinstance(error, _RESUMABLE):
+            say("The answers so far are kept: the same command resumes from here.")
 
 
 def read_corpus(
@@ -97,22 +109,6 @@ def load_chosen(paths: Sequence[Path], trace_ids: Collection[str]) -> list[Trace
     """A second pass, so that only these traces are held. The first gave the warnings."""
     groups = read_traces(paths, lambda _: None) if trace_ids else ()
     return [to_trace(group) for group in groups if group.trace_id in trace_ids]
-
-
-def import_function(name: str) -> Callable[..., Any]:
-    """From "module:function", where the module may be in the current folder."""
-    module, _, attribute = name.partition(":")
-    if not module or not attribute:
-        raise AttributionError(f"--replay {name} names no function; write it as module:function")
-    sys.path.append(str(Path.cwd()))
-    try:
-        function = getattr(importlib.import_module(module.removesuffix(".py")), attribute)
-    except Exception as error:
-        raise AttributionError(f"cannot load {name}: {error!r}; check the name") from None
-    if not callable(function):
-        raise AttributionError(f"{name} is not a function; name one")
-    found: Callable[..., Any] = function
-    return found
 
 
 def _from_signals(paths: Sequence[Path], model: Path | None) -> Corpus:

@@ -1,0 +1,66 @@
+"""The options that `graph build` and `graph validate` share, and their checks."""
+
+import math
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+import click
+
+from otel_attribution.cli import output
+from otel_attribution.cli.fitting import PATH
+from otel_attribution.reports.text import one_line
+from otel_attribution.schemas.errors import AttributionError
+
+_EVENT_OPTIONS = (
+    click.argument("labels", metavar="[LABELS]...", nargs=-1, type=PATH),
+    click.option(
+        "--traces", multiple=True, type=PATH, metavar="PATH", help="A trace file or folder."
+    ),
+    click.option(
+        "--taxonomy",
+        metavar="NAME",
+        help="trail, mast, agentrx or a JSON file; by default, the one that the labels use.",
+    ),
+    click.option("--model", type=PATH, metavar="DIR", help="The bundle for the signals."),
+    click.option(
+        "--max-dollars",
+        type=click.FloatRange(0, min_open=True),
+        default=5.0,
+        metavar="AMOUNT",
+        help="The judge's spending cap; default 5.",
+    ),
+    click.option(
+        "--workers",
+        type=click.IntRange(1, 64),
+        default=4,
+        metavar="N",
+        help="Calls to the judge at once; default 4.",
+    ),
+)
+
+
+def event_options(function: Callable[..., None]) -> Callable[..., None]:
+    for option in reversed(_EVENT_OPTIONS):
+        function = option(function)
+    return function
+
+
+def input_files(labels: Iterable[Path], traces: Iterable[Path], taxonomy: str | None) -> list[Path]:
+    """What the result must not overwrite."""
+    from otel_attribution.attribution.graph.labelling import label_files
+
+    return [*label_files(labels), *traces, *([Path(taxonomy)] if taxonomy else [])]
+
+
+def check_judging(traces: tuple[Path, ...], max_dollars: float) -> None:
+    if not traces:
+        raise AttributionError("the judge needs the traces to read; pass --traces PATH")
+    if any(str(path) == output.STDOUT or path.is_fifo() for path in traces):
+        raise AttributionError("with a judge the traces are read twice; save them to a file")
+    if math.isnan(max_dollars):
+        raise click.BadParameter("give an amount, such as 5", param_hint="--max-dollars")
+
+
+def say(line: str) -> None:
+    """On standard error, since the graph may take standard output."""
+    click.echo(one_line(line), err=True)
