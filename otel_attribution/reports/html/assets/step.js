@@ -1,0 +1,86 @@
+// The selected step: its evidence, and what went in and came out.
+
+const ERROR_MARKS = { raised: "error", returned: "error", echo: "passed it on", pause: "paused" };
+const FOLDED = new Set(["Instructions", "Tool results read"]);
+
+/** The words and the class that mark a step, as in the terminal. */
+function markOf(run, step) {
+  if (step === run.cause) return ["root cause", "cause"];
+  if (step.role === "downstream") return ["downstream", "downstream"];
+  if (step.anomalous) return ["anomalous", "downstream"];
+  if (step.recovered) return ["recovered", "plain"];
+  if (step.error) return [ERROR_MARKS[step.error], step.error === "pause" ? "plain" : "downstream"];
+  if (step === run.first && run.steps.length > 2) return ["ranked first", "plain"];
+  return step.seconds === undefined ? ["open", "plain"] : null;
+}
+
+function mark(run, step) {
+  const found = markOf(run, step);
+  return found && el(`span.mark.${found[1]}`, found[0]);
+}
+
+/** Indented JSON, unless parsing would change it, as it does long numbers and repeated keys. */
+function readable(text) {
+  try {
+    const indented = JSON.stringify(JSON.parse(text), null, 2);
+    return indented.replace(/\s/g, "") === text.replace(/\s/g, "") ? indented : text;
+  } catch {
+    return text;
+  }
+}
+
+function evidence(run, step) {
+  const pieces = step.evidence ?? [];
+  const item = ([signal, strength, name, reason]) =>
+    el(
+      "li",
+      el("p", run.texts[reason]),
+      el(
+        "p.soft",
+        hinted(meter(strength), `Strength ${strength.toFixed(2)}`),
+        ` ${name} · `,
+        el("code", signal),
+      ),
+    );
+  const isOwnReason = step.reason !== undefined && !pieces.some((p) => p[3] === step.reason);
+  const source = run.steps[step.causedBy];
+  return [
+    el("h4", "Evidence"),
+    isOwnReason && el("p", run.texts[step.reason]),
+    source && el("p.chips", "Follows from", stepLink(source)),
+    pieces.length
+      ? el("ul.evidence", pieces.map(item))
+      : !isOwnReason && !source && el("p.soft", "No signal points at this step."),
+  ];
+}
+
+function content(run, step) {
+  if (step.textLeftOut) {
+    return el("p.note", "This run is very long, so only its likeliest causes keep their text.");
+  }
+  if (!step.content) return el("p.note", "No text was recorded for this step.");
+  return step.content.map(([label, text]) => {
+    const body = el(label === "Error" ? "pre.error" : "pre", readable(run.texts[text]));
+    return set(el("details", el("summary", label), body), { open: !FOLDED.has(label) });
+  });
+}
+
+function showStep(run, step) {
+  const counts = [step.tokensIn, step.tokensOut];
+  const tokens = counts.map((each) => (each === undefined ? "?" : count(each))).join(" → ");
+  fill(
+    $("step"),
+    el("h3", el("span.soft", `Step ${step.number} · ${step.kind}`), " ", step.name, " ", mark(run, step)),
+    facts({
+      Score: [el(`i.${heat(step.score)}`), scoreText(step.score)],
+      Rank: `${count(step.rank)} of ${count(run.steps.length)}`,
+      Time: duration(step.seconds),
+      Tokens: tokens !== "? → ?" && tokens,
+      Agent: step.agent,
+      Span: el("code", step.id),
+    }),
+    evidence(run, step),
+    content(run, step),
+  );
+  $("step").scrollTop = 0;
+}
