@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from otel_attribution.analysis import analyze
     from otel_attribution.ingest.dialects import register_dialect
+    from otel_attribution.integrations.adapter import AttributionSpanExporter
+    from otel_attribution.integrations.instrument import instrument
     from otel_attribution.processors.annotations import record_outcome
     from otel_attribution.processors.notes import record_decision, record_memory, record_policy
     from otel_attribution.processors.span_processor import AttributionSpanProcessor
@@ -14,9 +16,11 @@ if TYPE_CHECKING:
 
 __all__ = [
     "AttributionError",
+    "AttributionSpanExporter",
     "AttributionSpanProcessor",
     "Report",
     "analyze",
+    "instrument",
     "record_decision",
     "record_memory",
     "record_outcome",
@@ -27,9 +31,11 @@ __all__ = [
 # Imported on first use, so that a module that only records outcomes does not load the model.
 _HOMES = {
     "AttributionError": "schemas.errors",
+    "AttributionSpanExporter": "integrations.adapter",
     "AttributionSpanProcessor": "processors.span_processor",
     "Report": "schemas.report",
     "analyze": "analysis",
+    "instrument": "integrations.instrument",
     "record_decision": "processors.notes",
     "record_memory": "processors.notes",
     "record_outcome": "processors.annotations",

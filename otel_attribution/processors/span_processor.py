@@ -4,6 +4,7 @@ import logging
 import math
 import os
 import time
+from contextlib import suppress
 from functools import partial
 
 from opentelemetry.context import Context
@@ -13,6 +14,7 @@ from opentelemetry.sdk.trace import ReadableSpan, Span, SpanProcessor
 from otel_attribution.analysis import Analyzer
 from otel_attribution.exporters.connection import ExporterSource, exporter_after_fork, make_exporter
 from otel_attribution.processors import exits
+from otel_attribution.processors.neighbours import warn_if_sent_twice
 from otel_attribution.processors.pipeline import DEFAULT_TIMEOUT_MILLIS, Pipeline
 from otel_attribution.processors.wiring import OnAnomaly, Wiring
 from otel_attribution.schemas.settings import Settings
@@ -93,8 +95,8 @@ class AttributionSpanProcessor(SpanProcessor):
         )
         self._source = exporter
         self._exit_deadline = math.inf
-        self._has_complained = self._is_shut_down = False
-        first = make_exporter(exporter)
+        self._has_complained = self._has_looked_around = self._is_shut_down = False
+        first = self._first_exporter = make_exporter(exporter)
         if settings.flush_on_sigterm:
             exits.at_sigterm(exits.weakly(self._flush_at_sigterm))
         pipeline = self._wiring.pipeline(lambda: first)
@@ -109,6 +111,8 @@ class AttributionSpanProcessor(SpanProcessor):
     def on_start(self, span: Span, parent_context: Context | None = None) -> None:
         try:
             (self._pipelines.get(os.getpid()) or self._restart()).on_start(span)
+            if not self._has_looked_around:
+                self._look_around(span)
         except Exception as error:
             self._complain(error)
 
@@ -144,6 +148,13 @@ class AttributionSpanProcessor(SpanProcessor):
         except Exception as error:
             self._complain(error)
             return False
+
+    def _look_around(self, owner: object) -> None:
+        """At the first span, when the app has added all its processors."""
+        if not self._has_looked_around:
+            self._has_looked_around = True
+            with suppress(Exception):  # Others' processors may do anything when asked.
+                warn_if_sent_twice(self, owner)
 
     def _restart(self) -> SpanProcessor:
         """At a child's first span, not at the fork: gevent may patch in between."""

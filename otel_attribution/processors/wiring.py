@@ -11,10 +11,12 @@ from opentelemetry.sdk.trace.export import SpanExporter
 from otel_attribution.analysis import Analyzer
 from otel_attribution.attribution.drift import DriftWatch
 from otel_attribution.exporters.appending import LineFile
+from otel_attribution.exporters.evaluation_events import EvaluationEvents
 from otel_attribution.exporters.metrics import RunMetrics
 from otel_attribution.processors.listeners import Observer, Reviewer
 from otel_attribution.processors.pipeline import Pipeline
 from otel_attribution.schemas.errors import AttributionError
+from otel_attribution.schemas.pacing import pace
 from otel_attribution.schemas.report import Analysis, Report
 from otel_attribution.schemas.settings import Settings
 
@@ -39,9 +41,11 @@ class Wiring:
         self._settings = settings
         self._starts_seen = starts_seen
         self._meter_provider = meter_provider
+        files = _files(analyzer, settings)
+        callbacks = [] if on_anomaly is None else [_alerter(on_anomaly)]
+        metrics = RunMetrics(DriftWatch(analyzer.bundle.manifest), meter_provider)
         # The app's own code comes last, so that a slow callback delays nothing about its trace.
-        last = [*self._files(), *([] if on_anomaly is None else [_alerter(on_anomaly)])]
-        self._observers = [RunMetrics(DriftWatch(analyzer.bundle.manifest), meter_provider), *last]
+        self._observers = [_yield_to_the_app, metrics, EvaluationEvents(), *files, *callbacks]
 
     def pipeline(self, connect: Callable[[], SpanExporter], *, forked: bool = False) -> Pipeline:
         """One process's pipeline, not yet started."""
@@ -54,16 +58,6 @@ class Wiring:
             meter_provider=self._meter_provider,
             starts_seen=self._starts_seen,
         )
-
-    def _files(self) -> list[Observer]:
-        settings = self._settings
-        observers: list[Observer] = []
-        if settings.episode_file:
-            from otel_attribution.exporters.episode_file import EpisodeWriter
-
-            file, vae = LineFile(settings.episode_file), self._analyzer.bundle.observer.vae
-            observers.append(EpisodeWriter(file, vae, settings.episode_text))
-        return observers
 
     def _judge(self) -> Reviewer | None:
         if self._settings.judge is None:
@@ -104,6 +98,30 @@ def build_pipeline(
         meter_provider=meter_provider,
         on_anomaly=on_anomaly,
     ).pipeline(connect)
+
+
+def _yield_to_the_app(_: Analysis) -> None:
+    """Redaction is long work in pure Python, and pauses only on a thread that is paced."""
+    pace(lambda: False)
+
+
+def _files(analyzer: Analyzer, settings: Settings) -> list[Observer]:
+    episodes = settings.episode_file and LineFile(settings.episode_file)
+    runs = settings.record_file and LineFile(settings.record_file)
+    if episodes and runs and episodes.path == runs.path:
+        raise AttributionError("episode_file and record_file are the same; give each its own file")
+    # Imported on demand: most apps write neither, and should not pay for them at start-up.
+    observers: list[Observer] = []
+    if episodes:
+        from otel_attribution.exporters.episode_file import EpisodeWriter
+
+        vae = analyzer.bundle.observer.vae
+        observers.append(EpisodeWriter(episodes, vae, settings.episode_text))
+    if runs:
+        from otel_attribution.exporters.recording import RunRecorder
+
+        observers.append(RunRecorder(runs))
+    return observers
 
 
 def _alerter(on_anomaly: OnAnomaly) -> Observer:

@@ -1,0 +1,183 @@
+"""Record a live app's runs for `train` and `calibrate`.
+
+The steps are written, not the app's spans. So no attribute that we do not know can leak, no history
+is repeated, and a dialect that only the app registered needs no reader on the command line.
+"""
+
+import io
+import json
+import logging
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+from otel_attribution.attribution.redaction import redact_together
+from otel_attribution.exporters.appending import LineFile
+from otel_attribution.exporters.otlp_file import write_spans
+from otel_attribution.ingest.failures import is_error_text
+from otel_attribution.ingest.values import ELISION, digest
+from otel_attribution.schemas import attributes as names
+from otel_attribution.schemas.report import Analysis
+from otel_attribution.schemas.span import Event, Resource, Scope, Span, Status
+from otel_attribution.schemas.steps import TEXT_LIMIT, ErrorKind, Run, Step, StepKind, ToolCall
+
+FORMAT_VERSION = "1"
+
+_SCOPE = Scope("otel_attribution.recording", FORMAT_VERSION)
+_CALLS = {StepKind.TOOL: "TOOL", StepKind.RETRIEVAL: "RETRIEVER", StepKind.GUARDRAIL: "GUARDRAIL"}
+_OPERATIONS = {
+    StepKind.AGENT: "invoke_agent",
+    StepKind.WORKFLOW: "invoke_workflow",
+    StepKind.LLM: "chat",
+}
+_CONTENT = ("input", "output", "instructions", "tool_results")
+_TEXTS = ("agent", "operator", "model", "error_message", *_CONTENT)
+
+_logger = logging.getLogger("otel_attribution")
+
+
+class RunRecorder:
+    """An observer of the pipeline. It leaves out runs with gaps, which would teach the gaps."""
+
+    def __init__(self, file: LineFile) -> None:
+        self._file = file
+        self._has_warned = False
+
+    def __call__(self, analysis: Analysis) -> None:
+        trace, lines = analysis.trace, io.StringIO()
+        if not trace.complete:
+            return
+        write_spans(lines, [span for run in trace.runs for span in to_spans(trace.trace_id, run)])
+        try:
+            self._file.append(lines.getvalue().encode())
+        except OSError as error:
+            if not self._has_warned:
+                _logger.warning(
+                    "otel-attribution: cannot record to %s (%s)", self._file.path, error.strerror
+                )
+            self._has_warned = True
+            raise
+
+
+def to_spans(trace_id: str, run: Run) -> Iterator[Span]:
+    """Spans that read back as this run, redacted."""
+    service = {"service.name": run.service, "service.version": run.service_version}
+    resource = Resource(_present(service))
+    steps = _redacted(run.steps)
+    spans = [
+        Span(
+            trace_id,
+            step.span_id,
+            steps[step.parent].span_id if step.parent >= 0 else None,
+            step.operator,
+            step.start_ns,
+            step.end_ns,
+            _present(_attributes(step)),
+            resource=resource,
+            scope=_SCOPE,
+        )
+        for step in steps
+    ]
+    for span, step in zip(spans, steps, strict=True):
+        _set_error(span, step)
+    top = spans[0]
+    if run.outcome:
+        outcome = _present({"success": run.outcome.success, "score": run.outcome.score})
+        top.events = [Event(names.OUTCOME_EVENT, top.end_ns or 0, outcome)]
+    if run.crashed and not steps[0].failed and run.local_root_id != top.span_id:
+        # The request around the run failed. It may hold other runs, so each gets a stand-in.
+        above = f"{digest(top.span_id):016x}"
+        yield replace(
+            top, span_id=above, name="request", attributes={}, events=(), status=Status.ERROR
+        )
+        top.parent_id = above
+    yield from spans
+
+
+def _redacted(steps: list[Step]) -> list[Step]:
+    """All texts together: a secret that one step names goes from the others too."""
+    texts = [getattr(step, name) for step in steps for name in _TEXTS]
+    for step in steps:
+        texts += (*step.documents, *step.tools_offered)
+        texts += (text for call in step.tool_calls for text in (call.name, call.arguments))
+    distinct = list(dict.fromkeys(filter(None, texts)))
+    clean = dict(zip(distinct, map(_as_clipped, distinct, redact_together(distinct)), strict=True))
+    clean[""] = ""
+    return [
+        replace(
+            step,
+            documents=tuple(map(clean.__getitem__, step.documents)),
+            tools_offered=tuple(map(clean.__getitem__, step.tools_offered)),
+            tool_calls=tuple(ToolCall(clean[c.name], clean[c.arguments]) for c in step.tool_calls),
+            **{name: clean[text] for name in _TEXTS if (text := getattr(step, name))},
+        )
+        for step in steps
+    ]
+
+
+def _as_clipped(original: str, text: str) -> str:
+    """Pad a text that lost its middle, so that the reader cuts it again and knows it is not whole."""
+    if len(original) < TEXT_LIMIT:
+        return text
+    return text.replace(ELISION, ELISION + " " * max(1, TEXT_LIMIT + 1 - len(text)), 1)
+
+
+def _attributes(step: Step) -> dict[str, Any]:
+    values: dict[str, Any] = {"gen_ai.agent.name": step.agent}
+    # The GenAI conventions have no form for a graph's node, or for a retrieval's text.
+    if step.kind in _CALLS:
+        values["openinference.span.kind"] = _CALLS[step.kind]
+        values |= {"input.value": step.input, "output.value": step.output}
+        for index, document in enumerate(step.documents):
+            values[f"retrieval.documents.{index}.document.id"] = document
+        return values
+    is_inner = step.kind is StepKind.WORKFLOW and step.parent >= 0
+    if is_inner and (step.agent == step.operator or step.error is ErrorKind.RAISED):
+        node = step.operator if step.agent == step.operator else None
+        return values | {
+            "openinference.span.kind": "CHAIN",
+            "metadata": json.dumps({"langgraph_node": node}),
+            "input.value": step.input and json.dumps({"input": step.input}),
+            "output.value": step.output and json.dumps({"output": step.output}),
+        }
+    return values | _conversation(step)
+
+
+def _conversation(step: Step) -> dict[str, Any]:
+    heard = [{"role": "tool", "parts": _parts(step.tool_results)}] if step.tool_results else []
+    heard += [{"role": "user", "parts": _parts(step.input)}] if step.input else []
+    said = _parts(step.output) + [
+        {"type": "tool_call", "name": call.name, "arguments": call.arguments}
+        for call in step.tool_calls
+    ]
+    return {
+        "gen_ai.operation.name": _OPERATIONS[step.kind],
+        "gen_ai.workflow.name": step.operator if step.kind is StepKind.WORKFLOW else None,
+        "gen_ai.system_instructions": _json(_parts(step.instructions)),
+        "gen_ai.input.messages": _json(heard),
+        "gen_ai.output.messages": _json([{"role": "assistant", "parts": said}] if said else []),
+        "gen_ai.tool.definitions": _json([{"name": name} for name in step.tools_offered]),
+        "gen_ai.request.model": step.model,
+        "gen_ai.usage.input_tokens": step.input_tokens,
+        "gen_ai.usage.output_tokens": step.output_tokens,
+        "gen_ai.response.finish_reasons": step.finish_reason and [step.finish_reason],
+    }
+
+
+def _set_error(span: Span, step: Step) -> None:
+    if step.error is ErrorKind.PAUSE:
+        span.status, span.status_message = Status.ERROR, "Interrupt"
+    elif step.error and not (step.error is ErrorKind.RETURNED and is_error_text(step.output or "")):
+        span.status, span.status_message = Status.ERROR, step.error_message or ""
+
+
+def _parts(text: str | None) -> list[dict[str, str]]:
+    return [] if text is None else [{"type": "text", "content": text}]
+
+
+def _json(items: list[Any]) -> str | None:
+    return json.dumps(items, ensure_ascii=False) if items else None
+
+
+def _present(values: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in values.items() if value is not None}
