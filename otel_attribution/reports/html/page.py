@@ -23,7 +23,8 @@ MAX_BYTES = 40 * 2**20
 _MAX_WARNINGS = 200
 _MAX_RUN_WARNINGS = 20
 
-Priority = tuple[bool, float, int]  # Flagged, then the score, then the earlier in the input.
+# Flagged, then the score, then known to have failed, then the earlier in the input.
+Priority = tuple[bool, float, bool, int]
 
 
 @dataclass(order=True, slots=True)
@@ -41,7 +42,7 @@ class Page:
         self._sources = sources
         self._room = max_bytes
         self._kept: list[_Kept] = []  # A heap, with the next run to go on top.
-        self._cut_off: Priority = (False, -1.0, 0)  # The best run that had to go.
+        self._cut_off: Priority = (False, -1.0, False, 0)  # The best run that had to go.
         self._counts = Counter(runs=0, flagged=0, traces=0, empty=0)
         self._warnings: Counter[str] = Counter()
         self._onsets: list[Onsets] = []
@@ -68,7 +69,7 @@ class Page:
         for run, verdict in zip(analysis.trace.runs, report.runs, strict=True):
             self._counts.update(runs=1, flagged=int(verdict.anomalous))
             number = self._counts["runs"]
-            priority = (verdict.anomalous, verdict.score, -number)
+            priority = (verdict.anomalous, verdict.score, run.success is False, -number)
             if priority < self._cut_off:
                 continue
             found = [by_id[step.span_id] for step in run.steps]

@@ -70,7 +70,7 @@ function matcher(query) {
 const DEFINITIONS = new Map(page.definitions);
 const category = (name) => hinted(el("span.category", name), DEFINITIONS.get(name));
 
-function meter(share, classes = "") {
+function meter(share, classes = ".strength") {
   const bar = el(`i${classes}`);
   bar.style.width = percent(share);
   return el("span.meter", bar);

@@ -67,6 +67,8 @@ function followAddress() {
     goToRun(wanted ?? runList.items[0] ?? page.runs[0], true, place.get("step"));
   }
   if (now.cluster && !wanted) showList(true);
+  // Only the reader's own moves are remembered, so that a rewritten page opens on its worst run.
+  clearTimeout(now.timer);
 }
 
 function onFilter() {
@@ -96,7 +98,7 @@ function onKey(event) {
     list.node.focus();
   } else if (list) return;
   else if (key === "Enter" && target === runList.node) enterRun();
-  else if (key.startsWith("Arrow") && target === document.body) {
+  else if (key.startsWith("Arrow") && target.matches("body, .chip, .place")) {
     enterRun();
     waterfall.list.onKey(event);
   } else if (Object.hasOwn(SHORTCUTS, key)) SHORTCUTS[key]();

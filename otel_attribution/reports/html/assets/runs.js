@@ -3,7 +3,7 @@
 const STATES = {
   failed: { sign: "✕", word: "Failed" },
   anomalous: { sign: "!", word: "Anomalous" },
-  clear: { sign: "✓", word: "Not flagged" },
+  clear: { sign: "○", word: "Not flagged" },
 };
 const runsById = new Map(page.runs.map((run) => [run.id, run]));
 const runTitle = (run) => run.task ?? `${run.name} · trace ${run.trace}`;

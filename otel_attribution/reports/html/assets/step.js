@@ -60,7 +60,8 @@ function content(run, step) {
   }
   if (!step.content) return el("p.note", "No text was recorded for this step.");
   return step.content.map(([label, text]) => {
-    const body = el(label === "Error" ? "pre.error" : "pre", readable(run.texts[text]));
+    if (label === "Error") return null;
+    const body = el("pre", readable(run.texts[text]));
     return set(el("details", el("summary", label), body), { open: !FOLDED.has(label) });
   });
 }
@@ -68,19 +69,23 @@ function content(run, step) {
 function showStep(run, step) {
   const counts = [step.tokensIn, step.tokensOut];
   const tokens = counts.map((each) => (each === undefined ? "?" : count(each))).join(" → ");
+  const place = el("span.soft", `Step ${step.number} · ${step.kind} `);
+  const error = step.content?.find(([label]) => label === "Error");
   fill(
     $("step"),
-    el("h3", el("span.soft", `Step ${step.number} · ${step.kind}`), " ", step.name, " ", mark(run, step)),
+    el("h3", place, stepName(step), " ", mark(run, step)),
     facts({
       Score: [el(`i.${heat(step.score)}`), scoreText(step.score)],
       Rank: `${count(step.rank)} of ${count(run.steps.length)}`,
       Time: duration(step.seconds),
       Tokens: tokens !== "? → ?" && tokens,
-      Agent: step.agent,
-      Span: el("code", step.id),
+      Agent: step.agent !== stepName(step) && step.agent,
+      Model: step.kind === "llm" && step.name !== "chat" && step.name,
     }),
+    error && el("pre.error", run.texts[error[1]]),
     evidence(run, step),
     content(run, step),
+    el("p.note", "span ", el("code", step.id)),
   );
   $("step").scrollTop = 0;
 }

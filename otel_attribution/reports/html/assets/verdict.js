@@ -1,7 +1,8 @@
 // The first thing seen: which run, at which step, and why.
 
-const SUSPECTS = 3;
-const CHAIN_LINKS = 6;
+const OTHER_SUSPECTS = 3;
+const SURE = 0.8;
+const CHAIN_LINKS = 3;
 // Steps without a clock, such as a chat log's, are numbered from the epoch.
 const EARLIEST_MS = Date.UTC(1971, 0);
 
@@ -27,30 +28,38 @@ function stepLink(step, classes = ".chip") {
   return button(classes, go, el("b", step.number), " ", el("span.kind", step.kind), " ", stepName(step));
 }
 
-function causeLines(run) {
-  const { cause, entry } = run;
-  const definition = DEFINITIONS.get(entry.cause.category);
-  const byWhom = entry.judged ? ", by the judge" : "";
-  const within = cause.kind !== "llm" && cause.agent !== cause.name && cause.agent;
+/** "step 8: tool lookup in shipping" */
+function placeOf(step) {
+  const isModel = step.kind === "llm";
+  const what = isModel ? `a model call by ${stepName(step)}` : `${step.kind} ${step.name}`;
   return [
-    el(
-      "h2",
-      el("span.state", STATES[entry.state].word),
-      ` at step ${cause.number}: `,
-      button(
-        ".place",
-        () => goToStep(cause, true),
-        cause.kind === "llm" ? `a model call by ${stepName(cause)}` : `${cause.kind} ${cause.name}`,
-      ),
-      within && el("span.soft", ` in ${within}`),
-    ),
-    el("p.why", run.texts[run.why]),
-    el(
-      "p.soft",
-      category(entry.cause.category),
-      ` ${percent(entry.cause.confidence)} confidence${byWhom}. `,
-      definition,
-    ),
+    `step ${step.number}: `,
+    button(".place", () => goToStep(step, true), what),
+    !isModel && step.agent && step.agent !== step.name && el("span.soft", ` in ${step.agent}`),
+  ];
+}
+
+function causeLines({ cause, entry, texts, why }) {
+  const { category: name, confidence } = entry.cause;
+  const sureness = ` ${percent(confidence)} confidence${entry.judged ? ", by the judge" : ""}. `;
+  return [
+    el("h2", el("span.state", STATES[entry.state].word), " at ", placeOf(cause)),
+    el("p.why", texts[why]),
+    el("p.soft", category(name), sureness, DEFINITIONS.get(name)),
+  ];
+}
+
+/** A wrong answer may leave no hard evidence, so a run without a flag still has a suspect. */
+function suspectLines({ first, entry, steps, texts }) {
+  const reason = texts[first.evidence?.[0][3]];
+  const hardOnly =
+    "The model is not calibrated to this app, so only a loop, a reported failure or a fatal " +
+    "error flags a run. To catch more, run calibrate or train on your own runs.";
+  return [
+    el("h2", el("span.state", STATES[entry.state].word)),
+    steps.length > 2 &&
+      el("p.why", "If it was wrong, look first at ", placeOf(first), reason && ` (${reason})`, "."),
+    !entry.calibrated && !entry.judged && el("p.soft", hardOnly),
   ];
 }
 
@@ -65,7 +74,7 @@ function chain(run) {
   const hidden = links.length - CHAIN_LINKS;
   if (hidden > 1) links.splice(CHAIN_LINKS - 1, hidden, el("span.soft", `${count(hidden)} more`));
   return [
-    el("span.chips", stepLink(run.cause, ".chip.cause"), el("span.soft", "spoiled"), links),
+    el("span.chips", stepLink(run.cause, ".chip.cause"), el("span.soft", "led to"), links),
     run.chain.length > 1 && el("span.path.soft", run.chain.join(" → ")),
   ];
 }
@@ -114,26 +123,17 @@ function runWarnings({ entry: { warnings } }) {
 function showVerdict(run) {
   const { entry, cause } = run;
   const task = run.texts[run.task];
-  const suspects = run.ranked.slice(cause ? 1 : 0, SUSPECTS).map((step) => stepLink(step));
-  const isUnsure = !cause || entry.cause.confidence < 0.8;
-  const hardOnly = "The model is not calibrated to this app, so only hard evidence flags a run.";
+  const isUnsure = run.steps.length > 2 && !(entry.cause?.confidence >= SURE);
+  const others = run.ranked.filter((step) => step !== run.first).slice(0, OTHER_SUSPECTS);
   $("verdict").className = `card ${entry.state}`;
   fill(
     $("verdict"),
-    cause
-      ? causeLines(run)
-      : [
-          el("h2", el("span.state", STATES[entry.state].word)),
-          !entry.calibrated && !entry.judged && el("p.soft", hardOnly),
-        ],
+    cause ? causeLines(run) : suspectLines(run),
     facts({
       Task: task && el("details.task", el("summary", el("span", task))),
       Chain: cause && chain(run),
       Judge: judgedErrors(run),
-      [cause ? "Or else" : "Suspects"]:
-        isUnsure &&
-        run.steps.length > 2 &&
-        el("span.chips", suspects, !cause && el("span.soft", "if it was wrong all the same")),
+      "Or else": isUnsure && el("span.chips", others.map((step) => stepLink(step))),
     }),
     totals(run),
     runWarnings(run),

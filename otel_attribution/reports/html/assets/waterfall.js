@@ -106,16 +106,24 @@ const waterfall = {
     else if (step.above) goToStep(step.above);
   },
 
+  /** A few words that tell a step from its neighbours: what a model said, or a tool was given. */
+  gist({ kind, content = [] }) {
+    const wanted = kind === "llm" ? /^(Output|Asks for)/ : /^Input/;
+    const [label, text] = content.find(([label]) => wanted.test(label)) ?? [];
+    if (!label) return null;
+    return label.startsWith("Asks") ? `a${label.slice(1)}` : this.run.texts[text].slice(0, 160);
+  },
+
   row(step) {
     const twisty = el("span.twisty");
     const name = stepName(step);
-    const aside = step.kind === "llm" ? step.name : step.agent !== step.above?.agent && step.agent;
     const label = el(
       "span.label",
       twisty,
       el("span.kind", step.kind),
-      hinted(el("span.name", name, aside && aside !== name && el("span.soft", ` ${aside}`)), name),
+      hinted(el("span.name", name), name),
       mark(this.run, step),
+      el("span.gist", this.gist(step)),
     );
     label.style.setProperty("--depth", Math.min(step.depth, MAX_INDENT));
     const bar = el(`i.${heat(step.score)}`);
