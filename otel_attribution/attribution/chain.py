@@ -10,7 +10,7 @@ from typing import NamedTuple
 from otel_attribution.attribution.graph.inference import Links
 from otel_attribution.attribution.symptoms import symptoms
 from otel_attribution.schemas.graph import Edge
-from otel_attribution.schemas.report import StepReport
+from otel_attribution.schemas.report import Evidence, StepReport
 from otel_attribution.schemas.steps import ErrorKind, Step, StepKind
 from otel_attribution.scoring.reading import Reading, is_call, is_write
 
@@ -71,15 +71,16 @@ class _Spread:
 
     def visit(self, index: int) -> None:
         step, report = self._steps[index], self._reports[index]
-        own = next(iter(symptoms(report)), None)
-        category = own.category if own else None
+        own = symptoms(report)
+        category = own[0].category if own else None
         source, edge = self.link(index), None
         if index == self._reading.answer and self._swallowed is not None:
             source, category = self._swallowed, category or _IGNORED_ERROR
-        if source is None and own and (edge := self._edge_into(index, own.category)):
-            source = self._by_category[edge.source]
+        if source is None and (found := self._edge_into(index, own)):
+            edge, piece = found
+            source, category = self._by_category[edge.source], piece.category
             basis = "validated" if edge.validated else OBSERVED
-            report.reason = f"{own.reason}; this tends to follow {edge.source} ({basis})"
+            report.reason = f"{piece.reason}; this tends to follow {edge.source} ({basis})"
         if _is_read(step):
             self._last_read = None
         if step.kind is StepKind.LLM:
@@ -150,11 +151,12 @@ class _Spread:
     def _used_value(self, index: int) -> int | None:
         return max(self._reading.texts[index].sources & self._carriers, default=None)
 
-    def _edge_into(self, index: int, category: str) -> Edge | None:
-        for edge in self._links.get(category, ()):
-            source = self._by_category.get(edge.source)
-            if source is not None and self._follows(index, source):
-                return edge
+    def _edge_into(self, index: int, own: list[Evidence]) -> tuple[Edge, Evidence] | None:
+        for piece in own:
+            for edge in self._links.get(piece.category, ()):
+                source = self._by_category.get(edge.source)
+                if source is not None and self._follows(index, source):
+                    return edge, piece
         return None
 
     def _mark(self, index: int, source: int, category: str | None, observed: bool = False) -> None:

@@ -4,8 +4,10 @@ from otel_attribution.schemas.report import Evidence, StepReport
 from otel_attribution.scoring.signals import SIGNALS
 
 _MIN_VALUE = 0.5
-# `failing_request` restates the next step's error, so the two would always seem linked.
-_DIRECT = SIGNALS.keys() - {"failing_request"}
+_DIRECT = SIGNALS.keys() - {
+    "failing_request",  # It restates the next step's error, so the two would always seem linked.
+    "improvised_argument",  # Choosing a search term is no hallucination.
+}
 # Of the model's residuals, the others say that a step is unusual, and not what is wrong with it.
 _COSTS = frozenset({"input_tokens", "output_tokens", "latency"})
 

@@ -3,6 +3,8 @@
 import json
 from random import Random
 
+from otel_attribution.schemas.graph import Edge
+
 # A chain, a fork and a collider. Each entry is how often the source brings on the target.
 PLANTED = {
     ("Formatting Errors", "Context Handling Failures"): 0.6,
@@ -54,3 +56,12 @@ def write_labels(path, traces):
     )
     path.write_text("".join(json.dumps(line) + "\n" for line in lines))
     return path
+
+
+def pairs(edges):
+    return {(edge.source, edge.target) for edge in edges}
+
+
+def edge(source, target, score=0.6, **fields):
+    figures = {"precedence": 1, "probability_raising": score**2, "candidate": True}
+    return Edge(source=source, target=target, score=score, **(figures | fields))
