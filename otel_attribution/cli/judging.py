@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from otel_attribution.attribution.llm import LiteLLM
     from otel_attribution.schemas.report import Analysis
     from otel_attribution.schemas.span import Span
+    from otel_attribution.schemas.taxonomy import Taxonomy
 
     Analyses = Iterable[tuple[list[Span], Analysis]]
 
@@ -52,7 +53,7 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "--max-prompt-tokens": {
         "type": click.IntRange(min=2000),
         "metavar": "N",
-        "help": "The budget of one prompt.  [default: 4000 to 6000; 100000 with --no-distill]",
+        "help": "The budget of one prompt.  [default: 3800 to 9800; 100000 with --no-distill]",
     },
     "--max-dollars": {
         "type": _POSITIVE,
@@ -145,14 +146,16 @@ def _checked(given: dict[str, Any]) -> JudgeOptions | None:
     return options
 
 
-def make_judge(options: JudgeOptions, bundle: Path | None) -> Judge:
+def make_judge(
+    options: JudgeOptions, bundle: Path | None, taxonomy: Taxonomy | None = None
+) -> Judge:
     from otel_attribution.attribution.graph.inference import bundle_graph, load_graph
     from otel_attribution.attribution.judge.review import Judge, edges_in
     from otel_attribution.schemas.taxonomy import BUILT_IN, load_taxonomy
 
     graph = load_graph(options.graph) if options.graph else bundle_graph(bundle)
     usual = graph.taxonomy if options.graph and graph.taxonomy in BUILT_IN else "trail"
-    taxonomy = load_taxonomy(options.taxonomy or usual)
+    taxonomy = taxonomy or load_taxonomy(options.taxonomy or usual)
     ends = (end for edge in graph.edges for end in (edge.source, edge.target))
     if options.graph and (alien := next((end for end in ends if not taxonomy.find(end)), None)):
         raise AttributionError(
@@ -243,6 +246,7 @@ def _done(tally: Counter[str]) -> str:
         return "no run was flagged (--judge-all judges every run)"
     notes = {
         "saved": "from saved verdicts",
+        "begun": "judged in part and waiting for a reply",
         "waiting": "waiting for a reply",
         "failed": "left with the model's verdict",
     }

@@ -9,7 +9,7 @@ from rich.text import Text
 
 from otel_attribution.reports.outline import Row, outline
 from otel_attribution.reports.text import one_line, plural
-from otel_attribution.schemas.report import Report, RunReport, StepReport
+from otel_attribution.schemas.report import JudgedError, Report, RunReport, StepReport
 from otel_attribution.schemas.steps import ErrorKind, Run, Step, StepKind
 
 _KIND_STYLES = {
@@ -49,6 +49,14 @@ class RunView:
             return None
         return min(self.run.steps, key=lambda step: self.by_id[step.span_id].rank)
 
+    @cached_property
+    def judged(self) -> dict[str, list[JudgedError]]:
+        """A judge's errors, by span id."""
+        found: dict[str, list[JudgedError]] = {}
+        for error in self.report.errors:
+            found.setdefault(error.span_id, []).append(error)
+        return found
+
     @property
     def is_flagged(self) -> bool:
         return self.verdict.anomalous or self.verdict.root_cause is not None
@@ -87,6 +95,7 @@ class RunView:
             plural(tokens, "token") if tokens else "",
             f"score {self.verdict.score:.2f}"
             + ("" if self.report.calibrated else " (uncalibrated)"),
+            "judged" if self.verdict.source == "judge" else "",
             "partial trace" if self.report.status == "partial" else "",
         ]
         return list(filter(None, totals))
@@ -120,7 +129,14 @@ class RunView:
         ranked = sorted(
             range(len(found)), key=lambda i: (self.run.steps[i] is not self.cause, found[i].rank)
         )
-        marked = [i for i in ranked if found[i].role or found[i].anomalous or found[i].failed]
+        marked = [
+            i
+            for i in ranked
+            if found[i].role
+            or found[i].anomalous
+            or found[i].failed
+            or found[i].span_id in self.judged
+        ]
         return [*ranked[:1], *marked[:_MOST_NOTABLE]]
 
     def _label(self, row: Row, step: Step) -> Text:
@@ -165,8 +181,14 @@ class RunView:
     def _notes(self, step: Step) -> list[str]:
         found = self.by_id[step.span_id]
         began_here = step.error in (ErrorKind.RAISED, ErrorKind.RETURNED)
+        errors = self.judged.get(step.span_id, [])
+        cause = self.verdict.root_cause if step is self.cause else None
+        # When the judge's verdict stands, a step's reason is one of its errors.
+        is_told = bool(cause) or (bool(errors) and self.verdict.source == "judge")
+        told = cause.category if cause and self.verdict.source == "judge" else None
         notes = [
-            found.reason if step is not self.cause else None,
+            None if is_told else found.reason,
+            *(_judged_note(error) for error in errors if error.category != told),
             (step.error_message or "").partition("Traceback (most")[0] if began_here else None,
         ]
         return [one_line(note, _NOTE_LIMIT) for note in notes if note]
@@ -204,6 +226,11 @@ def labelled(console: Console, label: str, body: Text, repeat: bool = False) -> 
     for index, line in enumerate(body.wrap(console, max(console.width - len(label), 10))):
         line.rstrip()
         yield Text.assemble((label if repeat or not index else " " * len(label), "dim"), line)
+
+
+def _judged_note(error: JudgedError) -> str:
+    link = ", from an observed link" if error.edge == "observed" else ""
+    return f"{error.category} (judge, {error.confidence:.0%}{link}): {error.evidence}".rstrip(": ")
 
 
 def _name(step: Step | None) -> str:

@@ -6,16 +6,21 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from itertools import groupby
 
+from otel_attribution.attribution.llm import estimate_tokens
 from otel_attribution.attribution.redaction import redact_together
 from otel_attribution.ingest.values import ELISION
 from otel_attribution.schemas.steps import Run, Step, ToolCall
+from otel_attribution.scoring.reading import is_call
 
 _MAX_SYSTEM_PROMPTS = 3
-_LONG_TEXT_CHARACTERS = 1500
+_LONG_TEXT_CHARACTERS = 500
 _BOILERPLATE_CHARACTERS = 40
 _BOILERPLATE_COPIES = 2
 _LONG_URL = re.compile(r"""(https?://[^\s"')]{70})[^\s"')]{20,}+""")
-_BLANK_LINES = re.compile(r"\n\s*\n")
+_BLANK_LINES = re.compile(r"[ \t]{0,8}\n\s*\n|[ \t]{1,8}\n")
+_FENCE = "```"
+_JSON_BREAK = re.compile(r'\n[ \t]{0,40}(?=[}\]],?$|"[^"\n]{1,40}": )', re.MULTILINE)
+_JSON_PAIR = re.compile(r'"([\w .:-]{1,40})": (?:"([\w #./@-]{1,60})")?')
 
 
 def system_prompts(steps: Sequence[Step]) -> dict[str, str]:
@@ -28,7 +33,7 @@ def system_prompts(steps: Sequence[Step]) -> dict[str, str]:
     return found
 
 
-def redacted(run: Run, wanted: Collection[int], compact: bool) -> Run:
+def redacted(run: Run, wanted: Collection[int], compact_above_tokens: float) -> Run:
     """Only the `wanted` steps keep their text.
 
     This comes before any cut to the budget, which could leave half a secret that no pattern knows.
@@ -41,9 +46,13 @@ def redacted(run: Run, wanted: Collection[int], compact: bool) -> Run:
             texts += (text for call in step.tool_calls for text in (call.name, call.arguments))
     distinct = list(dict.fromkeys(filter(None, texts)))
     results = redact_together(distinct)
-    clean: dict[str | None, str] = dict(
-        zip(distinct, _compact(results) if compact else results, strict=True)
-    )
+    clean: dict[str | None, str] = dict(zip(distinct, results, strict=True))
+    if sum(map(estimate_tokens, results)) > compact_above_tokens:
+        # The error may lie in the very spelling of a call, so its arguments stay as they are.
+        exact = {call.arguments for step in run.steps for call in step.tool_calls}
+        exact.update(step.input or "" for step in run.steps if is_call(step))
+        prose = [text for text in distinct if text not in exact]
+        clean.update(zip(prose, _compact([clean[text] for text in prose]), strict=True))
     steps = [
         replace(
             step,
@@ -65,16 +74,23 @@ def redacted(run: Run, wanted: Collection[int], compact: bool) -> Run:
 
 
 def _compact(texts: Sequence[str]) -> Iterator[str]:
-    """Without spacing, the tails of long URLs, and the boilerplate that long texts share."""
+    """Without spacing, the tails of URLs, JSON's quotes, and the lines that long texts share."""
     seen: Counter[str] = Counter()
     for text in texts:
         text = _BLANK_LINES.sub("\n", _LONG_URL.sub(r"\1…", text.strip())).replace("    ", "\t")
         if len(text) < _LONG_TEXT_CHARACTERS:
             yield text
             continue
-        first, *lines = text.split("\n")
+        first, *lines = _without_json_syntax(text).split("\n")
         kept = [first]
         for is_stale, group in groupby(lines, key=lambda line: seen[line] >= _BOILERPLATE_COPIES):
             kept += [ELISION.strip()] if is_stale else group
         seen.update({line for line in lines if len(line) >= _BOILERPLATE_CHARACTERS})
         yield "\n".join(kept)
+
+
+def _without_json_syntax(text: str) -> str:
+    """Fenced text is left alone: code that lost its quotes would read as a bug."""
+    parts = text.split(_FENCE)
+    parts[::2] = [_JSON_PAIR.sub(r"\1:\2", _JSON_BREAK.sub(" ", part)) for part in parts[::2]]
+    return _FENCE.join(parts)

@@ -1,5 +1,6 @@
 """A run as the judge reads it: chosen steps, redacted, delimited, and cut to fit a budget."""
 
+import math
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
@@ -20,12 +21,15 @@ _MIN_STEP_TOKENS = 110
 _MIN_SHARE_CHARACTERS = 40
 _MAX_SHARE_CHARACTERS = 2**16
 # Each text is cut to its weight times one share, the largest that fits.
-_TASK, _INSTRUCTIONS, _ANSWER, _USER, _CONTEXT = 16, 30, 4, 4, 1
-_SUSPECTS, _SUSPECT, _KEPT = 3, 5, 3
+_TASK, _INSTRUCTIONS, _ANSWER, _USER, _KEPT, _CONTEXT = 24, 40, 6, 4, 2, 1
+_BY_RANK = (7, 7, 7, 4, 4, 4, 4, 4)  # The likeliest steps get the most room; later ones, _KEPT.
+_SUSPECTS = 3
+_MIN_TAIL_CHARACTERS = 60
 _TURNS_PER_STEP = 2
 _MAX_HINTS = 6
 _MIN_HINT_VALUE = 0.5
 _NAME_CHARACTERS = 60
+_DIGITS = "0123456789"
 _MIN_REPEAT_CHARACTERS = 60
 _RESULT_LABELS = {StepKind.LLM: "said", StepKind.AGENT: "returned", StepKind.WORKFLOW: "returned"}
 _ERROR_MARKS: dict[ErrorKind | None, str] = {
@@ -54,7 +58,9 @@ class Excerpt:
         kept = self._neighbours.distill(ranked) if distill else ranked
         self._distill = distill
         self._picks = list(map(self._neighbours.pick, kept[: _room_for(max_tokens)]))
-        self.run = redacted(run, {0, *self.shown, *self._turns(len(self._picks))}, distill)
+        self.run = run  # Only to choose the steps whose text the redacted copy keeps.
+        wanted = {0, *self.shown, *self._turns(len(self._picks))}
+        self.run = redacted(run, wanted, max_tokens if distill else math.inf)
 
     @property
     def kept(self) -> list[int]:
@@ -99,13 +105,23 @@ class Excerpt:
         return self._neighbours.user_turns[: _TURNS_PER_STEP * count]
 
     def _weights(self, count: int) -> dict[int, int]:
-        picks = self._picks[:count]
-        weights = {index: _CONTEXT for pick in picks for index in pick.context}
-        for place, pick in enumerate(picks):
-            weights[pick.step] = _SUSPECT if place < _SUSPECTS and self._distill else _KEPT
+        steps = self.run.steps
+        # A user's "yes" means nothing without the reply that it answers.
+        claims = [(turn - 1, _KEPT) for turn in self._turns(count)]
+        for place, pick in enumerate(self._picks[:count]):
+            weight = _BY_RANK[place] if place < len(_BY_RANK) and self._distill else _KEPT
+            claims.append((pick.step, weight))
+            # A step can be checked only against the whole of the results that it rests on.
+            claims += (
+                (index, weight if is_call(steps[index]) else max(weight // 3, _CONTEXT))
+                for index in pick.context
+            )
         if (answer := self._neighbours.answer) is not None:
-            weights[answer] = max(weights.get(answer, 0), _ANSWER)
-        return weights
+            claims.append((answer, _ANSWER))
+        claims.sort(key=lambda claim: claim[1])
+        # A repeated text is printed once, so its first copy needs the room of the heaviest.
+        by_text = {steps[index].output: weight for index, weight in claims if steps[index].output}
+        return {index: by_text.get(steps[index].output, weight) for index, weight in claims}
 
     def _blocks(self, count: int, end: int) -> list[_Block]:
         """With the `count` likeliest steps, and nothing from step `end` on."""
@@ -123,10 +139,15 @@ class Excerpt:
                 blocks.append(_Block("user", "", [("", run.steps[index].input or "", _USER)]))
             if index in weights:
                 fields = self._fields(index, weights, index in turns)
-                blocks.append(self._step(index, fields, weights[index], said))
+                head = _head(run.steps[index], self._hidden_caller(index, weights))
+                blocks.append(self._step(index, head, fields, weights[index], said))
         if end == len(run.steps):
             blocks += [*_omitted(run.steps[previous:]), self._ending(said)]
         return blocks + self._hints(count, end)
+
+    def _hidden_caller(self, index: int, shown: Mapping[int, int]) -> int | None:
+        caller = self._neighbours.callers[index]
+        return None if caller in shown else caller
 
     def _fields(
         self, index: int, shown: Mapping[int, int], is_turn: bool
@@ -150,6 +171,7 @@ class Excerpt:
     def _step(
         self,
         index: int,
+        head: str,
         texts: Iterator[tuple[str, str | None]],
         weight: int,
         said: dict[str, str],
@@ -159,10 +181,11 @@ class Excerpt:
             if text and not (label == "given" and said.get(text) == "the task"):
                 is_prompt = label in ("given", "read") and not is_call(self.run.steps[index])
                 size = max(weight // 2, _CONTEXT) if is_prompt else weight
+                size = max(size, _ANSWER) if label == "calls" else size
                 fields.append((f"{label}: ", self._unless_said(text, said), size))
-                if weight > _CONTEXT:  # Else it may be cut too short to stand for a later copy.
+                if not is_prompt:  # Else it may be cut too short to stand for a later copy.
                     said.setdefault(text, f"in S{index}")
-        return _Block(f"S{index}", _head(self.run.steps[index]), fields)
+        return _Block(f"S{index}", head, fields)
 
     def _unless_said(self, text: str, said: Mapping[str, str]) -> str:
         if len(text) >= _MIN_REPEAT_CHARACTERS and text in said:
@@ -189,6 +212,7 @@ class Excerpt:
             for piece in self._reports[index].evidence:
                 if piece.value >= _MIN_HINT_VALUE and piece.signal not in found:
                     found[piece.signal] = f"S{index}: {redact(piece.reason)}"
+                    break
         suspects = ", ".join(f"S{index}" for index in picked[:_SUSPECTS])
         lines = "\n".join([f"Most suspected: {suspects}", *islice(found.values(), _MAX_HINTS)])
         return [_Block("hints", "", [("", lines, _TASK)])] if picked else []
@@ -211,15 +235,16 @@ def _omitted(steps: Sequence[Step]) -> list[_Block]:
     """So that the judge does not take a call that was left out for one that was never made."""
     calls = Counter(_name(step.operator) for step in steps if is_call(step))
     names = ", ".join(name + f" x{count}" * (count > 1) for name, count in calls.items())
-    return [_Block("omitted", "", [("calls to ", names, _KEPT)])] if calls else []
+    return [_Block("omitted", "", [("calls to ", names, _USER)])] if calls else []
 
 
-def _head(step: Step) -> str:
+def _head(step: Step, caller: int | None) -> str:
     what = "" if step.kind is StepKind.LLM else f"{step.kind.value} {_name(step.operator)}"
     marks = [
         _name(step.agent),
         what,
         f"under S{step.parent}" if step.parent > 0 else "",
+        f"called by S{caller}" if caller is not None else "",
         _ERROR_MARKS.get(step.error, ""),
         "cut off" if step.finish_reason == "length" else "",
     ]
@@ -234,5 +259,7 @@ def _cut(text: str, limit: int) -> str:
     """More head than tail: a step says first what it did, and last what it concluded."""
     if len(text) <= limit + len(ELISION):
         return text
-    tail = limit // 3
-    return text[: limit - tail] + ELISION + text[-tail:]
+    tail = limit // 3 if limit // 3 >= _MIN_TAIL_CHARACTERS else 0
+    head, end = text[: limit - tail], text[len(text) - tail :]
+    # Half a number would read as another number.
+    return head.rstrip(_DIGITS) + ELISION + end.lstrip(_DIGITS)

@@ -34,7 +34,7 @@ Result = TypeVar("Result")
 
 
 class Session:
-    """`tally` counts traces as "judged", "saved" (judged before), "waiting" or "failed"."""
+    """`tally` counts traces as "judged", "saved" (earlier), "begun", "waiting" or "failed"."""
 
     def __init__(
         self,
@@ -50,7 +50,7 @@ class Session:
         self._failures = 0
         self._is_stopped = False
 
-    def verdict(self, judge: Judge, analysis: Analysis) -> Verdict | None:
+    def verdict(self, judge: Judge, analysis: Analysis, save: bool = True) -> Verdict | None:
         """None if the model's verdict stands. Threads may call this at once."""
         trace_id = analysis.trace.trace_id
         try:
@@ -67,14 +67,14 @@ class Session:
             return None
         outcome = review.conduct()
         is_final = outcome.problem is None or isinstance(outcome.problem, InvalidReply)
-        if self._saved and outcome.verdict and is_final:
+        if self._saved and save and outcome.verdict and is_final:
             self._saved.add(outcome.verdict)
         self._note(trace_id, outcome.problem, outcome.verdict)
         return outcome.verdict
 
     def _note(self, trace_id: str, problem: ModelError | None, verdict: Verdict | None) -> None:
         if isinstance(problem, Unanswered):
-            self._count("waiting")
+            self._count("begun" if verdict else "waiting")
             return
         self._count("judged" if verdict else "failed")
         with self._lock:

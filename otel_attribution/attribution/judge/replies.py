@@ -9,6 +9,7 @@ from otel_attribution.schemas.taxonomy import Taxonomy
 
 _HANDLE = re.compile(r"<?(?:s|step ?)?([0-9]{1,7})>?", re.IGNORECASE)
 _MAX_ERRORS = 100
+_NO_STEP = "there is no step S{}; name only steps that are shown"
 
 
 def _step_number(handle: object) -> int:
@@ -45,7 +46,7 @@ class Errors(BaseModel):
         for error in self.errors:
             for step in (error.step, error.caused_by or 0):
                 if step >= steps:
-                    raise ValueError(f"there is no step S{step}; name only steps that are shown")
+                    raise ValueError(_NO_STEP.format(step))
             if not (category := taxonomy.find(error.category)):
                 nearest = taxonomy.nearest(error.category)
                 raise ValueError(f"a category is not in the list; its nearest is {nearest!r}")
@@ -60,8 +61,10 @@ class Finding(Errors):
         super().check(steps, taxonomy)
         if self.root_cause is None:
             self.failed = False
-        elif all(error.step != self.root_cause for error in self.errors):
-            raise ValueError("root_cause must be the step of one of the errors, or null")
+        elif self.root_cause >= steps:
+            raise ValueError(_NO_STEP.format(self.root_cause))
+        elif self.failed and all(error.step != self.root_cause for error in self.errors):
+            raise ValueError("in a run that failed, root_cause must be the step of an error")
 
 
 class Half(BaseModel):

@@ -27,10 +27,13 @@ from otel_attribution.schemas.graph import Edge, ErrorGraph
 from otel_attribution.schemas.report import Analysis, JudgedError
 from otel_attribution.schemas.steps import Run
 from otel_attribution.schemas.taxonomy import Taxonomy, load_taxonomy
+from otel_attribution.scoring.reading import is_call
 
-DISTILLED_TOKENS = 4000
+DISTILLED_TOKENS = 3800
 # Added for the agents' own system prompts, which hold the rules that they may have broken.
 INSTRUCTION_TOKENS = 2000
+# Added for tool results. Prose survives a cut; a record that a step may have misread does not.
+RESULT_TOKENS = 4000
 FULL_LOG_TOKENS = 100_000
 _MAX_EDGES = 40
 
@@ -55,7 +58,9 @@ class Judge:
         if self.max_tokens or not self.distill:
             return self.max_tokens or FULL_LOG_TOKENS
         instructions = sum(map(estimate_tokens, system_prompts(run.steps)))
-        return DISTILLED_TOKENS + min(instructions, INSTRUCTION_TOKENS)
+        results = sum(estimate_tokens(step.output or "") for step in run.steps if is_call(step))
+        extra = min(instructions, INSTRUCTION_TOKENS) + min(results, RESULT_TOKENS)
+        return DISTILLED_TOKENS + extra
 
 
 def edges_in(graph: ErrorGraph, taxonomy: Taxonomy) -> list[Edge]:

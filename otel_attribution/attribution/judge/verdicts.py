@@ -77,14 +77,14 @@ def _apply_to_run(
     errors: Sequence[JudgedError],
     steps: Mapping[str, StepReport],
 ) -> RunReport:
-    # The judge saw only part of the run, so it can raise a flag and never lower one.
-    if verdict.root_cause_span_id is None or not (verdict.failed or before.anomalous):
-        return before if before.anomalous else replace(before, source="judge")
     own = {step.span_id: steps[step.span_id] for step in run.steps}
+    errors = sorted((e for e in errors if e.span_id in own), key=lambda e: (e.step, -e.confidence))
+    cause = next((error for error in errors if error.span_id == verdict.root_cause_span_id), None)
+    # The judge saw only part of the run, so it can raise a flag and never lower one.
+    if cause is None or not (verdict.failed or before.anomalous):
+        return before if before.anomalous else replace(before, source="judge")
     for step in own.values():
         _forget_role(step)
-    errors = sorted((e for e in errors if e.span_id in own), key=lambda e: (e.step, -e.confidence))
-    cause = next(error for error in errors if error.span_id == verdict.root_cause_span_id)
     for error in reversed(errors):  # So that a step keeps its most confident error.
         step = own[error.span_id]
         step.anomalous, step.category, step.reason = True, error.category, _reason(error)

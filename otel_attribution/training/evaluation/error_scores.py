@@ -5,6 +5,10 @@ from collections.abc import Collection, Hashable, Iterable, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from otel_attribution.attribution.symptoms import symptoms
+from otel_attribution.schemas.labels import Label
+from otel_attribution.schemas.report import Report
+from otel_attribution.schemas.taxonomy import Taxonomy
 from otel_attribution.training.evaluation import metrics
 from otel_attribution.training.evaluation.metrics import Estimate
 
@@ -12,11 +16,30 @@ Error = tuple[str | None, str]  # A span id, if it is known, and a category.
 Pair = tuple[Collection[Error], Collection[Error]]  # One trace's: labelled, then predicted.
 
 
+def lists_errors(label: Label) -> bool:
+    """A failed trace with no errors listed may hold any; a successful one is taken to hold none."""
+    return bool(label.errors) or label.success is True
+
+
+def labelled_errors(label: Label, taxonomy: Taxonomy) -> set[Error]:
+    return {(error.span_id, taxonomy.resolve(error.category)) for error in label.errors}
+
+
+def signalled_errors(report: Report) -> set[Error]:
+    """What is found with no judge, in TRAIL's categories."""
+    found: set[Error] = {(s.span_id, piece.category) for s in report.steps for piece in symptoms(s)}
+    causes = (run.root_cause for run in report.runs if run.root_cause)
+    return found | {(cause.span_id, cause.category) for cause in causes}
+
+
 def error_scores(pairs: Sequence[Pair]) -> dict[str, Estimate]:
     """Location and joint scores are means over the traces whose labels name spans."""
-    placed = [({e for e in labelled if e[0]}, set(found)) for labelled, found in pairs]
-    # A trace labelled as having no errors counts against precision too.
-    joint = [pair for pair, (labelled, _) in zip(placed, pairs, strict=True) if pair[0] or not labelled]
+    joint = [
+        (placed, set(found))
+        for labelled, found in pairs
+        # A trace labelled as having no errors counts against precision too.
+        if (placed := {error for error in labelled if error[0]}) or not labelled
+    ]
     if not any(labelled for labelled, _ in joint):
         joint = []
     spans = [({span for span, _ in wanted}, {span for span, _ in found}) for wanted, found in joint]
@@ -30,7 +53,9 @@ def error_scores(pairs: Sequence[Pair]) -> dict[str, Estimate]:
     return {measure: estimate for measure, estimate in scores.items() if estimate}
 
 
-def _share_found(pairs: Iterable[tuple[Collection[Hashable], Collection[Hashable]]]) -> Estimate | None:
+def _share_found(
+    pairs: Iterable[tuple[Collection[Hashable], Collection[Hashable]]],
+) -> Estimate | None:
     return metrics.mean(
         [sum(item in found for item in wanted) / len(wanted) for wanted, found in pairs if wanted]
     )

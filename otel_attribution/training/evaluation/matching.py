@@ -18,6 +18,9 @@ class Matching:
     """The counts are final once `cases` is exhausted."""
 
     labels: Mapping[str, Label]
+    keeps_cases: bool = False  # In `kept`, and their spans in `groups`: a judge needs both.
+    kept: list[tuple[Analysis, Label]] = field(default_factory=list)
+    groups: dict[str, SpanGroup] = field(default_factory=dict)
     evaluated: int = 0
     unlabelled: int = 0
     unknown_traces: list[str] = field(default_factory=list)
@@ -31,7 +34,10 @@ class Matching:
         pairs = self._pairs(groups)
         while batch := list(islice(pairs, BATCH_TRACES)):
             traces, labels = zip(*batch, strict=True)
-            yield from zip(analyzer.analyze(traces), labels, strict=True)
+            cases = list(zip(analyzer.analyze(traces), labels, strict=True))
+            if self.keeps_cases:
+                self.kept += cases
+            yield from cases
 
     def _pairs(self, groups: Iterable[SpanGroup]) -> Iterator[tuple[Trace, Label]]:
         waiting = dict(self.labels)
@@ -45,6 +51,8 @@ class Matching:
                 self.unscored_traces.append(trace.trace_id)
                 continue
             self.evaluated += 1
+            if self.keeps_cases:
+                self.groups[group.trace_id] = group
             yield trace, self._onto_steps(label, group, trace)
         self.unknown_traces = list(waiting)
 

@@ -2,12 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from otel_attribution.schemas.labels import Label
 from otel_attribution.schemas.report import Analysis
 from otel_attribution.schemas.steps import Step
-from otel_attribution.training.evaluation import metrics, rules
+from otel_attribution.schemas.taxonomy import load_taxonomy
+from otel_attribution.training.evaluation import error_scores, metrics, rules
 from otel_attribution.training.evaluation.metrics import Estimate
 
 MODEL = "model"
@@ -31,6 +32,7 @@ Table = dict[str, dict[str, Estimate]]  # By method, then by measure.
 class Scorecard:
     locating: Table
     detecting: Table
+    listing: Table = field(default_factory=dict)  # Of errors: see `error_scores`.
 
     def left_out(self) -> dict[str, str]:
         """The measures that no label allowed, each with the labels that it needs."""
@@ -45,7 +47,10 @@ def score(cases: Iterable[tuple[Analysis, Label]]) -> Scorecard:
     scores: dict[str, list[float]] = defaultdict(list)
     flags: list[bool] = []
     patterns: list[tuple[str | None, rules.ToolCounts, bool]] = []
+    listed: list[tuple[Label, set[error_scores.Error]]] = []
     for analysis, label in cases:
+        if error_scores.lists_errors(label):
+            listed.append((label, error_scores.signalled_errors(analysis.report)))
         runs = analysis.trace.runs
         steps = [step for run in runs for step in run.steps]
         ranks = {step.span_id: step.rank for step in analysis.report.steps}
@@ -73,7 +78,18 @@ def score(cases: Iterable[tuple[Analysis, Label]]) -> Scorecard:
         for method, values in scores.items()
         if values
     }
-    return Scorecard(locating, {method: row for method, row in detecting.items() if row})
+    detecting = {method: row for method, row in detecting.items() if row}
+    return Scorecard(locating, detecting, _listing(listed))
+
+
+def _listing(listed: list[tuple[Label, set[error_scores.Error]]]) -> Table:
+    """The signals speak TRAIL's categories, so other labels can be met only by a judge."""
+    trail = load_taxonomy("trail")
+    names = {error.category for label, _ in listed for error in label.errors}
+    if not names or not all(map(trail.find, names)):
+        return {}
+    pairs = [(error_scores.labelled_errors(label, trail), found) for label, found in listed]
+    return {MODEL: error_scores.error_scores(pairs)}
 
 
 def locating_hits(ranked: list[Step], label: Label) -> dict[str, float]:
