@@ -49,7 +49,13 @@ const clamp = (value, low, high) => Math.max(low, Math.min(high, value));
 const scoreText = (score) => (Math.floor(score * 100 + 1e-6) / 100).toFixed(2);
 // Half of all normal steps score above 0.5, so colour begins where the scores become rare.
 const heat = (score) => `heat-${[0.9, 0.97, 0.99].filter((edge) => score >= edge).length}`;
-const sentence = (text) => text[0].toUpperCase() + text.slice(1) + (/[.?]$/.test(text) ? "" : ".");
+
+/** A message that was written for a terminal, with a capital, a stop and its `code` set apart. */
+function sentence(text) {
+  const whole = text.replace(/^[a-z](?=[a-z]* )/, (first) => first.toUpperCase());
+  const parts = (/[.?]$/.test(whole) ? whole : `${whole}.`).split(/`([^`]+)`/);
+  return parts.map((part, index) => (index % 2 ? el("code", part) : part));
+}
 
 function duration(seconds) {
   if (!(seconds > 0)) return "";

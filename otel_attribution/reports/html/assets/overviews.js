@@ -79,7 +79,10 @@ function graphCard(title, graph) {
 
 function graphView() {
   const { own, model } = page.graphs;
-  const cards = [graphCard("In these runs", own), graphCard("In the model, behind each chain", model)];
+  const cards = [
+    graphCard("In these runs", own),
+    graphCard("In the model, which draws each run's chain", model),
+  ];
   return [
     el("h2", "Which errors lead to which"),
     el("p.soft", "Causes stand to the left of their symptoms. An observed link is not a proven one."),

@@ -54,12 +54,12 @@ function suspectLines({ first, entry, steps, texts }) {
   const reason = texts[first.evidence?.[0][3]];
   const hardOnly =
     "The model is not calibrated to this app, so only a loop, a reported failure or a fatal " +
-    "error flags a run. To catch more, run calibrate or train on your own runs.";
+    "error flags a run. To catch more, run `calibrate` or `train` on your own runs";
   return [
     el("h2", el("span.state", STATES[entry.state].word)),
     steps.length > 2 &&
       el("p.why", "If it was wrong, look first at ", placeOf(first), reason && ` (${reason})`, "."),
-    !entry.calibrated && !entry.judged && el("p.soft", hardOnly),
+    !entry.calibrated && !entry.judged && el("p.soft", sentence(hardOnly)),
   ];
 }
 
@@ -133,7 +133,7 @@ function showVerdict(run) {
       Task: task && el("details.task", el("summary", el("span", task))),
       Chain: cause && chain(run),
       Judge: judgedErrors(run),
-      "Or else": isUnsure && el("span.chips", others.map((step) => stepLink(step))),
+      "Other suspects": isUnsure && el("span.chips", others.map((step) => stepLink(step))),
     }),
     totals(run),
     runWarnings(run),
