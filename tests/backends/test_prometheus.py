@@ -61,6 +61,7 @@ def app(exporter, **settings):
     """A tracer provider under the span processor, and the address of its metrics."""
     registry = CollectorRegistry()
     meters = MeterProvider([PrometheusMetricReader(registry=registry)], shutdown_on_exit=False)
+    settings["max_hold_seconds"] = 120  # Or a slow machine would shed the scores of a burst.
     provider = new_provider(
         AttributionSpanProcessor(exporter, model=BUNDLE, meter_provider=meters, **settings)
     )
