@@ -7,6 +7,7 @@ import threading
 import time
 from collections import OrderedDict, deque
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple, Protocol, Self
 
 from opentelemetry.metrics import MeterProvider, get_meter
@@ -85,7 +86,7 @@ class LiveJudge:
         self._replies: OrderedDict[str, Completion] = OrderedDict()
         self._failures = 0
         self._rest_until = self._logged_at = -math.inf
-        self._is_closed = False
+        self._is_closed = self._is_abandoned = False
         self._begin_day()
         for _ in range(THREADS):
             start_thread("judge", self._serve)
@@ -120,7 +121,7 @@ class LiveJudge:
         with self._changed:
             self._is_closed = True
             self._changed.wait_for(lambda: not self._unfinished, timeout_seconds)
-            self._rest_until = math.inf
+            self._is_abandoned = True
         for _ in range(THREADS):
             self._jobs.put(None)
 
@@ -134,7 +135,7 @@ class LiveJudge:
             return False
         reviewed = None
         try:
-            if self._rest_until <= self._clock() < job.deadline:
+            if self._rest_until <= self._clock() and self._seconds_left(job) > 0:
                 reviewed = self._review(job)
         except Exception as error:  # Its message may quote what could not be redacted.
             self._log(f"{type(error).__name__} in the judge; please report this as a bug")
@@ -148,15 +149,21 @@ class LiveJudge:
         with self._changed:
             if self._clock() >= self._day_ends:
                 self._begin_day()
-        calls = _Calls(self._model, self._replies.get, lambda: job.deadline - self._clock())
+        calls = _Calls(self._model, self._replies.get, partial(self._seconds_left, job))
         outcome = Review(self._judge, job.analysis, calls).conduct()
         self._record(sum((reply.usage for reply in calls.replies.values()), Usage()))
+        if self._is_abandoned:
+            return None
         if outcome.problem:
             self._failed(outcome.problem)
         else:
             self._succeeded(calls)
         quote = self._settings.judge_quotes
         return apply_verdict(job.analysis, outcome.verdict, quote) if outcome.verdict else None
+
+    def _seconds_left(self, job: _Job) -> float:
+        """Zero after `close`, when nobody would hear a second stage or a corrected reply."""
+        return 0.0 if self._is_abandoned else job.deadline - self._clock()
 
     def _record(self, usage: Usage) -> None:
         self._cost_counter.add(usage.dollars)
