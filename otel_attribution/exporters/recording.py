@@ -101,8 +101,8 @@ def _redacted(steps: list[Step]) -> list[Step]:
         texts += (*step.documents, *step.tools_offered)
         texts += (text for call in step.tool_calls for text in (call.name, call.arguments))
     distinct = list(dict.fromkeys(filter(None, texts)))
-    clean = dict(zip(distinct, map(_as_clipped, distinct, redact_together(distinct)), strict=True))
-    clean[""] = ""
+    results = map(_as_clipped, distinct, redact_together(distinct))
+    clean: dict[str, Any] = dict(zip(distinct, results, strict=True)) | {"": ""}
     return [
         replace(
             step,
@@ -116,7 +116,7 @@ def _redacted(steps: list[Step]) -> list[Step]:
 
 
 def _as_clipped(original: str, text: str) -> str:
-    """Pad a text that lost its middle, so that the reader cuts it again and knows it is not whole."""
+    """Pad a text that lost its middle, so that the reader cuts it again and knows of the gap."""
     if len(original) < TEXT_LIMIT:
         return text
     return text.replace(ELISION, ELISION + " " * max(1, TEXT_LIMIT + 1 - len(text)), 1)

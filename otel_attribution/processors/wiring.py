@@ -45,7 +45,13 @@ class Wiring:
         callbacks = [] if on_anomaly is None else [_alerter(on_anomaly)]
         metrics = RunMetrics(DriftWatch(analyzer.bundle.manifest), meter_provider)
         # The app's own code comes last, so that a slow callback delays nothing about its trace.
-        self._observers = [_yield_to_the_app, metrics, EvaluationEvents(), *files, *callbacks]
+        self._observers: list[Observer] = [
+            _yield_to_the_app,
+            metrics,
+            EvaluationEvents(),
+            *files,
+            *callbacks,
+        ]
 
     def pipeline(self, connect: Callable[[], SpanExporter], *, forked: bool = False) -> Pipeline:
         """One process's pipeline, not yet started."""

@@ -1,3 +1,5 @@
+import inspect
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -33,6 +35,13 @@ def test_bad_variable_is_named(monkeypatch):
         ("max_memory_bytes", 256),
         ("flush_on_sigterm", "maybe"),
         ("model", 3),
+        ("judge", ""),
+        ("judge", True),
+        ("judge_traces_per_minute", 0),
+        ("judge_timeout_seconds", 0),
+        ("judge_dollars_per_day", -1),
+        ("record_file", True),
+        ("episode_text", "redacted"),
     ],
 )
 def test_bad_argument_raises_one_line_and_starts_no_thread(name, value):
@@ -60,3 +69,14 @@ def test_exporter_may_be_a_function_or_a_class(make_app, backend):
 def test_sigterm_flush_off_the_main_thread_is_refused():
     with ThreadPoolExecutor(1) as pool, pytest.raises(AttributionError, match="main thread"):
         pool.submit(AttributionSpanProcessor, Backend(), flush_on_sigterm=True).result()
+
+
+def test_every_setting_is_a_keyword():
+    keywords = set(inspect.signature(AttributionSpanProcessor).parameters)
+    assert keywords == {*Settings.model_fields, "exporter", "on_anomaly", "meter_provider"}
+
+
+def test_judge_without_its_extra_names_the_install_command(monkeypatch):
+    monkeypatch.setitem(sys.modules, "litellm", None)
+    with pytest.raises(AttributionError, match=r"pip install 'otel-attribution\[judge\]'"):
+        AttributionSpanProcessor(Backend(), judge="openai/gpt-4o-mini")

@@ -1,0 +1,10 @@
+import pytest
+
+from tests.processor.conftest import _default_settings, backend, make_app, meters  # noqa: F401
+from tests.support.receiver import HttpReceiver
+
+
+@pytest.fixture
+def receiver():
+    with HttpReceiver() as receiver:
+        yield receiver
