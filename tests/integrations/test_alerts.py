@@ -99,7 +99,8 @@ def test_prometheus_names_and_zeros_with_a_meter_provider_set_late(receiver):
         processor.force_flush()
         show()
     """
-    assert run_app(code, receiver).stdout.split() == "0 0 None 0 1 1 1 0".split()
+    shown = run_app(code, receiver).stdout.split()
+    assert (shown[:4], shown[4:]) == (["0", "0", "None", "0"], ["1", "1", "1", "0"])
 
 
 def test_instrument_sends_metrics_on_request_and_leaves_the_global_provider_unset(receiver):
