@@ -5,6 +5,7 @@ import random
 import time
 from collections.abc import Callable, Iterator, Sequence
 from email.utils import mktime_tz, parsedate_tz
+from http.client import responses
 from urllib.parse import unquote, urlsplit
 
 import requests
@@ -17,19 +18,20 @@ from otel_attribution.schemas.span import Span
 
 # nginx's default limit, and a quarter of gRPC's, which a Collector may use for its next hop.
 MAX_REQUEST_BYTES = 2**20
-_PATH = "/v1/traces"
-_PROTOBUF = "application/x-protobuf"
+PROTOBUF = "application/x-protobuf"
+RETRYABLE = {429, 502, 503, 504}  # OTLP forbids retrying any other status.
+MAX_RETRY_AFTER_SECONDS = 60
 _TIMEOUTS_SECONDS = (5, 30)  # To connect, and to hear back.
 _BACKOFF_SECONDS = (0.5, 1, 2, 4)
-_MAX_RETRY_AFTER_SECONDS = 60
-_RETRYABLE = {429, 502, 503, 504}  # OTLP forbids retrying any other status.
 _CHECK_URL = "check that it is an OTLP/HTTP receiver, usually on port 4318"
 _CURES = {
     401: "put its credentials in OTEL_EXPORTER_OTLP_HEADERS",
     403: "check the credentials in OTEL_EXPORTER_OTLP_HEADERS",
     413: "raise its limit on the size of a request",
-    **dict.fromkeys(_RETRYABLE, "try again later"),
+    **dict.fromkeys(RETRYABLE, "try again later"),
 }
+TLS_FAILED = "TLS failed; use http://, or name its CA file in OTEL_EXPORTER_OTLP_CERTIFICATE"
+CONNECTION_FAILED = f"the connection failed; {_CHECK_URL}"
 
 
 class _TransientError(Exception):
@@ -47,7 +49,7 @@ class OtlpSender:
         max_request_bytes: int = MAX_REQUEST_BYTES,
         sleep: Callable[[float], None] = time.sleep,
     ) -> None:
-        self._url, self.shown_url = _traces_url(url)
+        self._url, self.shown_url = signal_url(url)
         self.sent_spans = 0
         self._max_bytes = max_request_bytes
         self._sleep = sleep
@@ -56,7 +58,7 @@ class OtlpSender:
         self._rejected_spans = 0
         self._rejection = ""
         self._session = requests.Session()
-        self._session.headers.update({**_headers(), "content-type": _PROTOBUF})
+        self._session.headers.update({**otlp_headers(), "content-type": PROTOBUF})
 
     def add(self, spans: Sequence[Span]) -> None:
         """Queue spans, sending whenever a request is full. An oversized span goes alone."""
@@ -103,7 +105,7 @@ class OtlpSender:
                 return self._post(body)
             except _TransientError as error:
                 wait = max(error.wait_seconds or 0, backoff * random.uniform(0.8, 1.2))
-                if wait > _MAX_RETRY_AFTER_SECONDS:
+                if wait > MAX_RETRY_AFTER_SECONDS:
                     raise
                 self._sleep(wait)
         return self._post(body)
@@ -116,40 +118,51 @@ class OtlpSender:
                 body,
                 timeout=_TIMEOUTS_SECONDS,
                 allow_redirects=False,
-                verify=_setting("CERTIFICATE") or True,
+                verify=otlp_setting("CERTIFICATE") or True,
             )
         except requests.exceptions.SSLError:
-            raise AttributionError(
-                "TLS failed; use http://, or name its CA file in OTEL_EXPORTER_OTLP_CERTIFICATE"
-            ) from None
+            raise AttributionError(TLS_FAILED) from None
         except requests.ConnectionError:
-            raise _TransientError(f"the connection failed; {_CHECK_URL}") from None
+            raise _TransientError(CONNECTION_FAILED) from None
         except requests.RequestException as error:
             # Not retried: the spans may have arrived, and a span sent twice shows twice.
             raise AttributionError(f"{type(error).__name__}; {_CHECK_URL}") from None
-        status = reply.status_code
-        problem = f"it answered {status} {reply.reason}; {_CURES.get(status, _CHECK_URL)}"
-        if status in _RETRYABLE:
-            raise _TransientError(problem, _retry_after(reply.headers.get("retry-after", "")))
-        if not 200 <= status < 300:
+        problem = reply_problem(reply.status_code, reply.content)
+        if reply.status_code in RETRYABLE:
+            raise _TransientError(problem, retry_after(reply.headers.get("retry-after", "")))
+        if problem:
             raise AttributionError(problem)
-        # A backend's UI answers 200 to any path.
-        if reply.content.lstrip()[:14].lower().startswith((b"<!doctype html", b"<html")):
-            raise AttributionError(f"it answered with a web page; {_CHECK_URL}")
         return reply.content
 
     def _count_rejected(self, reply: bytes) -> int:
-        try:
-            outcome = ExportTraceServiceResponse.FromString(reply).partial_success
-        except DecodeError:  # Some backends answer "{}" or "OK".
-            return 0
-        if outcome.rejected_spans:
-            self._rejected_spans += outcome.rejected_spans
-            self._rejection = outcome.error_message[:200]
-        return outcome.rejected_spans
+        count, reason = rejection(reply)
+        if count:
+            self._rejected_spans += count
+            self._rejection = reason
+        return count
 
 
-def _traces_url(url: str) -> tuple[str, str]:
+def reply_problem(status: int, body: bytes) -> str:
+    """What is wrong with a receiver's answer, and the cure. Empty if it took the request."""
+    if not 200 <= status < 300:
+        answer = f"{status} {responses.get(status, '')}".strip()
+        return f"it answered {answer}; {_CURES.get(status, _CHECK_URL)}"
+    # A backend's UI answers 200 to any path.
+    if body.lstrip()[:14].lower().startswith((b"<!doctype html", b"<html")):
+        return f"it answered with a web page; {_CHECK_URL}"
+    return ""
+
+
+def rejection(body: bytes) -> tuple[int, str]:
+    """How many spans a receiver left out of a request that it took, and why."""
+    try:
+        outcome = ExportTraceServiceResponse.FromString(body).partial_success
+    except DecodeError:  # Some backends answer "{}" or "OK".
+        return 0, ""
+    return outcome.rejected_spans, outcome.error_message[:200]
+
+
+def signal_url(url: str, signal: str = "traces") -> tuple[str, str]:
     """The URL to post to, and the same without the parts that may hold a secret."""
     try:
         parts = urlsplit(url.strip())
@@ -158,19 +171,21 @@ def _traces_url(url: str) -> tuple[str, str]:
         is_valid = False
     if not is_valid:
         raise AttributionError("the endpoint is not an HTTP URL such as http://localhost:4318")
-    parts = parts._replace(path=parts.path.rstrip("/").removesuffix(_PATH) + _PATH)
+    path = f"/v1/{signal}"
+    base = parts.path.rstrip("/").removesuffix(path).removesuffix("/v1/traces")
+    parts = parts._replace(path=base + path)
     return parts.geturl(), f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
 
 
-def _setting(name: str) -> str:
+def otlp_setting(name: str, signal: str = "traces") -> str:
     general = os.environ.get(f"OTEL_EXPORTER_OTLP_{name}", "")
-    return os.environ.get(f"OTEL_EXPORTER_OTLP_TRACES_{name}") or general
+    return os.environ.get(f"OTEL_EXPORTER_OTLP_{signal.upper()}_{name}") or general
 
 
-def _headers() -> dict[str, str]:
+def otlp_headers(signal: str = "traces") -> dict[str, str]:
     # The SDK's parser would log a malformed entry, secret and all, and send without it.
     headers = {}
-    for entry in filter(str.strip, _setting("HEADERS").split(",")):
+    for entry in filter(str.strip, otlp_setting("HEADERS", signal).split(",")):
         name, equals, value = (unquote(part).strip() for part in entry.partition("="))
         if not (name and equals and (name + value).isascii() and (name + value).isprintable()):
             raise AttributionError(
@@ -180,7 +195,7 @@ def _headers() -> dict[str, str]:
     return headers
 
 
-def _retry_after(header: str) -> float | None:
+def retry_after(header: str) -> float | None:
     if header.strip().isdecimal():
         return float(header)
     date = parsedate_tz(header)
