@@ -1,19 +1,29 @@
 """An acknowledged span reaches the backend once, through outages, overload and shutdown."""
 
 import signal
+import socket
 import time
+from urllib.parse import urlsplit
 
 import pytest
 from google.rpc.error_details_pb2 import RetryInfo
 from google.rpc.status_pb2 import Status
 from opentelemetry.proto.collector.metrics.v1.metrics_service_pb2 import ExportMetricsServiceRequest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
+from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
+from otel_attribution.analysis import Analyzer
 from otel_attribution.ingest.otlp import spans_to_proto
-from otel_attribution.integrations.gateway.feeding import hold_used_seconds
+from otel_attribution.integrations.gateway import feeding
+from otel_attribution.integrations.gateway.spans import to_wire
+from otel_attribution.integrations.gateway.wire import split_request
+from otel_attribution.processors.pipeline import Pipeline
 from otel_attribution.schemas import attributes as names
-from tests.gateway.harness import Backend, Gateway, eventually, export, run_of, span_ids
+from otel_attribution.schemas.settings import Settings
+from tests.gateway.harness import PROTOBUF, Backend, Gateway, eventually, export, run_of, span_ids
 from tests.support.spans import agent, span, tool
+
+NO_SPANS = b"\x0a\x00"
 
 
 def test_a_backend_that_stumbles_gets_each_span_once(gateway, backend):
@@ -52,8 +62,7 @@ def test_an_outage_fills_the_cap_then_senders_wait_and_nothing_is_lost(own):
             return None
         return reply, spans
 
-    eventually(refusal)
-    gateway.said("retrying .* the connection failed")
+    eventually(lambda: refusal() and "the connection failed" in gateway.log)
     # Full for good once the pipeline has taken in all that it can.
     error = eventually(lambda: refusal() and export(gateway, b""))
     reply, refused = eventually(refusal)
@@ -151,4 +160,32 @@ def test_the_hold_counts_from_a_spans_end(own):
     [(5, 20, 5), (19, 20, 17), (29, 20, 17), (3600, 20, 0), (-60, 20, 0), (1, 0.5, 0)],
 )
 def test_replays_and_wrong_clocks_get_a_whole_hold(age, hold, used):
-    assert hold_used_seconds(age, hold) == used
+    assert feeding.hold_used_seconds(age, hold) == used
+
+
+def test_a_stalled_upload_holds_its_share_of_memory_until_it_hangs_up(own):
+    backend = own(Backend().start())
+    gateway = own(Gateway(backend.url, "--max-memory-bytes", 2**20))
+    body = spans_to_proto(run_of(padding=100_000))
+    head = f"POST /v1/traces HTTP/1.1\r\nHost: x\r\nContent-Type: {PROTOBUF}\r\n"
+    with socket.create_connection(("127.0.0.1", urlsplit(gateway.url).port)) as upload:
+        # What does arrive would be a valid request.
+        upload.sendall(f"{head}Content-Length: {len(body) + 1}\r\n\r\n".encode() + body)
+        eventually(lambda: gateway.post(NO_SPANS).status_code == 503)
+        assert gateway.post(NO_SPANS, "/v1/logs").ok
+    eventually(lambda: gateway.post(NO_SPANS).ok)
+    gateway.drain()
+    assert not backend.spans
+
+
+def test_a_span_that_we_fail_to_read_still_goes_out_untouched(monkeypatch):
+    (source,) = split_request(spans_to_proto(run_of()[:1]))
+    exporter, settings = InMemorySpanExporter(), Settings()
+    pipeline = Pipeline(lambda: exporter, Analyzer().analyze, settings, starts_seen=False)
+    monkeypatch.setattr(feeding, "span_bytes", lambda span: 1 / 0)
+    feeder = feeding.Feeder(pipeline, settings)
+    pipeline.start()
+    feeder.add([source])
+    feeder.feed_rest()
+    assert pipeline.shutdown()
+    assert [to_wire(each).wire for each in exporter.get_finished_spans()] == [source.wire]
