@@ -1,5 +1,6 @@
 """The error dependency graph: which category of error tends to lead to which."""
 
+import json
 from typing import Annotated, Final, Literal, Self
 
 from pydantic import BaseModel, Field, model_validator
@@ -49,6 +50,10 @@ class ErrorGraph(BaseModel):
     categories: dict[Name, int] = {}  # How many traces hold each.
     trail: dict[Name, Name] = {}  # For another taxonomy, each category's nearest TRAIL leaf.
     edges: list[Edge]
+
+    def to_json(self) -> str:
+        """A graph file's text. It is ASCII, so that any stream can take it."""
+        return json.dumps(self.model_dump(), indent=2) + "\n"
 
     @model_validator(mode="after")
     def _edges_are_distinct(self) -> Self:

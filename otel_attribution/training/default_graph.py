@@ -75,7 +75,7 @@ def _labelled(file: Path) -> list[Onsets]:
 @click.argument("corpora", type=click.Path(exists=True, file_okay=False, path_type=Path))
 def main(corpora: Path) -> None:
     graph = build(corpora)
-    DEFAULT_GRAPH.write_text(graph.model_dump_json(indent=2) + "\n", encoding="utf-8")
+    DEFAULT_GRAPH.write_text(graph.to_json(), encoding="utf-8")
     click.echo(f"Wrote {len(graph.edges)} edges to {DEFAULT_GRAPH}")
 
 

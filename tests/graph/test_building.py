@@ -8,7 +8,7 @@ import pytest
 from otel_attribution.attribution.graph import build_graph, inference_edges
 from otel_attribution.attribution.graph.inference import explaining_edges
 from otel_attribution.schemas.graph import ErrorGraph
-from tests.support.planted import PLANTED, draw, edge, pairs, shuffled
+from tests.support.planted import PLANTED, candidates, draw, edge, pairs, shuffled
 
 
 def corpus(a_first=0, b_first=0, tied=0, unplaced=0, only_a=0, only_b=0, neither=0):
@@ -16,10 +16,6 @@ def corpus(a_first=0, b_first=0, tied=0, unplaced=0, only_a=0, only_b=0, neither
     kinds += [{"A": 1}, {"B": 1}, {}]
     counts = a_first, b_first, tied, unplaced, only_a, only_b, neither
     return [kind for kind, count in zip(kinds, counts, strict=True) for _ in range(count)]
-
-
-def candidates(graph):
-    return pairs(edge for edge in graph.edges if edge.candidate)
 
 
 def test_suppes_values_match_those_worked_by_hand():

@@ -5,10 +5,12 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
+from click.testing import CliRunner
 
 from otel_attribution.attribution.graph import load_graph
 from otel_attribution.attribution.graph.inference import chain_links
 from otel_attribution.attribution.graph.repair import repair_order
+from otel_attribution.cli.main import main
 from otel_attribution.reports.graph_picture import graph_svg
 from otel_attribution.reports.graph_text import NOTHING_TO_DRAW, graph_mermaid
 from otel_attribution.schemas.graph import ErrorGraph
@@ -131,6 +133,14 @@ def test_a_categorys_name_stays_text_in_every_format(graph):
     }
     assert '["(1) #34;#93;#60;b#62;#91;red#93;#38;#92;x1b#96;"]' in graph_mermaid(odd)
     assert '"]<b>[red]&\\x1b`' in graph("show", write(Path("g.json"), odd.model_dump())).stdout
+
+
+@pytest.mark.parametrize(("style", "name"), [("table", "??"), ("svg", "超时"), ("mermaid", "超时")])
+def test_output_in_another_encoding_does_not_crash(tmp_path, style, name):
+    text = ErrorGraph(edges=[edge("超时", "B")]).to_json()
+    words = ["graph", "show", str(write(tmp_path / "g.json", text)), "--format", style]
+    assert text.isascii()
+    assert name.encode() in CliRunner(charset="cp1252").invoke(main, words).stdout_bytes
 
 
 def test_an_empty_graph_says_so():

@@ -62,6 +62,10 @@ def pairs(edges):
     return {(edge.source, edge.target) for edge in edges}
 
 
+def candidates(graph):
+    return pairs(edge for edge in graph.edges if edge.candidate)
+
+
 def edge(source, target, score=0.6, **fields):
     figures = {"precedence": 1, "probability_raising": score**2, "candidate": True}
     return Edge(source=source, target=target, score=score, **(figures | fields))

@@ -11,8 +11,8 @@ from otel_attribution.schemas.taxonomy import BUILT_IN, load_taxonomy
 DEFAULT_GRAPH = Path(__file__).parent / "data" / "default.json"
 BUNDLE_GRAPH = "graph.json"
 MIN_OBSERVED_SCORE = 0.35
-# In 50 traces of noise, about four edges reach that score. This bar lets one through in one such
-# graph of five, and keeps most true edges: see docs/graph.md.
+# In a few dozen traces, noise alone reaches that score. A stricter bar than this one would lose
+# many true edges as well.
 MAX_CHANCE = 0.2
 
 # For each TRAIL category, the edges that lead to it, heaviest first.

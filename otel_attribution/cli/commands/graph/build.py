@@ -91,7 +91,7 @@ def command(
         )
         graph.trail = corpus.taxonomy.trail
         graph.provenance = [one_line(line) for line in corpus.provenance]
-        stream.write(graph.model_dump_json(indent=2) + "\n")
+        stream.write(graph.to_json())
     _report_built(graph, out)
 
 

@@ -1,5 +1,6 @@
 """`graph show`: a graph as a table, Mermaid or a picture."""
 
+from io import TextIOWrapper
 from pathlib import Path
 
 import click
@@ -32,6 +33,9 @@ def command(file: Path | None, style: str | None, out: Path | None) -> None:
         raise AttributionError(f"cannot tell a format from {out}; name it .svg, or pass --format")
     graph = load_graph(file)
     with output.atomic_write(out or output.STDOUT, [file] if file else []) as stream:
+        if isinstance(stream, TextIOWrapper):
+            # Redirected output has the system's encoding, and SVG and Mermaid are read as UTF-8.
+            stream.reconfigure(encoding=None if style == "table" else "utf-8", errors="replace")
         if style == "table":
             console = stdout_console()
             console.file = stream

@@ -84,7 +84,7 @@ def command(
                 how = f"live by {replay}" if replay else "simulated"
                 note = one_line(f"Effects are model-labelled by {judge}, with replays {how}.")
                 result.graph.provenance = list(dict.fromkeys([*graph.provenance, note]))
-            stream.write(result.graph.model_dump_json(indent=2) + "\n")
+            stream.write(result.graph.to_json())
         _report(result)
         say(f"Wrote {out}.")
         if result.stopped:
