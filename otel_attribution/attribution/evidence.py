@@ -53,7 +53,7 @@ def gather_evidence(
             found[index].append(Evidence(name, value, _RESIDUALS[name][0], reason))
     for row, pieces in zip(surprises, found, strict=True):
         if len(pieces) > 1:
-            pieces.sort(key=lambda e: (e.hard, row[COLUMNS[e.signal]]), reverse=True)  # noqa: B023
+            pieces.sort(key=lambda e: (e.hard, row[COLUMNS[e.signal]]), reverse=True)
     return found
 
 

@@ -6,6 +6,7 @@ from math import log1p
 
 from otel_attribution.schemas.steps import StepKind
 from otel_attribution.scoring.reading import GIVEN, Reading, is_call, is_write
+from otel_attribution.scoring.signals.errors import outages
 from otel_attribution.scoring.words import values_in
 
 # A step, a trait's name and its value there. A trait that is not given is 0.
@@ -38,6 +39,9 @@ def _place(reading: Reading, chats: list[int]) -> Traits:
             yield index, "after_call", 1
     if chats:
         yield chats[0], "first_turn", 1
+    # The agent may apologise or improvise afterwards, but the repair belongs here.
+    if (outage := next(outages(reading), None)) is not None:
+        yield outage, "outage", 1
     if reading.answer is not None:
         yield reading.answer, "answer", 1
 

@@ -38,9 +38,6 @@ class ZeroCodeExporter(SpanExporter):
             self._inner.shutdown()
 
 
-make_exporter = ZeroCodeExporter  # The SDK takes only a class at this entry point.
-
-
 def post_instrument() -> None:
     """Put the real processor, which sees starts and flushes, where the SDK put the placeholder."""
     provider: Any = trace.get_tracer_provider()

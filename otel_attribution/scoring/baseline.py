@@ -3,15 +3,16 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from math import log, log1p
+from math import inf, log, log1p
 
 import numpy as np
 from pydantic import BaseModel, FiniteFloat
 
 from otel_attribution.schemas.steps import StepKind
+from otel_attribution.scoring.features import MEASURES
 from otel_attribution.scoring.observation import CHANNELS, COLUMNS, Observation
 from otel_attribution.scoring.reading import is_call, is_write
-from otel_attribution.scoring.scales import Reals, Scale, Tail, Tails
+from otel_attribution.scoring.scales import Reals, Scale, Tail, Tails, damp
 from otel_attribution.scoring.signals import SIGNALS
 
 Weights = dict[str, FiniteFloat]
@@ -20,13 +21,13 @@ Weights = dict[str, FiniteFloat]
 ALARMS = {
     "input_tokens": 1.0,
     "output_tokens": 1.0,
-    "latency": 0.5,
-    "action": 1.0,
+    "latency": 1.0,
+    "action": 0.5,
     "stop": 1.0,
     "new_turn": 1.0,
     "unusual_call": 0.3,
     "missing_call": 0.3,
-    "swallowed_error": 3.0,
+    "swallowed_error": 10.0,
     "unresolved_error": 1.0,
     "repeat": 1.0,
     "invented_argument": 1.0,
@@ -40,6 +41,10 @@ ALARMS = {
 }
 _ALARM_COLUMNS = [COLUMNS[name] for name in ALARMS]
 _ALARM_LOG_SHARES = np.log(np.array(list(ALARMS.values())) / sum(ALARMS.values()))
+# How far each is trusted beyond the healthy runs. Rare branches give the path a heavy tail, and
+# one such run would otherwise lift the threshold over signals that no healthy run ever gave.
+_ALARM_TRUST = np.array([2.0 if name in MEASURES else 0.5 for name in ALARMS])
+_IS_SIGNAL = np.array([name in SIGNALS for name in ALARMS])
 _SIGNAL_COLUMNS = [COLUMNS[name] for name in SIGNALS]
 # From 1 run in 200 up, one odd step weighs as much as the detector's view of the whole run.
 _CROSSOVER = log(200)
@@ -63,7 +68,11 @@ class Baseline(BaseModel):
     """Healthy runs of one acquaintance, as seen by models that were not fitted on them."""
 
     tails: dict[str, Tail]
+    horizon: FiniteFloat = (
+        9.0  # The highest surprise that the number of healthy steps can vouch for.
+    )
     detector: Weights  # Over `run_traits`; their sum tells failed runs from healthy ones.
+    detector_odds: FiniteFloat = 0.0  # Its part of the false alarms against odd steps', as a log.
     steps: Scale
     novelties: Scale
     suspicions: Scale
@@ -90,10 +99,10 @@ class Baseline(BaseModel):
 
     def raw(self, observation: Observation, surprises: Reals) -> float:
         """The detector orders ordinary runs, and one very odd step overrules it."""
-        novel = self.novelties.surprise(novelty(surprises))
+        novel = self.novelties.surprise(novelty(surprises, self.horizon))
         novel -= np.maximum(_CROSSOVER - novel, 0)
         suspect = self.suspicions.surprise(weigh(self.detector, run_traits(observation, surprises)))
-        return float(np.logaddexp(novel, suspect))
+        return float(np.logaddexp(novel, damp(suspect, _CROSSOVER + 1) + self.detector_odds))
 
 
 def tails_of(tails: Mapping[str, Tail]) -> Tails:
@@ -104,9 +113,12 @@ def step_oddness(surprises: Reals) -> Reals:
     return np.maximum(np.logaddexp.reduce(surprises, axis=1), _FLOOR)  # type: ignore[no-any-return]
 
 
-def novelty(surprises: Reals) -> float:
-    """A mean over steps rather than their maximum, so that a long run is no more likely to alarm."""
-    total = np.logaddexp.reduce(surprises[:, _ALARM_COLUMNS] + _ALARM_LOG_SHARES, axis=None)
+def novelty(surprises: Reals, horizon: float = inf) -> float:
+    """A mean over steps, not their maximum, so that a long run is no more likely to alarm."""
+    alarms = surprises[:, _ALARM_COLUMNS]
+    if alarms.max() > horizon:
+        alarms = np.where(_IS_SIGNAL, alarms, damp(alarms, horizon, _ALARM_TRUST))
+    total = np.logaddexp.reduce(alarms + _ALARM_LOG_SHARES, axis=None)
     return max(float(total) - log(len(surprises)), _FLOOR)
 
 

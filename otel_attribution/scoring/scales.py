@@ -19,6 +19,12 @@ _PRIOR_COUNT = 5
 _KNOTS = 64
 
 
+def damp(surprise: Reals, start: float, trust: Reals | float = 1.0) -> Reals:
+    """Above `start`, grow as a logarithm: the order stays, and the tail becomes a power law."""
+    beyond = np.maximum(surprise - start, 0)
+    return np.asarray(np.minimum(surprise, start) + trust * np.log1p(beyond / trust))
+
+
 class Tail(BaseModel):
     """A channel's healthy values: a ramp up to `knee`, then an exponential tail."""
 

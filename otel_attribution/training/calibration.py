@@ -1,7 +1,7 @@
-"""Fit a baseline to held-out views of runs, and set its thresholds by split conformal prediction."""
+"""Fit a baseline to held-out views of runs, and set its thresholds by conformal prediction."""
 
 from collections.abc import Callable, Sequence
-from math import ceil, floor
+from math import ceil, floor, log
 
 import numpy as np
 
@@ -19,11 +19,15 @@ Filter = Callable[[str], bool]
 DETECTOR_STIFFNESS = 5.0
 # With fewer failed runs than this, the detector stays as its prior.
 MIN_FAILED_RUNS = 5
+# With this many, it earns half of the false-alarm budget; with none, a quarter.
+PROVEN_FAILED_RUNS = 50
 MAX_LENGTH_BANDS = 3
 # A band needs this many times the fewest runs, or its one oddest run would set its threshold.
 BAND_FACTOR = 2
 # The rise in a channel that is thought to add 1 to its surprise, before any data.
-_UNITS = {"missing_call": 0.1, "names": 0.1, "content": 0.1, "new_turn": 0.5} | dict.fromkeys(SIGNALS, 0.5)
+_UNITS = {"missing_call": 0.1, "names": 0.1, "content": 0.1, "new_turn": 0.5} | dict.fromkeys(
+    SIGNALS, 0.5
+)
 _RESIDUAL_UNIT = 0.7
 
 
@@ -33,14 +37,16 @@ def runs_needed(rate: float) -> int:
 
 
 def fit_baseline(views: Sequence[View], prior: Weights, rate: float, uses: Filter) -> Baseline:
-    """Each healthy run is scored by a baseline fitted without its fold; those scores set the flag."""
+    """The flag is set by each healthy run's score from a baseline fitted without its fold."""
+    fitted = _fit(views, prior, uses)
     scored: list[tuple[int, float]] = []
     for fold in sorted({view.fold for view in views}):
         others = [view for view in views if view.fold != fold]
         baseline = _fit(others if any(v.example.healthy for v in others) else views, prior, uses)
-        held = [v.observation for v in views if v.fold == fold and v.example.healthy]
+        # A few odd runs set this scale's slope, so a fold without them would overrate them.
+        baseline.novelties = fitted.novelties
+        held = [v.observation for v in views if v.fold == fold and _is_judged(v)]
         scored += [(len(o.channels), baseline.raw(o, baseline.surprises(o))) for o in held]
-    fitted = _fit(views, prior, uses)
     fitted.runs = Scale.of([raw for _, raw in scored])
     fitted.thresholds = _thresholds(scored, rate)
     return fitted
@@ -55,6 +61,11 @@ def fit_tails(views: Sequence[View], uses: Filter) -> dict[str, Tail]:
     }
 
 
+def _is_judged(view: View) -> bool:
+    """A loop is flagged whatever its score, so it must not also raise the threshold."""
+    return view.example.healthy and not view.example.loops
+
+
 def _fit(views: Sequence[View], prior: Weights, uses: Filter) -> Baseline:
     tails = fit_tails(views, uses)
     table = scoring.tails_of(tails)
@@ -62,15 +73,20 @@ def _fit(views: Sequence[View], prior: Weights, uses: Filter) -> Baseline:
     traits = [scoring.run_traits(v.observation, s) for v, s in zip(views, surprises, strict=True)]
     healthy = [index for index, view in enumerate(views) if view.example.healthy]
     detector = {name: weight for name, weight in prior.items() if uses(name)}
-    if len(views) - len(healthy) >= MIN_FAILED_RUNS:
+    failures = len(views) - len(healthy)
+    if failures >= MIN_FAILED_RUNS:
         names = list(filter(uses, {name for row in traits for name in row}))
         failed = [not view.example.healthy for view in views]
         detector = fit_classifier(traits, failed, names, detector, DETECTOR_STIFFNESS)
+    horizon = log(sum(len(surprises[index]) for index in healthy))
+    novelties = [scoring.novelty(surprises[index], horizon) for index in healthy]
     return Baseline(
         tails=tails,
+        horizon=horizon,
         detector=detector,
+        detector_odds=(failures - PROVEN_FAILED_RUNS) / (failures + PROVEN_FAILED_RUNS),
         steps=Scale.of(scoring.step_oddness(np.concatenate([surprises[i] for i in healthy]))),
-        novelties=Scale.of([scoring.novelty(surprises[index]) for index in healthy], True),
+        novelties=Scale.of(novelties, True),
         suspicions=Scale.of([scoring.weigh(detector, traits[index]) for index in healthy], True),
         runs=Scale.of([0.0]),
     )

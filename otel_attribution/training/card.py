@@ -9,7 +9,8 @@ _SHOWN_WEIGHTS = 8
 def model_card(manifest: Manifest) -> str:
     made, vae, calibration = manifest.provenance, manifest.vae, manifest.calibration
     facts = {
-        "Written by": f"`{made.command}`, otel-attribution {made.package_version}, seed {made.seed}",
+        "Written by": f"`{made.command}`, otel-attribution {made.package_version}",
+        "Seed": made.seed,
         "Healthy runs": f"{made.healthy_runs:,}",
         "Failed runs": f"{made.failed_runs:,}, {made.labelled_causes:,} with a labelled cause",
         "Synthetic runs": f"{made.synthetic_runs:,}",
@@ -42,8 +43,8 @@ def model_card(manifest: Manifest) -> str:
         "- The false-alarm rate holds for runs like the training runs. Fit again when the app's",
         "  agents, tools, prompts or models change.",
         "- No accuracy is claimed here. Measure it on other runs with `otel-attribution evaluate`.",
-        "- The bundle holds the names of agents and tools, task vectors and hashed counts. It holds",
-        "  no prompt text, though a task's vector hints at its topic.",
+        "- The bundle holds the names of agents and tools, task vectors and hashed counts. It",
+        "  holds no prompt text, though a task's vector hints at its topic.",
     ]
     if made.sources:
         lines += ["", "## Data", "", *(f"- {source}" for source in made.sources)]

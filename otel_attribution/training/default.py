@@ -68,7 +68,7 @@ def _read(file: Path) -> list[Known]:
 
 
 def _faulty(runs: list[Run]) -> list[Known]:
-    """The corpora hold few operational faults, and a ranker fitted on them alone would miss these."""
+    """The corpora hold few operational faults, so a ranker fitted on them alone misses these."""
     rng, faulty = Random(SEED), []
     for fault in FAULTS:
         for run in rng.sample(runs, RUNS_PER_FAULT):

@@ -34,6 +34,7 @@ class Example:
     prepared: Prepared
     success: bool | None
     blame: dict[int, float]
+    loops: bool = False
     set_aside: bool = False  # Unlabelled, and too odd to pass for healthy.
 
     @property

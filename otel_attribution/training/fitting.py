@@ -84,18 +84,17 @@ def fit_bundle(
         )
 
     polling = polling_tools(examples)
-    _set_aside_faults(examples, polling)
+    _mark_loops(examples, polling)
+    _set_aside_faults(examples)
     rng = np.random.default_rng(recipe.seed)
     views = cross_observe(examples, task_groups(examples), learn, rng)
     views = [view for view in views if not view.example.synthetic]
     _set_aside_outliers(views, recipe.uses)
     if count := sum(example.set_aside for example in examples):
-        warn(
-            f"{count} unlabelled runs look faulty and were not taken as healthy; label them to decide"
-        )
+        warn(f"{count} unlabelled runs look faulty and were set aside; label them to decide")
     views = [view for view in views if not view.example.set_aside]
     observer = learn([example for example in examples if example.healthy])
-    baselines, rate = _fit_baselines(views, polling, recipe, warn)
+    baselines, rate = _fit_baselines(views, recipe, warn)
     calibration = Calibration(
         false_alarm_rate=rate, requested_rate=recipe.rate, polling_tools=polling
     )
@@ -150,9 +149,19 @@ def assemble(
     return Bundle(manifest, observer)
 
 
-def _set_aside_faults(examples: Sequence[Example], polling: list[str]) -> None:
+def _mark_loops(examples: Sequence[Example], polling: list[str]) -> None:
+    looping = [example for example in examples if looping_tools(example, polling)]
+    # If a handful of healthy runs all loop, they are still all there is to calibrate on.
+    if sum(e.healthy and not e.synthetic for e in looping) < sum(
+        e.healthy and not e.synthetic for e in examples
+    ):
+        for example in looping:
+            example.loops = True
+
+
+def _set_aside_faults(examples: Sequence[Example]) -> None:
     unlabelled = [e for e in examples if e.success is None and not e.synthetic]
-    faulty = [example for example in unlabelled if looping_tools(example, polling)]
+    faulty = [example for example in unlabelled if example.loops]
     swallowing = [e for e in unlabelled if "swallowed_error" in dict(e.prepared.findings)]
     if len(swallowing) <= _MAX_SWALLOWING_SHARE * len(unlabelled):
         faulty += swallowing
@@ -182,7 +191,7 @@ def _set_aside_outliers(views: Sequence[View], uses: Filter) -> None:
 
 
 def _fit_baselines(
-    views: Sequence[View], polling: list[str], recipe: Recipe, warn: Warn
+    views: Sequence[View], recipe: Recipe, warn: Warn
 ) -> tuple[dict[Acquaintance, Baseline], float]:
     """A baseline for each acquaintance, and the false-alarm rate that they can vouch for."""
     pooled = _closest(views)
@@ -194,7 +203,7 @@ def _fit_baselines(
             f"{len(healthy)} give {1 / (len(healthy) + 1):.2%}, so that rate is used"
         )
     # Loops are flagged whatever their score, so healthy ones spend part of the rate.
-    looping = sum(bool(looping_tools(example, polling)) for example in healthy) / len(healthy)
+    looping = sum(example.loops for example in healthy) / len(healthy)
     rate = max(recipe.rate - looping, recipe.rate / 2)
     baselines = {}
     kind: Acquaintance

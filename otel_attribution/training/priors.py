@@ -7,6 +7,7 @@ RANKER: Weights = {
     "position": -0.5,
     "unresolved_error": 0.5,
     "swallowed_error": 1.0,
+    "outage": 7.0,
     "repeat": 1.0,
     "invented_argument": 0.5,
     "unsupported_claim": 0.5,

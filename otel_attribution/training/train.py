@@ -8,8 +8,7 @@ import torch
 from otel_attribution.ingest.fields import Warn
 from otel_attribution.scoring.bundle import Bundle
 from otel_attribution.scoring.encoders import name_encoder
-from otel_attribution.scoring.features import Features
-from otel_attribution.scoring.vae import Vae, VaeSpec
+from otel_attribution.scoring.vae import VaeSpec
 from otel_attribution.training.descent import Schedule, fit_vae
 from otel_attribution.training.examples import Known, prepare_examples
 from otel_attribution.training.export import export
@@ -26,6 +25,15 @@ _STAND_IN_RUNS = 400
 class Configuration:
     spec: VaeSpec
     schedule: Schedule
+
+    def learner(self, seed: int, advance: Advance) -> VaeLearner:
+        # The batches are too small to gain from threads, and one thread repeats exactly.
+        torch.set_num_threads(1)
+
+        def advance_one(share: float) -> None:
+            advance(share / (FOLDS + 1))
+
+        return lambda runs: export(fit_vae(runs, self.spec, self.schedule, seed, advance_one))
 
 
 CONFIGURATIONS = {
@@ -50,7 +58,7 @@ def train(
         recipe = _as_in_the_paper(recipe)
     if any(known.success is not False and not known.run.synthetic for known in runs):
         examples = prepare_examples(runs, name_encoder(spec.encoder))
-        return fit_bundle(examples, vae_learner(configuration, recipe.seed, advance), recipe, warn)
+        return fit_bundle(examples, configuration.learner(recipe.seed, advance), recipe, warn)
     warn(
         "no real run is healthy, so the model learns from synthetic runs and stays uncalibrated; "
         "add successful runs to calibrate it"
@@ -64,18 +72,7 @@ def train_general(
 ) -> Bundle:
     general = replace(configuration, spec=configuration.spec.model_copy(update={"general": True}))
     examples = prepare_examples(runs, name_encoder(general.spec.encoder))
-    return fit_general_bundle(examples, vae_learner(general, recipe.seed, advance), recipe)
-
-
-def vae_learner(configuration: Configuration, seed: int, advance: Advance) -> VaeLearner:
-    # The batches are too small to gain from threads, and one thread repeats exactly.
-    torch.set_num_threads(1)
-
-    def learn(runs: list[Features]) -> Vae:
-        spec, schedule = configuration.spec, configuration.schedule
-        return export(fit_vae(runs, spec, schedule, seed, lambda part: advance(part / (FOLDS + 1))))
-
-    return learn
+    return fit_general_bundle(examples, general.learner(recipe.seed, advance), recipe)
 
 
 def _as_in_the_paper(recipe: Recipe) -> Recipe:

@@ -24,6 +24,7 @@ _CATEGORIES = [
         "Formatting Errors": r"\b4(00|22)\b|validation|invalid|decode|pars(e|ing)|syntax|typeerror",
     }.items()
 ]
+_OUTAGES = {"Rate Limiting", "Timeout Issues", "Authentication Errors", "Service Errors"}
 _EXCEPTION_TYPE = re.compile(r"(?:\w+\.)*([A-Z][A-Za-z]{0,50}(?:Error|Exception|Exceeded))(?::|$)")
 _EMPTY_RESULTS = frozenset({"", "[]", "{}", "null", "None", '""'})
 _MESSAGE_LIMIT = 400
@@ -95,6 +96,13 @@ def blind_write(reading: Reading) -> Iterator[Finding]:
             yield Finding(index, 1.0, "Tool Output Misinterpretation", reason)
 
 
+def outages(reading: Reading) -> Iterator[int]:
+    """Steps where a service was down, slow or closed to the agent, and stayed so."""
+    for index, step in _unresolved(reading):
+        if _category(step) in _OUTAGES:
+            yield index
+
+
 def _errors(reading: Reading) -> Iterator[tuple[int, Step]]:
     for index, step in enumerate(reading.steps):
         if step.error is ErrorKind.RAISED or step.error is ErrorKind.RETURNED:
@@ -116,16 +124,21 @@ def _came_back_empty(step: Step) -> bool:
     return step.output.strip() in _EMPTY_RESULTS and not is_write(step.operator)
 
 
+def _message(step: Step) -> str:
+    return (step.error_message or step.output or "")[:_MESSAGE_LIMIT]
+
+
+def _category(step: Step) -> str | None:
+    message = _message(step)
+    return next((name for name, words in _CATEGORIES if words.search(message)), None)
+
+
 def _about(index: int, step: Step, value: float, sequel: str = "") -> Finding:
-    message = (step.error_message or step.output or "")[:_MESSAGE_LIMIT]
-    category = next(
-        (name for name, words in _CATEGORIES if words.search(message)), "Service Errors"
-    )
     subject = "the model call" if step.kind is StepKind.LLM else step.operator
     if step.error is ErrorKind.RETURNED:
         event = "returned an error as its result"
     else:
         # The message may quote private text; the exception's type does not.
-        named = _EXCEPTION_TYPE.match(message)
+        named = _EXCEPTION_TYPE.match(_message(step))
         event = f"raised {named[1]}" if named else "failed"
-    return Finding(index, value, category, f"{subject} {event}{sequel}")
+    return Finding(index, value, _category(step) or "Service Errors", f"{subject} {event}{sequel}")

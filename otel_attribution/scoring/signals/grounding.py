@@ -26,16 +26,18 @@ def improvised_argument(reading: Reading) -> Iterator[Finding]:
     for index, fresh in _fresh_arguments(reading):
         if words := sum(map(str.isalpha, fresh)):
             reason = f"passed {_tool(reading.steps[index])} words that appear in no earlier step"
-            yield Finding(index, words / len(reading.texts[index].arguments), "Tool-related", reason)
+            yield Finding(
+                index, words / len(reading.texts[index].arguments), "Tool-related", reason
+            )
 
 
 def unsupported_claim(reading: Reading) -> Iterator[Finding]:
     """Numbers or ids in a reply that are in neither the task nor any earlier step."""
     for index, (step, text) in enumerate(zip(reading.steps, reading.texts, strict=True)):
-        if step.kind is StepKind.LLM and text.checkable:
-            if count := len(values_in(text.fresh & text.said)):
-                reason = f"stated {counted(count, 'value')} found in no earlier step"
-                yield Finding(index, count / (count + 1), "Language-only", reason)
+        is_checkable = step.kind is StepKind.LLM and text.checkable
+        if is_checkable and (count := len(values_in(text.fresh & text.said))):
+            reason = f"stated {counted(count, 'value')} found in no earlier step"
+            yield Finding(index, count / (count + 1), "Language-only", reason)
 
 
 def unoffered_tool(reading: Reading) -> Iterator[Finding]:

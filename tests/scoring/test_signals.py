@@ -1,0 +1,126 @@
+import pytest
+
+from otel_attribution.schemas.taxonomy import load_taxonomy
+from otel_attribution.scoring.reading import read_run
+from otel_attribution.scoring.signals import SIGNALS
+from otel_attribution.scoring.words import split_words
+from tests.support.spans import agent, llm, only_run, tool
+
+TASK = "Where is order A-1042?"
+DOWN = "ConnectionError: carrier is down"
+
+
+def run_of(*moves, task=TASK, **top_fields):
+    """Each move is a reply, (tool, arguments, result), or a function of the top span."""
+    top = agent("support", task=task, **top_fields)
+    spans = [top]
+    for move in moves:
+        if isinstance(move, str):
+            spans.append(llm(top, reply=move))
+        elif callable(move):
+            spans.append(move(top))
+        else:
+            name, arguments, result = move
+            outcome = {"error": result} if "Error" in result else {"result": result}
+            spans += [llm(top, calls={name: arguments}), tool(top, name, arguments, **outcome)]
+    return only_run(spans)
+
+
+def findings(signal, run):
+    return list(SIGNALS[signal](read_run(run)))
+
+
+LOOKUP = ("get_order", {"id": "A-1042"}, '{"parcel": 77120}')
+BROKEN = ("get_order", {"id": "A-1042"}, DOWN)
+LONG_REPLY = "I am going to look at the order and then tell you about it."
+OFFERED = {"gen_ai.tool.definitions": '[{"name": "get_order"}]'}
+
+# For each signal: a run that shows it, and the step that it must point at.
+SHOWN = {
+    "crash": (run_of(BROKEN, error=DOWN), 2),
+    "error": (run_of(BROKEN, LOOKUP, "Parcel 77120."), 2),
+    "unresolved_error": (run_of(BROKEN, "Sorry, I cannot tell."), 2),
+    "swallowed_error": (run_of(BROKEN, "It is on its way."), 2),
+    "failing_request": (run_of(BROKEN, "Sorry."), 1),
+    "empty_result": (run_of(("search_orders", {"id": "A-1042"}, "[]"), "None."), 2),
+    "blind_write": (run_of(BROKEN, ("send_refund", {"id": "A-1042"}, "ok"), "Done."), 4),
+    "repeat": (run_of(LOOKUP, LOOKUP, "Parcel 77120."), 4),
+    "restatement": (run_of(LONG_REPLY, LONG_REPLY), 2),
+    "invented_argument": (run_of(("get_order", {"id": "A-9977"}, "{...}"), "Fine."), 1),
+    "improvised_argument": (run_of(("get_order", {"city": "Oslo"}, "{...}"), "Fine."), 1),
+    "unsupported_claim": (run_of(LOOKUP, "It is parcel 55555."), 3),
+    "unoffered_tool": (run_of(lambda top: llm(top, calls={"nope": {}}, attributes=OFFERED)), 1),
+    "hedging": (run_of("I assume that it has shipped."), 1),
+    "giving_up": (run_of("Unfortunately I am unable to help."), 1),
+    "objection": (run_of("It is blue.", lambda top: llm(top, "That is wrong.", "Red.")), 1),
+    "cut_off": (
+        run_of(
+            lambda top: llm(
+                top, reply="It", attributes={"gen_ai.response.finish_reasons": ["length"]}
+            )
+        ),
+        1,
+    ),
+    "no_answer": (run_of(LOOKUP), 1),
+}
+
+
+@pytest.mark.parametrize("signal", SIGNALS)
+def test_each_signal_finds_its_step_with_a_category_and_a_reason(signal):
+    run, step = SHOWN[signal]
+    (finding,) = findings(signal, run)
+    assert finding.step == step
+    assert 0 < finding.value <= 1
+    assert finding.category in load_taxonomy().categories
+    assert not {"1042", "9977", "55555", "oslo", "carrier"} & set(split_words(finding.reason))
+
+
+@pytest.mark.parametrize("signal", SIGNALS)
+def test_a_healthy_run_gives_no_signal(signal):
+    run = run_of(LOOKUP, ("get_parcel", {"id": 77120}, "1,200.50 g"), "77120 weighs 1200.5 g.")
+    assert findings(signal, run) == []
+
+
+@pytest.mark.parametrize("signal", SIGNALS)
+def test_a_run_without_content_gives_no_signal(signal):
+    top = agent("support")
+    spans = [top, *(span for _ in range(5) for span in (llm(top), tool(top, "get_order")))]
+    assert findings(signal, only_run([*spans, llm(top)])) == []
+
+
+def test_a_loop_is_counted_in_words():
+    *_, last = findings("repeat", run_of(*[LOOKUP] * 4, "Done."))
+    assert (last.value, last.reason) == (1, "4th identical call to get_order")
+
+
+def test_polling_with_changing_results_is_no_loop():
+    polls = [("get_job", {"id": 1}, f"{percent}%") for percent in range(0, 101, 20)]
+    assert max(found.value for found in findings("repeat", run_of(*polls, "Done."))) < 1
+
+
+def test_reading_again_after_a_write_is_progress():
+    moves = [move for n in range(4) for move in (LOOKUP, ("update_order", {"n": n}, "ok"))]
+    assert findings("repeat", run_of(*moves, "Done.")) == []
+
+
+@pytest.mark.parametrize(
+    "moves",
+    [
+        [BROKEN, LOOKUP, "Parcel 77120."],
+        [BROKEN, "Sorry, the carrier is unavailable."],
+        [("get_order", {"id": "A-1042"}, "KeyError: no such order"), "There is none."],
+    ],
+)
+def test_an_error_that_was_retried_admitted_or_an_answer_is_not_swallowed(moves):
+    assert findings("swallowed_error", run_of(*moves)) == []
+
+
+def test_a_value_is_not_called_invented_if_earlier_text_was_clipped():
+    listing = ("list_orders", {}, "x " * 3000 + "B-5150 " + "y " * 3000)
+    run = run_of(listing, ("get_order", {"id": "B-5150"}, "ok"), "Done.")
+    assert findings("invented_argument", run) == []
+
+
+def test_a_value_points_back_to_the_step_where_it_first_appeared():
+    reading = read_run(run_of(LOOKUP, "Looking.", ("get_parcel", {"id": 77120}, "ok"), "77120."))
+    assert [sorted(text.sources) for text in reading.texts] == [[], [], [], [], [2], [2], [2]]

@@ -1,0 +1,15 @@
+import pytest
+from click.testing import CliRunner
+
+from otel_attribution.cli.main import main
+from otel_attribution.training.descent import Schedule
+from otel_attribution.training.train import CONFIGURATIONS, Configuration
+
+
+@pytest.fixture
+def cli(monkeypatch):
+    """The command line, with training cut short."""
+    brief = Schedule(min_updates=10, max_updates=10)
+    for name, configuration in CONFIGURATIONS.items():
+        monkeypatch.setitem(CONFIGURATIONS, name, Configuration(configuration.spec, brief))
+    return lambda *words: CliRunner().invoke(main, list(map(str, words)), catch_exceptions=False)

@@ -1,0 +1,151 @@
+from dataclasses import replace
+from random import Random
+
+import pytest
+
+from otel_attribution.analysis import Analyzer
+from otel_attribution.attribution.drift import DriftWatch
+from otel_attribution.schemas.steps import StepKind, Trace
+from otel_attribution.scoring.bundle import load_bundle
+from otel_attribution.training.examples import Known
+from otel_attribution.training.faults import inject
+from otel_attribution.training.fitting import calibrate, starting_from
+from otel_attribution.training.synthetic import generate_runs
+
+APP = 1
+
+
+def runs_of(count, seed, app=APP):
+    return [replace(run, synthetic=False) for run in generate_runs(count, seed, app)]
+
+
+def calibrated(runs, rate=0.01, warn=pytest.fail):
+    base = load_bundle()
+    known = [run if isinstance(run, Known) else Known(run, None) for run in runs]
+    recipe = replace(starting_from(base.manifest), rate=rate)
+    return calibrate(known, base.observer.vae, recipe, warn)
+
+
+def reports(bundle, runs):
+    return [found.report for found in Analyzer(bundle).analyze([Trace("", [r]) for r in runs])]
+
+
+def flagged(bundle, runs):
+    return sum(report.anomalous for report in reports(bundle, runs)) / len(runs)
+
+
+def faulty(runs, fault):
+    rng = Random(0)
+    return [made for run in runs if (made := inject(run, fault, rng))]
+
+
+@pytest.fixture(scope="module")
+def bundle():
+    return calibrated([Known(run, True) for run in runs_of(300, 1)])
+
+
+@pytest.fixture(scope="module")
+def fresh():
+    return runs_of(500, 2)
+
+
+def test_the_default_rate_holds_on_fresh_runs(bundle, fresh):
+    assert flagged(bundle, fresh) <= 0.025
+
+
+def test_a_chosen_rate_holds_for_short_and_long_runs(fresh):
+    loose = calibrated([Known(run, True) for run in runs_of(400, 1)], rate=0.2)
+    ordered = sorted(fresh, key=lambda run: len(run.steps))
+    for third in (ordered[:166], ordered[-166:]):
+        assert flagged(loose, third) <= 0.3
+    assert flagged(loose, fresh) == pytest.approx(0.2, abs=0.06)
+
+
+def test_a_steps_score_is_the_share_of_normal_steps_below_it(bundle, fresh):
+    scores = [step.score for report in reports(bundle, fresh[:200]) for step in report.steps]
+    for share in (0.5, 0.9):
+        assert sum(score < share for score in scores) / len(scores) == pytest.approx(
+            share, abs=0.06
+        )
+
+
+@pytest.mark.parametrize("fault", ["loop", "token blow-up", "swallowed error", "invented argument"])
+def test_a_plain_fault_is_flagged_and_blamed(bundle, fresh, fault):
+    made = faulty(fresh[:30], fault)
+    found = reports(bundle, [injection.run for injection in made])
+    blamed = [
+        report.anomalous and report.root_cause.span_id in injection.span_ids
+        for report, injection in zip(found, made, strict=True)
+    ]
+    assert sum(blamed) >= 0.85 * len(made) > 10
+
+
+def test_no_step_is_flagged_outside_a_flagged_run(bundle, fresh):
+    quiet = [report for report in reports(bundle, fresh) if not report.anomalous]
+    assert not any(step.anomalous for report in quiet for step in report.steps)
+    assert {report.root_cause for report in quiet} == {None}
+
+
+def test_an_unfinished_run_is_flagged_on_hard_evidence_alone(bundle, fresh):
+    def unfinished(fault):
+        run = faulty(fresh[:5], fault)[0].run
+        return replace(run, steps=[replace(run.steps[0], end_ns=None), *run.steps[1:]])
+
+    soft, hard = reports(bundle, [unfinished("token blow-up"), unfinished("loop")])
+    assert (soft.anomalous, hard.anomalous) == (False, True)
+
+
+def test_faults_among_unlabelled_runs_are_not_learned_as_normal(fresh):
+    dirty = runs_of(300, 1)
+    for start, fault in enumerate(["token blow-up", "swallowed error", "loop"]):
+        dirty[start:300:60] = [made.run for made in faulty(dirty[start:300:60], fault)]
+    warnings = []
+    fitted = calibrated(dirty, warn=warnings.append)
+    assert "look faulty" in warnings[0]
+    for fault in ("token blow-up", "swallowed error"):
+        assert flagged(fitted, [made.run for made in faulty(fresh[:30], fault)]) >= 0.85
+
+
+@pytest.mark.parametrize("count", [1, 2, 19])
+def test_too_few_runs_give_the_tightest_rate_and_say_how_many_are_needed(count):
+    warnings = []
+    few = calibrated([Known(run, True) for run in runs_of(count, 1)], warn=warnings.append)
+    assert "needs 99 healthy runs" in warnings[0]
+    assert few.manifest.calibration.false_alarm_rate == pytest.approx(1 / (count + 1))
+
+
+def test_synthetic_runs_never_calibrate():
+    real = [Known(run, True) for run in runs_of(20, 1)]
+    replays = [Known(run, True) for run in generate_runs(100, 3, APP)]
+    alone, mixed = (calibrated(runs, rate=0.1) for runs in (real, real + replays))
+    assert mixed.manifest.baselines == alone.manifest.baselines
+
+
+def test_another_app_is_not_flagged_and_is_told_why(bundle):
+    found = reports(bundle, runs_of(30, 1, app=APP + 1))
+    assert not any(report.anomalous or report.calibrated for report in found)
+    assert "train or calibrate" in found[0].warnings[0]
+
+
+def test_the_bundled_model_flags_no_healthy_run_of_a_new_app_and_still_orders_steps():
+    found = reports(load_bundle(), generate_runs(100, 77))
+    scores = sorted(step.score for report in found for step in report.steps)
+    assert not any(report.anomalous or report.calibrated for report in found)
+    assert scores[len(scores) // 2] < 0.8
+
+
+def test_drift_is_reported_once_and_clears(bundle, fresh):
+    def wordier(run):
+        steps = [
+            replace(step, input_tokens=4 * step.input_tokens) if step.kind is StepKind.LLM else step
+            for step in run.steps
+        ]
+        return replace(run, steps=steps)
+
+    watch, usual = DriftWatch(bundle.manifest), reports(bundle, fresh)
+    assert not any(map(watch.add, usual))
+    (warning,) = filter(None, map(watch.add, reports(bundle, list(map(wordier, fresh[:150])))))
+    assert "drifted" in warning
+    assert watch.is_drifting
+    assert not any(map(watch.add, usual))
+    assert not watch.is_drifting
