@@ -1,0 +1,68 @@
+"""Time and memory of `train`, `calibrate` and `analyze`, against reading the same file.
+
+    python -m benchmarks.training CORPORA      the folder that benchmarks.datasets wrote
+"""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from random import Random
+
+from otel_attribution.exporters.otlp_file import write_spans
+from otel_attribution.ingest.files import read_traces
+
+RUNS = 1000
+
+
+def sample(corpora: Path, folder: Path) -> tuple[Path, Path, int]:
+    """Runs drawn from all the corpora, their labels, and their number of spans."""
+    groups = list(read_traces(sorted(corpora.glob("*.otlp.jsonl")), print))
+    chosen = Random(0).sample(groups, RUNS)
+    wanted = {group.spans[0].trace_id for group in chosen}
+    traces, labels = folder / "runs.jsonl", folder / "labels.jsonl"
+    with traces.open("w") as stream:
+        for group in chosen:
+            write_spans(stream, group.spans)
+    lines = (line for path in corpora.glob("*.labels.jsonl") for line in path.open())
+    labels.write_text("".join(line for line in lines if json.loads(line)["trace_id"] in wanted))
+    return traces, labels, sum(len(group.spans) for group in chosen)
+
+
+def measure(*words: object) -> tuple[float, float]:
+    """Seconds, and peak megabytes."""
+    start = time.perf_counter()
+    command = [sys.executable, "-m", "otel_attribution", *map(str, words)]
+    child = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    _, status, usage = os.wait4(child.pid, 0)
+    if status:
+        sys.exit(f"{words[0]} failed")
+    return time.perf_counter() - start, usage.ru_maxrss / 1024
+
+
+def main(corpora: Path) -> None:
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        traces, labels, spans = sample(corpora, folder)
+        fitting = (traces, "--labels", labels, "--out", folder / "model")
+        results = {
+            "`doctor`, which only reads": measure("doctor", traces),
+            "`calibrate`": measure("calibrate", *fitting),
+            "`train`": measure("train", *fitting),
+            "`analyze --json`": measure("analyze", traces, "--json", "--model", folder / "model"),
+        }
+    baseline, _ = next(iter(results.values()))
+    print(f"| {RUNS:,} runs, {spans:,} spans | seconds | times reading | spans a second | MB |")
+    print("|---|---|---|---|---|")
+    for name, (seconds, megabytes) in results.items():
+        speed = f"{seconds / baseline:.1f} | {spans / seconds:,.0f}"
+        print(f"| {name} | {seconds:.1f} | {speed} | {megabytes:,.0f} |")
+
+
+if __name__ == "__main__":
+    if len(sys.argv) != 2 or not Path(sys.argv[1]).is_dir():
+        sys.exit(__doc__)
+    main(Path(sys.argv[1]))
