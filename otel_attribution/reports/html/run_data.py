@@ -54,7 +54,8 @@ class RunData:
 
     def build(self) -> tuple[Data, Data]:
         cause, steps = self.verdict.root_cause, self.run.steps
-        task, why = self._texts.add(self.run.task), self._texts.add(cause and cause.summary)
+        task = self._texts.add(self.run.task)
+        why = self._texts.add(cause.summary if cause else None)
         by_rank = sorted(range(len(steps)), key=lambda index: self.found[index].rank)
         rows = [self._step(*pair) for pair in zip(steps, self.found, strict=True)]
         for rank, index in enumerate(by_rank, 1):

@@ -9,12 +9,13 @@ const VIEWS = {
 const now = { run: null, cluster: 0 };
 
 function remember(step) {
-  const place = { run: now.run.entry.id, ...(now.cluster && { cluster: now.cluster }) };
+  const place = { run: now.run.entry.id, step: step.id };
+  if (now.cluster) place.cluster = now.cluster;
   // Browsers limit how often this may be done, and a held key would pass that limit.
   clearTimeout(now.timer);
   const from = location.hash;
   now.timer = setTimeout(() => {
-    if (location.hash === from) history.replaceState(null, "", address({ ...place, step: step.id }));
+    if (location.hash === from) history.replaceState(null, "", address(place));
   }, 100);
 }
 
@@ -117,7 +118,8 @@ function drawHeader() {
   hinted(fill($("sources"), sources), `Scored by otel-attribution, model ${page.model}`);
   document.title = visible(`${$("headline").textContent} · ${sources}`);
   for (const [name, view] of Object.entries(VIEWS)) {
-    view.tab = link("", { view: name }, view.title, view.size && el("span.badge", count(view.size)));
+    const badge = view.size && el("span.badge", count(view.size));
+    view.tab = link("", { view: name }, view.title, badge);
     view.tab.hidden = name === "warnings" && !view.size;
     $("tabs").append(view.tab);
   }

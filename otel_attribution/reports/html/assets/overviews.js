@@ -85,7 +85,7 @@ function graphView() {
   ];
   return [
     el("h2", "Which errors lead to which"),
-    el("p.soft", "Causes stand to the left of their symptoms. An observed link is not a proven one."),
+    el("p.soft", "Causes stand left of their symptoms. An observed link is not a proven one."),
     own.edges?.length ? cards : cards.reverse(),
   ];
 }

@@ -24,8 +24,8 @@ function openRun(entry) {
 const stepName = (step) => (step.kind === "llm" && step.agent) || step.name;
 
 function stepLink(step, classes = ".chip") {
-  const go = () => goToStep(step, true);
-  return button(classes, go, el("b", step.number), " ", el("span.kind", step.kind), " ", stepName(step));
+  const words = [el("b", step.number), " ", el("span.kind", step.kind), " ", stepName(step)];
+  return button(classes, () => goToStep(step, true), words);
 }
 
 /** "step 8: tool lookup in shipping" */
