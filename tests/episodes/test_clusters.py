@@ -12,6 +12,7 @@ from otel_attribution.demo.script import FAULTS
 from otel_attribution.ingest.sdk import from_sdk
 from otel_attribution.reports.clusters import cluster_episodes, grouping
 from otel_attribution.schemas.episode import Episode
+from otel_attribution.schemas.steps import Outcome
 from tests.support.episodes import analyzer, episode, episodes_of
 from tests.support.spans import agent, outcome, tool, trace_of
 
@@ -32,12 +33,14 @@ def test_the_demos_fault_kinds_are_recovered(include_text):
     kinds, episodes = {}, []
     for seed, fault in enumerate(FAULTS * 15, 500):
         kinds[play(tracer, fault, seed).trace_id] = fault
-        (analysis,) = model.analyze([trace_of(map(from_sdk, exporter.get_finished_spans()))])
+        trace = trace_of(map(from_sdk, exporter.get_finished_spans()))
+        trace.runs[0].outcome = Outcome(success=False)  # So that none drops out undetected.
+        (analysis,) = model.analyze([trace])
         episodes += build_episodes(analysis, model.bundle.observer.vae, include_text=include_text)
         exporter.clear()
     groups = cluster_episodes(episodes).groups
     pairs = [(kinds[case.trace_id], group.number) for group in groups for case in group.cases]
-    assert len(pairs) >= 0.9 * len(kinds)
+    assert len(pairs) == len(kinds)
     assert adjusted_rand_score(*zip(*pairs, strict=True)) >= 0.8
 
 

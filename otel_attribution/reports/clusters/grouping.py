@@ -73,7 +73,7 @@ def _features(case: Case) -> dict[str, float]:
         "mode": {case.mode or "": 1.0},
         "place": {case.place: 1.0} if case.place else {},
     }
-    features = {}
+    features: dict[str, float] = {}
     for view, values in views.items():
         # A faint signal stays faint, so that where nothing else speaks the other views decide.
         scale = WEIGHTS[view] ** 0.5 / max(1.0, hypot(*values.values()))
