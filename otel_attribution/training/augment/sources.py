@@ -8,6 +8,7 @@ from itertools import pairwise
 from otel_attribution.analysis import Analyzer
 from otel_attribution.attribution.redaction import redact_together
 from otel_attribution.schemas.labels import Label
+from otel_attribution.schemas.report import Report
 from otel_attribution.schemas.steps import Run, Step, StepKind, ToolCall, Trace
 from otel_attribution.scoring.reading import Reading, is_call, read_run
 from otel_attribution.training.augment.answers import Expectation, expect, expect_exactly
@@ -17,7 +18,7 @@ from otel_attribution.training.augment.recordings import Recording, fields_of
 MAX_MODEL_CALLS = 40
 
 SYNTHETIC = "already synthetic"
-FAILED = "failed or flagged, with no `answer` in the labels"
+FAILED = "failed or looks faulty, with no `answer` in the labels"
 NO_CONTENT = "its task, model calls or answer were not recorded"
 NO_RESULTS = "it asked for tools that have no spans"
 TOO_LONG = f"over {MAX_MODEL_CALLS} model calls"
@@ -70,15 +71,28 @@ def find_sources(
     for trace in traces:
         label = labels.get(trace.trace_id) or Label(trace_id=trace.trace_id)
         (analysis,) = analyzer.analyze([trace])
+        swallowing = _swallowing(analysis.report)
         for run, verdict in zip(trace.runs, analysis.report.runs, strict=True):
             said = (label.success, False if label.root_cause_span_id else None, run.success)
-            success = next((each for each in said if each is not None), not verdict.anomalous)
+            looks_right = not verdict.anomalous and swallowing.isdisjoint(
+                step.span_id for step in run.steps
+            )
+            success = next((each for each in said if each is not None), looks_right)
             # A label is about a trace, so its answer could be any of several runs'.
             answer = label.answer if len(trace.runs) == 1 else None
             try:
                 yield _source(trace.trace_id, run, success, answer)
             except _Unfit as reason:
                 skipped[str(reason)] += 1
+
+
+def _swallowing(report: Report) -> set[str]:
+    """`train` sets such runs aside, and would take their replays for healthy."""
+    return {
+        step.span_id
+        for step in report.steps
+        if any(piece.signal == "swallowed_error" for piece in step.evidence)
+    }
 
 
 def _source(trace_id: str, run: Run, success: bool, answer: str | None) -> Source:
