@@ -77,7 +77,8 @@ class Batch:
         """The first reply that succeeded stands, so that later rounds build on the same one."""
         custom_id, body = entry["custom_id"], _dig(entry, "response", "body")
         message = _dig(body, "choices", 0, "message")
-        if isinstance(message, dict) and _dig(entry, "response", "status_code") in (200, None):
+        status = _dig(entry, "response", "status_code")
+        if isinstance(message, dict) and status in (200, "200", None):
             counts = (_dig(body, "usage", key) for key in ("prompt_tokens", "completion_tokens"))
             usage = Usage(*(count if isinstance(count, int) else 0 for count in counts))
             self._replies.setdefault(custom_id, Completion(_text(message.get("content")), usage))
