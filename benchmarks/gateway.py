@@ -84,8 +84,14 @@ def cpu_seconds(pid):
     return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
 
+def peak_so_far_mb(pid):
+    """None once the process has ended."""
+    found = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())
+    return found and int(found[1]) / 1000
+
+
 def measure(spans, protocol):
-    """Wall and CPU seconds from the first request to the end of the drain, and the peak in MB."""
+    """Wall and CPU seconds from the first request to the gateway's exit, and the peak in MB."""
     encode, send = protocol
     bodies = [encode(spans[at : at + BATCH_SPANS]) for at in range(0, len(spans), BATCH_SPANS)]
     backend = ThreadingHTTPServer(("127.0.0.1", 0), Backend)
@@ -104,12 +110,12 @@ def measure(spans, protocol):
                 while not send(doors, body):
                     assert gateway.poll() is None, "the gateway has stopped"
                     time.sleep(0.5)
-            status = Path(f"/proc/{gateway.pid}/status").open()  # noqa: SIM115
+            peak_mb = peak_so_far_mb(gateway.pid)
             gateway.terminate()
-            next(line for line in gateway.stderr if line.startswith("stopped"))
+            while found := peak_so_far_mb(gateway.pid):
+                peak_mb = found
+                time.sleep(0.02)
             wall, cpu = time.perf_counter() - began, cpu_seconds(gateway.pid) - idle
-            with status:
-                peak_mb = int(re.search(r"VmHWM:\s*(\d+)", status.read())[1]) / 1000
         finally:
             gateway.kill()
     backend.shutdown()

@@ -15,7 +15,7 @@ from otel_attribution.processors.pipeline import Pipeline
 from otel_attribution.processors.skeleton import LINK_BYTES, TRACE_BYTES
 from otel_attribution.schemas.settings import Settings
 
-_POLL_SECONDS = 0.02
+_POLL_SECONDS = 0.01
 _TURN_SPANS = 32
 _BACKLOG_BYTES = 2 * 2**20
 # Time enough for the rest of a span's request to join it.
@@ -64,9 +64,10 @@ class Feeder:
         self._max_hold_seconds = settings.max_hold_seconds
         cap = settings.max_memory_bytes
         self._max_bytes = cap // 8
-        # Above what the pipeline may hold back (5/8), and below where it sheds scores (3/4).
-        self._room_bytes = cap * 21 // 32
-        self._backlog_bytes = min(_BACKLOG_BYTES, cap // 32)
+        # Room for what the pipeline holds back (5/8) and a batch to send (1/16), but short of
+        # where it sheds scores (3/4).
+        self._room_bytes = cap * 11 // 16
+        self._backlog_bytes = min(_BACKLOG_BYTES, cap // 16)  # Enough to wake the worker.
         self._queue: deque[WireSpan] = deque()
         self._changed = asyncio.Event()
         self._is_finishing = False
