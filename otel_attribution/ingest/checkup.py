@@ -5,7 +5,13 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 
 from otel_attribution.ingest.facts import read_span
-from otel_attribution.ingest.tree import LONE_MODEL_CALL, build_trace
+from otel_attribution.ingest.tree import (
+    CONTENT_CURE,
+    LONE_MODEL_CALL,
+    NO_MESSAGES,
+    build_trace,
+    has_messages,
+)
 from otel_attribution.schemas.span import Span
 from otel_attribution.schemas.steps import Step, StepKind
 
@@ -15,20 +21,13 @@ _ARGUMENTS = "tool calls with arguments"
 _OUTCOMES = "runs with a reported outcome"
 _FACTS: dict[str, tuple[StepKind, Callable[[Step], object]]] = {
     _TOKENS: (StepKind.LLM, lambda step: step.input_tokens is not None),
-    _MESSAGES: (StepKind.LLM, lambda step: step.input or step.output or step.tool_calls),
+    _MESSAGES: (StepKind.LLM, has_messages),
     _ARGUMENTS: (StepKind.TOOL, lambda step: step.input is not None),
 }
-_CONTENT_CURE = (
-    "set OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT=SPAN_ONLY and "
-    "OTEL_SEMCONV_STABILITY_OPT_IN=gen_ai_latest_experimental, or your instrumentor's own switch "
-    "(docs/frameworks.md)"
-)
 _IF_NEVER_RECORDED = {
     _TOKENS: "no model call has token counts, so blow-ups go unseen; for streamed calls, ask for "
     'usage with stream_options={"include_usage": True}',
-    _MESSAGES: "no model call has its messages, so only structure, tokens and timing are scored; "
-    + _CONTENT_CURE,
-    _ARGUMENTS: "no tool call has its arguments, so a loop looks like progress; " + _CONTENT_CURE,
+    _ARGUMENTS: "no tool call has its arguments, so a loop looks like progress; " + CONTENT_CURE,
 }
 _NO_RUNS = (
     "no span is an agent, a model call or a tool call; instrument your framework "
@@ -90,7 +89,7 @@ class Checkup:
             share = f" (in {count:,} of {self.traces:,} traces)" if self.traces > 1 else ""
             found.append(self._examples[kind] + share)
         lacking = [f for f in _IF_NEVER_RECORDED if self.possible[f] and not self.recorded[f]]
-        if _MESSAGES in lacking and _ARGUMENTS in lacking:
+        if NO_MESSAGES in warnings and _ARGUMENTS in lacking:
             lacking.remove(_ARGUMENTS)  # One switch cures both.
         found += [_IF_NEVER_RECORDED[fact] for fact in lacking]
         if self._asks_for_tools and not self.kinds[StepKind.TOOL]:

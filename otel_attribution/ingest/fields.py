@@ -157,19 +157,24 @@ def end_ns(start: int, end: int) -> int | None:
     return None if start and not end else end
 
 
-def kind(value: object) -> int:
+def kind(value: object, warn: Warn | None = None) -> int:
     """From 2, "2", "SPAN_KIND_SERVER", "SpanKind.SERVER" or "server"."""
-    return _enum(value, _KINDS)
+    return _enum(value, _KINDS, "span kind", warn)
 
 
-def status(value: object) -> Status:
-    return Status(_enum(value, Status.__members__))
+def status(value: object, warn: Warn | None = None) -> Status:
+    return Status(_enum(value, Status.__members__, "status code", warn))
 
 
-def _enum(value: object, members: Mapping[str, int]) -> int:
+def _enum(value: object, members: Mapping[str, int], subject: str, warn: Warn | None) -> int:
     # OTLP asks receivers to bear with values that they do not know.
     if isinstance(value, str):
         name = value.strip().upper().replace(".", "_").rpartition("_")[2]
+        # A later version may add a number, but an unknown word is most likely misspelled.
+        if warn and value.strip() and not name.isdecimal() and name not in members:
+            default, *others = members
+            known = ", ".join(others)
+            warn(f"{subject} {value[:40]!r} is not one of {known}, and counts as {default}")
         value = int(name) if name.isdecimal() else members.get(name)
     return int(value) if isinstance(value, int | float) and value in members.values() else 0
 

@@ -4,12 +4,12 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from otel_attribution.ingest.error_flow import fold_echoing_plumbing, trace_errors
-from otel_attribution.ingest.facts import SpanFacts
+from otel_attribution.ingest.facts import ATTRIBUTES_DROPPED, SpanFacts
 from otel_attribution.ingest.filling import fill_agents, fill_arguments
 from otel_attribution.ingest.folding import fold
 from otel_attribution.ingest.forest import Node, link
 from otel_attribution.ingest.outcomes import attach_events
-from otel_attribution.schemas.steps import Run, StepKind, Trace
+from otel_attribution.schemas.steps import Run, Step, StepKind, Trace
 
 NO_MODEL_CALLS = (
     "no model call is recorded, so tokens and replies cannot be scored; instrument the model's "
@@ -18,6 +18,15 @@ NO_MODEL_CALLS = (
 LONE_MODEL_CALL = (
     "this model call is a trace of its own; if a framework's instrumentor records it too, turn "
     "off the client's, and otherwise wrap each request's calls in one span"
+)
+CONTENT_CURE = (
+    "set OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT=SPAN_ONLY and "
+    "OTEL_SEMCONV_STABILITY_OPT_IN=gen_ai_latest_experimental, or your instrumentor's own switch "
+    "(docs/frameworks.md)"
+)
+NO_MESSAGES = (
+    "no model call has its messages, so only structure, tokens and timing are scored; "
+    + CONTENT_CURE
 )
 
 
@@ -41,12 +50,26 @@ def build_trace(facts: Iterable[SpanFacts], warnings: Iterable[str] = ()) -> Tra
     found = [*warnings, *forest.warnings]
     found += [node.facts.warning for node in nodes if node.facts.warning]
     found += _gaps(nodes, [runs[top] for top in tops]) if forest.complete else []
+    # Messages that were lost to the limit on attributes have another cure.
+    if ATTRIBUTES_DROPPED not in found and _is_content_off(runs[top] for top in tops):
+        found.append(NO_MESSAGES)
     return Trace(
         trace_id=facts[0].trace_id if facts else "",
         runs=[runs[top] for top in tops],
         complete=forest.complete,
         warnings=list(dict.fromkeys(found)),
     )
+
+
+def has_messages(step: Step) -> bool:
+    return step.output is not None or bool(step.input or step.tool_calls or step.tool_results)
+
+
+def _is_content_off(runs: Iterable[Run]) -> bool:
+    calls = [step for run in runs for step in run.steps if step.kind is StepKind.LLM]
+    # Some instrumentors record messages only once a call has succeeded.
+    has_succeeded = any(call.end_ns is not None and call.error is None for call in calls)
+    return has_succeeded and not any(map(has_messages, calls))
 
 
 def _local_roots(nodes: list[Node]) -> dict[Node, Node]:

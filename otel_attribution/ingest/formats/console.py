@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import partial
 
 from otel_attribution.ingest import fields
 from otel_attribution.ingest.fields import Json, Warn, plain_attributes, text, time_ns
@@ -17,10 +18,10 @@ def matches(document: Json) -> bool:
 
 
 def read(document: Json, reject: Warn) -> Iterator[Span]:
-    return fields.convert_each([document], _span, reject)
+    return fields.convert_each([document], partial(_span, reject), reject)
 
 
-def _span(span: Json) -> Span:
+def _span(warn: Warn, span: Json) -> Span:
     context, status = span["context"], span.get("status") or {}
     resource = span.get("resource") or {}
     start = time_ns(span.get("start_time"))
@@ -34,9 +35,9 @@ def _span(span: Json) -> Span:
         attributes=plain_attributes(span.get("attributes")),
         events=tuple(map(_event, span.get("events") or ())),
         # Phoenix exports this shape with the status laid flat.
-        status=fields.status(status.get("status_code", span.get("status_code"))),
+        status=fields.status(status.get("status_code", span.get("status_code")), warn),
         status_message=text(status.get("description", span.get("status_message"))),
-        kind=fields.kind(span.get("kind", "INTERNAL")),
+        kind=fields.kind(span.get("kind", "INTERNAL"), warn),
         links=tuple(map(_link, span.get("links") or ())),
         resource=Resource(
             plain_attributes(resource.get("attributes", resource)), text(resource.get("schema_url"))

@@ -28,7 +28,8 @@ def matches(document: Json) -> bool:
 def read(document: Json, reject: Warn) -> Iterator[Span]:
     for trace in document.get("data") or [document]:
         resources = {key: _resource(p) for key, p in (trace.get("processes") or {}).items()}
-        yield from fields.convert_each(trace["spans"] or (), partial(_span, resources), reject)
+        convert = partial(_span, resources, reject)
+        yield from fields.convert_each(trace["spans"] or (), convert, reject)
 
 
 def _resource(process: Json) -> Resource:
@@ -36,12 +37,12 @@ def _resource(process: Json) -> Resource:
     return Resource(name | _tags(process.get("tags")))
 
 
-def _span(resources: dict[str, Resource], span: Json) -> Span:
+def _span(resources: dict[str, Resource], warn: Warn, span: Json) -> Span:
     trace_id = fields.trace_id(span.get("traceID"))
     tags = _tags(span.get("tags"))
     parent_id, links = _references(span, trace_id)
     start = _nanoseconds(span.get("startTime"))
-    status = fields.status(tags.pop("otel.status_code", None))
+    status = fields.status(tags.pop("otel.status_code", None), warn)
     if str(tags.get("error")).lower() == "true":
         del tags["error"]
         status = Status.ERROR
@@ -55,7 +56,7 @@ def _span(resources: dict[str, Resource], span: Json) -> Span:
         events=tuple(map(_event, span.get("logs") or ())),
         status=status,
         status_message=text(tags.pop("otel.status_description", None)),
-        kind=fields.kind(tags.pop("span.kind", "internal")),
+        kind=fields.kind(tags.pop("span.kind", "internal"), warn),
         links=links,
         resource=resources.get(text(span.get("processID"))) or _resource(span.get("process") or {}),
         scope=Scope(_scope_tag(tags, "name"), _scope_tag(tags, "version")),

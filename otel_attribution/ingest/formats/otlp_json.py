@@ -13,7 +13,7 @@ def matches(document: Json) -> bool:
 
 
 def read(document: Json, reject: Warn) -> list[Span]:
-    return spans_from_json(_unwrap(document), reject)
+    return spans_from_json(_unwrap(document), reject, warn=reject)
 
 
 def _unwrap(document: Json) -> Json:

@@ -20,7 +20,8 @@ def matches(document: Json) -> bool:
 
 
 def read(document: Json, reject: Warn) -> Iterator[Span]:
-    return fields.convert_each(_flatten(document), partial(_span, document["trace_id"]), reject)
+    convert = partial(_span, document["trace_id"], reject)
+    return fields.convert_each(_flatten(document), convert, reject)
 
 
 def _flatten(document: Json) -> Iterator[Json]:
@@ -31,7 +32,7 @@ def _flatten(document: Json) -> Iterator[Json]:
         stack += [(child, span.get("span_id")) for child in reversed(span.get("child_spans") or ())]
 
 
-def _span(trace_id: object, span: Json) -> Span:
+def _span(trace_id: object, warn: Warn, span: Json) -> Span:
     start = time_ns(span["timestamp"])
     service = {"service.name": text(span["service_name"])} if span.get("service_name") else {}
     return Span(
@@ -43,9 +44,9 @@ def _span(trace_id: object, span: Json) -> Span:
         end_ns=time_ns(start + _duration_ns(span.get("duration") or "P")),
         attributes=plain_attributes(span.get("span_attributes")),
         events=tuple(map(_event, span.get("events") or ())),
-        status=fields.status(span.get("status_code")),
+        status=fields.status(span.get("status_code"), warn),
         status_message=text(span.get("status_message")),
-        kind=fields.kind(span.get("span_kind", "Internal")),
+        kind=fields.kind(span.get("span_kind", "Internal"), warn),
         resource=Resource(service | plain_attributes(span.get("resource_attributes"))),
         scope=Scope(text(span.get("scope_name")), text(span.get("scope_version"))),
         trace_state=text(span.get("trace_state")),

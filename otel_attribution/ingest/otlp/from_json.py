@@ -28,14 +28,18 @@ _SCALARS: dict[str, Callable[[Any], Any]] = {
 _UNDERSCORE = re.compile(r"_([a-z])")
 
 
-def spans_from_json(request: bytes | str | Json, reject: Warn = fields.refuse) -> list[Span]:
+def spans_from_json(
+    request: bytes | str | Json, reject: Warn = fields.refuse, warn: Warn | None = None
+) -> list[Span]:
     """The spans of one export request, parsed or not.
 
     A malformed request raises `AttributionError`. So does a malformed span, unless `reject` is
-    given: then it is told why, and the other spans are returned.
+    given: then it is told why, and the other spans are returned. `warn` hears of what is
+    doubtful in a span that is kept.
     """
     try:
-        return _spans(json.loads(request) if isinstance(request, bytes | str) else request, reject)
+        document = json.loads(request) if isinstance(request, bytes | str) else request
+        return _spans(document, reject, warn)
     except (json.JSONDecodeError, UnicodeDecodeError) as error:
         raise AttributionError(f"not valid JSON: {error}") from None
     except RecursionError:
@@ -54,7 +58,7 @@ def not_traces(signal: str) -> str:
     return f"this is an OTLP {signal} export, not traces; export from the traces pipeline"
 
 
-def _spans(request: Json, reject: Warn) -> list[Span]:
+def _spans(request: Json, reject: Warn, warn: Warn | None) -> list[Span]:
     if "resource_spans" in request:
         request = _camel_case(request)
     batches = request.get("resourceSpans") or request.get("batches") or ()
@@ -64,7 +68,7 @@ def _spans(request: Json, reject: Warn) -> list[Span]:
     for batch in batches:
         resource = _resource(batch)
         for group in batch.get("scopeSpans") or batch.get("instrumentationLibrarySpans") or ():
-            convert = partial(_span, resource, _scope(group))
+            convert = partial(_span, resource, _scope(group), warn)
             spans += fields.convert_each(group.get("spans") or (), convert, reject)
     return spans
 
@@ -97,7 +101,7 @@ def _scope(group: Json) -> Scope:
     )
 
 
-def _span(resource: Resource, scope: Scope, span: Json) -> Span:
+def _span(resource: Resource, scope: Scope, warn: Warn | None, span: Json) -> Span:
     get = span.get
     start, flags = time_ns(get("startTimeUnixNano")), unsigned(get("flags"))
     status = get("status") or {}
@@ -110,10 +114,10 @@ def _span(resource: Resource, scope: Scope, span: Json) -> Span:
         end_ns=fields.end_ns(start, time_ns(get("endTimeUnixNano"))),
         attributes=_attributes(get("attributes")),
         events=tuple(map(_event, get("events") or ())),
-        status=fields.status(status.get("code")),
+        status=fields.status(status.get("code"), warn),
         status_message=text(status.get("message")),
         parent_is_remote=flags & fields.REMOTE_PARENT == fields.REMOTE_PARENT,
-        kind=fields.kind(get("kind")),
+        kind=fields.kind(get("kind"), warn),
         links=tuple(map(_link, get("links") or ())),
         resource=resource,
         scope=scope,
