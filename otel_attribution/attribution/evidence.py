@@ -53,7 +53,8 @@ def gather_evidence(
             found[index].append(Evidence(name, value, _RESIDUALS[name][0], reason))
     for row, pieces in zip(surprises, found, strict=True):
         if len(pieces) > 1:
-            pieces.sort(key=lambda e: (e.hard, row[COLUMNS[e.signal]]), reverse=True)
+            pieces.sort(key=lambda e: (e.hard, row[COLUMNS[e.signal]]))
+            pieces.reverse()  # Of equals the later goes first: it is the more particular signal.
     return found
 
 

@@ -68,11 +68,9 @@ class Baseline(BaseModel):
     """Healthy runs of one acquaintance, as seen by models that were not fitted on them."""
 
     tails: dict[str, Tail]
-    horizon: FiniteFloat = (
-        9.0  # The highest surprise that the number of healthy steps can vouch for.
-    )
+    horizon: FiniteFloat  # The highest surprise that the healthy steps can vouch for.
     detector: Weights  # Over `run_traits`; their sum tells failed runs from healthy ones.
-    detector_odds: FiniteFloat = 0.0  # Its part of the false alarms against odd steps', as a log.
+    detector_odds: FiniteFloat  # Its part of the false alarms against odd steps', as a log.
     steps: Scale
     novelties: Scale
     suspicions: Scale
