@@ -6,7 +6,7 @@ import threading
 import time
 import traceback
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from enum import Enum
 from pathlib import Path
 
@@ -70,7 +70,7 @@ class Health:
         self._spans = dict.fromkeys(Fate, 0)
         self._errors: Counter[str] = Counter()
         self._last_errors: dict[str, str] = {}
-        self._closed = False
+        self._closed_after = math.inf  # This many spans had ended when the account was closed.
         self._published: Counter[Fate | str] = Counter()
         self._published_bytes = 0
         self._logged: Counter[Fate | str] = Counter()
@@ -86,8 +86,14 @@ class Health:
 
     def count(self, fate: Fate, spans: int = 1) -> None:
         with self._lock:
-            if not self._closed or fate is Fate.SHUTDOWN:
+            if self._closed_after == math.inf:
                 self._spans[fate] += spans
+
+    def count_late(self, number: int) -> None:
+        """Count a span that ended during or after shutdown, unless `close` writes it off."""
+        with self._lock:
+            if number > self._closed_after:
+                self._spans[Fate.SHUTDOWN] += 1
 
     def failed(self, stage: str, error: BaseException) -> None:
         """Note an exception by its type and place. Its message may quote a prompt."""
@@ -98,12 +104,18 @@ class Health:
             self._errors[stage] += 1
             self._last_errors[stage] = summary
 
-    def close(self, ended_spans: int) -> None:
-        """Write off the spans that have no fate yet, whatever a hung thread says of them later."""
+    def close(self, numbers: Iterator[int]) -> int:
+        """Write off the spans that have no fate yet, whatever a hung thread says of them later.
+
+        `numbers` has given one to each span as it ended, from 0. Returns how many were written off.
+        """
         with self._lock:
-            self._closed = True
-            self._spans[Fate.SHUTDOWN] += max(0, ended_spans - sum(self.spans.values()))
+            counted = sum(self.spans.values())
+            self._closed_after = ended = next(numbers)
+            unknown = max(0, ended - counted)
+            self._spans[Fate.SHUTDOWN] += unknown
             self._logged_at = -math.inf
+        return unknown
 
     def publish(self, memory_bytes: int | None = None) -> None:
         """Bring the metrics up to date, and log what was given up if a line is due."""

@@ -1,12 +1,14 @@
 """The seams for those who act on an analysis: observers, and a reviewer."""
 
 import math
+import threading
 from collections.abc import Callable, Sequence
 from typing import Protocol
 
 from otel_attribution.exporters.health import Health
 from otel_attribution.processors.mailbox import Mailbox, start_thread
 from otel_attribution.processors.sender import Flush
+from otel_attribution.schemas.pacing import pace, pause
 from otel_attribution.schemas.report import Analysis
 
 Observer = Callable[[Analysis], object]
@@ -34,6 +36,12 @@ class Observers:
         self._observers = tuple(observers)
         self._health = health
         self._max_bytes = max_bytes
+        self._thread_id: int | None = None
+
+    @property
+    def is_calling(self) -> bool:
+        """Whether the code that asks is an observer's."""
+        return threading.get_ident() == self._thread_id
 
     def start(self) -> None:
         if self._observers:
@@ -52,6 +60,8 @@ class Observers:
             flush.replies.put(True)
 
     def _run(self) -> None:
+        self._thread_id = threading.get_ident()
+        pace(lambda: self.mailbox.size_bytes > self._max_bytes // 2)
         while self._serve_one():
             self.mailbox.free()
 
@@ -63,6 +73,7 @@ class Observers:
             item.replies.put(True)
             return not item.is_last
         for observer in self._observers:
+            pause()
             try:
                 observer(item)
             except BaseException as error:  # Even SystemExit must not end this thread.

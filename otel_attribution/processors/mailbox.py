@@ -56,7 +56,8 @@ class Mailbox(Generic[Item]):
             self._sleep(min(timeout_seconds, linger_seconds), enough_bytes)
 
     def _sleep(self, seconds: float, enough_bytes: int) -> bool:
-        self._ring_above = self.freed + enough_bytes
+        # Any item at all must ring: one that was overtaken inside `put` already counts as freed.
+        self._ring_above = self.freed + enough_bytes if enough_bytes else -1
         is_urgent = False
         if seconds > 0 and not (self._items and self.size_bytes >= enough_bytes):
             with suppress(queue.Empty):

@@ -64,6 +64,7 @@ class Pipeline(SpanProcessor):
         self._new_queue: Callable[[], queue.SimpleQueue[bool]] = queue.SimpleQueue
         self._ended = itertools.count()  # `next` is atomic, so the hooks need no lock.
         self._shutdowns = itertools.count()
+        self._admitted_drops = 0
         self._is_closed = False
         self._shutdown_result = False
 
@@ -83,14 +84,14 @@ class Pipeline(SpanProcessor):
     def on_end(self, span: ReadableSpan) -> None:
         if not span.context.trace_flags & _SAMPLED:
             return
-        next(self._ended)
+        number = next(self._ended)
         try:
             size = span_bytes(span)
         except Exception as error:
             self.health.failed("read", error)
             size = SPAN_BYTES
         if self._is_closed:
-            self.health.count(Fate.SHUTDOWN)
+            self.health.count_late(number)
             self._publish()  # Our threads are gone.
         elif self._worker.size_bytes + size + _MESSAGE_BYTES > self._max_bytes:
             self.health.count(Fate.MEMORY_FULL)
@@ -104,7 +105,12 @@ class Pipeline(SpanProcessor):
             return False
         flush = self._new_flush(timeout_millis, is_last=False)
         self._worker.mailbox.put_urgently(partial(self._worker.drain, final=False))
-        return self._wait(flush, review_until=flush.deadline - flush.seconds_left / 2)
+        self._post(flush, review_until=flush.deadline - flush.seconds_left / 2)
+        # Asked again, because nobody answers a flush that is queued behind the shutdown.
+        is_ok = not self._is_closed and self._wait(flush)
+        if not is_ok:  # Only now: what is lost after a timeout is for the next flush to admit.
+            self._admitted_drops = self.health.dropped
+        return is_ok
 
     def shutdown(  # type: ignore[override]
         self, timeout_millis: float | None = DEFAULT_TIMEOUT_MILLIS
@@ -117,11 +123,13 @@ class Pipeline(SpanProcessor):
         self._worker.mailbox.put_urgently(partial(self._worker.drain, final=True))
         if self._reviewer:
             self._close_reviewer(self._reviewer, halfway)
-        self._shutdown_result = self._wait(flush, review_until=-math.inf)
+        self._post(flush, review_until=-math.inf)
+        is_ok = self._wait(flush)
         if not flush.seconds_left:
             with suppress(RuntimeError):  # Python 3.12 starts no thread while it exits.
                 self._sender.abandon()
-        self.health.close(next(self._ended))
+        written_off = self.health.close(self._ended)
+        self._shutdown_result = is_ok and not written_off
         self._publish()
         return self._shutdown_result
 
@@ -137,10 +145,14 @@ class Pipeline(SpanProcessor):
     def _new_flush(self, timeout_millis: float | None, is_last: bool) -> Flush:
         seconds = (DEFAULT_TIMEOUT_MILLIS if timeout_millis is None else timeout_millis) / 1000
         deadline = time.monotonic() + min(seconds, _LONGEST_TIMEOUT_SECONDS)
-        return Flush(deadline, self._sender.dropped_at_last_flush, is_last, self._new_queue())
+        return Flush(deadline, self._admitted_drops, is_last, self._new_queue())
 
-    def _wait(self, flush: Flush, review_until: float) -> bool:
+    def _post(self, flush: Flush, review_until: float) -> None:
         self._worker.mailbox.put_urgently(partial(self._worker.flush, flush, review_until))
+
+    def _wait(self, flush: Flush) -> bool:
+        if self._observers.is_calling:  # They cannot reply while one of them waits here.
+            return _reply(flush)
         replies = [_reply(flush), _reply(flush)]  # The sender's and the observers'.
         return all(replies)
 

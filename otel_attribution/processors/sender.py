@@ -20,7 +20,7 @@ class Flush:
     """A marker that follows the work before it through each thread, and is answered by each."""
 
     deadline: float
-    dropped_before: int
+    dropped_before: int  # Spans whose loss an earlier flush has admitted.
     is_last: bool
     replies: "queue.SimpleQueue[bool]"  # Quoted, as gevent replaces the class.
 
@@ -39,7 +39,6 @@ class Sender:
         publish: Callable[[], None],
     ) -> None:
         self.mailbox: Mailbox[Outgoing | Flush] = Mailbox()
-        self.dropped_at_last_flush = 0
         self._connect = connect
         self._connected: SpanExporter | None = None
         self._health = health
@@ -90,12 +89,12 @@ class Sender:
             yield item
 
     def _answer(self, flush: Flush) -> None:
-        self.dropped_at_last_flush = self._health.dropped
+        dropped = self._health.dropped
         is_ok = self._guarded(lambda: self._flush_exporter(flush.seconds_left))
         if flush.is_last:
             self._stopped = True
             is_ok &= self._guarded(lambda: self._shut_down(flush.seconds_left))
-        flush.replies.put(is_ok and self.dropped_at_last_flush == flush.dropped_before)
+        flush.replies.put(is_ok and dropped == flush.dropped_before)
 
     def _flush_exporter(self, timeout_seconds: float) -> object:
         force_flush = getattr(self._exporter(), "force_flush", None)

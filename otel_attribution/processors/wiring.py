@@ -16,7 +16,6 @@ from otel_attribution.exporters.metrics import RunMetrics
 from otel_attribution.processors.listeners import Observer, Reviewer
 from otel_attribution.processors.pipeline import Pipeline
 from otel_attribution.schemas.errors import AttributionError
-from otel_attribution.schemas.pacing import pace
 from otel_attribution.schemas.report import Analysis, Report
 from otel_attribution.schemas.settings import Settings
 
@@ -45,13 +44,7 @@ class Wiring:
         callbacks = [] if on_anomaly is None else [_alerter(on_anomaly)]
         metrics = RunMetrics(DriftWatch(analyzer.bundle.manifest), meter_provider)
         # The app's own code comes last, so that a slow callback delays nothing about its trace.
-        self._observers: list[Observer] = [
-            _yield_to_the_app,
-            metrics,
-            EvaluationEvents(),
-            *files,
-            *callbacks,
-        ]
+        self._observers: list[Observer] = [metrics, EvaluationEvents(), *files, *callbacks]
 
     def pipeline(self, connect: Callable[[], SpanExporter], *, forked: bool = False) -> Pipeline:
         """One process's pipeline, not yet started."""
@@ -104,11 +97,6 @@ def build_pipeline(
         meter_provider=meter_provider,
         on_anomaly=on_anomaly,
     ).pipeline(connect)
-
-
-def _yield_to_the_app(_: Analysis) -> None:
-    """Redaction is long work in pure Python, and pauses only on a thread that is paced."""
-    pace(lambda: False)
 
 
 def _files(analyzer: Analyzer, settings: Settings) -> list[Observer]:

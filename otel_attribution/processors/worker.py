@@ -20,6 +20,7 @@ from otel_attribution.processors.listeners import Observers, Reviewer
 from otel_attribution.processors.mailbox import Mailbox, start_thread
 from otel_attribution.processors.sender import Flush, Sender
 from otel_attribution.processors.skeleton import Arrival, OpenSpan
+from otel_attribution.processors.verdicts import SKIPPED
 from otel_attribution.schemas.pacing import pace, pause
 from otel_attribution.schemas.report import Analysis
 from otel_attribution.schemas.span import Span
@@ -49,7 +50,12 @@ class Worker:
     ) -> None:
         self.mailbox: Mailbox[Message] = Mailbox()
         self.shed_after = math.inf
-        self._assembler = Assembler(self, partial(_contained, analyze), limits, time.monotonic)
+        self._new_assembler: Callable[[], Assembler[ReadableSpan]] = partial(
+            Assembler, self, partial(_contained, analyze), limits, time.monotonic
+        )
+        self._assembler = self._new_assembler()
+        # By identity: what the assembler has been given and has not sent, in case it fails.
+        self._unsent: dict[int, Arrival[ReadableSpan]] = {}
         self._health = health
         self._sender = sender
         self._observers = observers
@@ -90,7 +96,15 @@ class Worker:
                 wake_at = self._round()
             except BaseException as error:  # Each stage is guarded; this is for our own bugs.
                 self._health.failed("assembly", error)
-                wake_at = time.monotonic() + 1
+                self._start_over()
+                wake_at = time.monotonic() + _LINGER_SECONDS
+
+    def _start_over(self) -> None:
+        """An assembler that failed halfway cannot be trusted to let go of its spans."""
+        self._assembler = self._new_assembler()
+        for arrival in list(self._unsent.values()):
+            self.send(arrival, SKIPPED, Fate.ERROR)
+        self.mailbox.free()
 
     def _round(self) -> float:
         for _ in range(_ROUND_MESSAGES):
@@ -119,6 +133,7 @@ class Worker:
         is_root = parent_id is None or bool(span.parent and span.parent.is_remote)
         arrival = Arrival(span, trace_id, span_id, parent_id, is_root, size_bytes, ended_at)
         is_late = time.monotonic() > min(ended_at + self._overload_seconds, self.shed_after)
+        self._unsent[id(arrival)] = arrival
         self._assembler.ended(arrival, is_late or self.size_bytes > self._overload_bytes)
 
     def _pass_on_flushes(self) -> None:
@@ -137,6 +152,7 @@ class Worker:
         return stub_of(span)
 
     def send(self, arrival: Arrival[ReadableSpan], added: Values, fate: Fate) -> None:
+        del self._unsent[id(arrival)]
         outgoing = Outgoing(arrival.span, added, arrival.size_bytes, fate)
         self._sender.mailbox.put(outgoing, arrival.size_bytes)
 
@@ -145,8 +161,14 @@ class Worker:
         self._sender.mailbox.put(outgoing, SPAN_BYTES)
 
     def offer(self, analysis: Analysis, ticket: int) -> bool:
+        asker = weakref.ref(self._assembler)
+
         def done(reviewed: Analysis | None) -> None:
-            self.mailbox.put_urgently(partial(self._assembler.verdicts.reviewed, ticket, reviewed))
+            def deliver() -> None:
+                if asker() is self._assembler:  # Its successor numbers its tickets afresh.
+                    self._assembler.verdicts.reviewed(ticket, reviewed)
+
+            self.mailbox.put_urgently(deliver)
 
         try:
             return self._reviewer is not None and self._reviewer.submit(analysis, done)

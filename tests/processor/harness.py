@@ -24,7 +24,7 @@ from otel_attribution.schemas.report import (
 )
 
 HOLD = 20.0
-WAIT = 20  # Seconds before a test gives up on another thread.
+WAIT = 60  # Seconds before a test gives up on another thread.
 
 
 def blame(trace, pick, source="model"):

@@ -13,6 +13,12 @@ from tests.processor.harness import WAIT, blame_first_tool
 CAP = 2**20
 
 
+def let_the_worker_catch_up(app):
+    reached = threading.Event()
+    app.processor._worker.mailbox.put_urgently(reached.set)
+    assert reached.wait(WAIT)
+
+
 def test_flush_and_shutdown_reach_the_exporter_once(make_app, backend):
     app = make_app()
     assert app.processor.force_flush()
@@ -69,15 +75,18 @@ def test_hung_backend_does_not_stop_assembly(make_wired_app, backend):
         assert backend.called.wait(WAIT)
 
 
-def test_hung_backend_costs_scores_then_spans_and_never_the_cap(make_wired_app, backend, meters):
+def test_hung_backend_costs_scores_then_spans_and_never_the_cap(
+    make_wired_app, backend, meters, caplog
+):
     app = make_wired_app(settings={"max_memory_bytes": CAP})
     backend.responding.clear()
     for number in range(100):
         app.tool(str(number), {"note": "x" * 20_000})
-        app.processor.force_flush(5)
+        assert not app.processor.force_flush(0)
+        let_the_worker_catch_up(app)
         assert app.processor.size_bytes <= CAP
     backend.responding.set()
-    assert not app.processor.shutdown()
+    assert app.processor.shutdown()  # Each loss has been admitted by a flush.
     reasons = meters.totals("spans", "reason")
     assert set(reasons) == {"analyzed", "overload", "memory_full"}
     assert reasons.total() == 100
@@ -85,6 +94,8 @@ def test_hung_backend_costs_scores_then_spans_and_never_the_cap(make_wired_app, 
     marks = [span.attributes[names.TRACE_STATUS] for span in backend.spans]
     assert marks.count("skipped") == reasons["overload"]
     assert meters.totals("memory", None)[None] == 0
+    assert "dropped spans (memory_full" in caplog.text
+    assert "unscored spans (overload" in caplog.text
 
 
 def test_hung_analysis_blocks_neither_the_app_nor_its_flush(make_wired_app, meters):
@@ -149,3 +160,49 @@ def test_losses_are_logged_once_a_minute_and_none_is_left_out(caplog):
     assert "2 dropped spans" in first
     assert "8 dropped spans" in second
     assert "max_memory_bytes" in first
+
+
+def test_loss_behind_a_flush_that_timed_out_is_admitted_by_the_next(make_wired_app, backend):
+    app, answered = make_wired_app(), threading.Event()
+    backend.force_flush = lambda timeout_millis: answered.set()
+    backend.result = SpanExportResult.FAILURE
+    backend.responding.clear()
+    app.run()
+    assert not app.processor.force_flush(50)
+    backend.responding.set()
+    assert answered.wait(WAIT)
+    assert [app.processor.force_flush(), app.processor.force_flush()] == [False, True]
+
+
+@pytest.mark.parametrize("place", ["verdicts.Verdicts.release", "skeleton.Skeleton.add"])
+def test_error_in_assembly_loses_no_span_and_no_memory(
+    make_wired_app, backend, meters, monkeypatch, place
+):
+    app = make_wired_app()
+    with monkeypatch.context() as broken:
+        broken.setattr(f"otel_attribution.processors.{place}", lambda *_, **__: 1 / 0)
+        app.run("unlucky")
+        assert app.processor.force_flush()
+    assert [span.attributes[names.TRACE_STATUS] for span in backend.spans] == ["skipped"] * 3
+    app.run("next")
+    assert app.processor.shutdown()
+    assert meters.totals("spans", "reason") == {"internal_error": 3, "analyzed": 3}
+    assert (len(backend.spans), app.processor.size_bytes) == (6, 0)
+
+
+def test_metrics_that_raise_cost_no_span(make_wired_app, backend, monkeypatch):
+    monkeypatch.setattr(Health, "_record", lambda *_: 1 / 0)
+    app = make_wired_app()
+    app.run()
+    assert app.processor.force_flush()
+    assert len(backend.spans) == 3
+
+
+def test_worker_that_is_far_behind_sheds_scores_and_no_span(
+    make_wired_app, backend, meters, monkeypatch
+):
+    monkeypatch.setattr("otel_attribution.processors.worker._MIN_OVERLOAD_SECONDS", 0.0)
+    app = make_wired_app(settings={"max_hold_seconds": 0})
+    app.run()
+    assert app.processor.force_flush()
+    assert (len(backend.spans), meters.totals("spans", "reason")) == (3, {"overload": 3})

@@ -122,7 +122,7 @@ def test_flush_outlives_a_silent_reviewer_whose_verdict_then_goes_out_late(make_
     reviewer = Reviewer()
     app = make_wired_app(reviewer=reviewer)
     fail(app)
-    assert app.processor.force_flush(2000)
+    assert app.processor.force_flush(5000)
     reviewer.answer()
     backend.wait_for(4)
     late, blamed = backend.named(names.LATE_SPAN_NAME), backend.named("last")

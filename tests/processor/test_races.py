@@ -1,0 +1,101 @@
+"""Orders of events between threads that are rare in life, and forced here."""
+
+import math
+import sys
+import threading
+from collections import deque
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from otel_attribution.processors.mailbox import Mailbox
+from otel_attribution.schemas import pacing
+from tests.processor.harness import WAIT
+
+
+def test_item_that_was_overtaken_inside_put_still_wakes_the_reader():
+    mailbox, is_asleep = Mailbox(), threading.Event()
+
+    class Bell:
+        def __init__(self, bell):
+            self._bell, self.put, self.empty = bell, bell.put, bell.empty
+
+        def get(self, timeout=None):
+            is_asleep.set()
+            return self._bell.get(timeout=timeout)
+
+    class Interrupted(deque):
+        def append(self, entry):
+            if entry[1] == "outer":  # As when the garbage collector ends a span just here.
+                mailbox.put("inner", 10)
+                mailbox.take()
+                mailbox.free()
+                reader.start()
+                assert is_asleep.wait(WAIT)
+            super().append(entry)
+
+    mailbox._items, mailbox._bell = Interrupted(), Bell(mailbox._bell)
+    reader = threading.Thread(target=mailbox.wait, args=(math.inf, 0, 0), daemon=True)
+    mailbox.put("outer", 10)
+    reader.join(WAIT)
+    assert not reader.is_alive()
+
+
+def test_span_that_ends_as_the_account_closes_is_counted_once(make_wired_app, meters):
+    app = make_wired_app()
+
+    class Closing(str):
+        def __sizeof__(self):
+            app.processor.shutdown()
+            return 1
+
+    app.tool(Closing("t"))
+    assert meters.totals("spans", "reason") == {"shutdown": 1}
+    assert not app.processor.shutdown()
+
+
+@pytest.mark.parametrize("method", ["force_flush", "shutdown"])
+def test_callback_that_flushes_does_not_wait_for_itself(make_wired_app, backend, method):
+    results, returned = [], threading.Event()
+
+    def callback(analysis):
+        results.append(getattr(app.processor, method)(WAIT * 2000))
+        returned.set()
+
+    app = make_wired_app(observers=[callback])
+    app.run()
+    assert returned.wait(WAIT)
+    assert (results, len(backend.spans)) == ([True], 3)
+
+
+def test_observers_make_way_for_the_app(make_wired_app):
+    turns = []
+    app = make_wired_app(observers=[lambda analysis: turns.append(pacing._turn.ends)])
+    app.run()
+    assert app.processor.force_flush()
+    assert [math.isfinite(ends) for ends in turns] == [True]
+
+
+def test_threads_that_end_flush_and_shut_down_at_once_keep_the_account(
+    make_wired_app, backend, meters
+):
+    app = make_wired_app(settings={"max_hold_seconds": 0.01})
+
+    def work(number):
+        app.run(str(number))
+        if number == 150:
+            app.processor.shutdown()
+        elif number % 7 == 0:
+            app.processor.force_flush(WAIT * 2000)
+
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(1e-5)
+    try:
+        with ThreadPoolExecutor(6) as pool:
+            list(pool.map(work, range(200), timeout=WAIT))
+    finally:
+        sys.setswitchinterval(interval)
+    outcomes = meters.totals("spans", "outcome")
+    assert outcomes.total() == 600
+    sent = [span.context.span_id for span in backend.spans]
+    assert len(set(sent)) == len(sent) == 600 - outcomes["dropped"]
