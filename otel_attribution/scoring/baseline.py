@@ -124,6 +124,8 @@ def run_traits(observation: Observation, surprises: Reals) -> dict[str, float]:
     reading = observation.prepared.reading
     steps = reading.steps
     calls = [step.operator for step in steps if is_call(step)]
+    # Where only the model calls are traced, what they asked for stands in.
+    calls = calls or [call.name for step in steps for call in step.tool_calls]
     traits = observation.facts | {
         "steps": log(len(steps)),
         "calls": log1p(len(calls)),

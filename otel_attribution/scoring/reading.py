@@ -133,9 +133,13 @@ def _callers(steps: list[Step]) -> list[int | None]:
 
 
 def _answer(run: Run) -> int | None:
-    if run.ended:
-        for index in reversed(range(len(run.steps))):
-            step = run.steps[index]
-            if step.kind is StepKind.LLM and step.output and not step.tool_calls:
-                return index
-    return None
+    if not run.ended:
+        return None
+    chats = [index for index, step in enumerate(run.steps) if step.kind is StepKind.LLM]
+    if chats and (calls := run.steps[chats[-1]].tool_calls):
+        # Some frameworks take the answer, or a structured one, as the arguments of a tool call.
+        returned = set(split_words(run.steps[0].output))
+        if returned and returned.issubset(split_words(" ".join(c.arguments for c in calls))):
+            return chats[-1]
+    replies = (i for i in reversed(chats) if run.steps[i].output and not run.steps[i].tool_calls)
+    return next(replies, None)

@@ -44,6 +44,7 @@ def build(folder: Path) -> Bundle:
     Random(SEED).shuffle(mixed)
     fitted = train(mixed, configuration, Recipe(seed=SEED), click.echo).manifest.baselines
     detectors = {kind: baseline.detector for kind, baseline in fitted.items()}
+    del detectors["new_app"]["no_calls"]  # Every task in the corpora needs a tool; not every app's.
 
     synthetic = generate_runs(SYNTHETIC_RUNS, SEED)
     runs = [known for runs in corpora for known in runs]

@@ -124,3 +124,21 @@ def test_a_value_is_not_called_invented_if_earlier_text_was_clipped():
 def test_a_value_points_back_to_the_step_where_it_first_appeared():
     reading = read_run(run_of(LOOKUP, "Looking.", ("get_parcel", {"id": 77120}, "ok"), "77120."))
     assert [sorted(text.sources) for text in reading.texts] == [[], [], [], [], [2], [2], [2]]
+
+
+def test_an_answer_given_as_a_tool_call_is_an_answer():
+    def final(text):
+        return run_of(BROKEN, ("final_answer", {"answer": text}, text), answer=text)
+
+    assert findings("no_answer", final("It is on its way.")) == []
+    assert findings("improvised_argument", final("It is on its way.")) == []
+    assert len(findings("swallowed_error", final("It is on its way."))) == 1
+    assert findings("swallowed_error", final("Sorry, I cannot tell.")) == []
+
+
+def test_a_brief_to_an_unlisted_agent_is_no_evidence():
+    top = agent("support", task=TASK)
+    ask = llm(top, calls={"courier": {"task": "Look it up."}}, attributes=OFFERED)
+    courier = agent("courier", top)
+    run = only_run([top, ask, courier, llm(courier, reply="Shipped."), llm(top, reply="Shipped.")])
+    assert findings("unoffered_tool", run) == findings("improvised_argument", run) == []

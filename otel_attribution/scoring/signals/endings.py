@@ -24,7 +24,7 @@ def no_answer(reading: Reading) -> Iterator[Finding]:
     if not run.ended or run.crashed or any(step.error is ErrorKind.PAUSE for step in steps):
         return
     calls = [index for index, step in enumerate(steps) if step.kind is StepKind.LLM]
-    if calls and (steps[calls[-1]].tool_calls or steps[calls[-1]].output == ""):
-        yield Finding(
-            calls[-1], 1.0, "Task Orchestration", "the run ended before it gave an answer"
-        )
+    if not calls or (last := calls[-1]) == reading.answer:
+        return
+    if steps[last].tool_calls or steps[last].output == "":
+        yield Finding(last, 1.0, "Task Orchestration", "the run ended before it gave an answer")

@@ -57,8 +57,10 @@ def unresolved_error(reading: Reading) -> Iterator[Finding]:
 
 def swallowed_error(reading: Reading) -> Iterator[Finding]:
     """A breakdown that was never made good, and that the run's answer does not admit."""
-    answer = reading.answer
-    if answer is None or admits_trouble(reading.texts[answer].said.difference(reading.task)):
+    if (answer := reading.answer) is None:
+        return
+    text = reading.texts[answer]
+    if admits_trouble((text.said | text.arguments).difference(reading.task)):
         return
     for index, step in _unresolved(reading):
         finding = _about(index, step, 1.0, ", and the run answered as if it had not")

@@ -22,9 +22,13 @@ def invented_argument(reading: Reading) -> Iterator[Finding]:
 
 
 def improvised_argument(reading: Reading) -> Iterator[Finding]:
-    """The same for words, which models choose more freely."""
+    """The same for words, except in an answer or a brief to another agent, which are prose."""
+    delegates = {
+        s.operator for s, leaf in zip(reading.steps, reading.leaves, strict=True) if not leaf
+    }
     for index, fresh in _fresh_arguments(reading):
-        if words := sum(map(str.isalpha, fresh)):
+        is_prose = index == reading.answer or _tool(reading.steps[index]) in delegates
+        if not is_prose and (words := sum(map(str.isalpha, fresh))):
             reason = f"passed {_tool(reading.steps[index])} words that appear in no earlier step"
             yield Finding(
                 index, words / len(reading.texts[index].arguments), "Tool-related", reason
@@ -41,9 +45,11 @@ def unsupported_claim(reading: Reading) -> Iterator[Finding]:
 
 
 def unoffered_tool(reading: Reading) -> Iterator[Finding]:
+    # Some frameworks leave other agents out of the list; what ran must have been on offer.
+    ran = {step.operator for step in reading.steps if not step.failed}
     for index, step in enumerate(reading.steps):
-        offered = step.tools_offered
-        if offered and any(call.name not in offered for call in step.tool_calls):
+        asked = {call.name for call in step.tool_calls}
+        if step.tools_offered and asked.difference(step.tools_offered, ran):
             yield Finding(index, 1.0, "Tool Selection Errors", "called a tool that was not offered")
 
 
