@@ -19,18 +19,15 @@ if TYPE_CHECKING:
 PATH = click.Path(path_type=Path, allow_dash=True, readable=False)
 
 
-class _Rate(click.ParamType):
-    name = "rate"
-
-    def convert(self, value: str | float, param: object, ctx: object) -> float:
-        text = str(value).strip()
-        try:
-            rate = float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
-        except ValueError:
-            rate = 0.0
-        if not 1e-6 <= rate <= 0.5:
-            self.fail(f"{text!r} is not a share up to a half, such as 0.01 or 1%")
-        return rate
+def _rate(_context: click.Context, _option: click.Parameter, text: str) -> float:
+    text = text.strip()
+    try:
+        rate = float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
+    except ValueError:
+        rate = 0.0
+    if not 1e-6 <= rate <= 0.5:
+        raise click.BadParameter(f"{text!r} is not a share up to a half, such as 0.01 or 1%")
+    return rate
 
 
 _OPTIONS = (
@@ -40,7 +37,8 @@ _OPTIONS = (
     click.option(
         "--false-alarm-rate",
         "rate",
-        type=_Rate(),
+        callback=_rate,
+        metavar="RATE",
         default="1%",
         show_default=True,
         help="The share of healthy runs that may be flagged.",

@@ -105,7 +105,7 @@ class Memory:
             nearest, weights = 0.0, np.ones(len(peers), np.float32)
         bits = np.unpackbits(self.packed[peers], axis=1)
         support = float(weights.sum())
-        shares = weights @ bits / (support + 1)
+        shares = (weights @ bits / (support + 1)).astype(np.float32, copy=False)
         facts = self._compare(run.bits, bits[weights > 0.1], shares)
         facts |= {"likeness": nearest, "peers": float(np.log(support))}
         return Recollection(

@@ -63,7 +63,7 @@ class Tails:
         """Minus infinity where there is no data, or where a rare signal is silent."""
         above = self._surprise + (values - self._knee) / self._unit
         surprises = np.where(values > self._knee, above, (values - self._median) * self._slope)
-        return np.fmax(surprises, -np.inf)
+        return np.asarray(np.fmax(surprises, -np.inf))
 
 
 class Scale(BaseModel):

@@ -59,7 +59,7 @@ def cross_observe(
         held = (as_new == fold) | ((as_known == fold) & (not whole))
         # A single healthy run leaves nothing else to fit on.
         fitted = healthy & ~held if (healthy & ~held).any() else healthy
-        observer = learn([examples[index] for index in np.flatnonzero(fitted)])
+        observer = learn([examples[index] for index in np.flatnonzero(fitted).tolist()])
         stranger = replace(observer, habits={})
         for who, chosen in ((observer, held), (stranger, as_new == fold)):
             indices = np.flatnonzero(chosen).tolist()

@@ -6,6 +6,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from otel_attribution.scoring import vae
+from otel_attribution.scoring.encoders import Floats
 from otel_attribution.scoring.features import CONTEXT_WIDTH, MEASURES, SHORT, Features, levels
 from otel_attribution.scoring.vae import HIDDEN, VaeSpec
 
@@ -70,7 +71,7 @@ class TreeVae(nn.Module):
         total = total + self._usage_loss(details, features) + KL_WEIGHT * divergence
         if actions:
             total = total + self._prediction_loss(details, actions[0], features)
-        return total.mean()
+        return torch.mean(total)
 
     def _level(self, own: Tensor, hidden: Tensor, cell: Tensor, places: Tensor) -> list[Tensor]:
         nothing = torch.zeros_like(own)
@@ -107,6 +108,6 @@ def _mlp(inputs: int, outputs: int) -> nn.Sequential:
     return nn.Sequential(nn.Linear(inputs, HIDDEN), nn.ReLU(), nn.Linear(HIDDEN, outputs))
 
 
-def _masked(values: vae.Floats) -> tuple[Tensor, Tensor]:
+def _masked(values: Floats) -> tuple[Tensor, Tensor]:
     tensor = torch.from_numpy(values)
     return tensor.nan_to_num(), ~tensor.isnan()

@@ -24,7 +24,8 @@ def distil() -> None:
         [[tokenizer.cls_token_id, vocabulary[token], tokenizer.sep_token_id] for token in tokens]
     )
     with torch.no_grad():
-        states = [model[0].auto_model(batch).last_hidden_state.mean(1) for batch in ids.split(512)]
+        batches = torch.split(ids, 512)
+        states = [model[0].auto_model(batch).last_hidden_state.mean(1) for batch in batches]
     vectors = torch.cat(states).numpy()
     vectors -= vectors.mean(axis=0)
     _, _, axes = np.linalg.svd(vectors, full_matrices=False)

@@ -25,5 +25,4 @@ def test_example_is_flagged_with_a_cause(example, package):
     assert root.attributes["attribution.root_cause.agent"] == "support"
     cause = spans[root.attributes["attribution.root_cause.span_id"]]
     assert cause.attributes["attribution.role"] == "root_cause"
-    if "track_parcel" not in cause.name:
-        pytest.xfail("the bundled model blames the apology, and not the tool's error before it")
+    assert "track_parcel" in cause.name
