@@ -1,6 +1,7 @@
 """What the processor costs beside the stock `BatchSpanProcessor`, both encoding to OTLP.
 
-    python benchmarks/overhead.py [--captures FOLDER] [--soak SPANS]
+    python benchmarks/overhead.py [--captures FOLDER]
+    python benchmarks/overhead.py --soak SPANS     the test of memory alone, at any length
 
 Prints the tables of docs/limits.md. Rounds alternate between the two, and medians are reported.
 """
@@ -14,27 +15,39 @@ import random
 import statistics
 import subprocess
 import sys
+import tempfile
 import time
 from collections import Counter, defaultdict
 from contextlib import ExitStack
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from unittest.mock import patch
 
 from opentelemetry import trace
 from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
 from opentelemetry.sdk.trace import TracerProvider
-from opentelemetry.sdk.trace.export import BatchSpanProcessor, SpanExporter, SpanExportResult
+from opentelemetry.sdk.trace.export import (
+    BatchSpanProcessor,
+    SimpleSpanProcessor,
+    SpanExporter,
+    SpanExportResult,
+)
+from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 from opentelemetry.sdk.version import __version__ as sdk_version
 
 from otel_attribution import AttributionSpanProcessor
 from otel_attribution.analysis import Analyzer
 from otel_attribution.ingest.files import read_traces
+from otel_attribution.ingest.otlp import spans_to_json
+from otel_attribution.ingest.sdk import from_sdk
 from otel_attribution.processors import assembly, looks
 from otel_attribution.schemas.attributes import TRACE_STATUS
 from otel_attribution.schemas.span import Status
 
-ROUNDS = 5
+ROUNDS = 7
+SOAK_SPANS = 20_000
+CALIBRATION_RUNS = 200
 CHUNK_SPANS = 1000  # Between flushes; the stock queue drops spans beyond 2,048.
 TOOLS = ("search_orders", "read_policy", "check_stock", "get_customer", "quote_shipping")
 RANDOM = random.Random(0)
@@ -173,12 +186,32 @@ class App:
         return statistics.median(self.hook_seconds) * 1e6, cpu * 1e6
 
 
+def calibrated(folder):
+    """A bundle fitted to runs like those that are timed. With it, each run is also recalled."""
+    recorded, runs = InMemorySpanExporter(), Path(folder, "runs.jsonl")
+    app = App(lambda _: SimpleSpanProcessor(recorded))
+    with runs.open("w") as stream:
+        for _ in range(CALIBRATION_RUNS):
+            app.play(fresh_trace())
+            spans = list(map(from_sdk, recorded.get_finished_spans()))
+            print(json.dumps(spans_to_json(spans)), file=stream)
+            recorded.clear()
+    bundle = Path(folder, "bundle")
+    command = [sys.executable, "-m", "otel_attribution", "calibrate", runs, "--out", bundle]
+    subprocess.run(command, check=True, capture_output=True)
+    return bundle
+
+
 def row(measure, stock, ours, result, target):
     print(f"| {measure} | {stock} | {ours} | {result} | {target} |", flush=True)
 
 
-def side_by_side(label, make_plans):
-    apps = App(BatchSpanProcessor), App(AttributionSpanProcessor)
+def pair(model):
+    return App(BatchSpanProcessor), App(partial(AttributionSpanProcessor, model=model))
+
+
+def side_by_side(label, make_plans, model):
+    apps = pair(model)
     rounds = [[app.cost(plans) for app in apps] for plans in map(make_plans, range(ROUNDS + 1))]
     for app in apps:
         app.provider.shutdown()
@@ -205,13 +238,13 @@ def wake_up_ms(make_processor, seconds=10):
     return statistics.quantiles(delays, n=100)[98] * 1e3
 
 
-def wake_up():
+def wake_up(model):
     bare = wake_up_ms(None)
     stock, ours = (
         f"{wake_up_ms(make) - bare:+.2f} ms"
-        for make in (BatchSpanProcessor, AttributionSpanProcessor)
+        for make in (BatchSpanProcessor, partial(AttributionSpanProcessor, model=model))
     )
-    row("p99 wake-up delay over no processor, 200 spans a second", stock, ours, ours, "2 ms")
+    row("added p99 wake-up delay, 200 spans a second, calibrated", stock, ours, ours, "2 ms")
 
 
 def long_trace():
@@ -273,10 +306,9 @@ def shares(workloads):
     with ExitStack() as stack:
         for part, (owner, name) in parts.items():
             stack.enter_context(patch.object(owner, name, timed(part, getattr(owner, name))))
-        stock, ours = App(BatchSpanProcessor), App(AttributionSpanProcessor)
-        for label, make_plans in workloads.items():
-            rounds = []
-            for plans in map(make_plans, range(ROUNDS)):
+        for label, (make_plans, model) in workloads.items():
+            (stock, ours), rounds = pair(model), []
+            for plans in map(make_plans, range(5)):
                 spent.clear()
                 base, total = stock.cost(plans)[1], ours.cost(plans)[1]
                 timings = [spent[part] * 1e6 / len(ours.hook_seconds) for part in parts]
@@ -285,26 +317,42 @@ def shares(workloads):
             print(f"| {label} | {' | '.join(cells)} |", flush=True)
 
 
+def hardware():
+    lines = Path("/proc/cpuinfo").read_text().splitlines()
+    names = (line.partition(": ")[2] for line in lines if line.startswith("model name"))
+    return f"{os.cpu_count()} cores ({next(names, platform.machine())})"
+
+
+def everything(model, captures):
+    workloads = {
+        "4 KB spans": (lambda _: fresh_chunk(), None),
+        "4 KB spans, calibrated": (lambda _: fresh_chunk(), model),
+    }
+    if captures:
+        plans = captured(captures)
+        workloads["captures"] = lambda _: plans, None
+    for label, workload in workloads.items():
+        side_by_side(label, *workload)
+    wake_up(model)
+    startup()
+    soak(SOAK_SPANS)
+    long_trace()
+    shares(workloads)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--captures", type=Path, help="a folder of OTLP/JSON lines to replay too")
-    parser.add_argument("--soak", type=int, default=20_000, help="spans in the memory test")
+    parser.add_argument("--soak", type=int, help="test only memory, over this many spans")
     options = parser.parse_args()
-    workloads = {"4 KB spans": lambda _: fresh_chunk()}
-    if options.captures:
-        plans = captured(options.captures)
-        workloads["captures"] = lambda _: plans
-    hardware = f"{os.cpu_count()} {platform.machine()} cores"
-    print(f"{hardware}, Python {platform.python_version()}, SDK {sdk_version}\n")
+    print(f"{hardware()}, Python {platform.python_version()}, SDK {sdk_version}\n")
     row("measure", "stock", "ours", "result", "target")
     print("|---" * 5 + "|")
-    for label, make_plans in workloads.items():
-        side_by_side(label, make_plans)
-    wake_up()
-    startup()
-    soak(options.soak)
-    long_trace()
-    shares(workloads)
+    if options.soak:
+        soak(options.soak)
+        return
+    with tempfile.TemporaryDirectory() as folder:
+        everything(calibrated(folder), options.captures)
 
 
 if __name__ == "__main__":

@@ -9,17 +9,18 @@ from opentelemetry.sdk.trace import ReadableSpan
 SPAN_BYTES = 3000
 _EVENT_BYTES = 600
 _ENTRY_BYTES = 120
+_NUMBER_BYTES = 32
 _ITEM_BYTES = 40
 
 
 def span_bytes(span: ReadableSpan) -> int:
     """Runs on the app's thread, so it takes no lock, reads no text and avoids the properties."""
     size = SPAN_BYTES + span._name.__sizeof__() + span._status._description.__sizeof__()
-    size += _mapping_bytes(plain_attributes(span))
+    size += _attribute_bytes(span)
     for event in getattr(span._events, "_dq", span._events):
-        size += _EVENT_BYTES + event.name.__sizeof__() + _mapping_bytes(plain_attributes(event))
+        size += _EVENT_BYTES + event.name.__sizeof__() + _attribute_bytes(event)
     for link in getattr(span._links, "_dq", span._links):
-        size += _EVENT_BYTES + _mapping_bytes(plain_attributes(link))
+        size += _EVENT_BYTES + _attribute_bytes(link)
     return size
 
 
@@ -27,6 +28,18 @@ def plain_attributes(owner: Any) -> Mapping[str, Any]:
     """The dict inside the SDK's container, which would call Python for each key. Do not edit it."""
     attributes = owner._attributes
     return getattr(attributes, "_dict", attributes) or {}
+
+
+def _attribute_bytes(owner: Any) -> int:
+    """`_mapping_bytes` of `plain_attributes`, with no further call for the commonest values."""
+    attributes = getattr(owner._attributes, "_dict", owner._attributes) or {}
+    size = len("".join(attributes)) + len(attributes) * _ENTRY_BYTES
+    for value in attributes.values():
+        if type(value) is str:
+            size += value.__sizeof__()
+        else:
+            size += _NUMBER_BYTES if type(value) is int else _values_bytes((value,))
+    return size
 
 
 def _mapping_bytes(mapping: Mapping[str, Any]) -> int:

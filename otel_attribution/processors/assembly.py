@@ -63,9 +63,8 @@ class Assembler(Generic[T]):
         now = self._clock()
         due: dict[str, Skeleton[T]] = {}
         while self._timers and self._timers[0][0] <= now:
-            wake_at, trace_id = heapq.heappop(self._timers)
-            if (trace := self._traces.get(trace_id)) and trace.wake_at == wake_at:
-                due[trace_id] = trace
+            if trace := self._waiting_for(*heapq.heappop(self._timers)):
+                due[trace.trace_id] = trace
         for trace in self._traces.values():
             if trace.heard_at + self._idle_seconds > now:
                 break
@@ -76,6 +75,9 @@ class Assembler(Generic[T]):
         for oldest in self._traces.values():
             wake_at = min(wake_at, oldest.heard_at + self._idle_seconds)
             break
+        # Or each trace that has left would wake the worker once more, when its hold is up.
+        while self._timers and not self._waiting_for(*self._timers[0]):
+            heapq.heappop(self._timers)
         return min(wake_at, self._timers[0][0]) if self._timers else wake_at
 
     def flush(self, final: bool = False) -> None:
@@ -87,6 +89,10 @@ class Assembler(Generic[T]):
     @property
     def _idle_seconds(self) -> float:
         return max(self._limits.idle_seconds, self._limits.hold_seconds)
+
+    def _waiting_for(self, wake_at: float, trace_id: str) -> Skeleton[T] | None:
+        trace = self._traces.get(trace_id)
+        return trace if trace and trace.wake_at == wake_at else None
 
     def _heard(self, trace_id: str) -> Skeleton[T]:
         trace = self._traces.get(trace_id)

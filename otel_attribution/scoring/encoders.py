@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from functools import cache, lru_cache
 from pathlib import Path
 from typing import Literal
@@ -38,11 +38,9 @@ class TokenTable:
         self._rows = {token: row for row, token in enumerate(tokens)}
         self.embed_name: NameEncoder = lru_cache(_CACHED_NAMES)(self._embed_name)
 
-    def embed_words(self, words: Sequence[str]) -> Floats:
+    def embed_words(self, words: list[str]) -> Floats:
         """Embed content. Rare words and ids are left out: splitting them costs ten times more."""
-        if len(words) > 2 * EDGE_WORDS:
-            words = [*words[:EDGE_WORDS], *words[-EDGE_WORDS:]]
-        return self._pool(list(filter(None, map(self._rows.get, words))))
+        return self._pool(list(filter(None, map(self._rows.get, edges(words)))))
 
     def _embed_name(self, name: str) -> Floats:
         letters = unicodedata.normalize("NFD", spell_out(name))
@@ -64,6 +62,11 @@ class TokenTable:
         total: Floats = self._vectors.take(rows, axis=0).sum(axis=0)
         total /= float(total.dot(total)) ** 0.5 or 1.0
         return total
+
+
+def edges(words: list[str]) -> list[str]:
+    """The words of some content that count towards its embedding."""
+    return words[:EDGE_WORDS] + words[-EDGE_WORDS:] if len(words) > 2 * EDGE_WORDS else words
 
 
 def spell_out(name: str) -> str:

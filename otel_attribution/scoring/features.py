@@ -8,6 +8,7 @@ from math import log, log1p, nan
 import numpy as np
 from numpy.typing import NDArray
 
+from otel_attribution.schemas.pacing import pause
 from otel_attribution.schemas.steps import Step, StepKind
 from otel_attribution.scoring.encoders import TABLE_WIDTH, Floats, NameEncoder, token_table
 from otel_attribution.scoring.reading import Reading, is_call
@@ -72,6 +73,7 @@ def featurize(reading: Reading, task: Floats, embed_name: NameEncoder) -> Featur
     short[:count, :4] = np.stack([table.embed_name(name)[:SHORT] for name in vocabulary])[rows]
     said = np.zeros((count, TABLE_WIDTH), np.float32)
     for index, text in enumerate(reading.texts):
+        pause()
         if text.words:
             said[index] = table.embed_words(text.words)
     short[:count, 4] = said[:, :SHORT]

@@ -8,6 +8,7 @@ from zlib import crc32
 import numpy as np
 from numpy.typing import NDArray
 
+from otel_attribution.schemas.pacing import pause
 from otel_attribution.schemas.steps import StepKind
 from otel_attribution.scoring.encoders import TABLE_WIDTH, Floats
 from otel_attribution.scoring.reading import Reading, is_call, is_write
@@ -27,6 +28,8 @@ FACETS = {
 }
 WIDTH = 4096
 _STARTS = [facet.start for facet in FACETS.values()]
+_BYTE_STARTS = [start // 8 for start in _STARTS]
+_BITS_IN_BYTE = np.array([byte.bit_count() for byte in range(256)], np.float32)
 _PREFIX = "memory_"
 _PEERS = 32
 # How fast a peer's say fades as its task gets less alike than the nearest one.
@@ -56,6 +59,7 @@ class Recollection:
 
 
 def sketch(reading: Reading, task: Floats) -> Sketch:
+    pause()
     made: Counter[str] = Counter()
     calls, arguments = {}, {}
     bits = np.zeros(WIDTH, np.uint8)
@@ -93,6 +97,7 @@ class Memory:
     def recall(self, run: Sketch) -> Recollection | None:
         if not len(self.tasks):
             return None
+        pause()
         if run.task.any():
             likeness = self.tasks @ run.task
             peers = np.argsort(-likeness)[:_PEERS]
@@ -103,10 +108,11 @@ class Memory:
             distances = np.unpackbits(self.packed[:, : len(calls)] ^ calls, axis=1).sum(axis=1)
             peers = np.argsort(distances, kind="stable")[:_PEERS]
             nearest, weights = 0.0, np.ones(len(peers), np.float32)
-        bits = np.unpackbits(self.packed[peers], axis=1)
+        packed = self.packed[peers]
+        bits = np.unpackbits(packed, axis=1)
         support = float(weights.sum())
         shares = (weights @ bits / (support + 1)).astype(np.float32, copy=False)
-        facts = self._compare(run.bits, bits[weights > 0.1], shares)
+        facts = self._compare(run.bits, packed[weights > 0.1], shares)
         facts |= {"likeness": nearest, "peers": float(np.log(support))}
         return Recollection(
             nearest >= SAME_TASK,
@@ -115,12 +121,12 @@ class Memory:
             1 / (support + 1),
         )
 
-    def _compare(self, own: Bits, peers: Bits, shares: Floats) -> dict[str, float]:
+    def _compare(self, own: Bits, packed_peers: Bits, shares: Floats) -> dict[str, float]:
         # What sets this task's runs apart: "the" is in every answer, and shows nothing.
         expected = shares**4 * np.maximum(shares - self._usual, 0.1)
         lacking = expected * (1 - own)
-        differing = np.add.reduceat(peers ^ own, _STARTS, axis=1, dtype=np.float32)
-        either = np.add.reduceat(peers | own, _STARTS, axis=1, dtype=np.float32)
+        packed = np.packbits(own)
+        differing, either = _count(packed_peers ^ packed), _count(packed_peers | packed)
         strange = np.add.reduceat(own * (1 - shares) ** 16, _STARTS)
         measures = {
             "missing": np.log1p(np.add.reduceat(lacking, _STARTS)),
@@ -140,6 +146,11 @@ class Memory:
 def is_recalled(trait: str) -> bool:
     """Whether a run's trait is one of a recollection's facts."""
     return trait.startswith(_PREFIX)
+
+
+def _count(packed: Bits) -> Floats:
+    """For each row and facet, how many bits are set."""
+    return np.add.reduceat(_BITS_IN_BYTE.take(packed), _BYTE_STARTS, axis=1)
 
 
 def _hashed(facet: str, salt: str, words: Iterable[str]) -> list[int]:

@@ -4,8 +4,9 @@ import re
 from dataclasses import dataclass, field
 from functools import lru_cache
 
+from otel_attribution.schemas.pacing import pause
 from otel_attribution.schemas.steps import Run, Step, StepKind
-from otel_attribution.scoring.encoders import spell_out
+from otel_attribution.scoring.encoders import edges, spell_out
 from otel_attribution.scoring.words import split_words, values_in
 
 # The origin of a word that came from outside the run: the task, a user or the instructions.
@@ -25,11 +26,11 @@ _WRITE_VERBS = frozenset(
 
 @dataclass(slots=True)
 class StepText:
-    words: list[str]  # Of the output, in order.
-    said: set[str]  # The same, as a set.
+    words: list[str]  # Of the output, in order. Of a tool's result, only those that are embedded.
+    said: set[str]  # Every word of the output.
     heard: list[str]  # Words that reach a model call from a user, and from no earlier step.
     arguments: set[str]  # Words of the arguments that a model call chose, or that a tool got.
-    fresh: set[str] = field(default_factory=set)  # Words that no earlier step held.
+    fresh: set[str] = field(default_factory=set)  # Words that it chose, and no earlier step held.
     sources: set[int] = field(default_factory=set)  # Earlier steps whose values this one uses.
     # Every text before this step was recorded whole, so a fresh word truly has no source.
     checkable: bool = False
@@ -41,7 +42,7 @@ class Reading:
     steps: list[Step]
     task: list[str]
     texts: list[StepText]
-    origins: dict[str, int]  # The step where each word first appeared.
+    origins: dict[str, int]  # For each value that a step uses, the step where it first appeared.
     leaves: list[bool]
     callers: list[int | None]  # For a tool call, the model call that asked for it.
     answer: int | None  # The step that holds the run's last reply.
@@ -52,8 +53,11 @@ def read_run(run: Run) -> Reading:
     parents = {step.parent for step in steps}
     leaves = [index not in parents for index in range(len(steps))]
     task = split_words(run.task)
-    flow = _Flow(task, whole=run.task is not None)
-    texts = [flow.read(index, step, leaves[index]) for index, step in enumerate(steps)]
+    texts = list(map(_own_text, steps, leaves))
+    used = list(map(_used, steps, texts))
+    flow = _Flow(used, task, whole=run.task is not None)
+    for index, step in enumerate(steps):
+        flow.read(index, step, leaves[index], texts[index], used[index])
     return Reading(run, steps, task, texts, flow.origins, leaves, _callers(steps), _answer(run))
 
 
@@ -70,52 +74,71 @@ def is_write(tool: str) -> bool:
     return False
 
 
+def _speaks(step: Step, leaf: bool) -> bool:
+    # A container's output comes after its children's, and repeats theirs.
+    return leaf or step.kind is StepKind.LLM
+
+
+def _own_text(step: Step, leaf: bool) -> StepText:
+    pause()
+    if step.kind is StepKind.LLM:
+        arguments = " ".join(call.arguments for call in step.tool_calls)
+    else:
+        arguments = step.input or "" if is_call(step) else ""
+    words = split_words(step.output) if _speaks(step, leaf) else []
+    chosen = set(split_words(_JSON_SYNTAX.sub(" ", arguments)))
+    return StepText(edges(words) if is_call(step) else words, set(words), [], chosen)
+
+
+def _used(step: Step, text: StepText) -> set[str]:
+    """The words that a step chose. A tool's result is not its choice."""
+    if is_call(step):
+        return text.arguments
+    return text.said | text.arguments if text.arguments else text.said
+
+
 class _Flow:
-    def __init__(self, task: list[str], whole: bool) -> None:
-        self.origins = dict.fromkeys(task, GIVEN)
+    """Follows only the words that some step uses: prompts and results hold many times more."""
+
+    def __init__(self, used: list[set[str]], task: list[str], whole: bool) -> None:
+        self._unseen: set[str] = set().union(*used)
+        self._values = values_in(self._unseen)
+        self._unseen.difference_update(task)
+        self.origins = dict.fromkeys(self._values, GIVEN)
         self._whole = whole
         self._read: set[str] = set()  # Texts already taken in; frameworks repeat them.
         self._results_recorded = False
 
-    def read(self, index: int, step: Step, leaf: bool) -> StepText:
-        heard: list[str] = []
+    def read(self, index: int, step: Step, leaf: bool, text: StepText, used: set[str]) -> None:
+        pause()
         if step.kind is StepKind.LLM:
             self._take(step.instructions)
             if not self._results_recorded:
                 self._take(step.tool_results)
-            heard = self._take(step.input)
-            arguments = " ".join(call.arguments for call in step.tool_calls)
-        else:
-            arguments = step.input or "" if is_call(step) else ""
-        # A container's output comes after its children's, and repeats theirs.
-        speaks = leaf or step.kind is StepKind.LLM
-        words = split_words(step.output) if speaks else []
-        text = StepText(
-            words, set(words), heard, set(split_words(_JSON_SYNTAX.sub(" ", arguments)))
-        )
-        if speaks and step.output:
+            text.heard = self._take(step.input)
+        if step.output and _speaks(step, leaf):
             self._read.add(step.output)
             self._results_recorded |= is_call(step)
-        self._trace_values(index, step, text)
+        text.fresh = used & self._unseen
+        text.checkable = self._whole and not step.clipped
+        text.sources = {self.origins[v] for v in (used & self._values) - text.fresh} - {GIVEN}
+        self._credit(index, text.fresh)
+        if is_call(step):
+            self._credit(index, text.said & self._unseen)
         if step.clipped or (leaf and is_call(step) and step.output is None and not step.failed):
             self._whole = False
-        return text
 
     def _take(self, given: str | None) -> list[str]:
         if not given or given in self._read:
             return []
         self._read.add(given)
         words = split_words(given)
-        self.origins.update(dict.fromkeys(set(words).difference(self.origins), GIVEN))
+        self._unseen.difference_update(words)
         return words
 
-    def _trace_values(self, index: int, step: Step, text: StepText) -> None:
-        own = text.said | text.arguments if text.arguments else text.said
-        text.fresh = own.difference(self.origins)
-        text.checkable = self._whole and not step.clipped
-        used = text.arguments if is_call(step) else own
-        text.sources = {self.origins[value] for value in values_in(used - text.fresh)} - {GIVEN}
-        self.origins.update(dict.fromkeys(text.fresh, index))
+    def _credit(self, index: int, new: set[str]) -> None:
+        self._unseen -= new
+        self.origins.update(dict.fromkeys(new & self._values, index))
 
 
 def _callers(steps: list[Step]) -> list[int | None]:

@@ -34,7 +34,7 @@ def test_trace_leaves_whole_after_a_short_grace(core):
 def test_nothing_is_kept_or_scheduled_once_a_trace_has_left(core):
     top = agent("a")
     core.play(top, tool(top, "t"))
-    core.wait(HOLD)
+    core.wait(1)
     assert (core.assembler.size_bytes, core.wake_at) == (0, math.inf)
 
 
