@@ -26,6 +26,14 @@ def refund_run(task="Please refund order A-17.", **top_fields):
     return [*spans, llm(billing, reply="Sent: RF-881."), llm(top, reply=ANSWER)]
 
 
+def run_of(task, answer, *calls):
+    """One agent's run. A call is a tool's name, its arguments and its result."""
+    spans = [top := agent("help", task=task)]
+    for name, arguments, result in calls:
+        spans += [llm(top, calls={name: arguments}), tool(top, name, arguments, result)]
+    return [*spans, llm(top, reply=answer)]
+
+
 def move(agent, say=None, final=False, **calls):
     calls = [{"tool": name, "arguments": arguments} for name, arguments in calls.items()]
     return json.dumps({"agent": agent, "say": say, "calls": calls, "final": final})

@@ -9,7 +9,7 @@ from otel_attribution.cli.main import main
 from otel_attribution.ingest.files import load_traces
 from otel_attribution.scoring.bundle import load_bundle
 from otel_attribution.training.augment.batch import Batch
-from tests.augment.players import Player, refund_moves, refund_run, replay
+from tests.augment.players import Player, move, refund_moves, refund_run, replay, run_of
 from tests.support.scripted_model import Fail, Reply, ScriptedModel
 from tests.support.trace_files import healthy_run, otlp_line, write
 
@@ -45,6 +45,17 @@ def test_good_replays_are_written_and_the_rest_counted(augment):
     assert "Alignment with their sources: median 0." in result.stderr
     assert "on 1,100 tokens" in result.stderr
     assert requests[0].body["temperature"] == 1
+
+
+def test_model_is_shown_the_middle_of_a_long_result(augment, tmp_path):
+    listing = "filler\n" * 1000 + "code: 4821\n" + "filler\n" * 1000
+    source = run_of("What is my code?", "It is 4821.", ("list_mail", {}, listing))
+    write(tmp_path / "runs.jsonl", otlp_line(source))
+    result, _, requests = augment(
+        [move("help", list_mail={}), move("help", "4821")], "--replays", 1
+    )
+    assert "code: 4821" in requests[1].body["messages"][-1]["content"]
+    assert "Kept 1 of 1" in result.stderr
 
 
 def test_replays_played_at_once_keep_their_own_turns(augment):

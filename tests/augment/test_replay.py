@@ -57,7 +57,7 @@ def test_model_sees_a_result_only_after_its_call_and_never_the_recorded_replies(
         (refund_moves("Your Visa gets 34.50 euros back (RF-881)."), answers.WRONG_ANSWER),
         (refund_moves("Your Visa gets 143.50 euros back (RF-881)."), answers.WRONG_ANSWER),
         (refund_moves("Your Amex gets 43.50 euros back (RF-881)."), answers.WRONG_ANSWER),
-        (refund_moves("I have refunded order A-17."), answers.WRONG_ANSWER),
+        (refund_moves("I cannot help."), answers.WRONG_ANSWER),
         (refund_moves("Visa, 43.50, RF-881, within 14 days."), answers.INVENTED_VALUE),
         ([HAND_OVER, LOOK_UP, REPORT, RIGHT_END], answers.WRONG_WRITES),
         ([HAND_OVER, LOOK_UP, REFUND, REFUND, REPORT, RIGHT_END], answers.WRONG_WRITES),
@@ -89,7 +89,7 @@ def test_equal_replays_are_kept_once():
     assert (len(kept), tally.rejected) == (2, {batch.DUPLICATE: 1})
 
 
-def test_search_may_be_reworded_and_is_written_as_recorded():
+def test_search_may_be_reworded_and_is_written_as_the_model_put_it():
     top = agent("help", task="How long is a kettle covered?")
     source = [
         top,
@@ -99,7 +99,7 @@ def test_search_may_be_reworded_and_is_written_as_recorded():
     ]
     moves = [move("help", search={"query": "warranty of kettle"}), move("help", "For 24 months.")]
     (spans,), _ = replay(source, Player(moves))
-    assert json.loads(only_run(spans).steps[2].input) == {"query": "kettle warranty", "limit": 5}
+    assert json.loads(only_run(spans).steps[2].input) == {"query": "warranty of kettle"}
     assert not replay(source, Player([move("help", search={"query": "tent prices"})]))[0]
 
 

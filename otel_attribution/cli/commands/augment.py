@@ -88,13 +88,15 @@ def command(
 
 
 def _sources(paths: tuple[Path, ...], labels: Path | None, analyzer: Analyzer) -> list[Source]:
+    from otel_attribution.attribution.judge.offline import JUDGE_TEXT_LIMIT
     from otel_attribution.ingest.files import load_traces
     from otel_attribution.ingest.labels import read_labels
     from otel_attribution.training.augment.sources import find_sources
 
     known = read_labels(labels) if labels else {}
     skipped: Counter[str] = Counter()
-    sources = list(find_sources(load_traces(paths, output.warn), known, analyzer, skipped))
+    traces = load_traces(paths, output.warn, JUDGE_TEXT_LIMIT)
+    sources = list(find_sources(traces, known, analyzer, skipped))
     _say(f"Replaying {len(sources):,} of {plural(len(sources) + skipped.total(), 'run')}.")
     _list("skipped", skipped)
     if not sources:

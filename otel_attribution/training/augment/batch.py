@@ -103,7 +103,7 @@ class Batch:
         if trace.trace_id in self._kept:
             raise Rejected(DUPLICATE)
         # Polling is no fault where the source polls as much.
-        calls = Counter(result.step.operator for turn in turns for result in turn.results)
+        calls = Counter(result.tool for turn in turns for result in turn.results)
         extra = calls - Counter(each.step.operator for each in source.recordings)
         (analysis,) = self._analyzer.analyze([trace])
         if extra and analysis.report.anomalous:

@@ -1,16 +1,18 @@
 """A run's recorded tool calls, which stand in for its tools: no result is ever made up."""
 
-from collections.abc import Iterable, Mapping
+import json
+import re
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from otel_attribution.ingest.values import as_object, as_text
+from otel_attribution.ingest.values import as_object
 from otel_attribution.schemas.steps import Step
 from otel_attribution.scoring.reading import is_write
-from otel_attribution.scoring.words import split_words
+from otel_attribution.training.augment.arguments import Context, read_likeness, write_likeness
+from otel_attribution.training.augment.terms import terms
 
-# A longer argument is prose, which a replay may put in other words.
-_NAME_WORDS = 6
-_MIN_OVERLAP = 0.5
+_START = r"(?:(?<!\w)|(?<=\\[nrt]))"
+_GAP = r"(?:\\[nrt]|\W)++"
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -24,6 +26,45 @@ class Recording:
         return is_write(self.step.operator)
 
 
+@dataclass(frozen=True, slots=True)
+class Played:
+    """A call as the model made it, and the recording that answers it."""
+
+    recording: Recording
+    arguments: Mapping[str, object]
+
+    @property
+    def tool(self) -> str:
+        return self.recording.step.operator
+
+    @property
+    def input(self) -> str | None:
+        recorded = self.recording.step.input
+        if self.arguments == fields_of(recorded):
+            return recorded
+        return json.dumps(self.arguments, ensure_ascii=False)
+
+    @property
+    def output(self) -> str | None:
+        """Where a write's result quotes the source's free choice, it quotes the model's instead."""
+        output = self.recording.step.output
+        if not (output and self.recording.is_write):
+            return output
+        swaps = {}
+        for name, old in fields_of(self.recording.step.input).items():
+            new = self.arguments.get(name, "")
+            if isinstance(old, str) and isinstance(new, str) and terms(old) != terms(new):
+                swaps[old] = json.dumps(new, ensure_ascii=False)[1:-1] if as_object(output) else new
+        return _swapped(output, swaps) if swaps else output
+
+
+class Mismatch(Exception):
+    """No recording answers a call. It names the arguments, never their recorded values."""
+
+    def __init__(self, names: list[str]) -> None:
+        super().__init__(" and ".join(map(json.dumps, names)))
+
+
 def fields_of(arguments: str | None) -> Mapping[str, object]:
     if not arguments or arguments == "{}":
         return {}
@@ -31,30 +72,39 @@ def fields_of(arguments: str | None) -> Mapping[str, object]:
 
 
 def find(
-    recordings: Iterable[Recording], arguments: Mapping[str, object], played: list[Recording]
-) -> Recording | None:
+    recordings: Sequence[Recording],
+    arguments: Mapping[str, object],
+    played: Sequence[Played],
+    context: Context,
+) -> Played:
     """The call that these arguments mean. Of equal ones, as in polling, the next one in turn."""
-    scored = [(_likeness(each, arguments), each not in played, each) for each in recordings]
-    likeness, _, best = max(scored, key=lambda entry: entry[:2])
-    return best if likeness > _MIN_OVERLAP else None
+    used = {each.recording for each in played}
+    likenesses = {each: _likeness(each, arguments, context) for each in recordings}
+
+    def faults(each: Recording) -> list[str]:
+        return sorted(name for name, likeness in likenesses[each].items() if not likeness)
+
+    best = min(recordings, key=lambda r: (len(faults(r)), -_mean(likenesses[r]), r in used))
+    if faults(best):
+        raise Mismatch(faults(best))
+    return Played(best, arguments)
 
 
-def _likeness(recording: Recording, given: Mapping[str, object]) -> float:
-    """That of the least alike argument. A read may leave out some, such as a page size."""
-    recorded, strict = fields_of(recording.step.input), recording.is_write
-    names = recorded.keys() | given.keys() if strict else recorded.keys() & given.keys()
-    overlaps = (_overlap(recorded.get(name), given.get(name), strict) for name in names)
-    return min(overlaps, default=float(not recorded))
+def _likeness(each: Recording, given: Mapping[str, object], context: Context) -> dict[str, float]:
+    recorded = fields_of(each.step.input)
+    if each.is_write:
+        return write_likeness(recorded, given, context)
+    return read_likeness(recorded, given, each.step.output or "")
 
 
-def _overlap(recorded: object, given: object, strict: bool) -> float:
-    ours, theirs = (split_words(as_text(value)) for value in (recorded, given))
-    if ours == theirs:
-        return 1.0
-    if (strict and len(ours) <= _NAME_WORDS) or _numbers(ours) != _numbers(theirs):
-        return 0.0
-    return 2 * len(set(ours) & set(theirs)) / (len(set(ours)) + len(set(theirs)))
+def _mean(likeness: dict[str, float]) -> float:
+    return sum(likeness.values()) / len(likeness) if likeness else 1.0
 
 
-def _numbers(words: list[str]) -> set[str]:
-    return {word for word in words if not word.isalpha()}
+def _swapped(text: str, swaps: dict[str, str]) -> str:
+    """In one pass, since the new end of an event may be its old start."""
+    olds = sorted(filter(str.strip, swaps), key=len, reverse=True)
+    # JSON and YAML escape and fold a long text, which changes only what lies between its words.
+    groups = (_GAP.join(map(re.escape, re.split(r"\b\W+\b", old.strip()))) for old in olds)
+    pattern = "|".join(rf"{_START}({group})(?!\w)" for group in groups)
+    return re.sub(pattern, lambda m: swaps[olds[(m.lastindex or 1) - 1]], text) if olds else text

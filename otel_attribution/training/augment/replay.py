@@ -8,7 +8,8 @@ from typing import Any
 from pydantic import BaseModel
 
 from otel_attribution.attribution.llm import ChatModel, InvalidReply, ask, delimit
-from otel_attribution.training.augment.recordings import Recording, find
+from otel_attribution.scoring.reading import is_write
+from otel_attribution.training.augment.recordings import Mismatch, Played, find
 from otel_attribution.training.augment.sources import Source
 
 MALFORMED = "the model did not write a turn as JSON"
@@ -20,6 +21,7 @@ EARLY_END = "it ended where the app cannot"
 UNFINISHED = "it did not finish"
 
 _SPARE_TURNS = 2
+_REFUSED_TURNS = 3
 _RULES = """\
 You play the AI agents of an app, one turn at a time, to do a user's task correctly and without \
 waste. Reply to each message with one JSON object and nothing else:
@@ -29,6 +31,7 @@ waste. Reply to each message with one JSON object and nothing else:
 
 - Use only the agents below, and for each only its own tools. {first} acts first.
 - You are then shown the results of the calls. Never make up a result, an id or a number.
+- A call that is refused did not happen: try other arguments or another tool, or do without it.
 - A call may hand the task to another agent. That agent then takes turns, ending with its report.
 - To answer the user, or to ask them something, {last} takes a turn with "final": true. An answer \
 states the facts that were found, with their numbers and ids.
@@ -63,14 +66,15 @@ class Turn:
     agent: str
     request: str | None  # What the user said just before.
     text: str
-    results: list[Recording] = field(default_factory=list)
+    results: list[Played] = field(default_factory=list)
     handovers: list[Call] = field(default_factory=list)
+    refusals: list[Rejected] = field(default_factory=list)  # Of reads; they leave no span.
     to_user: bool = False
 
     @property
     def answer(self) -> str:
         """Some frameworks give the answer by calling a tool."""
-        return self.text or "\n".join(each.step.output or "" for each in self.results)
+        return self.text or "\n".join(each.output or "" for each in self.results)
 
 
 def play(source: Source, model: ChatModel) -> Iterator[Turn]:
@@ -79,33 +83,40 @@ def play(source: Source, model: ChatModel) -> Iterator[Turn]:
     request: str | None = source.task
     news = [delimit("user", source.task), *map(_result, source.opening)]
     messages = [{"role": "system", "content": _instructions(source)}]
-    played: list[Recording] = []
-    for _ in range(2 * len(source.model_calls) + _SPARE_TURNS):
+    played: list[Played] = []
+    turns_left, tries_left = 2 * len(source.model_calls) + _SPARE_TURNS, _REFUSED_TURNS
+    while turns_left:
         messages.append({"role": "user", "content": "\n".join([*news, "Take the next turn."])})
         move = _next_move(source, model, messages, played)
         messages.append({"role": "assistant", "content": move.model_dump_json()})
         turn = _resolve(source, move, played)
+        news = [*map(_result, turn.results), *(delimit("refused", str(r)) for r in turn.refusals)]
+        if turn.refusals and not (turn.results or turn.handovers):
+            if not tries_left:
+                raise turn.refusals[-1]
+            tries_left -= 1
+            continue
         turn.request = request
         yield turn
+        turns_left -= 1
         played += turn.results
         request = next(requests, None) if turn.to_user else None
         if turn.to_user and request is None:
             return
-        news = [*map(_result, turn.results), *([delimit("user", request)] if request else [])]
+        news += [delimit("user", request)] if request else []
     raise Rejected(UNFINISHED)
 
 
 def check(source: Source, turns: list[Turn]) -> None:
     calls = [*source.opening, *(result for turn in turns for result in turn.results)]
-    seen = [_instructions(source), source.task, *source.later_requests]
-    seen += [call.step.output or "" for call in calls]
+    told = "\n".join([_instructions(source), source.context.request])
     answer = "\n".join(turn.answer for turn in turns if turn.to_user)
-    if problem := source.expectation.problem(answer, "\n".join(seen), calls):
+    if problem := source.expectation.problem(answer, told, calls):
         raise Rejected(problem)
 
 
 def _next_move(
-    source: Source, model: ChatModel, messages: list[dict[str, str]], played: list[Recording]
+    source: Source, model: ChatModel, messages: list[dict[str, str]], played: list[Played]
 ) -> Move:
     reasons = [MALFORMED]
 
@@ -122,23 +133,19 @@ def _next_move(
         raise Rejected(reasons[-1]) from None
 
 
-def _resolve(source: Source, move: Move, played: list[Recording]) -> Turn:
-    agent, last = source.agents.get(move.agent), source.model_calls[-1]
-    if agent is None:
+def _resolve(source: Source, move: Move, played: list[Played]) -> Turn:
+    last = source.model_calls[-1]
+    if move.agent not in source.agents:
         raise Rejected(UNKNOWN_AGENT, f"agent must be one of {json.dumps(list(source.agents))}")
     turn = Turn(move.agent, None, (move.say or "").strip())
     for call in move.calls:
-        if call.tool not in agent.tools:
-            raise Rejected(UNKNOWN_TOOL, f"that agent's tools are {json.dumps(list(agent.tools))}")
-        if not (recordings := source.recorded(move.agent, call.tool)):
-            turn.handovers.append(call)
-        elif result := find(recordings, call.arguments, played + turn.results):
-            turn.results.append(result)
-        else:
-            advice = (
-                f"{call.tool} has no result for those arguments; use values that you were shown"
-            )
-            raise Rejected(UNRECORDED_CALL, advice)
+        try:
+            _make(source, turn, call, played)
+        except Rejected as refusal:
+            # Searching is trial and error, but a write that is tried until it fits is a guess.
+            if is_write(call.tool):
+                raise
+            turn.refusals.append(refusal)
     if not turn.text and not move.calls:
         raise Rejected(EMPTY_TURN, "a turn must say something or make a call")
     is_final = move.final or (source.replies_only_to_user and not move.calls)
@@ -146,6 +153,20 @@ def _resolve(source: Source, move: Move, played: list[Recording]) -> Turn:
     if turn.to_user and move.calls and not last.tool_calls:
         raise Rejected(EARLY_END, "a final turn makes no calls; wait for their results first")
     return turn
+
+
+def _make(source: Source, turn: Turn, call: Call, played: list[Played]) -> None:
+    tools = list(source.agents[turn.agent].tools)
+    if call.tool not in tools:
+        raise Rejected(UNKNOWN_TOOL, f"that agent's only tools are {json.dumps(tools)}")
+    if not (recordings := source.recorded(turn.agent, call.tool)):
+        turn.handovers.append(call)
+        return
+    try:
+        turn.results.append(find(recordings, call.arguments, played + turn.results, source.context))
+    except Mismatch as names:
+        advice = f"{call.tool} has no result for that call; change, add or drop {names}"
+        raise Rejected(UNRECORDED_CALL, advice) from None
 
 
 def _instructions(source: Source) -> str:
@@ -159,5 +180,5 @@ def _instructions(source: Source) -> str:
     return _RULES.format(first=first, last=last, agents="\n".join(cards))
 
 
-def _result(recording: Recording) -> str:
-    return delimit("result", f"{recording.step.operator}: {recording.step.output or '(nothing)'}")
+def _result(call: Played) -> str:
+    return delimit("result", f"{call.tool}: {call.output or '(nothing)'}")

@@ -12,7 +12,8 @@ from otel_attribution.schemas.report import Report
 from otel_attribution.schemas.steps import Run, Step, StepKind, ToolCall, Trace
 from otel_attribution.scoring.reading import Reading, is_call, read_run
 from otel_attribution.training.augment.answers import Expectation, expect, expect_exactly
-from otel_attribution.training.augment.recordings import Recording, fields_of
+from otel_attribution.training.augment.arguments import Context
+from otel_attribution.training.augment.recordings import Played, Recording, fields_of
 
 # Each turn sends all the earlier ones, so the cost grows with the square of this.
 MAX_MODEL_CALLS = 40
@@ -41,9 +42,10 @@ class Source:
     task: str
     later_requests: list[str]  # What the user said after each answer but the last.
     agents: dict[str, Agent]
-    opening: list[Recording]  # Calls that the app makes before any model call, as in RAG.
+    opening: list[Played]  # Calls that the app makes before any model call, as in RAG.
     recordings: list[Recording]
     model_calls: list[Step]
+    context: Context
     expectation: Expectation
 
     @property
@@ -105,7 +107,7 @@ def _source(trace_id: str, run: Run, success: bool, answer: str | None) -> Sourc
     }.items():
         if holds:
             raise _Unfit(reason)
-    run, answer = _redacted(run, answer)
+    run, answer = redacted(run, answer)
     reading, task = read_run(run), run.task or ""
     model_calls = [step for step in run.steps if step.kind is StepKind.LLM]
     opening, recordings = _recordings(reading)
@@ -115,15 +117,19 @@ def _source(trace_id: str, run: Run, success: bool, answer: str | None) -> Sourc
     final = run.steps[0].output or model_calls[-1].output
     if not final and answer is None:
         raise _Unfit(NO_CONTENT)
-    given = "\n".join([task, *later, *(agent.instructions or "" for agent in agents.values())])
+    instructions = [agent.instructions or "" for agent in agents.values()]
+    read = [each.step.output or "" for each in [*opening, *recordings] if not each.is_write]
+    context = Context.of("\n".join([task, *later]), "\n".join([*instructions, *read]))
+    given = "\n".join([task, *later, *instructions])
     said = "\n".join(step.output or "" for step in model_calls)
-    expectation = expect(final or "", said, given, [*opening, *recordings])
+    expectation = expect(final or "", said, context.request, given, [*opening, *recordings])
     if answer is not None:
         expectation = expect_exactly(answer, expectation.writes if success else None)
     if expectation.is_empty:
         raise _Unfit(UNCHECKABLE)
+    first = [Played(each, fields_of(each.step.input)) for each in opening]
     return Source(
-        trace_id, reading, task, later, agents, opening, recordings, model_calls, expectation
+        trace_id, reading, task, later, agents, first, recordings, model_calls, context, expectation
     )
 
 
@@ -137,7 +143,7 @@ def _lacks_results(model_calls: list[Step], operators: set[str]) -> bool:
     )
 
 
-def _redacted(run: Run, answer: str | None) -> tuple[Run, str | None]:
+def redacted(run: Run, answer: str | None = None) -> tuple[Run, str | None]:
     texts = {run.task, answer}
     for step in run.steps:
         texts |= {step.input, step.output, step.instructions}

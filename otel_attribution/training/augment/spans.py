@@ -12,7 +12,7 @@ from otel_attribution.ingest.values import as_text
 from otel_attribution.schemas.attributes import SYNTHETIC
 from otel_attribution.schemas.span import Link, Resource, Scope, Span
 from otel_attribution.schemas.steps import Step, StepKind
-from otel_attribution.training.augment.recordings import Recording
+from otel_attribution.training.augment.recordings import Played
 from otel_attribution.training.augment.replay import Turn
 from otel_attribution.training.augment.sources import Source
 
@@ -42,8 +42,8 @@ def to_spans(source: Source, turns: list[Turn]) -> list[Span]:
     said = [(turn.agent, _reply(turn)) for turn in turns]
     trace_id = _digest(json.dumps([source.trace_id, top.span_id, said]), 32)
     writer = _Writer(source, trace_id)
-    for recording in source.opening:
-        writer.call(recording)
+    for call in source.opening:
+        writer.call(call)
     for turn in turns:
         writer.turn(turn)
     writer.close(0)
@@ -88,16 +88,16 @@ class _Writer:
             attributes["gen_ai.system_instructions"] = _dumps([_text(agent.instructions)])
         self._push(step, "chat", attributes)
         self._last = turn
-        for recording in turn.results:
-            self.call(recording)
-            self._unread[turn.agent].append(_tool_message(recording.step.output or ""))
+        for call in turn.results:
+            self.call(call)
+            self._unread[turn.agent].append(_tool_message(call.output or ""))
         if turn.handovers:
             self._delegating.add(turn.agent)
 
-    def call(self, recording: Recording) -> None:
-        self._enter(recording.above)
-        self._start(recording.step, recording.step.input)
-        _set_output(self._open.pop(), recording.step.output)
+    def call(self, call: Played) -> None:
+        self._enter(call.recording.above)
+        self._start(call.recording.step, call.input)
+        _set_output(self._open.pop(), call.output)
 
     def close(self, depth: int) -> None:
         """End the spans below this depth. Each ends with the reply that was given inside it."""
@@ -185,7 +185,7 @@ def _request(turn: Turn) -> str:
 
 
 def _reply(turn: Turn) -> list[Part]:
-    calls = [(each.step.operator, each.step.input or "") for each in turn.results]
+    calls = [(each.tool, each.input or "") for each in turn.results]
     calls += [(call.tool, _dumps(call.arguments)) for call in turn.handovers]
     parts = [_text(turn.text)] if turn.text else []
     return parts + [{"type": "tool_call", "name": name, "arguments": args} for name, args in calls]
