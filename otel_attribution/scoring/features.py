@@ -55,6 +55,7 @@ class Features:
 
 
 def featurize(reading: Reading, task: Floats, embed_name: NameEncoder) -> Features:
+    pause()
     steps, table = reading.steps, token_table()
     count = len(steps)
     choices = _choices(reading)

@@ -113,6 +113,7 @@ class Memory:
         support = float(weights.sum())
         shares = (weights @ bits / (support + 1)).astype(np.float32, copy=False)
         facts = self._compare(run.bits, packed[weights > 0.1], shares)
+        pause()
         facts |= {"likeness": nearest, "peers": float(np.log(support))}
         return Recollection(
             nearest >= SAME_TASK,

@@ -20,7 +20,9 @@ def split_words(text: str | None) -> list[str]:
     """Lower-case words, with `1,200.50` and `1200.5` alike."""
     if not text:
         return []
-    text = text.lower().replace("\\n", " ").replace(_POINT, " ")
+    text = text.lower().replace(_POINT, " ")
+    if "\\" in text:  # One character is found many times faster than two.
+        text = text.replace("\\n", " ")
     text = _DECIMALS.sub(_decimals, _THOUSANDS.sub("", text))
     return text.encode(errors="replace").translate(_BLANKS).decode().split()
 

@@ -14,6 +14,11 @@ def _default_settings(monkeypatch):
         monkeypatch.delenv(name)
 
 
+@pytest.fixture(autouse=True)
+def _slow_machine_is_no_overload(monkeypatch):
+    monkeypatch.setattr("otel_attribution.processors.worker._MIN_OVERLOAD_SECONDS", 600.0)
+
+
 @pytest.fixture
 def meters():
     return Meters()

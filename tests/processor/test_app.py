@@ -94,6 +94,17 @@ def test_abandoned_span_is_not_kept_alive_and_its_steps_are_still_scored(make_ap
     assert_each_scored_once(app, backend, 1)
 
 
+def test_ten_thousand_abandoned_spans_cost_later_runs_nothing(make_app, backend, meters):
+    app = make_app(max_memory_bytes=2**21)
+    for _ in range(100):
+        for _ in range(100):
+            app.tracer.start_span("agent", attributes=agent_attributes("abandoned"))
+        assert app.processor.force_flush()
+    assert meters.totals("memory", None)[None] <= 2**21
+    app.run()
+    assert_each_scored_once(app, backend, 3)
+
+
 def test_second_processor_sees_the_original_untouched(make_app, backend):
     app, other = make_app(), Backend()
     app.provider.add_span_processor(SimpleSpanProcessor(other))

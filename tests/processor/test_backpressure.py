@@ -1,14 +1,17 @@
 """Backends that fail or hang, overload, and the account of every span."""
 
+import gc
 import logging
 import threading
+import tracemalloc
 
 import pytest
-from opentelemetry.sdk.trace.export import SpanExportResult
+from opentelemetry.sdk.trace.export import SimpleSpanProcessor, SpanExportResult
 
 from otel_attribution.exporters.health import LOG_INTERVAL_SECONDS, Fate, Health
+from otel_attribution.exporters.sizes import span_bytes
 from otel_attribution.schemas import attributes as names
-from tests.processor.harness import WAIT, blame_first_tool
+from tests.processor.harness import WAIT, App, blame_first_tool
 
 CAP = 2**20
 
@@ -188,6 +191,36 @@ def test_error_in_assembly_loses_no_span_and_no_memory(
     assert app.processor.shutdown()
     assert meters.totals("spans", "reason") == {"internal_error": 3, "analyzed": 3}
     assert (len(backend.spans), app.processor.size_bytes) == (6, 0)
+
+
+def test_span_that_cannot_be_measured_is_still_scored(make_wired_app, backend, monkeypatch):
+    monkeypatch.setattr("otel_attribution.processors.pipeline.span_bytes", lambda span: 1 / 0)
+    app = make_wired_app()
+    app.tool()
+    assert app.processor.force_flush()
+    assert names.SCORE in backend.named("tool").attributes
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda number: {"text": f"{number}" + "😀" * 5000},
+        lambda number: {f"key.{number}.{each}": number * each + 0.5 for each in range(100)},
+        lambda number: {"list": [f"{number} {each}" for each in range(500)]},
+    ],
+    ids=["wide text", "many attributes", "long list"],
+)
+def test_bytes_that_count_towards_the_cap_are_the_real_ones(backend, make):
+    app = App(SimpleSpanProcessor(backend))
+    tracemalloc.start()
+    try:
+        for number in range(50):
+            app.tool("t", make(number))
+        gc.collect()
+        real, _ = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert 0.9 * real <= sum(map(span_bytes, backend.spans)) <= 2 * real
 
 
 def test_metrics_that_raise_cost_no_span(make_wired_app, backend, monkeypatch):

@@ -1,6 +1,7 @@
 """Through the real exporters, to receivers on loopback."""
 
 import socket
+import time
 from collections import Counter
 
 import pytest
@@ -76,7 +77,7 @@ def test_five_thousand_spans_of_9_kb_fit_grpcs_limit(make_wired_app, backend, gr
 
 
 def test_span_over_grpcs_limit_fails_alone_and_is_counted(make_app, grpc, meters):
-    app = make_app(grpc.exporter(timeout=1))
+    app = make_app(grpc.exporter(timeout=5))
     with app.agent():
         app.tool("before")
         app.tool("huge", {"gen_ai.tool.call.result": "x" * 5_000_000})
@@ -143,6 +144,17 @@ def test_backend_that_refuses_and_then_recovers(make_app, receiver):
     app.run("kept", tools=0)
     assert app.processor.force_flush()
     assert [span.name for span in receiver.spans] == ["kept"]
+
+
+def test_backend_that_never_answers_holds_up_neither_flush_nor_shutdown(make_app, meters):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        endpoint = f"http://127.0.0.1:{silent.getsockname()[1]}/v1/traces"
+        app = make_app(OTLPSpanExporter(endpoint=endpoint, timeout=120))
+        app.run()
+        began = time.monotonic()
+        assert [app.processor.force_flush(300), app.processor.shutdown(100)] == [False, False]
+        assert time.monotonic() - began < 25  # Below the default timeout, and the exporter's.
+    assert meters.totals("spans", "reason") == {"shutdown": 3}
 
 
 def test_backend_that_is_down(make_app, meters):

@@ -1,7 +1,9 @@
 import json
 import logging
+from types import SimpleNamespace
 
 from otel_attribution import record_outcome
+from otel_attribution.exporters import evaluation_events
 from otel_attribution.schemas import attributes as names
 
 CANARY = "canary7f3a91"
@@ -41,6 +43,18 @@ def test_prompt_text_reaches_no_attribute_metric_or_log(make_app, backend, meter
         if key.startswith("attribution.")
     ]
     assert CANARY not in f"{ours} {meters.data().to_json()} {caplog.text}"
+
+
+def test_prompt_text_reaches_no_episode_or_evaluation_event(make_app, tmp_path, monkeypatch):
+    events, path = [], tmp_path / "episodes.jsonl"
+    logger = SimpleNamespace(emit=lambda **event: events.append(event))
+    monkeypatch.setattr(evaluation_events._logs, "get_logger", lambda name: logger)
+    app = make_app(episode_file=path)
+    leaky_run(app)
+    assert app.processor.shutdown()
+    for written in (path.read_text(), str(events)):
+        assert "lookup" in written
+        assert CANARY not in written
 
 
 def test_errors_that_quote_a_prompt_are_logged_without_it(make_wired_app, backend, meters, caplog):
