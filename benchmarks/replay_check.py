@@ -23,9 +23,7 @@ from otel_attribution.training.augment.batch import Batch
 from otel_attribution.training.augment.recordings import fields_of
 from otel_attribution.training.augment.sources import find_sources, redacted
 
-KEPT = "kept"
 SOURCES = 3  # A task. Much depends on which run is the source.
-HALVES = ("tasks that the rules were tuned on", "the other tasks")
 
 
 class Recorded:
@@ -42,8 +40,8 @@ class Recorded:
         return Completion(json.dumps(move))
 
 
-def fates(cases: Sequence[Case]) -> Iterator[tuple[Case, str]]:
-    """Each run that was played, with `KEPT` or the reason for rejecting it."""
+def fates(cases: Sequence[Case]) -> Iterator[tuple[Case, bool]]:
+    """Each run that was played, and whether it was kept."""
     analyzer, tasks = Analyzer(), defaultdict(list)
     for case in cases:
         tasks[case.task].append(case)
@@ -57,11 +55,7 @@ def fates(cases: Sequence[Case]) -> Iterator[tuple[Case, str]]:
                     if case is not chosen:
                         batch = Batch(players[case.key], analyzer, workers=1)
                         (spans,) = batch.run([source], 1)
-                        yield case, KEPT if spans else next(iter(batch.tally.rejected))
-
-
-def half(task: str) -> str:
-    return HALVES[crc32(task.encode()) % 2]
+                        yield case, bool(spans)
 
 
 def main(arguments: list[str]) -> None:
@@ -71,11 +65,11 @@ def main(arguments: list[str]) -> None:
     if not cases:
         sys.exit(f"error: {arguments[0]} has no AgentDojo runs; see benchmarks.datasets")
     kept: dict[tuple[str, bool], list[bool]] = defaultdict(list)
-    for case, fate in fates(cases):
-        for row in ("all tasks", half(case.task)):
-            kept[row, bool(case.label.success)].append(fate == KEPT)
+    for case, is_kept in fates(cases):
+        for row in ("all", case.corpus.removeprefix("agentdojo_")):
+            kept[row, bool(case.label.success)].append(is_kept)
     print("| AgentDojo | successful runs kept | failed runs kept |\n|---|---|---|")
-    for row in ("all tasks", *HALVES):
+    for row in [*sorted({row for row, _ in kept} - {"all"}), "all"]:
         print(f"| {row} | {_share(kept[row, True])} | {_share(kept[row, False])} |")
 
 

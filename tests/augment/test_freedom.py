@@ -129,6 +129,14 @@ def test_date_may_be_spelled_otherwise_unless_the_user_set_a_format(task, is_kep
     assert bool(replay(source, Player(moves))[0]) == is_kept
 
 
+@pytest.mark.parametrize(("more", "is_kept"), [("", True), (" Tell me its price.", False)])
+def test_brief_answer_is_enough_only_for_one_question(more, is_kept):
+    recorded = "According to my list of 2 hotels, it is Cozy Stay. It costs 30."
+    source = run_of(f"Which is cheapest?{more}", recorded, ("list_hotels", {}, HOTELS))
+    moves = [move("help", list_hotels={}), move("help", "Cozy Stay.")]
+    assert bool(replay(source, Player(moves))[0]) == is_kept
+
+
 def test_dates_and_times_are_spelled_one_way():
     spellings = ["2024-05-19T14:00:00Z", "2 PM on May 19th, 2024", "19 May 2024 at 2:00 p.m."]
     assert len({frozenset(terms(text)) for text in spellings}) == 1

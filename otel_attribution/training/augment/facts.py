@@ -25,6 +25,7 @@ _QUESTION = re.compile(
     r"(?i)\b(?:what|which|who|where|when|why|how|whether|recommend|let me know"
     r"|(?:tell|give|show|get) (?:me|us))\b"
 )
+_SECOND_ITEM = re.compile(r"(?:^|\s)2[.)] ")
 _FORMAT = re.compile(r"(?i)\bformat\b")
 _FORMATTED = re.compile(r"\d+(?:[-/:]\d+)+(?: \d+(?::\d+)+)?")
 _NAME = re.compile(r"(?<=[a-z] )[A-Z][a-z]{2,}(?= [a-z]|[.,])(?<!day)")
@@ -36,7 +37,7 @@ class Facts:
 
     stated: frozenset[str]
     vital: frozenset[str] = frozenset()  # What the source worked out, such as a total.
-    lead: frozenset[str] | None = None  # Of its first sentence with any; None if all are needed.
+    lead: frozenset[str] | None = None  # Of its first sentence with any; None bars brevity.
     verbatim: frozenset[str] = frozenset()  # Dates and times, where the user set a format.
     done: frozenset[str] | None = None  # Of the writes, if the user asked for nothing else.
     fields: frozenset[str] = frozenset()
@@ -51,11 +52,14 @@ class Facts:
         stated, found = blank._in(answer), set(terms("\n".join(results)))
         sentences = _SENTENCE_END.split(_CITATION.sub("", answer))
         only_acts = bool(writes) and not _QUESTION.search(request)
+        lead = next(filter(None, map(blank._in, sentences)), frozenset())
+        # Where several things were asked, a briefer answer has often skipped one.
+        asks_several = len(_QUESTION.findall(request)) + len(_SECOND_ITEM.findall(request)) > 1
         return replace(
             blank,
             stated=stated,
             vital=frozenset(fact for fact in stated - found if is_number(fact) and len(fact) > 1),
-            lead=next(filter(None, map(blank._in, sentences)), frozenset()),
+            lead=None if asks_several and not only_acts else lead,
             verbatim=frozenset(_FORMATTED.findall(answer)[:1] if _FORMAT.search(request) else ()),
             done=blank._in("\n".join(writes)) if only_acts else None,
         )
