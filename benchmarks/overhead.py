@@ -9,6 +9,7 @@ Prints the tables of docs/limits.md. Rounds alternate between the two, and media
 import argparse
 import gc
 import json
+import logging
 import os
 import platform
 import random
@@ -345,6 +346,8 @@ def main():
     parser.add_argument("--captures", type=Path, help="a folder of OTLP/JSON lines to replay too")
     parser.add_argument("--soak", type=int, help="test only memory, over this many spans")
     options = parser.parse_args()
+    # The wake-up test's spans last longer than those calibrated on, which counts as drift.
+    logging.getLogger("otel_attribution").setLevel(logging.ERROR)
     print(f"{hardware()}, Python {platform.python_version()}, SDK {sdk_version}\n")
     row("measure", "stock", "ours", "result", "target")
     print("|---" * 5 + "|")
