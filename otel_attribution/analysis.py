@@ -23,8 +23,8 @@ StrPath = str | PathLike[str]
 
 _BATCH_TRACES = 64
 _NEW_APP = (
-    "the model has seen none of this run's agents and tools, so only hard evidence can flag it; "
-    "train or calibrate on runs of this app"
+    "the model was fitted to other agents and tools, or without content, so only hard evidence "
+    "can flag this run; train or calibrate on runs like it"
 )
 
 logger = logging.getLogger("otel_attribution")

@@ -14,7 +14,8 @@ from otel_attribution.scoring.bundle import Bundle
 from otel_attribution.scoring.features import Features
 from otel_attribution.scoring.vae import Vae
 from otel_attribution.training.examples import Known, label_runs
-from otel_attribution.training.fitting import Recipe, VaeLearner
+from otel_attribution.training.fitting import Recipe
+from otel_attribution.training.folds import VaeLearner
 from otel_attribution.training.train import CONFIGURATIONS, Advance, Configuration, train
 
 FOLDS = 3

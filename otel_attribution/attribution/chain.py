@@ -8,7 +8,7 @@ from collections.abc import Hashable
 from typing import NamedTuple
 
 from otel_attribution.attribution.graph.inference import Links
-from otel_attribution.attribution.symptoms import symptoms
+from otel_attribution.attribution.symptoms import COSTS, symptoms
 from otel_attribution.schemas.graph import Edge
 from otel_attribution.schemas.report import Evidence, StepReport
 from otel_attribution.schemas.steps import ErrorKind, Step, StepKind
@@ -19,6 +19,7 @@ OBSERVED = "observed, not validated"
 _IGNORED_ERROR = "Tool Output Misinterpretation"
 # The one way in which what a model call reads can make the call itself fail.
 _OVERFLOW = "Context Handling Failures"
+_REPEATS = ("repeat", "streak", "restatement")
 
 
 class Chain(NamedTuple):
@@ -63,10 +64,10 @@ class _Spread:
         self._by_work[_work(self._steps[cause])] = cause
         if report.category:
             self._by_category[report.category] = cause
-        # A step that was only slow gave the right result.
-        if {piece.signal for piece in report.evidence} != {"latency"}:
+        # A step that was only slow or costly gave the right result.
+        if not report.evidence or any(piece.signal not in COSTS for piece in report.evidence):
             self._note_trouble(cause)
-        if self._shows(cause, "repeat", "restatement"):
+        if self._shows(cause, *_REPEATS):
             self._mark_limit(cause)
 
     def visit(self, index: int) -> None:
@@ -129,7 +130,7 @@ class _Spread:
         if work is None or (earlier := self._by_work.get(work)) is None:
             return None
         failed_again = self._steps[index].failed and self._steps[earlier].failed
-        return earlier if failed_again or self._shows(index, "repeat", "restatement") else None
+        return earlier if failed_again or self._shows(index, *_REPEATS) else None
 
     def _read_result(self, index: int) -> int | None:
         step, reader = self._steps[index], self._readers[index]

@@ -8,6 +8,7 @@ import numpy as np
 from otel_attribution.attribution.traits import NOTABLE
 from otel_attribution.schemas.report import Evidence
 from otel_attribution.schemas.steps import Step, StepKind
+from otel_attribution.scoring.features import REPLY
 from otel_attribution.scoring.observation import COLUMNS, Observation
 from otel_attribution.scoring.scales import Reals
 from otel_attribution.scoring.signals.finding import Finding
@@ -18,7 +19,7 @@ _RESIDUALS = {
     "output_tokens": ("Resource Abuse", "wrote {times} times the expected output tokens"),
     "latency": ("Timeout Issues", "{subject} took {times} times as long as expected"),
     "action": ("Tool Selection Errors", "healthy runs rarely {deed} at this point"),
-    "new_turn": ("Task Orchestration", "no healthy run took this turn"),
+    "new_turn": ("Tool Selection Errors", "healthy runs never {deed} at this point"),
     "stop": ("Task Orchestration", "healthy runs rarely end at this point"),
     "unusual_call": ("Tool Selection Errors", "healthy runs of this task rarely {deed}"),
     "unusual_argument": ("Tool-related", "healthy runs of this task give {subject} other values"),
@@ -48,9 +49,9 @@ def gather_evidence(
         found[finding.step].append(evidence)
     for index, column in np.argwhere(surprises[:, _COLUMNS] > NOTABLE).tolist():
         name = _NAMES[column]
-        if reason := _describe(observation, index, name):
+        if described := _describe(observation, index, name):
             value = round(1 - NOTABLE / 2 / float(surprises[index, COLUMNS[name]]), 3)
-            found[index].append(Evidence(name, value, _RESIDUALS[name][0], reason))
+            found[index].append(Evidence(name, value, *described))
     for row, pieces in zip(surprises, found, strict=True):
         if len(pieces) > 1:
             pieces.sort(key=lambda e: (e.hard, row[COLUMNS[e.signal]]))
@@ -58,16 +59,19 @@ def gather_evidence(
     return found
 
 
-def _describe(observation: Observation, index: int, name: str) -> str | None:
+def _describe(observation: Observation, index: int, name: str) -> tuple[str, str] | None:
+    """A category and a reason."""
     step = observation.prepared.reading.steps[index]
     times = exp(min(observation.excess[name][index], 30)) if name in observation.excess else None
     if times is not None and times < _MIN_TIMES:
         return None
     subject, deed = step.operator, f"call {step.operator}"
     if step.kind is StepKind.LLM:
-        subject = "the model call"
-        deed = (
-            f"ask for {step.tool_calls[0].name}" if step.tool_calls else f"let {step.agent} reply"
-        )
+        choice = observation.prepared.features.actions[index].removeprefix(f"{step.agent}/")
+        choice = choice.removeprefix(f"{step.operator}/")
+        if choice == REPLY and name in ("action", "new_turn"):
+            return "Task Orchestration", f"{step.agent} replied where healthy runs go on working"
+        subject, deed = "the model call", f"ask for {choice}"
     digits = 1 if (times or 0) < 10 else 0
-    return _RESIDUALS[name][1].format(times=f"{times or 0:.{digits}f}", subject=subject, deed=deed)
+    category, reason = _RESIDUALS[name]
+    return category, reason.format(times=f"{times or 0:.{digits}f}", subject=subject, deed=deed)

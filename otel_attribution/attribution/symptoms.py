@@ -9,7 +9,7 @@ _DIRECT = SIGNALS.keys() - {
     "improvised_argument",  # Choosing a search term is no hallucination.
 }
 # Of the model's residuals, the others say that a step is unusual, and not what is wrong with it.
-_COSTS = frozenset({"input_tokens", "output_tokens", "latency"})
+COSTS = frozenset({"input_tokens", "output_tokens", "latency"})
 
 
 def symptoms(step: StepReport) -> list[Evidence]:
@@ -18,5 +18,5 @@ def symptoms(step: StepReport) -> list[Evidence]:
         piece
         for piece in step.evidence
         if (piece.signal in _DIRECT and piece.value >= _MIN_VALUE)
-        or (piece.signal in _COSTS and step.anomalous)
+        or (piece.signal in COSTS and step.anomalous)
     ]

@@ -77,4 +77,7 @@ def deliver(bundle: Bundle, out: Path) -> None:
     if calibration:
         click.echo(f"It flags about {100 * calibration.false_alarm_rate:.2g}% of healthy runs.")
     click.echo(f"  try it:    otel-attribution analyze PATH --model {shlex.quote(str(out))}")
-    click.echo(f"  deploy it: AttributionSpanProcessor(exporter, model={str(out)!r})")
+    if calibration and calibration.false_alarm_rate > 2 * calibration.requested_rate:
+        click.echo("  Record more runs and fit again before you alert on it.")
+    else:
+        click.echo(f"  deploy it: AttributionSpanProcessor(exporter, model={str(out)!r})")

@@ -50,6 +50,11 @@ class RunView:
         return min(self.run.steps, key=lambda step: self.by_id[step.span_id].rank)
 
     @cached_property
+    def first_with(self) -> dict[str | None, Step]:
+        """By reason. A loop gives the same one again and again, and once is enough to read."""
+        return {self.by_id[step.span_id].reason: step for step in reversed(self.run.steps)}
+
+    @cached_property
     def judged(self) -> dict[str, list[JudgedError]]:
         """A judge's errors, by span id."""
         found: dict[str, list[JudgedError]] = {}
@@ -187,7 +192,7 @@ class RunView:
         is_told = bool(cause) or (bool(errors) and self.verdict.source == "judge")
         told = cause.category if cause and self.verdict.source == "judge" else None
         notes = [
-            None if is_told else found.reason,
+            None if is_told or self.first_with[found.reason] is not step else found.reason,
             *(_judged_note(error) for error in errors if error.category != told),
             (step.error_message or "").partition("Traceback (most")[0] if began_here else None,
         ]

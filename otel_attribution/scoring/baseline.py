@@ -30,6 +30,7 @@ ALARMS = {
     "swallowed_error": 10.0,
     "unresolved_error": 1.0,
     "repeat": 1.0,
+    "streak": 3.0,
     "invented_argument": 1.0,
     "unsupported_claim": 0.1,
     "unoffered_tool": 1.0,
@@ -48,6 +49,8 @@ _IS_SIGNAL = np.array([name in SIGNALS for name in ALARMS])
 _SIGNAL_COLUMNS = [COLUMNS[name] for name in SIGNALS]
 # From 1 run in 200 up, one odd step weighs as much as the detector's view of the whole run.
 _CROSSOVER = log(200)
+# Where the detector's surprise starts to be damped, and how far it is trusted from there.
+_PROVEN, _UNPROVEN = (_CROSSOVER + 1, 1.0), (3.0, 0.3)
 _FLOOR = -20.0
 
 
@@ -100,7 +103,9 @@ class Baseline(BaseModel):
         novel = self.novelties.surprise(novelty(surprises, self.horizon))
         novel -= np.maximum(_CROSSOVER - novel, 0)
         suspect = self.suspicions.surprise(weigh(self.detector, run_traits(observation, surprises)))
-        return float(np.logaddexp(novel, damp(suspect, _CROSSOVER + 1) + self.detector_odds))
+        # Until it has met this app's failures, the detector cannot raise an alarm by itself.
+        suspect = damp(suspect, *(_PROVEN if self.detector_odds > -1 else _UNPROVEN))
+        return float(np.logaddexp(novel, suspect + self.detector_odds))
 
 
 def tails_of(tails: Mapping[str, Tail]) -> Tails:

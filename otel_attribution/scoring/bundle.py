@@ -55,6 +55,7 @@ class Manifest(BaseModel):
     detector_priors: dict[Acquaintance, Weights] = {}  # Where fitting to an app starts.
     baselines: dict[Acquaintance, Baseline]
     habits: Habits
+    knows_content: bool = True
     checksums: dict[str, str] = {}
 
     @field_validator("baselines")
@@ -95,7 +96,8 @@ def load_bundle(folder: str | os.PathLike[str] | None = None) -> Bundle:
     encoder, decoder, arrays = (_read_part(path / name, manifest) for name in PARTS)
     with np.load(BytesIO(arrays), allow_pickle=False) as stored:
         memory = Memory(stored["tasks"], stored["bits"])
-    return Bundle(manifest, Observer(Vae(manifest.vae, encoder, decoder), memory, manifest.habits))
+    vae = Vae(manifest.vae, encoder, decoder)
+    return Bundle(manifest, Observer(vae, memory, manifest.habits, manifest.knows_content))
 
 
 def _read_manifest(path: Path) -> Manifest:

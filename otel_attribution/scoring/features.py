@@ -46,6 +46,7 @@ class Features:
     content: Floats
     stop: Floats  # 1 on the last step of a run that has ended.
     actions: NDArray[np.object_]  # Who did what, as text.
+    failed: NDArray[np.bool_]
     # For the ranker: how near a model call's reply is to the task.
     on_task: Floats
 
@@ -108,6 +109,7 @@ def featurize(reading: Reading, task: Floats, embed_name: NameEncoder) -> Featur
         content=content,
         stop=stop,
         actions=np.array(list(map(_action, steps, choices)), object),
+        failed=np.array([step.failed for step in steps]),
         on_task=(said @ task) * np.array([step.kind is StepKind.LLM for step in steps]),
     )
 

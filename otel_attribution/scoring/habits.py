@@ -72,11 +72,14 @@ def _turns(run: Features) -> Iterator[tuple[int, str, str]]:
     """A step, the action before it and its own; and for a last child, its own and _END.
 
     Siblings are compared, and not neighbours in time, so that parallel agents do not mix.
+    Errors are too rare to have habits, so whatever follows one is left out.
     """
-    actions, youngest = run.actions.tolist(), dict[int, int]()
+    actions, failed, youngest = run.actions.tolist(), run.failed.tolist(), dict[int, int]()
     for index, parent in enumerate(run.parents.tolist()):
         if parent >= 0:
-            yield index, actions[youngest.get(parent, parent)], actions[index]
+            elder = youngest.get(parent, parent)
+            if elder == parent or not failed[elder]:
+                yield index, actions[elder], actions[index]
             youngest[parent] = index
     if run.stop[-1] == 1:
         yield from ((index, actions[index], _END) for index in youngest.values())

@@ -52,6 +52,10 @@ def prepare(run: Run, embed_name: NameEncoder) -> Prepared:
     return Prepared(reading, findings, featurize(reading, task, embed_name), sketch(reading, task))
 
 
+def has_content(run: Prepared) -> bool:
+    return any(text.words or text.arguments for text in run.reading.texts)
+
+
 @dataclass(frozen=True, slots=True)
 class Observer:
     """What was learned from successful runs. `habits` is empty until it has met an app."""
@@ -59,6 +63,7 @@ class Observer:
     vae: Vae
     memory: Memory
     habits: Habits
+    knows_content: bool = True  # False if its runs were recorded with content capture off.
 
     def observe(self, runs: Sequence[Prepared]) -> list[Observation]:
         if not runs:
@@ -94,6 +99,8 @@ class Observer:
         return Observation(run, acquaintance, channels, excess, facts)
 
     def _knows_app(self, run: Prepared) -> bool:
+        if not self.knows_content and has_content(run):
+            return False  # Every word would be news to it.
         # One known action besides the top step's is enough: a run gone astray is still the app's.
         actions = run.features.actions
         return any(action in self.habits for action in actions[min(1, len(actions) - 1) :])

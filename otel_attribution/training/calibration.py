@@ -74,7 +74,9 @@ def _fit(views: Sequence[View], prior: Weights, uses: Filter) -> Baseline:
     healthy = [index for index, view in enumerate(views) if view.example.healthy]
     detector = {name: weight for name, weight in prior.items() if uses(name)}
     failures = len(views) - len(healthy)
-    if failures >= MIN_FAILED_RUNS:
+    if failures < MIN_FAILED_RUNS:
+        failures = 0
+    else:
         names = list(filter(uses, {name for row in traits for name in row}))
         failed = [not view.example.healthy for view in views]
         detector = fit_classifier(traits, failed, names, detector, DETECTOR_STIFFNESS)

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
+from math import ceil
 
 import numpy as np
 import torch
@@ -32,7 +33,12 @@ class Schedule:
 
     def updates(self, runs: Sequence[Features]) -> int:
         wanted = self.epochs * -(-sum(len(run.parents) for run in runs) // BATCH_STEPS)
-        return max(self.min_updates, min(wanted, self.max_updates or wanted))
+        if self.max_updates is None:
+            return wanted
+        # A batch holds whole runs, so very long ones make each batch cost more.
+        typical = sum(min(len(run.parents), MAX_RUN_STEPS) for run in runs) / len(runs)
+        updates = max(self.min_updates, min(wanted, self.max_updates))
+        return ceil(updates / max(1.0, typical / BATCH_STEPS))
 
 
 def fit_vae(

@@ -1,43 +1,32 @@
 """From examples to a bundle. Only the VAE needs torch, and that part is passed in."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from importlib.metadata import version
-from math import log
 
 import numpy as np
 
 from otel_attribution.attribution.traits import step_traits
 from otel_attribution.ingest.fields import Warn
 from otel_attribution.schemas.errors import AttributionError
-from otel_attribution.scoring.baseline import Baseline, Weights, novelty, tails_of
+from otel_attribution.scoring.baseline import Baseline, Weights
 from otel_attribution.scoring.bundle import Bundle, Calibration, Manifest, Provenance
-from otel_attribution.scoring.features import Features
-from otel_attribution.scoring.habits import learn_habits
 from otel_attribution.scoring.memory import Memory, is_recalled
 from otel_attribution.scoring.observation import Acquaintance, Observer
 from otel_attribution.scoring.vae import Vae
-from otel_attribution.training import priors
-from otel_attribution.training.calibration import Filter, fit_baseline, fit_tails, runs_needed
+from otel_attribution.training import priors, screening
+from otel_attribution.training.calibration import Filter, fit_baseline, runs_needed
 from otel_attribution.training.examples import (
     Example,
     Known,
-    looping_tools,
     polling_tools,
     prepare_examples,
 )
-from otel_attribution.training.folds import View, cross_observe, task_groups
+from otel_attribution.training.folds import VaeLearner, View, cross_observe, remember, task_groups
 from otel_attribution.training.linear import fit_ranker
-
-VaeLearner = Callable[[list[Features]], Vae]
 
 DEFAULT_RATE = 0.01
 RANKER_STIFFNESS = 1.5
-# An unlabelled run is set aside if healthy runs would give one as odd in 1 of 20 training sets.
-_OUTLIER_ODDS = 20
-_MAX_OUTLIER_SHARE = 0.1
-# Swallowed errors are faults if they are this rare, and a habit of the app otherwise.
-_MAX_SWALLOWING_SHARE = 0.03
 _TASK_BOUND = ("action", "stop", "new_turn", "vae", "content", "names", "unusual_", "missing_")
 
 
@@ -75,25 +64,21 @@ def fit_bundle(
 ) -> Bundle:
     """Fit to one app. Synthetic examples train the VAE, and nothing else."""
 
-    def learn(healthy: list[Example]) -> Observer:
-        real = [example.prepared for example in healthy if not example.synthetic]
-        return Observer(
-            learn_vae([example.prepared.features for example in healthy]),
-            Memory.of([run.sketch for run in real]),
-            learn_habits([run.features for run in real]),
-        )
-
     polling = polling_tools(examples)
-    _mark_loops(examples, polling)
-    _set_aside_faults(examples)
+    screening.mark_loops(examples, polling)
+    screening.set_aside_faults(examples)
     rng = np.random.default_rng(recipe.seed)
-    views = cross_observe(examples, task_groups(examples), learn, rng)
+    views = cross_observe(examples, task_groups(examples), learn_vae, rng)
     views = [view for view in views if not view.example.synthetic]
-    _set_aside_outliers(views, recipe.uses)
+    screening.set_aside_outliers(_closest(views), examples, recipe.uses)
     if count := sum(example.set_aside for example in examples):
-        warn(f"{count} unlabelled runs look faulty and were set aside; label them to decide")
+        warn(
+            f"{count} unlabelled runs look faulty and were set aside, so their like will be "
+            "flagged on top of the false-alarm rate; label any that are healthy"
+        )
     views = [view for view in views if not view.example.set_aside]
-    observer = learn([example for example in examples if example.healthy])
+    healthy = [example for example in examples if example.healthy]
+    observer = remember(learn_vae([example.prepared.features for example in healthy]), healthy)
     baselines, rate = _fit_baselines(views, recipe, warn)
     calibration = Calibration(
         false_alarm_rate=rate, requested_rate=recipe.rate, polling_tools=polling
@@ -106,17 +91,16 @@ def fit_general_bundle(
 ) -> Bundle:
     """Fit to apps at large, holding out whole apps, for use on apps that it has never seen."""
 
-    def learn(healthy: list[Example]) -> Observer:
-        return Observer(learn_vae([e.prepared.features for e in healthy]), Memory.of([]), {})
-
     apps = [example.prepared.reading.run.service or "" for example in examples]
     groups = np.unique(apps, return_inverse=True)[1]
-    views = cross_observe(examples, groups, learn, np.random.default_rng(recipe.seed), whole=True)
+    rng = np.random.default_rng(recipe.seed)
+    views = cross_observe(examples, groups, learn_vae, rng, whole=True)
     # Failed runs come from other apps than the healthy, so the detector would learn the apps.
     healthy = [view for view in views if view.example.healthy]
     baseline = fit_baseline(healthy, recipe.detector("new_app"), recipe.rate, recipe.uses)
     baseline.thresholds = []
-    observer = learn([example for example in examples if example.healthy])
+    vae = learn_vae([example.prepared.features for example in examples if example.healthy])
+    observer = Observer(vae, Memory.of([]), {})
     return assemble(examples, views, observer, {"new_app": baseline}, None, recipe)
 
 
@@ -145,49 +129,9 @@ def assemble(
         ranker=_fit_ranker(views, baselines, recipe),
         baselines=baselines,
         habits=observer.habits,
+        knows_content=observer.knows_content,
     )
     return Bundle(manifest, observer)
-
-
-def _mark_loops(examples: Sequence[Example], polling: list[str]) -> None:
-    looping = [example for example in examples if looping_tools(example, polling)]
-    # If a handful of healthy runs all loop, they are still all there is to calibrate on.
-    if sum(e.healthy and not e.synthetic for e in looping) < sum(
-        e.healthy and not e.synthetic for e in examples
-    ):
-        for example in looping:
-            example.loops = True
-
-
-def _set_aside_faults(examples: Sequence[Example]) -> None:
-    unlabelled = [e for e in examples if e.success is None and not e.synthetic]
-    faulty = [example for example in unlabelled if example.loops]
-    swallowing = [e for e in unlabelled if "swallowed_error" in dict(e.prepared.findings)]
-    if len(swallowing) <= _MAX_SWALLOWING_SHARE * len(unlabelled):
-        faulty += swallowing
-    if len(faulty) < len(unlabelled):
-        for example in faulty:
-            example.set_aside = True
-
-
-def _set_aside_outliers(views: Sequence[View], uses: Filter) -> None:
-    """Faults among unlabelled runs would raise the thresholds above their own kind."""
-    closest = [view for view in _closest(views) if view.example.healthy]
-    tails = {
-        kind: tails_of(fit_tails([v for v in closest if v.observation.acquaintance == kind], uses))
-        for kind in {view.observation.acquaintance for view in closest}
-    }
-    unlabelled = [view for view in closest if view.example.success is None]
-    oddness = np.array(
-        [
-            novelty(tails[view.observation.acquaintance].surprises(view.observation.channels))
-            for view in unlabelled
-        ]
-    )
-    for index in np.argsort(-oddness)[: int(_MAX_OUTLIER_SHARE * len(unlabelled))]:
-        unlabelled[index].example.set_aside = bool(
-            oddness[index] > log(_OUTLIER_ODDS * len(closest))
-        )
 
 
 def _fit_baselines(

@@ -10,15 +10,22 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from otel_attribution.scoring.features import Indices
-from otel_attribution.scoring.memory import MAX_RUNS, SAME_TASK
-from otel_attribution.scoring.observation import Observation, Observer
+from otel_attribution.scoring.features import Features, Indices
+from otel_attribution.scoring.habits import learn_habits
+from otel_attribution.scoring.memory import MAX_RUNS, SAME_TASK, Memory
+from otel_attribution.scoring.observation import Observation, Observer, has_content
+from otel_attribution.scoring.vae import Vae
 from otel_attribution.training.examples import Example
 
 FOLDS = 4
 _BATCH_RUNS = 64
+# Counts are cheap to refit, so each fold is split again for them. With half of a small set held
+# out, a rare branch would look new, and lift the threshold.
+_MAX_PARTS = 4
+_PARTED_STEPS = 50_000
 
-Learner = Callable[[list[Example]], Observer]
+VaeLearner = Callable[[list[Features]], Vae]
+Mask = NDArray[np.bool_]
 
 
 @dataclass(slots=True)
@@ -44,25 +51,48 @@ def task_groups(examples: Sequence[Example]) -> Indices:
     return groups
 
 
+def remember(vae: Vae, healthy: Sequence[Example]) -> Observer:
+    real = [example.prepared for example in healthy if not example.synthetic]
+    return Observer(
+        vae,
+        Memory.of([run.sketch for run in real]),
+        learn_habits([run.features for run in real]),
+        knows_content=any(map(has_content, real)),
+    )
+
+
 def cross_observe(
     examples: Sequence[Example],
     groups: Indices,
-    learn: Learner,
+    learn_vae: VaeLearner,
     rng: np.random.Generator,
     whole: bool = False,
 ) -> list[View]:
     """At most one view of each example for each acquaintance; `whole` never splits a group."""
     healthy = np.array([example.healthy for example in examples])
     as_new, as_known = _folds(groups, healthy, rng)
-    views: dict[tuple[int, str], View] = {}
-    for fold in range(FOLDS):
-        held = (as_new == fold) | ((as_known == fold) & (not whole))
+    steps = sum(len(example.prepared.reading.steps) for example in examples)
+    parts = min(max(_PARTED_STEPS // steps, 1), _MAX_PARTS)
+    by_group = rng.integers(parts, size=groups.max() + 1)[groups]
+    by_run = rng.integers(parts, size=len(groups))
+
+    def without(held: Mask) -> list[Example]:
         # A single healthy run leaves nothing else to fit on.
         fitted = healthy & ~held if (healthy & ~held).any() else healthy
-        observer = learn([examples[index] for index in np.flatnonzero(fitted).tolist()])
-        stranger = replace(observer, habits={})
-        for who, chosen in ((observer, held), (stranger, as_new == fold)):
-            indices = np.flatnonzero(chosen).tolist()
+        return [examples[index] for index in np.flatnonzero(fitted).tolist()]
+
+    views: dict[tuple[int, str], View] = {}
+    for fold in range(FOLDS):
+        new, known = as_new == fold, (as_known == fold) & (as_new != fold) & (not whole)
+        vae = learn_vae([e.prepared.features for e in without(new | known)])
+        chosen = [(Observer(vae, Memory.of([]), {}), new)] if whole else []
+        for part in range(0 if whole else parts):
+            for held in (known & (by_run == part), new & (by_group == part)):
+                if held.any():
+                    chosen.append((remember(vae, without(held)), held))
+        chosen += [(replace(who, habits={}), held & new) for who, held in chosen if not whole]
+        for who, held in chosen:
+            indices = np.flatnonzero(held).tolist()
             for index, seen in zip(indices, _observe(who, examples, indices), strict=True):
                 views.setdefault((index, seen.acquaintance), View(examples[index], seen, fold))
     return list(views.values())
@@ -74,9 +104,7 @@ def _observe(observer: Observer, examples: Sequence[Example], rows: list[int]) -
     return [seen for batch in batches for seen in observer.observe(batch)]
 
 
-def _folds(
-    groups: Indices, healthy: NDArray[np.bool_], rng: np.random.Generator
-) -> tuple[Indices, Indices]:
+def _folds(groups: Indices, healthy: Mask, rng: np.random.Generator) -> tuple[Indices, Indices]:
     """For each run, the fold that holds out its task, and the fold that holds it out alone."""
     as_new = _deal(groups, healthy, rng)
     # Without its commonest task, an app with few kinds of task is another app.
@@ -88,7 +116,7 @@ def _folds(
     return as_new, np.where(np.bincount(groups)[groups] == 1, as_new, elsewhere)
 
 
-def _deal(groups: Indices, healthy: NDArray[np.bool_], rng: np.random.Generator) -> Indices:
+def _deal(groups: Indices, healthy: Mask, rng: np.random.Generator) -> Indices:
     """A fold for each run, by group, with the groups that hold healthy runs spread evenly."""
     names, places = np.unique(groups, return_inverse=True)
     order = np.lexsort((rng.random(len(names)), -np.bincount(places, healthy)))

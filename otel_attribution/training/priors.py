@@ -9,6 +9,7 @@ RANKER: Weights = {
     "swallowed_error": 1.0,
     "outage": 7.0,
     "repeat": 1.0,
+    "streak": 1.0,
     "invented_argument": 0.5,
     "unsupported_claim": 0.5,
     "unoffered_tool": 1.0,

@@ -12,13 +12,14 @@ from otel_attribution.scoring.vae import VaeSpec
 from otel_attribution.training.descent import Schedule, fit_vae
 from otel_attribution.training.examples import Known, prepare_examples
 from otel_attribution.training.export import export
-from otel_attribution.training.fitting import Recipe, VaeLearner, fit_bundle, fit_general_bundle
-from otel_attribution.training.folds import FOLDS
+from otel_attribution.training.fitting import Recipe, fit_bundle, fit_general_bundle
+from otel_attribution.training.folds import FOLDS, VaeLearner
 from otel_attribution.training.synthetic import generate_runs
 
 Advance = Callable[[float], None]
 
 _STAND_IN_RUNS = 400
+_STAND_IN_EPOCHS = 5
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,7 +65,10 @@ def train(
         "add successful runs to calibrate it"
     )
     stand_ins = [Known(run, True) for run in generate_runs(_STAND_IN_RUNS, recipe.seed)]
-    return train_general([*runs, *stand_ins], configuration, recipe, advance)
+    brief = replace(configuration.schedule, epochs=_STAND_IN_EPOCHS)
+    return train_general(
+        [*runs, *stand_ins], replace(configuration, schedule=brief), recipe, advance
+    )
 
 
 def train_general(

@@ -45,6 +45,7 @@ SHOWN = {
     "empty_result": (run_of(("search_orders", {"id": "A-1042"}, "[]"), "None."), 2),
     "blind_write": (run_of(BROKEN, ("send_refund", {"id": "A-1042"}, "ok"), "Done."), 4),
     "repeat": (run_of(LOOKUP, LOOKUP, "Parcel 77120."), 4),
+    "streak": (run_of(*[lambda top: tool(top, "get_order")] * 3), 3),
     "restatement": (run_of(LONG_REPLY, LONG_REPLY), 2),
     "invented_argument": (run_of(("get_order", {"id": "A-9977"}, "{...}"), "Fine."), 1),
     "improvised_argument": (run_of(("get_order", {"city": "Oslo"}, "{...}"), "Fine."), 1),
@@ -84,13 +85,19 @@ def test_a_healthy_run_gives_no_signal(signal):
 @pytest.mark.parametrize("signal", SIGNALS)
 def test_a_run_without_content_gives_no_signal(signal):
     top = agent("support")
-    spans = [top, *(span for _ in range(5) for span in (llm(top), tool(top, "get_order")))]
+    names = ["get_order", "get_order", "get_parcel", "send_mail"]
+    spans = [top, *(span for name in names for span in (llm(top), tool(top, name)))]
     assert findings(signal, only_run([*spans, llm(top)])) == []
 
 
 def test_a_loop_is_counted_in_words():
     *_, last = findings("repeat", run_of(*[LOOKUP] * 4, "Done."))
     assert (last.value, last.reason) == (1, "4th identical call to get_order")
+
+
+def test_calls_asked_for_together_are_no_streak():
+    run = run_of(llm, *[lambda top: tool(top, "get_order")] * 6, llm)
+    assert findings("streak", run) == []
 
 
 def test_polling_with_changing_results_is_no_loop():

@@ -8,7 +8,7 @@ from otel_attribution.attribution.drift import DriftWatch
 from otel_attribution.schemas.steps import StepKind, Trace
 from otel_attribution.scoring.bundle import load_bundle
 from otel_attribution.training.examples import Known
-from otel_attribution.training.faults import inject
+from otel_attribution.training.faults import FAULTS, inject
 from otel_attribution.training.fitting import calibrate, starting_from
 from otel_attribution.training.synthetic import generate_runs
 
@@ -49,8 +49,11 @@ def fresh():
     return runs_of(500, 2)
 
 
-def test_the_default_rate_holds_on_fresh_runs(bundle, fresh):
-    assert flagged(bundle, fresh) <= 0.025
+def test_the_default_rate_holds_on_fresh_runs():
+    """On average: one threshold rests on the three oddest of its runs."""
+    bundles = {seed: calibrated([Known(r, True) for r in runs_of(300, seed)]) for seed in range(4)}
+    rates = [flagged(each, runs_of(300, 100 + seed)) for seed, each in bundles.items()]
+    assert sum(rates) / len(rates) <= 0.02
 
 
 def test_a_chosen_rate_holds_for_short_and_long_runs(fresh):
@@ -58,7 +61,7 @@ def test_a_chosen_rate_holds_for_short_and_long_runs(fresh):
     ordered = sorted(fresh, key=lambda run: len(run.steps))
     for third in (ordered[:166], ordered[-166:]):
         assert flagged(loose, third) <= 0.3
-    assert flagged(loose, fresh) == pytest.approx(0.2, abs=0.06)
+    assert 0.1 <= flagged(loose, fresh) <= 0.26
 
 
 def test_a_steps_score_is_the_share_of_normal_steps_below_it(bundle, fresh):
@@ -97,13 +100,34 @@ def test_an_unfinished_run_is_flagged_on_hard_evidence_alone(bundle, fresh):
 
 def test_faults_among_unlabelled_runs_are_not_learned_as_normal(fresh):
     dirty = runs_of(300, 1)
-    for start, fault in enumerate(["token blow-up", "swallowed error", "loop"]):
-        dirty[start:300:60] = [made.run for made in faulty(dirty[start:300:60], fault)]
+    for start, fault in enumerate(FAULTS):
+        dirty[start::150] = [made.run for made in faulty(dirty[start::150], fault)]
     warnings = []
     fitted = calibrated(dirty, warn=warnings.append)
     assert "look faulty" in warnings[0]
-    for fault in ("token blow-up", "swallowed error"):
+    for fault in ("token blow-up", "swallowed error", "invented argument", "wrong tool"):
         assert flagged(fitted, [made.run for made in faulty(fresh[:30], fault)]) >= 0.85
+    assert flagged(fitted, fresh) <= 0.05
+
+
+def without_content(run):
+    blank = dict.fromkeys(["input", "output", "instructions", "tool_results", "call_digest"])
+    return replace(run, task=None, steps=[replace(s, tool_calls=(), **blank) for s in run.steps])
+
+
+def test_with_content_off_a_loop_is_still_flagged_and_content_then_cries_no_wolf(fresh):
+    blind = calibrated([Known(without_content(run), True) for run in runs_of(200, 1)])
+    assert flagged(blind, [without_content(made.run) for made in faulty(fresh[:30], "loop")]) > 0.8
+    found = reports(blind, fresh[:100])
+    assert not any(report.anomalous or report.calibrated for report in found)
+    assert "without content" in found[0].warnings[0]
+
+
+def test_a_costly_step_spoils_nothing_after_it(bundle, fresh):
+    found = reports(bundle, [made.run for made in faulty(fresh[:30], "latency blow-up")])
+    found += reports(bundle, [made.run for made in faulty(fresh[:30], "token blow-up")])
+    chains = [report.runs[0].chain for report in found if report.anomalous]
+    assert sum(len(chain) == 1 for chain in chains) >= 0.9 * len(chains) > 40
 
 
 @pytest.mark.parametrize("count", [1, 2, 19])

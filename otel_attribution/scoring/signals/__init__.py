@@ -15,6 +15,7 @@ SIGNALS: dict[str, Signal] = {
         errors.empty_result,
         errors.blind_write,
         repetition.repeat,
+        repetition.streak,
         repetition.restatement,
         grounding.invented_argument,
         grounding.improvised_argument,

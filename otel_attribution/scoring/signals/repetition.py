@@ -11,6 +11,7 @@ from otel_attribution.scoring.signals.finding import Finding, ordinal
 LOOP_LENGTH = 4
 # Like calls whose results change may be polling, so it takes more of them.
 POLLING_LENGTH = 12
+_RETRY_LENGTH = 2
 _MIN_RESTATED_WORDS = 8
 _RESTATED_SHARE = 0.8
 
@@ -20,6 +21,23 @@ def repeat(reading: Reading) -> Iterator[Finding]:
     for index, count, strength in identical_calls(reading):
         reason = f"{ordinal(count)} identical call to {reading.steps[index].operator}"
         yield Finding(index, min(1.0, (strength - 1) / (LOOP_LENGTH - 1)), "Resource Abuse", reason)
+
+
+def streak(reading: Reading) -> Iterator[Finding]:
+    """With arguments unrecorded, a loop shows only as one tool called turn after turn."""
+    last: dict[str, tuple[str, int | None, int]] = {}
+    for index, step in enumerate(reading.steps):
+        if not is_call(step) or step.error is ErrorKind.PAUSE:
+            continue
+        tool, asker, count = last.get(step.agent, ("", None, 0))
+        caller = reading.callers[index]
+        # Calls that one reply asked for together are one turn.
+        is_next_turn = caller is None or caller != asker
+        count = count + is_next_turn if tool == step.operator else 1
+        last[step.agent] = step.operator, caller, count
+        if step.call_digest is None and is_next_turn and count > _RETRY_LENGTH:
+            reason = f"{ordinal(count)} call in a row to {step.operator}"
+            yield Finding(index, 1 - _RETRY_LENGTH / count, "Resource Abuse", reason)
 
 
 def restatement(reading: Reading) -> Iterator[Finding]:
