@@ -314,7 +314,7 @@ def test_registered_dialect_that_raises_warns_and_loses_no_step():
     top = agent("a")
     undo = register_dialect(lambda name, attributes: attributes["missing"])
     try:
-        trace = trace_of([top, llm(top)])
+        trace = trace_of([top, llm(top, "Hi")])
     finally:
         undo()
     assert outline(trace.runs[0]) == ["agent a a", "  llm a chat"]

@@ -52,7 +52,7 @@ def test_plumbing_and_our_late_verdicts_are_not_steps():
     top = agent("a")
     retry = span("retry", top)
     late = span("attribution", top, {"attribution.score": 1.0}, parent_id="e" * 16)
-    trace = trace_of([top, retry, llm(retry), late])
+    trace = trace_of([top, retry, llm(retry, "Hi"), late])
     assert (outline(trace.runs[0]), trace.warnings) == (["agent a a", "  llm a chat"], [])
 
 
@@ -191,7 +191,7 @@ def test_orphans_of_one_parent_stay_together():
 
 def test_cycle_and_repeat_warn_and_lose_nothing():
     top = agent("a")
-    call = llm(top)
+    call = llm(top, "Hi")
     top.parent_id = call.span_id
     trace = trace_of([top, call, call])
     assert outline(trace.runs[0]) == ["agent a a", "  llm a chat"]
@@ -211,7 +211,7 @@ def test_chain_far_deeper_than_the_recursion_limit():
 
 
 def test_model_call_with_no_parent_warns():
-    assert trace_of([llm()]).warnings == [LONE_MODEL_CALL]
+    assert trace_of([llm(None, "Hi")]).warnings == [LONE_MODEL_CALL]
 
 
 def test_events_on_plumbing_reach_the_run():

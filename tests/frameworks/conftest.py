@@ -10,6 +10,7 @@ from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
 from otel_attribution.ingest.sdk import from_sdk
+from otel_attribution.ingest.tree import NO_MESSAGES
 from tests.support.scripted_model import ScriptedModel
 from tests.support.spans import trace_of
 
@@ -49,9 +50,9 @@ class Rig:
         return [trace for trace in map(trace_of, groups.values()) if trace.runs]
 
     def run(self):
-        """The only run, which must have raised no warning."""
+        """The only run, which must have raised no warning but that content is off."""
         (trace,) = self.traces()
-        assert trace.warnings == []
+        assert set(trace.warnings) <= {NO_MESSAGES}
         (run,) = trace.runs
         return run
 
