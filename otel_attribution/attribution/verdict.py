@@ -8,6 +8,7 @@ from otel_attribution.attribution.chain import mark_chain
 from otel_attribution.attribution.evidence import gather_evidence
 from otel_attribution.attribution.graph.inference import Links
 from otel_attribution.attribution.traits import step_traits
+from otel_attribution.schemas.pacing import pause
 from otel_attribution.schemas.report import Evidence, RootCause, RunReport, StepReport
 from otel_attribution.schemas.steps import Run, Step, StepKind
 from otel_attribution.scoring.baseline import Weights
@@ -33,6 +34,7 @@ class Verdict:
 def reach_verdict(observation: Observation, bundle: Bundle, links: Links) -> Verdict:
     reading, calibration = observation.prepared.reading, bundle.manifest.calibration
     run = reading.run
+    pause()
     calibrated = calibration is not None and observation.acquaintance != "new_app"
     scores = bundle.baseline(observation.acquaintance).score(observation)
     polling_tools = calibration.polling_tools if calibration else []
@@ -42,6 +44,7 @@ def reach_verdict(observation: Observation, bundle: Bundle, links: Links) -> Ver
         for fields in zip(run.steps, scores.steps.round(DIGITS).tolist(), evidence, strict=True)
     ]
     hard = _hard_weights(evidence)
+    pause()
     blame = _blame(observation, scores.surprises, bundle.manifest.ranker, hard)
     certain = run.success is False or bool(hard.any())
     # The thresholds hold for whole runs, so a prefix is flagged on hard evidence alone.

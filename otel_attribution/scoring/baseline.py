@@ -51,6 +51,7 @@ _SIGNAL_COLUMNS = [COLUMNS[name] for name in SIGNALS]
 _CROSSOVER = log(200)
 # Where the detector's surprise starts to be damped, and how far it is trusted from there.
 _PROVEN, _UNPROVEN = (_CROSSOVER + 1, 1.0), (3.0, 0.3)
+_LEAST_ALARM = log(20)
 _FLOOR = -20.0
 
 
@@ -95,8 +96,16 @@ class Baseline(BaseModel):
             surprises,
             steps=self.steps.share_below(step_oddness(surprises)),
             run=float(self.runs.share_below(raw)),
-            unusual=bool(limits) and raw > limits[-1],
+            unusual=bool(limits) and raw > limits[-1] and self._has_grounds(surprises),
         )
+
+    def _has_grounds(self, surprises: Reals) -> bool:
+        """In a very steady app the oddest run in a hundred is not odd at all."""
+        return self._is_proven or bool(surprises[:, _ALARM_COLUMNS].max() > _LEAST_ALARM)
+
+    @property
+    def _is_proven(self) -> bool:
+        return self.detector_odds > -1
 
     def raw(self, observation: Observation, surprises: Reals) -> float:
         """The detector orders ordinary runs, and one very odd step overrules it."""
@@ -104,7 +113,7 @@ class Baseline(BaseModel):
         novel -= np.maximum(_CROSSOVER - novel, 0)
         suspect = self.suspicions.surprise(weigh(self.detector, run_traits(observation, surprises)))
         # Until it has met this app's failures, the detector cannot raise an alarm by itself.
-        suspect = damp(suspect, *(_PROVEN if self.detector_odds > -1 else _UNPROVEN))
+        suspect = damp(suspect, *(_PROVEN if self._is_proven else _UNPROVEN))
         return float(np.logaddexp(novel, suspect + self.detector_odds))
 
 

@@ -6,6 +6,7 @@ from typing import Literal
 
 import numpy as np
 
+from otel_attribution.schemas.pacing import pause
 from otel_attribution.schemas.steps import Run
 from otel_attribution.scoring.encoders import Floats, NameEncoder, token_table
 from otel_attribution.scoring.features import MEASURES, Features, featurize, join
@@ -48,7 +49,9 @@ class Observation:
 def prepare(run: Run, embed_name: NameEncoder) -> Prepared:
     reading = read_run(run)
     task = token_table().embed_words(reading.task)
+    pause()
     findings = [(name, found) for name, signal in SIGNALS.items() for found in signal(reading)]
+    pause()
     return Prepared(reading, findings, featurize(reading, task, embed_name), sketch(reading, task))
 
 
@@ -76,6 +79,7 @@ class Observer:
         return observations
 
     def _observe(self, run: Prepared, terms: dict[str, Floats]) -> Observation:
+        pause()
         acquaintance: Acquaintance = "new_app"
         facts: dict[str, float] = {}
         if self._knows_app(run):

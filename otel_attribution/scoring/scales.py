@@ -34,16 +34,19 @@ class Tail(BaseModel):
     unit: FiniteFloat = Field(gt=0)  # The rise in value that adds 1 to the surprise.
 
     @classmethod
-    def of(cls, values: Reals, unit: float) -> "Tail":
+    def of(cls, values: Reals, unit: float, least_rise: float = 0.0) -> "Tail":
+        """However steady the values were, a rise under `least_rise` stays unremarkable."""
         # The further out the knee, the less it matters that real tails are not exponential.
         share = min(_TAIL_SHARE, max(_TAIL_COUNT / len(values), _MIN_TAIL_SHARE))
         median, knee = np.quantile(values, [0.5, 1 - share]).tolist()
-        if knee == values.max():  # A signal that often holds in full: holding is its whole tail.
+        if least_rise:
+            knee = max(knee, median + least_rise)
+        elif knee == values.max():  # A signal that often holds in full.
             knee = median
         excess = values[values > knee] - knee
         # A median, so that a few faulty runs among the healthy do not stretch the tail.
         observed = float(np.median(excess)) / log(2) if len(excess) else 0.0
-        count = len(excess) or _UNSEEN_COUNT
+        count = share * len(values) if least_rise else len(excess) or _UNSEEN_COUNT
         fitted = (len(excess) * observed + _PRIOR_COUNT * unit) / (len(excess) + _PRIOR_COUNT)
         return cls(
             median=median, knee=knee, surprise=log(len(values) / count), unit=max(fitted, unit / 2)

@@ -8,7 +8,7 @@ import numpy as np
 from otel_attribution.scoring import baseline as scoring
 from otel_attribution.scoring.baseline import Baseline, Threshold, Weights
 from otel_attribution.scoring.observation import CHANNELS
-from otel_attribution.scoring.scales import Scale, Tail
+from otel_attribution.scoring.scales import Reals, Scale, Tail
 from otel_attribution.scoring.signals import SIGNALS
 from otel_attribution.training.folds import View
 from otel_attribution.training.linear import fit_classifier
@@ -25,10 +25,10 @@ MAX_LENGTH_BANDS = 3
 # A band needs this many times the fewest runs, or its one oddest run would set its threshold.
 BAND_FACTOR = 2
 # The rise in a channel that is thought to add 1 to its surprise, before any data.
-_UNITS = {"missing_call": 0.1, "names": 0.1, "content": 0.1, "new_turn": 0.5} | dict.fromkeys(
-    SIGNALS, 0.5
-)
+_UNITS = {"missing_call": 0.1, "names": 0.1, "content": 0.1}
+_SPARSE_UNIT = 0.5
 _RESIDUAL_UNIT = 0.7
+_SPARSE = {*SIGNALS, "new_turn"}  # Silent on most steps.
 
 
 def runs_needed(rate: float) -> int:
@@ -55,10 +55,17 @@ def fit_baseline(views: Sequence[View], prior: Weights, rate: float, uses: Filte
 def fit_tails(views: Sequence[View], uses: Filter) -> dict[str, Tail]:
     values = np.concatenate([v.observation.channels for v in views if v.example.healthy])
     return {
-        name: Tail.of(known.astype(np.float64), _UNITS.get(name, _RESIDUAL_UNIT))
+        name: _tail(name, known.astype(np.float64))
         for name, column in zip(CHANNELS, values.T, strict=True)
         if uses(name) and len(known := column[~np.isnan(column)])
     }
+
+
+def _tail(name: str, values: Reals) -> Tail:
+    if name in _SPARSE:
+        return Tail.of(values, _SPARSE_UNIT)
+    unit = _UNITS.get(name, _RESIDUAL_UNIT)
+    return Tail.of(values, unit, least_rise=2 * unit)
 
 
 def _is_judged(view: View) -> bool:
@@ -107,5 +114,7 @@ def _thresholds(scored: list[tuple[int, float]], rate: float) -> list[Threshold]
     for start, end in zip(starts, [*starts[1:], np.inf], strict=True):
         ordered = np.sort(raws[(lengths >= start) & (lengths < end)])
         allowed = min(max(floor(round(rate * (len(ordered) + 1), 6)), 1), len(ordered))
-        thresholds.append(Threshold(min_steps=start, value=ordered[-allowed]))
+        # Too few runs cannot vouch for the rate, but scores are surprises, so this leans toward it.
+        margin = max(0.0, -log(rate * (len(ordered) + 1)))
+        thresholds.append(Threshold(min_steps=start, value=ordered[-allowed] + margin))
     return thresholds

@@ -110,6 +110,20 @@ def test_faults_among_unlabelled_runs_are_not_learned_as_normal(fresh):
     assert flagged(fitted, fresh) <= 0.05
 
 
+def test_a_very_steady_app_is_not_flagged_for_a_few_milliseconds():
+    def steady(delay_ns):
+        steps = [
+            replace(step, end_ns=step.start_ns + 10**6 + rng.randrange(10**4) + delay_ns)
+            for step in model.steps
+        ]
+        return replace(model, steps=steps)
+
+    rng, (model,) = Random(0), runs_of(1, 1)
+    fitted = calibrated([steady(0) for _ in range(120)])
+    assert flagged(fitted, [steady(20 * 10**6) for _ in range(20)]) == 0
+    assert flagged(fitted, [steady(5 * 10**9)]) == 1
+
+
 def without_content(run):
     blank = dict.fromkeys(["input", "output", "instructions", "tool_results", "call_digest"])
     return replace(run, task=None, steps=[replace(s, tool_calls=(), **blank) for s in run.steps])
