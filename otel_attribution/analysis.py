@@ -38,22 +38,24 @@ class Analyzer:
         self.graph = bundle_graph(None if isinstance(model, Bundle) else model)
         self._links = chain_links(self.graph)
 
-    def analyze(self, traces: Sequence[Trace]) -> list[Analysis]:
+    def analyze(self, traces: Sequence[Trace], rank_healthy: bool = True) -> list[Analysis]:
+        """No attribute holds a rank, so a live app can leave a healthy trace's ranks at 0."""
         observer = self.bundle.observer
         runs = [prepare(run, observer.vae.embed_name) for trace in traces for run in trace.runs]
         verdicts = (reach_verdict(run, self.bundle, self._links) for run in observer.observe(runs))
         return [
-            Analysis(trace, self._report(trace, list(islice(verdicts, len(trace.runs)))))
+            Analysis(trace, self._report(trace, [*islice(verdicts, len(trace.runs))], rank_healthy))
             for trace in traces
         ]
 
-    def _report(self, trace: Trace, verdicts: list[Verdict]) -> Report:
+    def _report(self, trace: Trace, verdicts: list[Verdict], rank_healthy: bool) -> Report:
         manifest = self.bundle.manifest
         runs = [verdict.run for verdict in verdicts]
         overall = worst(runs) if runs else RunReport("", 0.0, anomalous=False)
         status: TraceStatus = "complete" if trace.complete else "partial"
         calibrated = manifest.calibration is not None and all(v.calibrated for v in verdicts)
-        _rank(verdicts)
+        if rank_healthy or overall.anomalous:
+            _rank(verdicts)
         steps = [step for verdict in verdicts for step in verdict.steps]
         starts = {step.span_id: step.start_ns for run in trace.runs for step in run.steps}
         return Report(
@@ -109,5 +111,5 @@ def _rank(verdicts: list[Verdict]) -> None:
     """Rank across the trace, worst run first, so that rank 1 is the trace's root cause."""
     rank = 0
     for verdict in sorted(verdicts, key=lambda v: (not v.run.anomalous, -v.run.score)):
-        for index in (-verdict.blame).argsort(kind="stable").tolist():
+        for index in (-verdict.blame()).argsort(kind="stable").tolist():
             verdict.steps[index].rank = rank = rank + 1

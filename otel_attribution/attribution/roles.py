@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from functools import lru_cache
 from math import log1p
 
 from otel_attribution.schemas.steps import StepKind
@@ -97,7 +98,7 @@ def _commitment(reading: Reading, chats: list[int]) -> Traits:
 
 def _wording(reading: Reading, chats: list[int]) -> Traits:
     """Restating and asking seldom err; what the next step makes of a reply says something."""
-    texts = reading.texts
+    texts, said = reading.texts, lru_cache(2)(reading.all_said)
     opening = " ".join(reading.task[:_QUOTED_WORDS])
     for index in chats:
         text, output = texts[index], reading.steps[index].output
@@ -107,11 +108,11 @@ def _wording(reading: Reading, chats: list[int]) -> Traits:
         yield index, "question", "?" in output
         yield index, "list_items", log1p(output.count("\n- ") + output.count("\n1."))
         yield index, "quotes_task", bool(opening) and opening in " ".join(text.words)
-        before = texts[index - 1].said if index else set()
+        before = said(index - 1) if index else set()
         yield index, "echoes", 2 * len(text.said & before) / (len(before) + 1)
         if index + 1 < len(texts):
-            yield index, "denied", not _DENIALS.isdisjoint(texts[index + 1].said)
-            yield index, "approved", log1p(len(_APPROVALS & texts[index + 1].said))
+            yield index, "denied", not _DENIALS.isdisjoint(said(index + 1))
+            yield index, "approved", log1p(len(_APPROVALS & said(index + 1)))
 
 
 def _influence(reading: Reading, chats: list[int]) -> Traits:

@@ -1,6 +1,8 @@
 """From an observed run to its verdict: the flag, the root cause, and each step's report."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache, partial
 
 import numpy as np
 
@@ -27,7 +29,7 @@ _HARD_WEIGHTS = {"repeat": 30.0, "crash": 20.0}
 class Verdict:
     run: RunReport
     steps: list[StepReport]  # In the run's order, without ranks.
-    blame: Reals  # Each step's log probability of being the cause, if the run failed.
+    blame: Callable[[], Reals]  # Each step's log probability of being the cause, if the run failed.
     calibrated: bool
 
 
@@ -45,16 +47,16 @@ def reach_verdict(observation: Observation, bundle: Bundle, links: Links) -> Ver
     ]
     hard = _hard_weights(evidence)
     pause()
-    blame = _blame(observation, scores.surprises, bundle.manifest.ranker, hard)
+    blame = cache(partial(_blame, observation, scores.surprises, bundle.manifest.ranker, hard))
     certain = run.success is False or bool(hard.any())
     # The thresholds hold for whole runs, so a prefix is flagged on hard evidence alone.
     anomalous = certain or (calibrated and run.ended and scores.unusual)
     score = 1.0 if certain else round(scores.run, DIGITS)
     verdict = RunReport(steps[0].span_id, score, anomalous)
     if anomalous:
-        cause = int(blame.argmax())
+        cause = int(blame().argmax())
         _flag_steps(steps, soft=calibrated and run.ended)
-        verdict.root_cause = _mark_cause(steps[cause], run.steps[cause], float(blame[cause]))
+        verdict.root_cause = _mark_cause(steps[cause], run.steps[cause], float(blame()[cause]))
         chain = mark_chain(reading, steps, cause, links)
         verdict.chain = list(chain.categories)
         verdict.root_cause.summary = chain.explain(verdict.root_cause.summary)

@@ -50,7 +50,7 @@ class Wiring:
         """One process's pipeline, not yet started."""
         return Pipeline(
             connect,
-            self._analyzer.analyze,
+            partial(self._analyzer.analyze, rank_healthy=False),
             self._settings,
             observers=self._observers,
             reviewer=self._judge_if_possible() if forked else self._judge(),

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
@@ -27,14 +28,18 @@ CHANNELS = (*RESIDUALS, *RECALLED, *SIGNALS)
 COLUMNS = {name: column for column, name in enumerate(CHANNELS)}
 
 
-@dataclass(slots=True)
+@dataclass
 class Prepared:
     """What can be worked out from a run alone."""
 
     reading: Reading
     findings: list[tuple[str, Finding]]  # With the name of the signal.
     features: Features
-    sketch: Sketch
+    task: Floats
+
+    @cached_property
+    def sketch(self) -> Sketch:
+        return sketch(self.reading, self.task)
 
 
 @dataclass(slots=True)
@@ -52,7 +57,7 @@ def prepare(run: Run, embed_name: NameEncoder) -> Prepared:
     pause()
     findings = [(name, found) for name, signal in SIGNALS.items() for found in signal(reading)]
     pause()
-    return Prepared(reading, findings, featurize(reading, task, embed_name), sketch(reading, task))
+    return Prepared(reading, findings, featurize(reading, task, embed_name), task)
 
 
 def has_content(run: Prepared) -> bool:

@@ -27,7 +27,7 @@ _WRITE_VERBS = frozenset(
 @dataclass(slots=True)
 class StepText:
     words: list[str]  # Of the output, in order. Of a tool's result, only those that are embedded.
-    said: set[str]  # Every word of the output.
+    said: set[str]  # Every word of the output; empty for a tool's result, which is seldom needed.
     heard: list[str]  # Words that reach a model call from a user, and from no earlier step.
     arguments: set[str]  # Words of the arguments that a model call chose, or that a tool got.
     fresh: set[str] = field(default_factory=set)  # Words that it chose, and no earlier step held.
@@ -46,6 +46,12 @@ class Reading:
     leaves: list[bool]
     callers: list[int | None]  # For a tool call, the model call that asked for it.
     answer: int | None  # The step that holds the run's last reply.
+
+    def all_said(self, index: int) -> set[str]:
+        """Every word of a step's output, be it a reply or a result."""
+        step = self.steps[index]
+        is_result = is_call(step) and self.leaves[index]
+        return set(split_words(step.output)) if is_result else self.texts[index].said
 
 
 def read_run(run: Run) -> Reading:
@@ -85,9 +91,9 @@ def _own_text(step: Step, leaf: bool) -> StepText:
         arguments = " ".join(call.arguments for call in step.tool_calls)
     else:
         arguments = step.input or "" if is_call(step) else ""
-    words = split_words(step.output) if _speaks(step, leaf) else []
-    chosen = set(split_words(_JSON_SYNTAX.sub(" ", arguments)))
-    return StepText(edges(words) if is_call(step) else words, set(words), [], chosen)
+    words = split_words(step.output) if _speaks(step, leaf) and not is_call(step) else []
+    chosen = set(split_words(_JSON_SYNTAX.sub(" ", arguments))) if arguments else set()
+    return StepText(words, set(words), [], chosen)
 
 
 def _used(step: Step, text: StepText) -> set[str]:
@@ -123,8 +129,10 @@ class _Flow:
         text.checkable = self._whole and not step.clipped
         text.sources = {self.origins[v] for v in (used & self._values) - text.fresh} - {GIVEN}
         self._credit(index, text.fresh)
-        if is_call(step):
-            self._credit(index, text.said & self._unseen)
+        if is_call(step) and leaf:
+            result = split_words(step.output)
+            text.words = edges(result)
+            self._credit(index, self._unseen.intersection(result))
         if step.clipped or (leaf and is_call(step) and step.output is None and not step.failed):
             self._whole = False
 

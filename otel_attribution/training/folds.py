@@ -39,7 +39,7 @@ class View:
 
 def task_groups(examples: Sequence[Example]) -> Indices:
     """The same number for runs of the same task."""
-    tasks = np.array([example.prepared.sketch.task for example in examples])
+    tasks = np.array([example.prepared.task for example in examples])
     groups = np.arange(len(tasks))
     leaders: list[int] = []
     for index, task in enumerate(tasks):
