@@ -1,6 +1,6 @@
 """Time and memory of `train`, `calibrate` and `analyze`, against reading the same file.
 
-    python -m benchmarks.training CORPORA      the folder that benchmarks.datasets wrote
+Run as `python -m benchmarks.training CORPORA`, on the folder that `benchmarks.datasets` wrote.
 """
 
 import json

@@ -52,7 +52,7 @@ class Scope:
 
 @dataclass(slots=True)
 class Span:
-    """Every field of an OTLP span, so that writing one back loses nothing. Ids are lower-case hex."""
+    """Every field of an OTLP span, so writing one back loses nothing. Ids are lower-case hex."""
 
     trace_id: str
     span_id: str
