@@ -35,6 +35,7 @@ class Assembler(Generic[T]):
         self.tally = Tally()
         self._traces: OrderedDict[str, Skeleton[T]] = OrderedDict()  # Longest silent first.
         self._timers: list[tuple[float, str]] = []  # A heap; an entry may be out of date.
+        self._is_catching_up = False
 
     @property
     def size_bytes(self) -> int:
@@ -69,7 +70,8 @@ class Assembler(Generic[T]):
             if trace.heard_at + self._idle_seconds > now:
                 break
             due[trace.trace_id] = trace
-        self._attend(list(due.values()), now, lambda trace: self._is_over(trace, now))
+        traces = self._caught_up(list(due.values()), now)
+        self._attend(traces, now, lambda trace: self._is_over(trace, now))
         self._make_room()
         wake_at = self.verdicts.advance()
         for oldest in self._traces.values():
@@ -142,13 +144,40 @@ class Assembler(Generic[T]):
         return not trace.missing and (bool(trace.roots) or not trace.facts)
 
     def _complete_at(self, trace: Skeleton[T]) -> float:
-        return trace.heard_at + self._limits.quiet_seconds if self._is_whole(trace) else math.inf
+        if not self._is_whole(trace):
+            return math.inf
+        quiet_at = trace.heard_at + self._limits.quiet_seconds
+        if self._stages.lacks_caller(trace):
+            return max(quiet_at, trace.answered_at + self._limits.hold_seconds)
+        return quiet_at
 
     def _is_over(self, trace: Skeleton[T], now: float) -> bool:
         if min(self._complete_at(trace), trace.heard_at + self._idle_seconds) <= now:
             return True
+        # A root that would stay behind when its first steps leave goes on waiting for its caller.
+        is_recent = trace.answered_at > now - self._limits.hold_seconds / 2
+        if is_recent and self._stages.lacks_caller(trace):
+            return False
         # A whole trace gives up its quiet time rather than leave in pieces.
         return self._is_whole(trace) and self._stages.hold_deadline(trace) <= now
+
+    def _caught_up(self, traces: list[Skeleton[T]], now: float) -> list[Skeleton[T]]:
+        """Take what is queued for these traces, and give those that may now be judged.
+
+        The others only let go of the spans that cannot wait beyond `now`.
+        """
+        ready: list[Skeleton[T]] = []
+        behind: list[Skeleton[T]] = []
+        self._is_catching_up = True
+        for trace in traces:
+            (ready if self._host.catch_up(trace.trace_id) else behind).append(trace)
+        self._is_catching_up = False
+        self._stages.keep_hold(behind, now)
+        for trace in behind:
+            again_at = self._heard(trace.trace_id).heard_at + self._limits.quiet_seconds
+            trace.wake_at = math.inf
+            self._wake(trace, min(again_at, self._stages.hold_deadline(trace)))
+        return ready
 
     def _attend(
         self, traces: list[Skeleton[T]], now: float, is_over: Callable[[Skeleton[T]], bool]
@@ -186,12 +215,12 @@ class Assembler(Generic[T]):
 
     def _make_room(self) -> None:
         """Give up waiting first, then reviews, then scores; the longest silent traces go first."""
-        if self.size_bytes <= self._limits.max_bytes:
+        if self.size_bytes <= self._limits.max_bytes or self._is_catching_up:
             return
         target = self._limits.max_bytes * 3 // 4  # Or every next span would bring us back here.
         for trace in [each for each in self._traces.values() if each.held]:
             if self.size_bytes > target:
-                self._attend([trace], math.inf, self._is_whole)
+                self._attend(self._caught_up([trace], math.inf), math.inf, self._is_whole)
         while self.size_bytes > target:
             if self.verdicts.give_up_oldest():
                 continue

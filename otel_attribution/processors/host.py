@@ -15,9 +15,15 @@ Analyze = Callable[[Sequence[Trace]], list[Analysis]]
 
 
 class Host(Protocol[T]):
-    """Only `read` may raise, and nothing may block or call back into the assembler."""
+    """Only `read` may raise, nothing may block, and only `catch_up` calls the assembler back."""
 
     def read(self, span: T) -> Span: ...
+
+    def catch_up(self, trace_id: str) -> bool:
+        """Pass on the trace's starts and ends that are still queued. False if some remain."""
+
+    def waiting(self, trace_id: str, span_id: str) -> T | None:
+        """A span whose end is still queued."""
 
     def stub(self, span: T) -> T:
         """A span without its content, kept for `send_late`."""
@@ -42,6 +48,7 @@ class Limits:
     hold_seconds: float
     max_bytes: int
     starts_seen: bool = True
+    joins_services: bool = False  # A parent in another process may yet arrive.
     # How long a trace with nothing outstanding must be silent. litellm's spans trail their root.
     quiet_seconds: float = 0.5
     # How long a trace with something outstanding may be silent. Agent runs last up to an hour.

@@ -91,7 +91,9 @@ class Examiner(Generic[T]):
     def _peek(self, trace: Skeleton[T], span_id: str) -> tuple[Span, SpanFacts]:
         """What an open span says so far."""
         entry = trace.open.get(span_id)
-        if entry and (live := entry.peek()) is not None:
+        # The app lets go of a span as it ends, which may be well before we hear of the end.
+        live = (entry.peek() or self._host.waiting(trace.trace_id, span_id)) if entry else None
+        if live is not None:
             try:
                 span = self._host.read(live)
                 span.end_ns = None  # If it has just ended, its children may not have reached us.

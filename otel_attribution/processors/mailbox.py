@@ -23,8 +23,8 @@ class Mailbox(Generic[Item]):
         self.posted = self._taken = self.freed = 0
         self._ring_above = math.inf
 
-    def __bool__(self) -> bool:
-        return bool(self._items)
+    def __len__(self) -> int:
+        return len(self._items)
 
     @property
     def size_bytes(self) -> int:
@@ -47,8 +47,14 @@ class Mailbox(Generic[Item]):
         self._taken = max(self._taken, total)
         return item
 
-    def free(self) -> None:
-        self.freed = self._taken
+    def take_with_size(self) -> tuple[Item, int]:
+        """For a reader that frees items in another order than it took them."""
+        before = self._taken
+        return self.take(), self._taken - before
+
+    def free(self, size_bytes: int | None = None) -> None:
+        """Stop counting that many of the bytes that were taken, or all of them."""
+        self.freed = self._taken if size_bytes is None else self.freed + size_bytes
 
     def wait(self, timeout_seconds: float, linger_seconds: float, enough_bytes: int) -> None:
         """Sleep until there is an item, then a little longer so that one wake-up serves many."""

@@ -6,6 +6,7 @@ import queue
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 
 from opentelemetry.context import Context
@@ -28,12 +29,15 @@ _SAMPLED = TraceFlags.SAMPLED
 _LONGEST_TIMEOUT_SECONDS = 86_400.0
 # Room for what the worker may make of any message, even under overload.
 _MESSAGE_BYTES = TRACE_BYTES + LINK_BYTES
+_BACKLOG_BYTES = 2 * 2**20
 
 
 class Pipeline(SpanProcessor):
     """It does nothing until `start`, and does not survive a fork.
 
-    With `starts_seen=False`, feed it through `on_end` alone.
+    With `starts_seen=False`, feed it through `on_end` alone. With `relaying=True` as well, the
+    spans come from other services through a host that can wait, where an app cannot: from one
+    thread, it calls `expect` as it queues a span, and `feed` once the pipeline `has_room`.
     """
 
     def __init__(
@@ -46,6 +50,7 @@ class Pipeline(SpanProcessor):
         reviewer: Reviewer | None = None,
         meter_provider: MeterProvider | None = None,
         starts_seen: bool = True,
+        relaying: bool = False,
     ) -> None:
         cap = self._max_bytes = settings.max_memory_bytes
         # Spans are let go this much early, to be scored and sent within their time.
@@ -57,8 +62,16 @@ class Pipeline(SpanProcessor):
         self._sender = Sender(connect, self.health, margin_seconds / 2, cap // 16, self._publish)
         self._observers = Observers(observers, self.health, cap // 8)
         self._reviewer = reviewer
+        self._expected: dict[str, int] = {}  # How many spans the host has queued, by trace id.
         self._worker = Worker(
-            analyze, limits, cap, self.health, self._sender, self._observers, reviewer
+            analyze,
+            replace(limits, joins_services=relaying),
+            cap,
+            self.health,
+            self._sender,
+            self._observers,
+            reviewer,
+            self._expected if relaying else None,
         )
         # If gevent patches later, its queues could not be woken from our real threads.
         self._new_queue: Callable[[], queue.SimpleQueue[bool]] = queue.SimpleQueue
@@ -99,6 +112,30 @@ class Pipeline(SpanProcessor):
                 self._worker.mailbox.put(lambda: None, 1)
         else:
             self._worker.mailbox.put((span, time.monotonic(), size), size + _MESSAGE_BYTES)
+
+    @property
+    def has_room(self) -> bool:
+        """Whether a span can be fed at no cost in scores, or waiting would free nothing."""
+        unread_bytes = self._worker.mailbox.size_bytes
+        if not (unread_bytes or self._sender.mailbox.size_bytes):
+            return True
+        # Enough to wake the worker.
+        is_behind = unread_bytes > min(_BACKLOG_BYTES, self._max_bytes // 16)
+        # What is held back (5/8) and a batch to send (1/16), short of where scores are shed (3/4).
+        return not is_behind and self.size_bytes <= self._max_bytes * 11 // 16
+
+    def expect(self, trace_id: str) -> None:
+        """Keep a trace from being concluded until one more span of it has been fed."""
+        self._expected[trace_id] = self._expected.get(trace_id, 0) + 1
+
+    def feed(self, span: ReadableSpan, ended_at: float, size_bytes: int) -> None:
+        """Take an expected span, even without room. Its hold counts from `ended_at`, monotonic."""
+        next(self._ended)
+        self._worker.mailbox.put((span, ended_at, size_bytes), size_bytes + _MESSAGE_BYTES)
+        trace_id = f"{span.context.trace_id:032x}"
+        self._expected[trace_id] -= 1
+        if not self._expected[trace_id]:
+            del self._expected[trace_id]
 
     def force_flush(self, timeout_millis: float | None = DEFAULT_TIMEOUT_MILLIS) -> bool:
         if self._is_closed:

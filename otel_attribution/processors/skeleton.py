@@ -75,9 +75,13 @@ class Skeleton(Generic[T]):
     facts: dict[str, SpanFacts] = field(default_factory=dict)  # Of the spans that have ended.
     charges: dict[str, int] = field(default_factory=dict)  # The bytes that go with those facts.
     children: dict[str | None, dict[str, None]] = field(default_factory=dict)
-    held: dict[str, Arrival[T]] = field(default_factory=dict)  # Oldest first.
+    held: dict[str, Arrival[T]] = field(default_factory=dict)  # In order of arrival.
+    oldest_id: str = ""  # The held span that ended first, unless that has left with its run.
     left: dict[str, Left[T]] = field(default_factory=dict)
     missing: set[str] = field(default_factory=set)  # Parents that have not been seen.
+    # The parents of roots, in other processes, that have not been seen; and when such a root ended.
+    callers: set[str] = field(default_factory=set)
+    answered_at: float = -math.inf
     roots: set[str] = field(default_factory=set)
     tops: dict[str, Top] = field(default_factory=dict)
     # Healthy runs that have left, while an outcome may still be recorded above them.
@@ -119,20 +123,42 @@ class Skeleton(Generic[T]):
         self.facts[span_id] = facts
         self.children.setdefault(parent_id, {})[span_id] = None
         self.missing.discard(span_id)
+        self.callers.discard(span_id)
         if arrival.is_root:
             self.roots.add(span_id)
-        elif parent_id and not self.knows(parent_id):
-            self.missing.add(parent_id)
+        if parent_id and not self.knows(parent_id):
+            (self.callers if arrival.is_root else self.missing).add(parent_id)
+            if arrival.is_root:
+                self.answered_at = max(self.answered_at, arrival.ended_at)
         charge = self.charges[span_id] = facts.size_bytes + LINK_BYTES + hold * STUB_BYTES
         self.grow(charge + hold * arrival.size_bytes)
         if not hold:
             self._note_plumbing(span_id)
             return
+        oldest = self.held.get(self.oldest_id)
+        if oldest is None or arrival.ended_at < oldest.ended_at:
+            self.oldest_id = span_id
         self.held[span_id] = arrival
         if facts.is_step:
             self.context.append(span_id)
             if len(self.context) > FIRST_STEPS + LATEST_STEPS:
                 del self.context[FIRST_STEPS]
+
+    def held_since(self) -> float:
+        """When the oldest held span ended.
+
+        Only where starts are seen can that span leave other than by `due`, and there spans arrive
+        in order of ending, so the first is the oldest.
+        """
+        for first in self.held.values():
+            return min(first.ended_at, self.held.get(self.oldest_id, first).ended_at)
+        return math.inf
+
+    def due(self, cutoff: float) -> list[str]:
+        """The held spans that had ended by then, which the caller must release."""
+        staying = [each for each in self.held.values() if each.ended_at > cutoff]
+        self.oldest_id = min(staying, key=lambda each: each.ended_at).span_id if staying else ""
+        return [key for key, each in self.held.items() if each.ended_at <= cutoff]
 
     def forget(self, span_id: str) -> None:
         """Let go of an ended span that is not held."""
@@ -140,6 +166,7 @@ class Skeleton(Generic[T]):
         self._unlink(span_id, parent_id)
         if parent_id and parent_id not in self.children:
             self.missing.discard(parent_id)
+            self.callers.discard(parent_id)
         self.roots.discard(span_id)
         for table in (self.left, self.tops, self.settled):
             table.pop(span_id, None)

@@ -1,6 +1,5 @@
 """The three ways in which held spans leave: with their whole trace, their run, or a prefix."""
 
-import math
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import Generic
@@ -29,9 +28,11 @@ class Stages(Generic[T]):
         self._clock = clock
 
     def hold_deadline(self, trace: Skeleton[T]) -> float:
-        for oldest in trace.held.values():
-            return oldest.ended_at + self._limits.hold_seconds
-        return math.inf
+        return trace.held_since() + self._limits.hold_seconds
+
+    def lacks_caller(self, trace: Skeleton[T]) -> bool:
+        """Whether the trace has steps, and was called by a service whose spans may yet come."""
+        return self._limits.joins_services and bool(trace.callers and trace.context)
 
     def next_time(self, trace: Skeleton[T]) -> float:
         """When `carry_on` next has something to do."""
@@ -51,7 +52,8 @@ class Stages(Generic[T]):
                     continue
                 above = trace.with_ancestors(dict.fromkeys(trace.facts)) if trace.open else None
                 span_ids = [each for each in above if trace.knows(each)] if above else trace.facts
-                complete = is_whole(trace) and not trace.has_gaps and not trace.missing
+                lacks_spans = trace.has_gaps or trace.missing or self.lacks_caller(trace)
+                complete = is_whole(trace) and not lacks_spans
                 yield Look(trace, span_ids, complete, partial(self._conclude, trace))
 
         self._examiner.examine(looks())
@@ -59,9 +61,13 @@ class Stages(Generic[T]):
     def carry_on(self, traces: list[Skeleton[T]], now: float) -> None:
         """Release what is due by `now`, which is infinity for a flush, from unfinished traces."""
         self._examiner.examine(look for trace in traces for look in self._run_looks(trace, now))
-        self._examiner.examine(look for trace in traces for look in self._prefix_looks(trace, now))
+        self.keep_hold(traces, now)
         for trace in traces:
-            self.retire(trace, self._clock())
+            self.retire(trace, min(now, self._clock()))
+
+    def keep_hold(self, traces: list[Skeleton[T]], now: float) -> None:
+        """Release the spans whose hold is up, and conclude nothing."""
+        self._examiner.examine(look for trace in traces for look in self._prefix_looks(trace, now))
 
     def retire(self, trace: Skeleton[T], now: float) -> None:
         """Forget the healthy runs that have waited long enough for an outcome above them."""
@@ -78,9 +84,9 @@ class Stages(Generic[T]):
 
     def _run_looks(self, trace: Skeleton[T], now: float) -> list[Look[T]]:
         """For the runs that have ended while something else in their trace has not."""
-        looks = []
+        looks: dict[str, Look[T]] = {}
         taken: dict[str, None] = {}
-        for top_id, top in reversed(list(trace.tops.items())):  # Outer spans end last.
+        for top_id, top in reversed(list(trace.tops.items())):  # Outer spans mostly end last.
             if top.check_at > now:
                 continue
             del trace.tops[top_id]
@@ -96,8 +102,10 @@ class Stages(Generic[T]):
                 span_ids = [each for each in trace.with_ancestors(run) if trace.knows(each)]
                 complete = not still_open and not trace.has_gaps
                 settle = partial(self._settle, trace, top_id)
-                looks.append(Look(trace, span_ids, complete, settle, only_under=run))
-        return looks
+                for inner_id in run:  # Or a run that outlived the span above it would count twice.
+                    looks.pop(inner_id, None)
+                looks[top_id] = Look(trace, span_ids, complete, settle, only_under=run)
+        return list(looks.values())
 
     def _is_nested(self, trace: Skeleton[T], span_id: str) -> bool:
         return any(
@@ -113,8 +121,9 @@ class Stages(Generic[T]):
             return
         run = trace.below([top_id])
         self._verdicts.release(trace, run, finding.added)
-        for span_id in run:
+        for span_id in run:  # This analysis speaks for the runs inside it too.
             trace.settled.pop(span_id, None)
+            trace.tops.pop(span_id, None)
         trace.settled[top_id] = self._clock() + self._limits.outcome_seconds, finding.analysis
 
     def _conclude_run(self, trace: Skeleton[T], top_id: str, finding: Finding | None) -> None:
@@ -138,8 +147,7 @@ class Stages(Generic[T]):
         if not trace.held or self.hold_deadline(trace) > now:
             return []
         # Those past half their time go too, so that a long trace is looked at twice a hold at most.
-        cutoff = now - self._limits.hold_seconds / 2
-        leaving = [key for key, each in trace.held.items() if each.ended_at <= cutoff]
+        leaving = trace.due(now - self._limits.hold_seconds / 2)
         # Without starts, a missing parent is most likely still open.
         span_ids = [e for e in trace.window() if trace.knows(e) or not self._limits.starts_seen]
         return [Look(trace, span_ids, False, partial(self._release_prefix, trace, leaving))]

@@ -128,8 +128,7 @@ class Verdicts(Generic[T]):
             if self._deadline(review) <= now:
                 # Each span waits as long as it may, so the root, which ended last, waits longest.
                 cutoff = math.inf if review.release_by <= now else now - hold * 0.9
-                due = [key for key, each in trace.held.items() if each.ended_at <= cutoff]
-                self.release(trace, due, review.finding.added)
+                self.release(trace, trace.due(cutoff), review.finding.added)
             if not trace.held and not review.announced:
                 review.announced = True
                 self._announce(trace, review.finding)
@@ -154,9 +153,9 @@ class Verdicts(Generic[T]):
         return True
 
     def _deadline(self, review: _Review[T]) -> float:
-        for oldest in review.trace.held.values():
-            return min(oldest.ended_at + self._limits.hold_seconds, review.release_by)
-        return math.inf
+        if not review.trace.held:
+            return math.inf
+        return min(review.trace.held_since() + self._limits.hold_seconds, review.release_by)
 
     def _announce(self, trace: Skeleton[T], finding: Finding, remember: bool = True) -> None:
         self.release(trace, trace.held, finding.added, remember)

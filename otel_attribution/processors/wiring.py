@@ -33,12 +33,14 @@ class Wiring:
         settings: Settings,
         *,
         starts_seen: bool = True,
+        relaying: bool = False,
         meter_provider: MeterProvider | None = None,
         on_anomaly: OnAnomaly | None = None,
     ) -> None:
         self._analyzer = analyzer
         self._settings = settings
         self._starts_seen = starts_seen
+        self._relaying = relaying
         self._meter_provider = meter_provider
         files = _files(analyzer, settings)
         callbacks = [] if on_anomaly is None else [_alerter(on_anomaly)]
@@ -56,6 +58,7 @@ class Wiring:
             reviewer=self._judge_if_possible() if forked else self._judge(),
             meter_provider=self._meter_provider,
             starts_seen=self._starts_seen,
+            relaying=self._relaying,
         )
 
     def _judge(self) -> Reviewer | None:
@@ -78,25 +81,6 @@ class Wiring:
             kind = type(error).__name__
             _logger.warning("otel-attribution: %s after a fork; this process has no judge", kind)
             return None
-
-
-def build_pipeline(
-    connect: Callable[[], SpanExporter],
-    analyzer: Analyzer,
-    settings: Settings,
-    *,
-    starts_seen: bool = True,
-    meter_provider: MeterProvider | None = None,
-    on_anomaly: OnAnomaly | None = None,
-) -> Pipeline:
-    """A pipeline, not yet started, for a process that does not fork. Raises `AttributionError`."""
-    return Wiring(
-        analyzer,
-        settings,
-        starts_seen=starts_seen,
-        meter_provider=meter_provider,
-        on_anomaly=on_anomaly,
-    ).pipeline(connect)
 
 
 def _files(analyzer: Analyzer, settings: Settings) -> list[Observer]:

@@ -3,7 +3,7 @@
 import math
 import time
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from functools import partial
 
 from opentelemetry.sdk.trace import ReadableSpan
@@ -15,19 +15,17 @@ from otel_attribution.exporters.health import Fate, Health
 from otel_attribution.exporters.sizes import SPAN_BYTES
 from otel_attribution.ingest.sdk import from_sdk
 from otel_attribution.processors.assembly import Assembler
+from otel_attribution.processors.backlog import Backlog, Message
 from otel_attribution.processors.host import Analyze, Limits
 from otel_attribution.processors.listeners import Observers, Reviewer
 from otel_attribution.processors.mailbox import Mailbox, start_thread
 from otel_attribution.processors.sender import Flush, Sender
 from otel_attribution.processors.skeleton import Arrival, OpenSpan
 from otel_attribution.processors.verdicts import SKIPPED
-from otel_attribution.schemas.pacing import pace, pause
+from otel_attribution.schemas.pacing import pace
 from otel_attribution.schemas.report import Analysis
 from otel_attribution.schemas.span import Span
 from otel_attribution.schemas.steps import Trace
-
-# A span with the time at which it ended and its size; a span that has started; or a command.
-Message = tuple[ReadableSpan, float, int] | ReadableSpan | Callable[[], None]
 
 _LINGER_SECONDS = 0.05
 _ROUND_MESSAGES = 256
@@ -36,7 +34,10 @@ _MIN_OVERLOAD_SECONDS = 2.0
 
 
 class Worker:
-    """The assembler's host. Other threads use only `mailbox`, `size_bytes` and `shed_after`."""
+    """The assembler's host. Other threads use only `mailbox`, `size_bytes` and `shed_after`.
+
+    `expected` has the ids of the traces with spans in a queue before the mailbox, if there is one.
+    """
 
     def __init__(
         self,
@@ -47,9 +48,12 @@ class Worker:
         sender: Sender,
         observers: Observers,
         reviewer: Reviewer | None,
+        expected: Container[str] | None,
     ) -> None:
         self.mailbox: Mailbox[Message] = Mailbox()
         self.shed_after = math.inf
+        self._backlog = Backlog(self.mailbox, self._handle)
+        self._expected = () if expected is None else expected
         self._new_assembler: Callable[[], Assembler[ReadableSpan]] = partial(
             Assembler, self, partial(_contained, analyze), limits, time.monotonic
         )
@@ -62,6 +66,8 @@ class Worker:
         self._reviewer = reviewer
         self._overload_bytes = max_memory_bytes * 3 // 4
         self._overload_seconds = max(_MIN_OVERLOAD_SECONDS, limits.hold_seconds / 2)
+        if expected is not None:  # Then a span that ended long ago is no sign that we are behind.
+            self._overload_seconds = math.inf
         self._linger_seconds = min(_LINGER_SECONDS, limits.hold_seconds / 10)
         self._enough_bytes = min(2**20, max_memory_bytes // 16)
         self._flushes: list[tuple[float, Flush]] = []
@@ -89,7 +95,7 @@ class Worker:
         pace(lambda: self.mailbox.size_bytes > self._enough_bytes)
         wake_at = math.inf
         while not self._stopped:
-            if not self.mailbox:
+            if not self._backlog:
                 timeout_seconds = wake_at - time.monotonic()
                 self.mailbox.wait(timeout_seconds, self._linger_seconds, self._enough_bytes)
             try:
@@ -104,15 +110,12 @@ class Worker:
         self._assembler = self._new_assembler()
         for arrival in list(self._unsent.values()):
             self.send(arrival, SKIPPED, Fate.ERROR)
-        self.mailbox.free()
 
     def _round(self) -> float:
         for _ in range(_ROUND_MESSAGES):
-            if not self.mailbox:
+            if not self._backlog:
                 break
-            self._handle(self.mailbox.take())
-            self.mailbox.free()
-            pause()
+            self._backlog.handle_next()
         wake_at = self._assembler.advance()
         self._health.publish(self.size_bytes)
         self._pass_on_flushes()
@@ -147,6 +150,13 @@ class Worker:
 
     def read(self, span: ReadableSpan) -> Span:
         return from_sdk(span)
+
+    def catch_up(self, trace_id: str) -> bool:
+        is_expected = trace_id in self._expected  # First, or a span on its way could be missed.
+        return self._backlog.handle_trace(int(trace_id, 16)) and not is_expected
+
+    def waiting(self, trace_id: str, span_id: str) -> ReadableSpan | None:
+        return self._backlog.ended(int(trace_id, 16), int(span_id, 16))
 
     def stub(self, span: ReadableSpan) -> ReadableSpan:
         return stub_of(span)

@@ -116,7 +116,7 @@ def prometheus(tmp_path_factory):
             for seed, scenario in enumerate(RUNS[job]):
                 play(provider.get_tracer("test"), scenario, seed)
         for job, runs in RUNS.items():
-            prometheus.wait_for(f'sum(attribution_traces_total{{job="{job}"}}) >= {len(runs)}')
+            prometheus.wait_for(f'sum(attribution_traces_total{{job="{job}"}}) == {len(runs)}')
         # Silence proves nothing until the rules have been through with these totals.
         later = time.time() + 1
         prometheus.wait_for(f"min(timestamp(job:attribution_traces:increase15m)) > {later}")

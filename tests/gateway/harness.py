@@ -1,6 +1,5 @@
 """A real `serve` process, and a backend whose answers a test can script."""
 
-import gzip
 import os
 import re
 import signal
@@ -9,7 +8,7 @@ import sys
 import threading
 import time
 from dataclasses import dataclass
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import ThreadingHTTPServer
 
 import grpc
 import requests
@@ -20,7 +19,7 @@ from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanE
 from otel_attribution.demo.app import new_provider, play
 from otel_attribution.ingest.otlp import spans_to_proto
 from otel_attribution.ingest.sdk import from_sdk
-from tests.support.receiver import _Receiver
+from tests.support.receiver import PostHandler, _Receiver
 from tests.support.spans import EPOCH_NS, agent, llm, tool
 
 PROTOBUF = "application/x-protobuf"
@@ -63,26 +62,9 @@ class Backend(_Receiver):
         self._is_serving = False
         backend = self
 
-        class Handler(BaseHTTPRequestHandler):
-            protocol_version = "HTTP/1.1"
-
-            def do_POST(self):
-                body = self.rfile.read(int(self.headers["Content-Length"]))
-                if self.headers["Content-Encoding"] == "gzip":
-                    body = gzip.decompress(body)
-                status, headers, reply = backend._answer(Post(self.path, self.headers, body))
-                if status is None:
-                    self.close_connection = True
-                    return
-                self.send_response(status)
-                headers = {"Content-Type": PROTOBUF, "Content-Length": len(reply)} | headers
-                for name, value in headers.items():
-                    self.send_header(name, value)
-                self.end_headers()
-                self.wfile.write(reply)
-
-            def log_message(self, *_):
-                pass
+        class Handler(PostHandler):
+            def answer(self, body):
+                return backend._answer(Post(self.path, self.headers, body))
 
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), Handler, bind_and_activate=False)
         self._server.server_bind()

@@ -178,10 +178,45 @@ def test_a_stalled_upload_holds_its_share_of_memory_until_it_hangs_up(own):
     assert not backend.spans
 
 
+def relay(exporter, settings):
+    analyze = Analyzer().analyze
+    return Pipeline(lambda: exporter, analyze, settings, starts_seen=False, relaying=True)
+
+
+def test_a_trace_is_not_concluded_while_a_span_of_it_is_queued():
+    top, *steps = run_of("KeyError: no such order")
+    exporter, settings = InMemorySpanExporter(), Settings(max_hold_seconds=0.1)
+    pipeline = relay(exporter, settings)
+    feeder = feeding.Feeder(pipeline, settings)
+    pipeline.start()
+    feeder.add([*split_request(spans_to_proto([top])), *split_request(spans_to_proto(steps))])
+    feeder._feed_one()
+    (first,) = eventually(exporter.get_finished_spans)
+    assert first.attributes[names.TRACE_STATUS] == "partial"
+    feeder.feed_rest()
+    assert pipeline.shutdown()
+    assert sum(names.TRACE_SCORE in each.attributes for each in exporter.get_finished_spans()) == 1
+
+
+def test_a_callee_waits_for_its_caller_beyond_the_quiet_time(own):
+    backend = own(Backend().start())
+    gateway = own(Gateway(backend.url, "--max-hold-seconds", 600))
+    caller = agent("desk", error="TimeoutError: no answer")
+    entry = span("POST /pay", caller, parent_is_remote=True)
+    step = tool(entry, "charge_card", error="TimeoutError: no answer")
+    gateway.send([step, entry])
+    gateway.send(later := run_of())
+    backend.of(later)  # So the callee's part has been quiet for as long.
+    gateway.send([caller])
+    gateway.drain()
+    verdict = backend.named_in(caller.trace_id, caller.name).attributes
+    assert verdict[names.ROOT_CAUSE_SPAN_ID] == step.span_id
+
+
 def test_a_span_that_we_fail_to_read_still_goes_out_untouched(monkeypatch):
     (source,) = split_request(spans_to_proto(run_of()[:1]))
     exporter, settings = InMemorySpanExporter(), Settings()
-    pipeline = Pipeline(lambda: exporter, Analyzer().analyze, settings, starts_seen=False)
+    pipeline = relay(exporter, settings)
     monkeypatch.setattr(feeding, "span_bytes", lambda span: 1 / 0)
     feeder = feeding.Feeder(pipeline, settings)
     pipeline.start()

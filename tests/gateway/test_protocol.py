@@ -72,6 +72,25 @@ def test_one_bad_span_refuses_its_whole_request(gateway, backend):
     assert spans[0].trace_id not in {span.trace_id for span in backend.spans}
 
 
+@pytest.mark.parametrize(
+    ("field", "status"),
+    [
+        ({"kind": "SPAN_KIND_SERVR"}, 400),
+        ({"status": {"code": "STATUS_CODE_EROR"}}, 400),
+        ({"kind": "SPAN_KIND_SERVER", "status": {"code": "STATUS_CODE_ERROR"}}, 200),
+        ({"kind": 99, "fieldFromTheFuture": "NEW_WORD"}, 200),
+    ],
+)
+def test_a_misspelled_enum_is_bad_data(gateway, field, status):
+    document = spans_to_json(run_of())
+    document["resourceSpans"][0]["scopeSpans"][0]["spans"][2] |= field
+    reply = gateway.post(json.dumps(document), headers=JSON)
+    assert reply.status_code == status
+    if not reply.ok:
+        assert reply.json()["message"].endswith("; OTLP/JSON takes an enum's number")
+        assert "counts as" not in reply.text
+
+
 def test_other_routes_say_where_to_post(gateway):
     lost, wrong = gateway.post(b"", "/"), gateway.request("GET", "/v1/traces")
     assert (lost.status_code, wrong.status_code, wrong.headers["Allow"]) == (404, 405, "POST")

@@ -66,7 +66,7 @@ class Core:
         self.now = 0.0
         self.sent, self.late, self.observed, self.errors = [], [], [], []
         self.offers = {}
-        self.reviewing = False
+        self.reviewing = self.is_behind = False
         self.unreadable = set()
         self.analyze = analyze
         self.steps_analyzed = 0
@@ -79,11 +79,12 @@ class Core:
             self.assembler.started(span.trace_id, span.span_id, peek)
         self.wake_at = self.assembler.advance()
 
-    def end(self, *spans, overloaded=False, size_bytes=1000):
+    def end(self, *spans, overloaded=False, size_bytes=1000, age=0):
         for span in spans:
             is_root = span.parent_id is None or span.parent_is_remote
             ids = span.trace_id, span.span_id, span.parent_id
-            self.assembler.ended(Arrival(span, *ids, is_root, size_bytes, self.now), overloaded)
+            arrival = Arrival(span, *ids, is_root, size_bytes, self.now - age)
+            self.assembler.ended(arrival, overloaded)
         self.wake_at = self.assembler.advance()
 
     def play(self, *spans):
@@ -124,6 +125,12 @@ class Core:
         if span.span_id in self.unreadable:
             raise ValueError(span.name)
         return span
+
+    def catch_up(self, trace_id):
+        return not self.is_behind
+
+    def waiting(self, trace_id, span_id):
+        return None
 
     def stub(self, span):
         return span.span_id

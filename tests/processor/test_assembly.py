@@ -122,6 +122,30 @@ def test_local_root_carries_its_worst_run_long_after_that_was_forgotten(core):
     assert observed == [top.span_id for top in tops]
 
 
+def test_run_that_ends_just_after_its_root_is_counted_once(core):
+    job = span("job")
+    root = span("POST /chat", job, parent_is_remote=True)
+    top = agent("a", root, **FAILED)
+    core.start(job, root, top)
+    core.end(root, top)
+    core.wait(3)
+    assert [run.span_id for each in core.observed for run in each.report.runs] == [top.span_id]
+
+
+def test_run_that_left_with_the_healthy_run_around_it_is_counted_once(core):
+    root = span("job")
+    outer = tool(span("lost", root), "outer")
+    inner = span("POST /chat", outer, parent_is_remote=True)
+    step = tool(inner, "t")
+    core.start(root, outer, inner, step)
+    core.end(outer)
+    core.wait(1)
+    core.end(step, inner)
+    core.wait(3 * HOLD)
+    observed = [run.span_id for each in core.observed for run in each.report.runs]
+    assert sorted(observed) == sorted([outer.span_id, inner.span_id])
+
+
 def test_outcome_recorded_above_a_run_that_has_left_still_counts(core):
     root = span("POST /chat")
     top = agent("a", root)

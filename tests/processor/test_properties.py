@@ -2,8 +2,9 @@
 
 import math
 from collections import Counter
+from dataclasses import replace
 
-from hypothesis import HealthCheck, seed, settings
+from hypothesis import HealthCheck, Phase, seed, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
@@ -24,6 +25,10 @@ MAKERS = {
 CHOICE = st.integers(0, 12)
 
 
+def gateway(*limits):
+    return replace(Limits.without_starts(*limits), joins_services=True)
+
+
 def analyze_nothing(traces):
     raise RuntimeError
 
@@ -34,10 +39,13 @@ def analyze_nothing(traces):
     stateful_step_count=60,
     deadline=None,
     database=None,
+    phases=[Phase.generate],  # Shrinking takes minutes, and looks like a hang.
     suppress_health_check=list(HealthCheck),
 )
 class Machine(RuleBasedStateMachine):
-    @initialize(make=st.sampled_from([Limits, Limits.without_starts]), cap=st.sampled_from([4, 7]))
+    @initialize(
+        make=st.sampled_from([Limits, Limits.without_starts, gateway]), cap=st.sampled_from([4, 7])
+    )
     def build(self, make, cap):
         self.core = Core(make(HOLD, 3 * 10**cap))
         self.spans, self.open, self.ended = [], [], []
@@ -60,10 +68,12 @@ class Machine(RuleBasedStateMachine):
             self.ended.append(ending.span_id)
             if fault == 11:
                 self.core.unreadable.add(ending.span_id)
-            self.core.end(ending, overloaded=fault == 12, size_bytes=1000 * size)
+            age = 0 if self.core.limits.starts_seen else which * 1.5
+            self.core.end(ending, overloaded=fault == 12, size_bytes=1000 * size, age=age)
 
     @rule(seconds=st.sampled_from([0.1, 1, 3, 11, 25, 4000]))
     def wait(self, seconds):
+        self.core.is_behind &= seconds < 60
         self.core.wait(seconds)
 
     @rule()
@@ -73,8 +83,9 @@ class Machine(RuleBasedStateMachine):
         self.core.wake_at = self.core.assembler.advance()
         assert len(self.core.sent) == len(self.ended)
 
-    @rule(fault=CHOICE, reviewing=st.booleans())
-    def change_conditions(self, fault, reviewing):
+    @rule(fault=CHOICE, reviewing=st.booleans(), is_behind=st.booleans())
+    def change_conditions(self, fault, reviewing, is_behind):
+        self.core.is_behind = is_behind
         self.core.analyze = analyze_nothing if fault > 9 else blame_first_tool
         self.core.reviewing = reviewing
 
@@ -104,6 +115,7 @@ class Machine(RuleBasedStateMachine):
     def teardown(self):
         if not hasattr(self, "core"):
             return
+        self.core.is_behind = False
         self.core.wait(10_000)
         self.spans_leave_in_time_and_fates_are_true()
         assert Counter(arrival.span_id for arrival, *_ in self.core.sent) == Counter(self.ended)

@@ -1,11 +1,20 @@
 """Completion for a gateway or an exporter, which see spans only once they have ended."""
 
+from dataclasses import replace
+
 import pytest
 
 from otel_attribution.processors.host import Limits
 from otel_attribution.schemas import attributes as names
 from tests.processor.harness import HOLD, Core
 from tests.support.spans import agent, outcome, span, tool
+
+REMOTE = [{"parent_is_remote": True}, {"kind": 2}]
+
+
+@pytest.fixture
+def gateway():
+    return Core(replace(Limits.without_starts(HOLD, 2**30), joins_services=True))
 
 
 @pytest.fixture
@@ -35,12 +44,62 @@ def test_trace_waits_for_every_parent_that_is_referred_to(core):
     assert core.added(top)[names.TRACE_STATUS] == "complete"
 
 
-@pytest.mark.parametrize("sign", [{"parent_is_remote": True}, {"kind": 2}])
-def test_parent_in_another_process_is_not_waited_for(core, sign):
+@pytest.mark.parametrize("sign", REMOTE)
+def test_exporter_does_not_wait_for_a_parent_in_another_process(core, sign):
     root = span("POST /chat", parent_id="f" * 16, **sign)
     core.end(agent("a", root), root)
     core.wait(7)
     assert core.added(root)[names.TRACE_STATUS] == "complete"
+
+
+@pytest.mark.parametrize("sign", REMOTE)
+@pytest.mark.parametrize("first_step_age", [0, HOLD - 2])
+def test_called_services_part_waits_for_its_caller(gateway, sign, first_step_age):
+    caller = agent("desk", events=[outcome(False)])
+    entry = span("POST /pay", caller, **sign)
+    callee = agent("pay", entry)
+    step = tool(callee, "t")
+    gateway.end(step, age=first_step_age)
+    gateway.end(callee, entry)
+    gateway.wait(HOLD - 1)
+    gateway.end(caller)
+    gateway.wait(7)
+    assert gateway.added(caller)[names.ROOT_CAUSE_SPAN_ID] == step.span_id
+    assert gateway.added(caller)[names.TRACE_STATUS] == "complete"
+    assert names.TRACE_SCORE not in gateway.added(callee)
+    assert len(gateway.observed) == 1
+
+
+def test_part_whose_caller_never_comes_gets_its_verdict_when_the_hold_is_up(gateway):
+    entry = span("POST /pay", parent_id="f" * 16, parent_is_remote=True)
+    callee = agent("pay", entry, events=[outcome(False)])
+    step = tool(callee, "t")
+    gateway.end(step, age=1)
+    gateway.end(callee, entry)
+    gateway.wait(HOLD - 1)
+    assert gateway.added(entry)[names.ROOT_CAUSE_SPAN_ID] == step.span_id
+    assert gateway.added(entry)[names.TRACE_STATUS] == "partial"
+    assert (len(gateway.observed), gateway.late, gateway.assembler.size_bytes) == (1, [], 0)
+
+
+def test_part_without_steps_does_not_wait_for_its_caller(gateway):
+    entry = span("GET /", parent_id="f" * 16, parent_is_remote=True)
+    gateway.end(entry)
+    gateway.wait(7)
+    assert gateway.added(entry) == {}
+
+
+@pytest.mark.parametrize("in_review", [False, True])
+def test_older_spans_that_arrive_later_keep_their_own_holds(core, in_review):
+    top = agent("a", events=[outcome(False)])
+    core.reviewing = True
+    if in_review:
+        core.end(top)
+    for age in (0, 13, 1, 17, 5):
+        core.end(tool(top, "t"), age=age)
+    core.wait(HOLD)
+    assert len(core.sent) == 5 + in_review
+    assert all(left_at - arrival.ended_at <= HOLD for arrival, _, _, left_at in core.sent)
 
 
 def test_trace_whose_root_never_comes_times_out_as_partial(core):

@@ -93,6 +93,30 @@ class _Receiver:
         return True
 
 
+class PostHandler(BaseHTTPRequestHandler):
+    """A subclass's `answer(body)` gives (status, headers, body). A status of None hangs up."""
+
+    protocol_version = "HTTP/1.1"
+
+    def do_POST(self):
+        body = self.rfile.read(int(self.headers["Content-Length"]))
+        if self.headers["Content-Encoding"] == "gzip":
+            body = gzip.decompress(body)
+        status, headers, reply = self.answer(body)
+        if status is None:
+            self.close_connection = True
+            return
+        self.send_response(status)
+        usual = {"Content-Type": "application/x-protobuf", "Content-Length": len(reply)}
+        for name, value in (usual | headers).items():
+            self.send_header(name, value)
+        self.end_headers()
+        self.wfile.write(reply)
+
+    def log_message(self, *_):
+        pass
+
+
 class HttpReceiver(_Receiver):
     """Takes protobuf at `endpoint`, with keep-alive. `clients` has each request's port."""
 
@@ -102,27 +126,14 @@ class HttpReceiver(_Receiver):
         self.headers = []
         receiver = self
 
-        class Handler(BaseHTTPRequestHandler):
-            protocol_version = "HTTP/1.1"
-
-            def do_POST(self):
-                body = self.rfile.read(int(self.headers["Content-Length"]))
-                if self.headers["Content-Encoding"] == "gzip":
-                    body = gzip.decompress(body)
+        class Handler(PostHandler):
+            def answer(self, body):
                 receiver.clients.append(self.client_address[1])
                 receiver.headers.append(self.headers)
                 if self.path != "/v1/traces":
-                    status = 404
-                else:
-                    accepted = receiver._accept(ExportTraceServiceRequest.FromString(body))
-                    status = 200 if accepted else 400  # The exporters do not retry a 400.
-                self.send_response(status)
-                self.send_header("Content-Type", "application/x-protobuf")
-                self.send_header("Content-Length", "0")
-                self.end_headers()
-
-            def log_message(self, *_):
-                pass
+                    return 404, {}, b""
+                accepted = receiver._accept(ExportTraceServiceRequest.FromString(body))
+                return 200 if accepted else 400, {}, b""  # The exporters do not retry a 400.
 
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
         self.port = self._server.server_port

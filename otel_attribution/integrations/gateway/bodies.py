@@ -60,7 +60,13 @@ def decompressed(body: bytes, encoding: str, max_bytes: int) -> bytes:
 def spans_of(body: bytes, content_type: str) -> list[WireSpan]:
     try:
         if content_type == JSON and body:
-            body = spans_to_proto(spans_from_json(body))
+            body = spans_to_proto(spans_from_json(body, warn=_refuse_enum))
         return split_request(body)
     except AttributionError as error:
         raise RefusalError(Reason.BAD_DATA, str(error)) from None
+
+
+def _refuse_enum(problem: str) -> None:
+    """A file's reader would go on with the default, but we would forward an error as a success."""
+    cause = problem.rpartition(", and counts as ")[0] or problem
+    raise AttributionError(f"{cause}; OTLP/JSON takes an enum's number")

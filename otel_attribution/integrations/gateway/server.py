@@ -18,7 +18,7 @@ from otel_attribution.integrations.gateway.intake import RELAYED, TRACES, Intake
 from otel_attribution.integrations.gateway.options import TOKEN_VARIABLE, Options
 from otel_attribution.integrations.gateway.telemetry import Telemetry, logger, pushing_provider
 from otel_attribution.processors.pipeline import Pipeline
-from otel_attribution.processors.wiring import build_pipeline
+from otel_attribution.processors.wiring import Wiring
 from otel_attribution.schemas.errors import AttributionError
 from otel_attribution.schemas.settings import Settings
 
@@ -41,13 +41,9 @@ async def serve(options: Options, settings: Settings, tell: Tell) -> int:
             stack.push_async_callback(asyncio.to_thread, meters.shutdown)
         telemetry = Telemetry(meters)
         forwarder = Forwarder(backend, telemetry)
-        pipeline = build_pipeline(
-            lambda: forwarder,
-            Analyzer(settings.model),
-            settings,
-            starts_seen=False,
-            meter_provider=meters,
-        )
+        analyzer = Analyzer(settings.model)
+        wiring = Wiring(analyzer, settings, starts_seen=False, relaying=True, meter_provider=meters)
+        pipeline = wiring.pipeline(lambda: forwarder)
         feeder = Feeder(pipeline, settings)
         intake = Intake(options, settings.max_memory_bytes, feeder, relays, telemetry)
         stop = _stop_on_signals()

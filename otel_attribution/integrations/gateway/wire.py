@@ -45,6 +45,7 @@ class WireSpan:
     resource: WireResource
     scope: WireScope
     size_bytes: int = 0  # In memory, with a share of its resource and scope.
+    trace_id: str = ""
 
 
 def split_request(body: bytes) -> list[WireSpan]:
@@ -64,7 +65,8 @@ def split_request(body: bytes) -> list[WireSpan]:
         for scope, spans in groups:
             extra = _SPAN_OVERHEAD_BYTES + resource_share + _origin_bytes(scope) // len(spans)
             found += (
-                (order, WireSpan(wire, resource, scope, len(wire) + extra)) for order, wire in spans
+                (order, WireSpan(wire, resource, scope, len(wire) + extra, trace_id=order[0]))
+                for order, wire in spans
             )
     return [span for _, span in sorted(found, key=lambda pair: pair[0])]
 

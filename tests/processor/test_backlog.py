@@ -1,0 +1,128 @@
+"""A worker that is behind must not judge a trace without the messages that wait for it."""
+
+import threading
+import time
+from types import SimpleNamespace
+
+import pytest
+from opentelemetry.trace import set_span_in_context
+
+from otel_attribution import record_outcome
+from otel_attribution.processors import backlog, pipeline, worker
+from otel_attribution.schemas import attributes as names
+from tests.processor.harness import HOLD, WAIT, blame_first_tool
+
+
+class Stall:
+    """Stops the worker between two rounds, while the app goes on and the clock jumps."""
+
+    def __init__(self):
+        self.skipped_seconds = 0.0
+        self._reached, self._released = threading.Event(), threading.Event()
+
+    def monotonic(self):
+        return time.monotonic() + self.skipped_seconds
+
+    def begin(self, app):
+        app.processor._worker.mailbox.put_urgently(self.wait)
+        assert self._reached.wait(WAIT)
+
+    def wait(self):
+        self._reached.set()
+        self._released.wait(WAIT)
+
+    def end(self, seconds):
+        self.skipped_seconds += seconds
+        self._released.set()
+
+
+@pytest.fixture
+def stall(monkeypatch):
+    stall = Stall()
+    for module in (worker, pipeline):
+        monkeypatch.setattr(module, "time", SimpleNamespace(monotonic=stall.monotonic))
+    monkeypatch.setattr("otel_attribution.processors.sender.time", worker.time)
+    monkeypatch.setattr(worker, "_ROUND_MESSAGES", 1)
+    return stall
+
+
+def failed_runs(backend):
+    tops = [span for span in backend.spans if span.attributes.get(names.TRACE_ANOMALOUS)]
+    return [(span.name, span.attributes[names.TRACE_STATUS]) for span in tops]
+
+
+def fail(app, name):
+    with app.agent(name):
+        app.tool()
+        record_outcome(False)
+
+
+@pytest.mark.parametrize("behind_seconds", [3, HOLD + 1], ids=["settle", "hold"])
+@pytest.mark.parametrize("starts_seen", [True, False])
+def test_sub_agent_whose_parents_end_is_waiting_is_no_run(
+    make_wired_app, backend, stall, behind_seconds, starts_seen
+):
+    observed = []
+    app = make_wired_app(observers=[observed.append], starts_seen=starts_seen)
+    if not starts_seen:
+        app.processor.on_start = lambda *args, **kwargs: None
+    with app.agent("outer"):
+        fail(app, "inner")
+        stall.begin(app)
+        record_outcome(False)
+    stall.end(behind_seconds)
+    assert app.processor.shutdown()
+    assert failed_runs(backend) == [("outer", "complete")]
+    assert len(observed) == 1
+
+
+def test_trace_is_not_quiet_while_a_late_child_is_waiting(make_wired_app, backend, stall):
+    app = make_wired_app()
+    with app.agent() as top:
+        record_outcome(False)
+    stall.begin(app)
+    late = app.tool("late", context=set_span_in_context(top))
+    stall.end(1)
+    assert app.processor.shutdown()
+    cause = backend.named("agent").attributes[names.ROOT_CAUSE_SPAN_ID]
+    assert cause == f"{late.context.span_id:016x}"
+    assert app.processor.size_bytes == 0
+
+
+def test_parent_that_ends_behind_a_flush_is_still_known_for_an_agent(
+    make_wired_app, backend, stall
+):
+    app = make_wired_app()
+    with app.agent("outer"):
+        fail(app, "inner")
+        stall.begin(app)
+        assert not app.processor.force_flush(0)
+        record_outcome(False)
+    stall.end(0)
+    assert app.processor.shutdown()
+    assert failed_runs(backend) == [("outer", "complete")]
+
+
+def test_hold_is_kept_when_a_traces_backlog_is_too_long_to_read_first(
+    make_wired_app, backend, stall, monkeypatch
+):
+    monkeypatch.setattr(backlog, "_AHEAD_MESSAGES", 4)
+    sizes = []
+
+    def analyze(traces):
+        sizes.extend(len(run.steps) for trace in traces for run in trace.runs)
+        return blame_first_tool(traces)
+
+    app = make_wired_app(analyze)
+    with app.agent("outer"):
+        fail(app, "inner")
+        stall.begin(app)
+        stall.skipped_seconds += HOLD + 1
+        for _ in range(50):
+            app.tool("later")
+        record_outcome(False)
+    stall.end(0)
+    assert app.processor.shutdown()
+    assert sizes[0] < 10  # What was due left before the rest had been read.
+    assert names.SCORE in backend.named("inner").attributes
+    assert failed_runs(backend) == [("outer", "complete")]
