@@ -107,7 +107,12 @@ class Assembler(Generic[T]):
     def _take(self, trace: Skeleton[T], arrival: Arrival[T]) -> None:
         facts, fate = self._read(trace, arrival)
         limits, span_id = self._limits, arrival.span_id
-        if span_id in trace.facts:  # A sender's retry, or an app that reuses ids.
+        # A sender's retry, or an app that reuses ids. Tempo keeps the first of two, so none may
+        # leave ahead of the verdict.
+        if span_id in trace.held and fate is None:
+            trace.hold_repeat(arrival)
+            return
+        if span_id in trace.facts:
             said = trace.left.get(span_id)
             self._host.send(arrival, said.added if said else {}, fate or Fate.NOT_A_STEP)
             return

@@ -35,6 +35,11 @@ class Arrival(Generic[T]):
     is_root: bool  # It has no parent, or a remote one.
     size_bytes: int
     ended_at: float  # By the assembler's clock.
+    repeats: "list[Arrival[T]] | None" = None  # With the same id, that came while it was held.
+
+    @property
+    def copies(self) -> "list[Arrival[T]]":
+        return [self, *(self.repeats or ())]
 
 
 @dataclass(slots=True)
@@ -144,6 +149,12 @@ class Skeleton(Generic[T]):
             if len(self.context) > FIRST_STEPS + LATEST_STEPS:
                 del self.context[FIRST_STEPS]
 
+    def hold_repeat(self, arrival: Arrival[T]) -> None:
+        first = self.held[arrival.span_id]
+        first.repeats = first.repeats or []
+        first.repeats.append(arrival)
+        self.grow(arrival.size_bytes)
+
     def held_since(self) -> float:
         """When the oldest held span ended.
 
@@ -181,7 +192,7 @@ class Skeleton(Generic[T]):
         held = [self.held.pop(each.span_id) for each in ended if each.span_id in self.held]
         part.held = {each.span_id: each for each in sorted(held, key=lambda each: each.ended_at)}
         before = self.size_bytes
-        self.grow(-sum(each.size_bytes for each in held))
+        self.grow(-sum(copy.size_bytes for each in held for copy in each.copies))
         for span_id in (each.span_id for each in ended):
             if span_id in self.left:
                 part.left[span_id] = self.left[span_id]

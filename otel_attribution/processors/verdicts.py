@@ -9,7 +9,7 @@ from typing import Generic
 from otel_attribution.exporters.attributes import Values, root_attributes, span_attributes
 from otel_attribution.exporters.health import Fate
 from otel_attribution.processors.host import Host, Limits
-from otel_attribution.processors.skeleton import Left, Skeleton, T
+from otel_attribution.processors.skeleton import Arrival, Left, Skeleton, T
 from otel_attribution.schemas import attributes as names
 from otel_attribution.schemas.pacing import pause
 from otel_attribution.schemas.report import Analysis
@@ -80,15 +80,12 @@ class Verdicts(Generic[T]):
             if remember:
                 trace.left[span_id] = Left(self._host.stub(arrival.span), values)
             is_scored = names.SCORE in values or names.TRACE_SCORE in values
-            self._host.send(arrival, values, Fate.SCORED if is_scored else Fate.NOT_A_STEP)
-            trace.grow(-arrival.size_bytes)
+            self._send(trace, arrival, values, Fate.SCORED if is_scored else Fate.NOT_A_STEP)
 
     def skip(self, trace: Skeleton[T], span_ids: Iterable[str], fate: Fate) -> None:
         """Export those of the spans that are still held, unscored and marked."""
         for span_id in [each for each in span_ids if each in trace.held]:
-            arrival = trace.held.pop(span_id)
-            self._host.send(arrival, SKIPPED, fate)
-            trace.grow(-arrival.size_bytes)
+            self._send(trace, trace.held.pop(span_id), SKIPPED, fate)
 
     def conclude(self, trace: Skeleton[T], finding: Finding) -> None:
         """Take over a trace, or a part of one, that no more spans will join."""
@@ -151,6 +148,11 @@ class Verdicts(Generic[T]):
             return False
         self.reviewed(next(iter(self._reviews)), None)
         return True
+
+    def _send(self, trace: Skeleton[T], arrival: Arrival[T], values: Values, fate: Fate) -> None:
+        for copy in arrival.copies:
+            self._host.send(copy, values, fate)
+            trace.grow(-copy.size_bytes)
 
     def _deadline(self, review: _Review[T]) -> float:
         if not review.trace.held:

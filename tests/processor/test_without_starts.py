@@ -102,6 +102,21 @@ def test_older_spans_that_arrive_later_keep_their_own_holds(core, in_review):
     assert all(left_at - arrival.ended_at <= HOLD for arrival, _, _, left_at in core.sent)
 
 
+@pytest.mark.parametrize("is_shed", [False, True])
+def test_senders_retry_does_not_overtake_the_span_that_waits_for_a_verdict(core, is_shed):
+    top = agent("a", events=[outcome(False)])
+    core.end(top)
+    core.end(top)
+    assert not core.sent  # Tempo would keep this copy, and drop the one with the verdict.
+    core.end(tool(top, "t"), overloaded=is_shed)
+    core.wait(7)
+    first, second = [added for arrival, added, *_ in core.sent if arrival.span is top]
+    assert first == second
+    assert first[names.TRACE_STATUS] == ("skipped" if is_shed else "complete")
+    core.wait(600)
+    assert core.assembler.size_bytes == 0
+
+
 def test_trace_whose_root_never_comes_times_out_as_partial(core):
     step = tool(agent("lost"), "t")
     core.end(step)
