@@ -23,8 +23,8 @@ StrPath = str | PathLike[str]
 
 _BATCH_TRACES = 64
 _NEW_APP = (
-    "the model was fitted to other agents and tools, or without content, so only hard evidence "
-    "can flag this run; train or calibrate on runs like it"
+    "the model was fitted to other agents, or with content capture set the other way, so only "
+    "hard evidence can flag this run; train or calibrate on runs like it"
 )
 
 logger = logging.getLogger("otel_attribution")

@@ -57,11 +57,11 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     },
     "--max-dollars": {
         "type": _POSITIVE,
-        "default": 10.0,
+        "default": 5.0,
         "metavar": "USD",
-        "help": "Stop judging before spending more.  [default: 10]",
+        "help": "Stop judging before spending more.  [default: 5]",
     },
-    "--judge-timeout": {
+    "--call-timeout": {
         "type": click.FloatRange(min=0, min_open=True, max=86_400),
         "default": 180.0,
         "metavar": "SECONDS",
@@ -89,7 +89,7 @@ class JudgeOptions:
     no_distill: bool
     max_prompt_tokens: int | None
     max_dollars: float
-    judge_timeout: float
+    call_timeout: float
     concurrency: int
     write_requests: Path | None
     read_replies: tuple[Path, ...]
@@ -135,8 +135,8 @@ def _checked(given: dict[str, Any]) -> JudgeOptions | None:
     options = JudgeOptions(**given)
     if not options.judge.strip():
         raise click.UsageError("--judge is empty; name a model, such as openai/gpt-4o")
-    if not options.max_dollars > 0 or not options.judge_timeout > 0:  # NaN passes click's range.
-        raise click.UsageError("--max-dollars and --judge-timeout take a number above 0")
+    if not options.max_dollars > 0 or not options.call_timeout > 0:  # NaN passes click's range.
+        raise click.UsageError("--max-dollars and --call-timeout take a number above 0")
     written = [path for path in (options.verdicts, options.write_requests) if path]
     if output.STDOUT in map(str, written):
         raise click.UsageError("the report takes standard output; name a file for the judge's")
@@ -214,7 +214,7 @@ def open_session(options: JudgeOptions, inputs: Iterable[Path]) -> Iterator[Sess
             session = Session(batch.model_for, saved, output.warn)
         else:
             budget = Budget(options.max_dollars)
-            model = LiteLLM(options.judge, budget, timeout_seconds=options.judge_timeout)
+            model = LiteLLM(options.judge, budget, timeout_seconds=options.call_timeout)
             session = Session(lambda _: model, saved, output.warn)
         yield session
     rest = _next_round(batch, options) if options.is_batch else _cost(model)

@@ -19,8 +19,13 @@ from otel_attribution.schemas.errors import AttributionError
 STDOUT = "-"
 
 
+def say(line: str) -> None:
+    """On standard error, since a result may take standard output."""
+    click.echo(one_line(line), err=True)
+
+
 def tell(level: str, message: str) -> None:
-    click.echo(f"{level}: {one_line(message)}", err=True)
+    say(f"{level}: {message}")
 
 
 def warn(message: str) -> None:

@@ -15,7 +15,7 @@ from otel_attribution.schemas.errors import AttributionError, first_problem
 from otel_attribution.scoring.baseline import Baseline, Weights
 from otel_attribution.scoring.habits import Habits
 from otel_attribution.scoring.memory import Memory
-from otel_attribution.scoring.observation import Acquaintance, Observer
+from otel_attribution.scoring.observation import Acquaintance, Content, Observer
 from otel_attribution.scoring.vae import Vae, VaeSpec
 
 FORMAT_VERSION = 1
@@ -55,7 +55,7 @@ class Manifest(BaseModel):
     detector_priors: dict[Acquaintance, Weights] = {}  # Where fitting to an app starts.
     baselines: dict[Acquaintance, Baseline]
     habits: Habits
-    knows_content: bool = True
+    content: Content = "mixed"
     checksums: dict[str, str] = {}
 
     @field_validator("baselines")
@@ -97,7 +97,7 @@ def load_bundle(folder: str | os.PathLike[str] | None = None) -> Bundle:
     with np.load(BytesIO(arrays), allow_pickle=False) as stored:
         memory = Memory(stored["tasks"], stored["bits"])
     vae = Vae(manifest.vae, encoder, decoder)
-    return Bundle(manifest, Observer(vae, memory, manifest.habits, manifest.knows_content))
+    return Bundle(manifest, Observer(vae, memory, manifest.habits, manifest.content))
 
 
 def _read_manifest(path: Path) -> Manifest:

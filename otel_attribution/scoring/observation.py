@@ -20,6 +20,9 @@ from otel_attribution.scoring.vae import Vae
 
 # How well the bundle knows a run: its app and its task, only its app, or neither.
 Acquaintance = Literal["known_task", "new_task", "new_app"]
+# Whether runs were recorded with content capture on. A few stray runs make no mix.
+Content = Literal["on", "off", "mixed"]
+_STRAY_SHARE = 0.1
 
 RESIDUALS = ("vae", "names", "content", "action", "stop", "new_turn", *MEASURES)
 RECALLED = ("unusual_call", "unusual_argument", "missing_call")
@@ -60,8 +63,14 @@ def prepare(run: Run, embed_name: NameEncoder) -> Prepared:
     return Prepared(reading, findings, featurize(reading, task, embed_name), task)
 
 
-def has_content(run: Prepared) -> bool:
-    return any(text.words or text.arguments for text in run.reading.texts)
+def content_of(runs: Sequence[Prepared]) -> Content:
+    with_text = sum(
+        bool(run.reading.task) or any(text.words or text.arguments for text in run.reading.texts)
+        for run in runs
+    )
+    if with_text <= _STRAY_SHARE * len(runs):
+        return "off"
+    return "on" if with_text >= (1 - _STRAY_SHARE) * len(runs) else "mixed"
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,7 +80,7 @@ class Observer:
     vae: Vae
     memory: Memory
     habits: Habits
-    knows_content: bool = True  # False if its runs were recorded with content capture off.
+    content: Content = "mixed"
 
     def observe(self, runs: Sequence[Prepared]) -> list[Observation]:
         if not runs:
@@ -108,8 +117,9 @@ class Observer:
         return Observation(run, acquaintance, channels, excess, facts)
 
     def _knows_app(self, run: Prepared) -> bool:
-        if not self.knows_content and has_content(run):
-            return False  # Every word would be news to it.
+        # With content capture switched, every step would be news. A prefix may have no text yet.
+        if run.reading.run.ended and self.content not in ("mixed", content_of([run])):
+            return False
         # One known action besides the top step's is enough: a run gone astray is still the app's.
         actions = run.features.actions
         return any(action in self.habits for action in actions[min(1, len(actions) - 1) :])

@@ -14,7 +14,8 @@ GIVEN = -1
 
 _JSON_SYNTAX = re.compile(r"""["'](?:\w+["']\s*:)|: ?(?:true|false|null)\b""")
 _READ_VERBS = frozenset(
-    "get list search find read lookup look fetch query check view show retrieve load".split()
+    """calculate check fetch find get list load look lookup query read retrieve search show think
+    view""".split()
 )
 _WRITE_VERBS = frozenset(
     """add append apply approve assign book buy cancel change charge close commit create delete
@@ -71,13 +72,19 @@ def is_call(step: Step) -> bool:
     return step.kind is StepKind.TOOL or step.kind is StepKind.RETRIEVAL
 
 
-@lru_cache(4096)
 def is_write(tool: str) -> bool:
     """Whether a tool's name says that it changes something."""
-    for word in spell_out(tool).split():
-        if word in _READ_VERBS or word in _WRITE_VERBS:
-            return word in _WRITE_VERBS
-    return False
+    return _verb(tool) in _WRITE_VERBS
+
+
+def is_read(tool: str) -> bool:
+    """Whether it says that it changes nothing. Many names, such as `bash`, say neither."""
+    return _verb(tool) in _READ_VERBS
+
+
+@lru_cache(4096)
+def _verb(tool: str) -> str | None:
+    return next((w for w in spell_out(tool).split() if w in _READ_VERBS or w in _WRITE_VERBS), None)
 
 
 def _speaks(step: Step, leaf: bool) -> bool:

@@ -10,12 +10,12 @@ import numpy as np
 import torch
 
 from otel_attribution.scoring.features import MEASURES, Features, join
+from otel_attribution.scoring.habits import MAX_ACTIONS
 from otel_attribution.scoring.vae import VaeSpec
 from otel_attribution.training.model import TreeVae
 
 LEARNING_RATE = 2e-3
 BATCH_STEPS = 256
-MAX_ACTIONS = 512
 # A measure recorded on fewer steps than this is masked.
 MIN_MEASURED_STEPS = 10
 # A longer run is trained on by its first steps, since one batch must hold it.

@@ -86,7 +86,11 @@ def prepare_examples(runs: Iterable[Known], embed_name: NameEncoder) -> list[Exa
 
 
 def polling_tools(examples: Iterable[Example]) -> list[str]:
-    loops = [looping_tools(example, []) for example in examples if example.healthy]
+    loops = [
+        looping_tools(example, [])
+        for example in examples
+        if example.healthy and not example.synthetic
+    ]
     counts = Counter(tool for tools in loops for tool in tools)
     least = max(MIN_POLLING_RUNS, POLLING_SHARE * len(loops))
     return sorted(tool for tool, count in counts.items() if count >= least)
@@ -108,7 +112,8 @@ def _known(run: Run, label: Label | None, trace: Trace) -> Known:
         return Known(run, True)
     if blame := _blame(run, label):
         # A listed error need not have failed the run, as a root cause has.
-        return Known(run, False if label.root_cause_span_id else label.success, blame)
+        has_failed = label.root_cause_span_id or label.success is False
+        return Known(run, False if has_failed else run.success, blame)
     if label.root_cause_span_id and len(trace.runs) > 1:  # The trace failed in another run.
         return Known(run, run.success)
     failed = label.success is False or label.root_cause_span_id

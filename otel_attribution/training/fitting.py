@@ -129,7 +129,7 @@ def assemble(
         ranker=_fit_ranker(views, baselines, recipe),
         baselines=baselines,
         habits=observer.habits,
-        knows_content=observer.knows_content,
+        content=observer.content,
     )
     return Bundle(manifest, observer)
 

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from otel_attribution.scoring.features import Features, Indices
 from otel_attribution.scoring.habits import learn_habits
 from otel_attribution.scoring.memory import MAX_RUNS, SAME_TASK, Memory
-from otel_attribution.scoring.observation import Observation, Observer, has_content
+from otel_attribution.scoring.observation import Observation, Observer, content_of
 from otel_attribution.scoring.vae import Vae
 from otel_attribution.training.examples import Example
 
@@ -57,7 +57,7 @@ def remember(vae: Vae, healthy: Sequence[Example]) -> Observer:
         vae,
         Memory.of([run.sketch for run in real]),
         learn_habits([run.features for run in real]),
-        knows_content=any(map(has_content, real)),
+        content_of(real),
     )
 
 

@@ -26,7 +26,7 @@ def augment(tmp_path, monkeypatch):
         with ScriptedModel(script) as model:
             monkeypatch.setenv("OPENAI_BASE_URL", model.url)
             monkeypatch.setenv("OPENAI_API_KEY", "unused")
-            command = ["augment", runs, "--out", out, "--llm", "openai/gpt-4o", "--workers", 1]
+            command = ["augment", runs, "--out", out, "--llm", "openai/gpt-4o", "--concurrency", 1]
             return cli(*command, *options), out, model.requests
 
     return run
@@ -65,7 +65,7 @@ def test_replays_played_at_once_keep_their_own_turns(augment):
         turn = len(request.body["messages"]) // 2 - 1
         return refund_moves(f"Visa 43.50 RF-881 {next(serial) if turn == 4 else ''}")[turn]
 
-    _, out, _ = augment(by_turn, "--replays", 8, "--workers", 4)
+    _, out, _ = augment(by_turn, "--replays", 8, "--concurrency", 4)
     assert [len(run.steps) for run in read_runs(out)] == [9] * 8
 
 

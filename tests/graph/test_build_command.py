@@ -121,7 +121,7 @@ def trace_level(graph):
 
 def test_a_judge_locates_trace_level_labels_and_resumes_after_a_stop(build, serve, trace_level):
     assert "or pass --judge MODEL" in build(*trace_level).stderr
-    words = *trace_level, "--judge", "openai/gpt-4o", "--workers", 1
+    words = *trace_level, "--judge", "openai/gpt-4o", "--concurrency", 1
     model = serve(lambda request: Fail(401) if len(model.requests) == 5 else world.script(request))
     stopped = build(*words)
     assert (stopped.exit_code, Path("graph.json").exists()) == (2, False)

@@ -79,7 +79,7 @@ def test_ctrl_c_does_not_wait_for_a_hung_call_and_loses_no_answer(graph, serve):
     model = serve(lambda request: Hang() if len(model.requests) > 10 else world.script(request))
     before = Path("graph.json").read_text()
     with subprocess.Popen(
-        [sys.executable, "-m", "otel_attribution", *("graph", *COMMAND), "--workers", "2"],
+        [sys.executable, "-m", "otel_attribution", *("graph", *COMMAND), "--concurrency", "2"],
         stderr=subprocess.DEVNULL,
         # A test runner in the background ignores the signal, and its children would too.
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),

@@ -80,7 +80,7 @@ def test_traces_are_judged_at_once_and_reported_in_order(serve, judge, runs):
         return Hang(BLAME)
 
     model = serve(script)
-    result = judge("--judge-timeout", "30")
+    result = judge("--call-timeout", "30")
     assert [report["trace_id"] for report in reports(result)] == [r[0].trace_id for r in runs]
     assert sources(result) == ["judge", "model", "judge"]
 

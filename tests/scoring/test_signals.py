@@ -90,6 +90,20 @@ def test_a_run_without_content_gives_no_signal(signal):
     assert findings(signal, only_run([*spans, llm(top)])) == []
 
 
+@pytest.mark.parametrize(
+    ("error", "category"),
+    [
+        ("KeyError: 'A-401'", "Resource Not Found"),
+        ("LookupError: order 429 not found", "Resource Not Found"),
+        ("HTTPError: 429", "Rate Limiting"),
+        ("ValueError: part X-404 is bent", "Service Errors"),
+    ],
+)
+def test_an_id_is_not_read_as_a_status(error, category):
+    (finding,) = findings("error", run_of(("get_order", {}, error)))
+    assert finding.category == category
+
+
 def test_a_loop_is_counted_in_words():
     *_, last = findings("repeat", run_of(*[LOOKUP] * 4, "Done."))
     assert (last.value, last.reason) == (1, "4th identical call to get_order")
@@ -105,8 +119,11 @@ def test_polling_with_changing_results_is_no_loop():
     assert max(found.value for found in findings("repeat", run_of(*polls, "Done."))) < 1
 
 
-def test_reading_again_after_a_write_is_progress():
-    moves = [move for n in range(4) for move in (LOOKUP, ("update_order", {"n": n}, "ok"))]
+@pytest.mark.parametrize(
+    ("look", "change"), [(LOOKUP, "update_order"), (("bash", {"run": "lint"}, "ok"), "bash")]
+)
+def test_looking_again_after_a_change_is_progress(look, change):
+    moves = [move for n in range(4) for move in (look, (change, {"n": n}, "ok"))]
     assert findings("repeat", run_of(*moves, "Done.")) == []
 
 

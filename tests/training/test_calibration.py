@@ -134,7 +134,12 @@ def test_with_content_off_a_loop_is_still_flagged_and_content_then_cries_no_wolf
     assert flagged(blind, [without_content(made.run) for made in faulty(fresh[:30], "loop")]) > 0.8
     found = reports(blind, fresh[:100])
     assert not any(report.anomalous or report.calibrated for report in found)
-    assert "without content" in found[0].warnings[0]
+    assert "content capture" in found[0].warnings[0]
+
+
+def test_turning_content_off_cries_no_wolf(bundle, fresh):
+    found = reports(bundle, list(map(without_content, fresh[:100])))
+    assert not any(report.anomalous or report.calibrated for report in found)
 
 
 def test_a_costly_step_spoils_nothing_after_it(bundle, fresh):

@@ -102,6 +102,22 @@ def test_the_papers_configuration_trains_with_full_minilm(cli, traces, tmp_path)
     ]
 
 
+def test_a_listed_error_does_not_make_a_crashed_run_healthy(cli, tmp_path):
+    crashed = crashed_run()
+    error = {"span_id": crashed[-1].span_id, "category": "Service Errors"}
+    labels = write(tmp_path / "labels.json", {"trace_id": crashed[0].trace_id, "errors": [error]})
+    traces = runs_file(tmp_path / "runs.jsonl", [crashed, desk_run(1), desk_run(2)])
+    result = cli("calibrate", traces, "--labels", labels, "--out", tmp_path / "model")
+    assert "2 healthy runs and 1 failed" in result.stdout
+
+
+def test_calibrating_again_keeps_the_bundles_graph(cli, traces, tmp_path):
+    first = shutil.copytree(DEFAULT_BUNDLE, tmp_path / "first")
+    write(first / "graph.json", "my graph")
+    cli("calibrate", traces, "--model", first, "--out", tmp_path / "second")
+    assert (tmp_path / "second" / "graph.json").read_text() == "my graph"
+
+
 def test_a_folder_of_other_files_is_not_overwritten(cli, traces, tmp_path):
     result = cli("train", traces, "--out", tmp_path)
     assert (result.exit_code, "name a new folder" in result.stderr) == (2, True)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from otel_attribution.attribution.graph.events import Event
 from otel_attribution.attribution.llm import delimit
 from otel_attribution.attribution.redaction import redact_together
+from otel_attribution.ingest.values import clip
 from otel_attribution.schemas.steps import Step, StepKind, Trace
 
 # About 7,000 tokens for a block of turns; a prompt holds at most three.
@@ -66,7 +67,7 @@ def show(tag: str, turns: Sequence[Turn], first: int = 0) -> str:
     limit = _text_limit([len(text) for turn in turns for text in (turn.input, turn.output)])
     lines = []
     for number, turn in enumerate(turns, first + 1):
-        turn = replace(turn, input=_clip(turn.input, limit), output=_clip(turn.output, limit))
+        turn = replace(turn, input=clip(turn.input, limit), output=clip(turn.output, limit))
         lines.append(f"[step {number}] {turn.kind} {turn.operator}, by {turn.agent or 'the app'}")
         for side, text in (("input", turn.input), ("output", turn.output)):
             # Indented, so that no text can pass for the heading of a step.
@@ -91,7 +92,3 @@ def _text_limit(lengths: list[int]) -> int:
             return max(share, _MIN_TEXT_CHARACTERS)
         room -= length
     return _BLOCK_CHARACTERS
-
-
-def _clip(text: str, limit: int) -> str:
-    return text if len(text) <= limit else f"{text[: limit // 2]} […] {text[-limit // 2 :]}"

@@ -36,11 +36,11 @@ _TEMPERATURE = 1.0
     "--max-dollars",
     type=click.FloatRange(0, min_open=True),
     default=5.0,
-    metavar="AMOUNT",
+    metavar="USD",
     help="The spending cap; default 5.",
 )
 @click.option(
-    "--workers", type=click.IntRange(1, 64), default=4, metavar="N", help="At once; default 4."
+    "--concurrency", type=click.IntRange(1, 64), default=4, metavar="N", help="At once; default 4."
 )
 def command(
     paths: tuple[Path, ...],
@@ -49,7 +49,7 @@ def command(
     labels: Path | None,
     replays: int,
     max_dollars: float,
-    workers: int,
+    concurrency: int,
 ) -> None:
     """Have a language model solve recorded tasks again, to give `train` more healthy runs.
 
@@ -70,7 +70,7 @@ def command(
         model = LiteLLM(llm, Budget(max_dollars), temperature=_TEMPERATURE)
         if not model.has_known_price:
             output.warn(f"{llm} has no known price, so the cap counts it as a large hosted model")
-        batch = Batch(model, analyzer, workers)
+        batch = Batch(model, analyzer, concurrency)
         is_interrupted = _write_replays(batch, sources, replays, stream)
         tally = batch.tally
         _summarize(tally, model.budget.spent)
@@ -80,7 +80,9 @@ def command(
             raise tally.stopped_by or AttributionError(
                 "no replay was kept, so nothing was written; try a stronger model"
             )
-    _say(f"Wrote {plural(len(tally.alignments), 'run')} to {out}; give `train` that file too.")
+    output.say(
+        f"Wrote {plural(len(tally.alignments), 'run')} to {out}; give `train` that file too."
+    )
     if is_interrupted:
         raise KeyboardInterrupt
     if tally.stopped_by:
@@ -97,7 +99,7 @@ def _sources(paths: tuple[Path, ...], labels: Path | None, analyzer: Analyzer) -
     skipped: Counter[str] = Counter()
     traces = load_traces(paths, output.warn, JUDGE_TEXT_LIMIT)
     sources = list(find_sources(traces, known, analyzer, skipped))
-    _say(f"Replaying {len(sources):,} of {plural(len(sources) + skipped.total(), 'run')}.")
+    output.say(f"Replaying {len(sources):,} of {plural(len(sources) + skipped.total(), 'run')}.")
     _list("skipped", skipped)
     if not sources:
         raise AttributionError("no run can be replayed; give successful runs with their content")
@@ -125,19 +127,18 @@ def _write_replays(batch: Batch, sources: list[Source], replays: int, stream: Te
 
 def _summarize(tally: Tally, spent: Usage) -> None:
     kept = tally.alignments
-    _say(f"Kept {len(kept):,} of {plural(tally.played, 'replay')}.")
+    output.say(f"Kept {len(kept):,} of {plural(tally.played, 'replay')}.")
     _list("rejected", tally.rejected)
     if kept:
         spread = f"from {min(kept):.2f} to {max(kept):.2f}"
-        _say(f"Alignment with their sources: median {median(kept):.2f}, {spread} (1 is a copy).")
-    _say(f"Spent ${spent.dollars:.2f} on {spent.input_tokens + spent.output_tokens:,} tokens.")
+        output.say(
+            f"Alignment with their sources: median {median(kept):.2f}, {spread} (1 is a copy)."
+        )
+    output.say(
+        f"Spent ${spent.dollars:.2f} on {spent.input_tokens + spent.output_tokens:,} tokens."
+    )
 
 
 def _list(fate: str, reasons: Counter[str]) -> None:
     for reason, count in reasons.most_common():
-        _say(f"{count:>7,} {fate}: {reason}")
-
-
-def _say(line: str) -> None:
-    """On standard error, since the replays may take standard output."""
-    click.echo(line, err=True)
+        output.say(f"- {count:,} {fate}: {reason}")

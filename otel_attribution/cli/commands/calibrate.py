@@ -25,6 +25,7 @@ def command(
     With --model, give runs that the bundle was not trained on, or the thresholds come out too
     tight.
     """
+    from otel_attribution.attribution.graph.inference import BUNDLE_GRAPH
     from otel_attribution.scoring.bundle import load_bundle
     from otel_attribution.training.fitting import calibrate, starting_from
 
@@ -32,3 +33,5 @@ def command(
     runs = read_runs(paths, labels, out, seed)
     recipe = replace(starting_from(base.manifest), command="calibrate", rate=rate, seed=seed)
     deliver(calibrate(runs, base.observer.vae, recipe, warn), out)
+    if model and (graph := model.expanduser() / BUNDLE_GRAPH).is_file():
+        (out / BUNDLE_GRAPH).write_bytes(graph.read_bytes())

@@ -12,16 +12,28 @@ from otel_attribution.scoring.signals.language import admits_trouble
 _CATEGORIES = [
     (category, re.compile(pattern, re.IGNORECASE))
     for category, pattern in {
-        "Rate Limiting": r"\b429\b|rate.?limit|too many requests|throttl|quota",
-        "Timeout Issues": r"\b(408|504)\b|timed?.?out|deadline",
-        "Authentication Errors": r"\b40[13]\b|unauthori|authenticat|forbidden|permission|api.?key",
+        "Rate Limiting": r"rate.?limit|too many requests|throttl|quota",
+        "Timeout Issues": r"timed?.?out|deadline",
+        "Authentication Errors": r"unauthori|authenticat|forbidden|permission|api.?key",
         "Context Handling Failures": r"context.?(length|window)|prompt is too long",
         "Resource Abuse": r"recursion.?(limit|error)|max(imum)?.?(turns|steps|iter)|usagelimit",
         "Environment Setup Errors": r"modulenotfound|importerror|no module|command not found",
         "Resource Exhaustion": r"memoryerror|out of memory|no space left",
-        "Service Errors": r"\b50[0-3]\b|unavailable|connection",
-        "Resource Not Found": r"\b404\b|not.?found|no such|does not exist|keyerror",
-        "Formatting Errors": r"\b4(00|22)\b|validation|invalid|decode|pars(e|ing)|syntax|typeerror",
+        "Service Errors": r"unavailable|connection",
+        "Resource Not Found": r"not.?found|no such|does not exist|keyerror",
+        "Formatting Errors": r"validation|invalid|decode|pars(e|ing)|syntax|typeerror",
+    }.items()
+]
+# Tried after the words, since a number may be an id.
+_CATEGORIES += [
+    (category, re.compile(rf"(?<![\w-])(?:{status})\b"))
+    for category, status in {
+        "Rate Limiting": "429",
+        "Timeout Issues": "408|504",
+        "Authentication Errors": "40[13]",
+        "Service Errors": "50[0-3]",
+        "Resource Not Found": "404",
+        "Formatting Errors": "400|422",
     }.items()
 ]
 _OUTAGES = {"Rate Limiting", "Timeout Issues", "Authentication Errors", "Service Errors"}

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from otel_attribution.schemas.steps import ErrorKind, StepKind
-from otel_attribution.scoring.reading import Reading, is_call, is_write
+from otel_attribution.scoring.reading import Reading, is_call, is_read, is_write
 from otel_attribution.scoring.signals.finding import Finding, ordinal
 
 # Two or three like calls are a retry. Four that change nothing are a loop.
@@ -57,18 +57,19 @@ def restatement(reading: Reading) -> Iterator[Finding]:
 def identical_calls(reading: Reading) -> Iterator[tuple[int, int, float]]:
     """Each repeated call's step, its number among its like, and the length of loop that it shows.
 
-    A new write starts the count of reads afresh: looking again after a change is progress.
+    A new call that may change something starts the count afresh for all but writes: looking again
+    after a change is progress.
     """
     calls: Counter[object] = Counter()
     results: Counter[object] = Counter()
-    writes: set[object] = set()
+    changes: set[object] = set()
     for index, step in enumerate(reading.steps):
         if step.call_digest is None or not is_call(step) or step.error is ErrorKind.PAUSE:
             continue
         call = (step.agent, step.operator, step.call_digest)
-        if is_write(step.operator):
-            writes.add(call)
-        key = call if call in writes else (call, len(writes))
+        if not is_read(step.operator):
+            changes.add(call)
+        key = call if is_write(step.operator) else (call, len(changes))
         calls[key] += 1
         results[key, step.output] += 1
         strength = max(results[key, step.output], calls[key] * LOOP_LENGTH / POLLING_LENGTH)

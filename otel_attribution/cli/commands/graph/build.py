@@ -13,7 +13,6 @@ from otel_attribution.cli.commands.graph.options import (
     check_judging,
     event_options,
     input_files,
-    say,
 )
 from otel_attribution.cli.fitting import PATH
 from otel_attribution.reports.text import one_line, plural
@@ -58,7 +57,7 @@ def command(
     taxonomy: str | None,
     model: Path | None,
     max_dollars: float,
-    workers: int,
+    concurrency: int,
     criterion: Literal["aic", "bic"],
     bootstraps: int,
     shuffles: int,
@@ -78,7 +77,7 @@ def command(
         corpus = read_corpus(labels, traces, taxonomy, model)
         if judge:
             with Spending(out, max_dollars) as spending:
-                locate_events(corpus, traces, spending.model(judge), workers)
+                locate_events(corpus, traces, spending.model(judge), concurrency)
         _check_placed(corpus, bool(traces))
         found = list(map(onsets, corpus.events.values()))
         require_enough(found)
@@ -116,12 +115,12 @@ def _report_built(graph: ErrorGraph, out: Path) -> None:
         inference_edges,
     )
 
-    say(
+    output.say(
         f"Wrote {out}: {plural(len(graph.edges), 'edge')} from {plural(graph.traces, 'trace')}, "
         f"{sum(edge.candidate for edge in graph.edges):,} kept by pruning."
     )
     if not graph.edges:
-        say("No category of error both precedes another and makes it likelier.")
+        output.say("No category of error both precedes another and makes it likelier.")
         return
     strong = inference_edges(graph)
     if all(map(could_be_chance, graph.edges)):

@@ -12,7 +12,7 @@ from otel_attribution.attribution.graph.journal import Journal, JournalledModel
 from otel_attribution.attribution.graph.labelling import choose_taxonomy, gather_labels
 from otel_attribution.attribution.graph.locating import locate, needs_locating
 from otel_attribution.attribution.llm import Budget, ChatModel, LiteLLM, ModelError
-from otel_attribution.cli.commands.graph.options import say
+from otel_attribution.cli import output
 from otel_attribution.cli.output import STDOUT, warn
 from otel_attribution.ingest.files import load_traces, read_traces, to_trace
 from otel_attribution.reports.text import plural
@@ -54,12 +54,12 @@ class Spending:
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         spent, journal = self._budget.spent, self.journal
         if tokens := spent.input_tokens + spent.output_tokens:
-            say(f"Spent ${spent.dollars:.2f} on {tokens:,} tokens.")
+            output.say(f"Spent ${spent.dollars:.2f} on {tokens:,} tokens.")
         if journal.reused:
             taken = plural(journal.reused, "answer")
-            say(f"Took {taken} from {journal.path}; delete that file to ask anew.")
+            output.say(f"Took {taken} from {journal.path}; delete that file to ask anew.")
         if journal.path and journal.path.exists() and isinstance(error, _RESUMABLE):
-            say("The answers so far are kept: the same command resumes from here.")
+            output.say("The answers so far are kept: the same command resumes from here.")
 
 
 def read_corpus(
@@ -87,7 +87,9 @@ def read_corpus(
     return _from_signals(traces, model)
 
 
-def locate_events(corpus: Corpus, paths: Sequence[Path], judge: ChatModel, workers: int) -> None:
+def locate_events(
+    corpus: Corpus, paths: Sequence[Path], judge: ChatModel, concurrency: int
+) -> None:
     """Give a place to the events that have none."""
     wanted = {name for name, events in corpus.events.items() if needs_locating(events)}
     traces = load_chosen(paths, wanted)
@@ -96,7 +98,7 @@ def locate_events(corpus: Corpus, paths: Sequence[Path], judge: ChatModel, worke
         return locate(trace, corpus.events[trace.trace_id], corpus.taxonomy, judge)
 
     failures = 0
-    for trace, located in attempt_each(work, traces, workers):
+    for trace, located in attempt_each(work, traces, concurrency):
         failures += located is None
         corpus.events[trace.trace_id] = located or corpus.events[trace.trace_id]
     if failures:

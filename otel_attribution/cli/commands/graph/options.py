@@ -8,7 +8,6 @@ import click
 
 from otel_attribution.cli import output
 from otel_attribution.cli.fitting import PATH
-from otel_attribution.reports.text import one_line
 from otel_attribution.schemas.errors import AttributionError
 
 _EVENT_OPTIONS = (
@@ -26,11 +25,11 @@ _EVENT_OPTIONS = (
         "--max-dollars",
         type=click.FloatRange(0, min_open=True),
         default=5.0,
-        metavar="AMOUNT",
+        metavar="USD",
         help="The judge's spending cap; default 5.",
     ),
     click.option(
-        "--workers",
+        "--concurrency",
         type=click.IntRange(1, 64),
         default=4,
         metavar="N",
@@ -59,8 +58,3 @@ def check_judging(traces: tuple[Path, ...], max_dollars: float) -> None:
         raise AttributionError("with a judge the traces are read twice; save them to a file")
     if math.isnan(max_dollars):
         raise click.BadParameter("give an amount, such as 5", param_hint="--max-dollars")
-
-
-def say(line: str) -> None:
-    """On standard error, since the graph may take standard output."""
-    click.echo(one_line(line), err=True)

@@ -15,7 +15,6 @@ from otel_attribution.cli.commands.graph.options import (
     check_judging,
     event_options,
     input_files,
-    say,
 )
 from otel_attribution.cli.fitting import PATH
 from otel_attribution.reports.text import one_line
@@ -50,7 +49,7 @@ def command(
     taxonomy: str | None,
     model: Path | None,
     max_dollars: float,
-    workers: int,
+    concurrency: int,
     replay: str | None,
     per_edge: int,
 ) -> None:
@@ -74,19 +73,19 @@ def command(
         with output.atomic_write(out, input_files(labels, traces, taxonomy)) as stream:
             corpus = read_corpus(labels, traces, taxonomy, model)
             asked = spending.model(judge)
-            locate_events(corpus, traces, asked, workers)
+            locate_events(corpus, traces, asked, concurrency)
             trials = _trials(graph, corpus, traces, per_edge)
             player = live(function, str(replay), spending.journal) if function else simulated(asked)
             rollout = Rollout(corpus.taxonomy, asked, player)
             with click.progressbar(length=len(trials), label="Patching", file=sys.stderr) as bar:
-                result = validate(graph, trials, rollout, workers, lambda: bar.update(1))
+                result = validate(graph, trials, rollout, concurrency, lambda: bar.update(1))
             if result.graph.edges != graph.edges:
                 how = f"live by {replay}" if replay else "simulated"
                 note = one_line(f"Effects are model-labelled by {judge}, with replays {how}.")
                 result.graph.provenance = list(dict.fromkeys([*graph.provenance, note]))
             stream.write(result.graph.to_json())
         _report(result)
-        say(f"Wrote {out}.")
+        output.say(f"Wrote {out}.")
         if result.stopped:
             raise result.stopped
 
@@ -139,4 +138,4 @@ def _report(result: Validation) -> None:
         }
         details = ", ".join(f"{count} {name}" for name, count in counts.items() if count)
         verdict = verdicts[edge.validated] if tally.finished else "not finished"
-        say(f"{edge.source} → {edge.target}: {verdict} ({details or 'no trial ran'})")
+        output.say(f"{edge.source} → {edge.target}: {verdict} ({details or 'no trial ran'})")
