@@ -38,7 +38,8 @@ $(BIN)/pip:
 	$(BIN)/pip install --quiet --editable '.[dev]'
 	@touch $@ .venv/base
 
-.venv-frameworks/ready: pyproject.toml
+.venv-frameworks/ready: pyproject.toml tests/frameworks/constraints.txt
 	$(PYTHON) -m venv .venv-frameworks
-	.venv-frameworks/bin/pip install --quiet --editable '.[frameworks]'
+	.venv-frameworks/bin/pip install --quiet --editable '.[frameworks]' \
+		--constraint tests/frameworks/constraints.txt
 	@touch $@
