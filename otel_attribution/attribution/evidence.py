@@ -5,9 +5,9 @@ from math import exp
 
 import numpy as np
 
-from otel_attribution.attribution.traits import NOTABLE
 from otel_attribution.schemas.report import Evidence
 from otel_attribution.schemas.steps import Step, StepKind
+from otel_attribution.scoring.baseline import NOTABLE
 from otel_attribution.scoring.features import REPLY
 from otel_attribution.scoring.observation import COLUMNS, Observation
 from otel_attribution.scoring.scales import Reals

@@ -5,13 +5,10 @@ from collections import defaultdict
 import numpy as np
 
 from otel_attribution.attribution.roles import roles
-from otel_attribution.scoring.baseline import ALARMS
+from otel_attribution.scoring.baseline import ALARMS, NOTABLE
 from otel_attribution.scoring.observation import COLUMNS, Observation
 from otel_attribution.scoring.scales import Reals
 from otel_attribution.scoring.signals import SIGNALS
-
-# Surprise below this, about 1 step in 150, is too common to point anywhere.
-NOTABLE = 5.0
 
 _MILD = ("vae", "action", "content", "unusual_call", "unusual_argument")
 _MEASURED = [*SIGNALS, *_MILD, *(f"rare_{name}" for name in ALARMS), "on_task"]

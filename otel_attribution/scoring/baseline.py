@@ -51,7 +51,9 @@ _SIGNAL_COLUMNS = [COLUMNS[name] for name in SIGNALS]
 _CROSSOVER = log(200)
 # Where the detector's surprise starts to be damped, and how far it is trusted from there.
 _PROVEN, _UNPROVEN = (_CROSSOVER + 1, 1.0), (3.0, 0.3)
-_LEAST_ALARM = log(20)
+# Surprise below this, about 1 step in 150, is too common to point anywhere.
+NOTABLE = 5.0
+_LEAST_BLOW_UP = log(2.5)
 _FLOOR = -20.0
 
 
@@ -92,16 +94,13 @@ class Baseline(BaseModel):
         surprises = self.surprises(observation)
         raw = self.raw(observation, surprises)
         limits = [t.value for t in self.thresholds if len(surprises) >= t.min_steps]
+        is_over = bool(limits) and raw > limits[-1]
         return Scores(
             surprises,
             steps=self.steps.share_below(step_oddness(surprises)),
             run=float(self.runs.share_below(raw)),
-            unusual=bool(limits) and raw > limits[-1] and self._has_grounds(surprises),
+            unusual=is_over and (self._is_proven or _stands_out(observation, surprises)),
         )
-
-    def _has_grounds(self, surprises: Reals) -> bool:
-        """In a very steady app the oddest run in a hundred is not odd at all."""
-        return self._is_proven or bool(surprises[:, _ALARM_COLUMNS].max() > _LEAST_ALARM)
 
     @property
     def _is_proven(self) -> bool:
@@ -115,6 +114,16 @@ class Baseline(BaseModel):
         # Until it has met this app's failures, the detector cannot raise an alarm by itself.
         suspect = damp(suspect, *(_PROVEN if self._is_proven else _UNPROVEN))
         return float(np.logaddexp(novel, suspect + self.detector_odds))
+
+
+def _stands_out(observation: Observation, surprises: Reals) -> bool:
+    """In a very steady app the oddest run in a hundred is not odd at all."""
+    notable = surprises > NOTABLE
+    for measure, excess in observation.excess.items():
+        notable[:, COLUMNS[measure]] &= excess > _LEAST_BLOW_UP
+    if np.isfinite(surprises[:, COLUMNS["action"]]).any():  # Its terms have spoken for themselves.
+        notable[:, COLUMNS["vae"]] = False
+    return bool(notable[:, _ALARM_COLUMNS].any())
 
 
 def tails_of(tails: Mapping[str, Tail]) -> Tails:

@@ -56,12 +56,12 @@ def test_the_default_rate_holds_on_fresh_runs():
     assert sum(rates) / len(rates) <= 0.02
 
 
-def test_a_chosen_rate_holds_for_short_and_long_runs(fresh):
+def test_a_chosen_rate_holds_for_short_and_long_runs(bundle, fresh):
     loose = calibrated([Known(run, True) for run in runs_of(400, 1)], rate=0.2)
     ordered = sorted(fresh, key=lambda run: len(run.steps))
     for third in (ordered[:166], ordered[-166:]):
         assert flagged(loose, third) <= 0.3
-    assert 0.1 <= flagged(loose, fresh) <= 0.26
+    assert flagged(bundle, fresh) < flagged(loose, fresh) <= 0.2
 
 
 def test_a_steps_score_is_the_share_of_normal_steps_below_it(bundle, fresh):

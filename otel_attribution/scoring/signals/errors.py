@@ -75,7 +75,7 @@ def swallowed_error(reading: Reading) -> Iterator[Finding]:
     if admits_trouble((text.said | text.arguments).difference(reading.task)):
         return
     for index, step in _unresolved(reading):
-        finding = _about(index, step, 1.0, ", and the run answered as if it had not")
+        finding = _about(index, step, 1.0, ", which the answer does not admit")
         # "Not found" is an answer of a kind, and a run may rightly go on from it.
         if index < answer and finding.category != "Resource Not Found":
             yield finding
