@@ -23,7 +23,8 @@ from otel_attribution.training.train import CONFIGURATIONS, train, train_general
 
 SEED = 0
 SYNTHETIC_RUNS = 1200
-RUNS_PER_FAULT = 10
+# A swallowed error often leads to an invented value, and the ranker needs cases to tell which led.
+RUNS_PER_FAULT = dict.fromkeys(FAULTS, 10) | {"swallowed error": 80}
 SOURCES = [
     "Who&When (ag2ai/Agents_Failure_Attribution, MIT), labelled by its authors' annotators: "
     "the ranker only.",
@@ -71,8 +72,8 @@ def _read(file: Path) -> list[Known]:
 def _faulty(runs: list[Run]) -> list[Known]:
     """The corpora hold few operational faults, so a ranker fitted on them alone misses these."""
     rng, faulty = Random(SEED), []
-    for fault in FAULTS:
-        for run in rng.sample(runs, RUNS_PER_FAULT):
+    for fault, count in RUNS_PER_FAULT.items():
+        for run in rng.sample(runs, count):
             if injection := inject(run, fault, rng):
                 ids = [step.span_id for step in injection.run.steps]
                 faulty.append(Known(injection.run, False, {ids.index(injection.span_id): 1.0}))

@@ -80,10 +80,6 @@ def train_general(
 
 
 def _as_in_the_paper(recipe: Recipe) -> Recipe:
-    """The VAE's score alone orders the steps, the earlier first."""
-    return replace(
-        recipe,
-        ranker={"vae": 1.0, "rare_vae": 1.0, "position": -0.1},
-        refits_ranker=False,
-        uses=lambda name: name in {"vae", "rare_vae", "position"},
-    )
+    """The VAE's score alone orders the steps that do work, the earlier first."""
+    ranker = {"vae": 1.0, "rare_vae": 1.0, "position": -0.1, "container": -100.0}
+    return replace(recipe, ranker=ranker, refits_ranker=False, uses=ranker.__contains__)

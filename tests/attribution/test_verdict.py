@@ -45,6 +45,14 @@ def test_four_like_calls_are_a_loop(report_on, calls, is_loop):
     assert report_on([*spans, llm(top, reply="It is pending.")]).anomalous is is_loop
 
 
+def test_an_outage_is_blamed_rather_than_the_value_invented_after_it(report_on):
+    top = agent("support", task=TASK, events=[outcome(False)])
+    spans = [top, *call(top, result="Error: the carrier is unavailable")]
+    refund = {"id": 7001, "amount": 487.99}
+    spans += [llm(top, calls={"issue_refund": refund}), tool(top, "issue_refund", refund, "ok")]
+    assert report_on([*spans, llm(top, reply="Refunded.")]).root_cause.span_id == spans[2].span_id
+
+
 def test_a_loop_explains_the_crash_that_ends_it(report_on):
     top = agent("support", task=TASK, error="GraphRecursionError: recursion limit reached")
     spans = [top, *(span for _ in range(6) for span in call(top, result="pending"))]
