@@ -288,10 +288,10 @@ def shares(workloads):
     spent = Counter()
 
     def timed(part, function):
-        def call(*args):
+        def call(*args, **keywords):
             began = time.thread_time()
             try:
-                return function(*args)
+                return function(*args, **keywords)
             finally:
                 spent[part] += time.thread_time() - began
 
