@@ -10,7 +10,7 @@ Every repeat below is bounded, or possessive and tried once a word, which keeps 
 import hashlib
 import ipaddress
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice, pairwise
@@ -133,6 +133,12 @@ _COMPILED = [(rule, re.compile(rule.pattern)) for rule in _RULES]
 
 def redact(text: str) -> str:
     return redact_together([text])[0]
+
+
+def redactions(texts: Iterable[str | None]) -> dict[str, str]:
+    """Each distinct text's redacted form, all redacted together. Empty texts are left out."""
+    distinct = list(dict.fromkeys(filter(None, texts)))
+    return dict(zip(distinct, redact_together(distinct), strict=True))
 
 
 def redact_together(texts: Sequence[str]) -> list[str]:

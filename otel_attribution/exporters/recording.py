@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from otel_attribution.attribution.redaction import redact_together
+from otel_attribution.attribution.redaction import redactions
 from otel_attribution.exporters.appending import LineFile
 from otel_attribution.exporters.otlp_file import write_spans
 from otel_attribution.ingest.failures import is_error_text
@@ -100,9 +100,8 @@ def _redacted(steps: list[Step]) -> list[Step]:
     for step in steps:
         texts += (*step.documents, *step.tools_offered)
         texts += (text for call in step.tool_calls for text in (call.name, call.arguments))
-    distinct = list(dict.fromkeys(filter(None, texts)))
-    results = map(_as_clipped, distinct, redact_together(distinct))
-    clean: dict[str, Any] = dict(zip(distinct, results, strict=True)) | {"": ""}
+    found = redactions(texts)
+    clean: dict[str, Any] = {"": ""} | {text: _as_clipped(text, found[text]) for text in found}
     return [
         replace(
             step,

@@ -7,6 +7,7 @@ from dataclasses import replace
 import pytest
 
 from otel_attribution import AttributionError, AttributionSpanProcessor, analyze, record_outcome
+from otel_attribution.attribution import redaction
 from otel_attribution.demo.app import play
 from otel_attribution.demo.script import FAULTS, HEALTHY
 from otel_attribution.exporters import recording
@@ -68,7 +69,7 @@ def test_recorded_runs_score_as_they_did_live(make_app, backend, tmp_path, monke
 
 
 def test_every_framework_reads_back_as_it_ran(shared, monkeypatch):
-    monkeypatch.setattr(recording, "redact_together", list)
+    monkeypatch.setattr(redaction, "redact_together", list)
     captures = sorted((shared / "data" / "frameworks").glob("*.jsonl"))
     runs = [run for path in captures for trace in load_traces(path, print) for run in trace.runs]
     assert len(runs) > 30

@@ -5,7 +5,7 @@ import threading
 
 import pytest
 
-from otel_attribution.attribution.judge import cleaning
+from otel_attribution.attribution import redaction
 from otel_attribution.attribution.judge.review import Judge
 from otel_attribution.attribution.llm import Budget, BudgetSpent, LiteLLM, ModelError, ModelUnusable
 from otel_attribution.processors import judge as live
@@ -96,7 +96,7 @@ def test_a_spent_budget_rests_until_the_next_day(open_desk):
 
 
 def test_a_failed_redaction_makes_no_call_and_logs_no_text(open_desk, monkeypatch, caplog):
-    monkeypatch.setattr(cleaning, "redact_together", lambda texts: int(texts[0]))
+    monkeypatch.setattr(redaction, "redact_together", lambda texts: int(texts[0]))
     desk = open_desk()
     assert (desk.source("my password"), desk.model.bodies) == ("model", [])
     assert "ValueError" in caplog.text

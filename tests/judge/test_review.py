@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from otel_attribution.attribution.judge import cleaning
+from otel_attribution.attribution import redaction
 from otel_attribution.attribution.judge.review import Judge, Review
 from otel_attribution.attribution.judge.verdicts import apply_verdict
 from otel_attribution.attribution.llm import (
@@ -107,7 +107,7 @@ def test_no_field_carries_a_secret_out():
 
 
 def test_no_call_is_made_if_redaction_fails(monkeypatch):
-    monkeypatch.setattr(cleaning, "redact_together", lambda texts: 1 / 0)
+    monkeypatch.setattr(redaction, "redact_together", lambda texts: 1 / 0)
     model = Canned([finding()])
     with pytest.raises(ZeroDivisionError):
         Review(Judge("m"), analysis_of(crashed_run()), model).conduct()

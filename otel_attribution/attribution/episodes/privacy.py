@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from functools import lru_cache
 
-from otel_attribution.attribution.redaction import redact, redact_together
+from otel_attribution.attribution.redaction import redact, redactions
 from otel_attribution.ingest.values import as_text, clip, encodable
 from otel_attribution.schemas.report import RunReport
 from otel_attribution.schemas.steps import Run
@@ -31,8 +31,8 @@ def withheld(_: object) -> None:
 
 def redacted(run: Run, verdict: RunReport) -> Content:
     """A secret that one step names is removed from the other steps too."""
-    texts = list(dict.fromkeys(filter(None, map(as_text, _texts(run, verdict)))))
-    known = dict(zip(texts, map(encodable, redact_together(texts)), strict=True))
+    found = redactions(map(as_text, _texts(run, verdict)))
+    known = {text: encodable(result) for text, result in found.items()}
 
     def content(value: object) -> str | None:
         text = as_text(value)

@@ -7,7 +7,7 @@ from dataclasses import replace
 from itertools import groupby
 
 from otel_attribution.attribution.llm import estimate_tokens
-from otel_attribution.attribution.redaction import redact_together
+from otel_attribution.attribution.redaction import redactions
 from otel_attribution.ingest.values import ELISION
 from otel_attribution.schemas.steps import Run, Step, ToolCall
 from otel_attribution.scoring.reading import is_call
@@ -44,14 +44,13 @@ def redacted(run: Run, wanted: Collection[int], compact_above_tokens: float) -> 
         if index in wanted:
             texts += (step.input, step.output, step.tool_results, step.error_message)
             texts += (text for call in step.tool_calls for text in (call.name, call.arguments))
-    distinct = list(dict.fromkeys(filter(None, texts)))
-    results = redact_together(distinct)
-    clean: dict[str | None, str] = dict(zip(distinct, results, strict=True))
-    if sum(map(estimate_tokens, results)) > compact_above_tokens:
+    found = redactions(texts)
+    clean: dict[str | None, str] = dict(found.items())
+    if sum(map(estimate_tokens, found.values())) > compact_above_tokens:
         # The error may lie in the very spelling of a call, so its arguments stay as they are.
         exact = {call.arguments for step in run.steps for call in step.tool_calls}
         exact.update(step.input or "" for step in run.steps if is_call(step))
-        prose = [text for text in distinct if text not in exact]
+        prose = [text for text in found if text not in exact]
         clean.update(zip(prose, _compact([clean[text] for text in prose]), strict=True))
     steps = [
         replace(

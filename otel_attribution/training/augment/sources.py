@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from itertools import pairwise
 
 from otel_attribution.analysis import Analyzer
-from otel_attribution.attribution.redaction import redact_together
+from otel_attribution.attribution.redaction import redactions
 from otel_attribution.schemas.labels import Label
 from otel_attribution.schemas.report import Report
 from otel_attribution.schemas.steps import Run, Step, StepKind, ToolCall, Trace
@@ -148,8 +148,7 @@ def redacted(run: Run, answer: str | None = None) -> tuple[Run, str | None]:
     for step in run.steps:
         texts |= {step.input, step.output, step.instructions}
         texts |= {call.arguments for call in step.tool_calls}
-    originals = sorted(filter(None, texts))
-    safe: dict[str | None, str] = dict(zip(originals, redact_together(originals), strict=True))
+    safe: dict[str | None, str] = dict(redactions(sorted(filter(None, texts))).items())
     safe[""] = ""
     steps = [
         replace(
