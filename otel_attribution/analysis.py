@@ -48,6 +48,12 @@ class Analyzer:
             for trace in traces
         ]
 
+    def stream(self, traces: Iterable[Trace]) -> Iterator[Analysis]:
+        """Any number of traces, a batch at a time."""
+        remaining = iter(traces)
+        while batch := list(islice(remaining, _BATCH_TRACES)):
+            yield from self.analyze(batch)
+
     def _report(self, trace: Trace, verdicts: list[Verdict], rank_healthy: bool) -> Report:
         manifest = self.bundle.manifest
         runs = [verdict.run for verdict in verdicts]
@@ -80,11 +86,7 @@ def analyze(
     `model` is a bundle's folder; without it the bundled model is used. Raises `AttributionError`
     on input or a bundle that cannot be read.
     """
-    analyzer, traces = Analyzer(model), _traces(source)
-    reports: list[Report] = []
-    while batch := list(islice(traces, _BATCH_TRACES)):
-        reports += (analysis.report for analysis in analyzer.analyze(batch))
-    return reports
+    return [analysis.report for analysis in Analyzer(model).stream(_traces(source))]
 
 
 def _traces(source: "StrPath | Iterable[StrPath] | Iterable[ReadableSpan]") -> Iterator[Trace]:

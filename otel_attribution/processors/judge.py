@@ -24,6 +24,7 @@ from otel_attribution.attribution.llm import (
     ModelUnusable,
     Usage,
 )
+from otel_attribution.exporters.health import LOG_INTERVAL_SECONDS
 from otel_attribution.processors.mailbox import start_thread
 from otel_attribution.schemas.graph import ErrorGraph
 from otel_attribution.schemas.pacing import pace
@@ -38,7 +39,6 @@ FIRST_REST_SECONDS = 60.0
 DAY_SECONDS = 86_400.0
 _LONGEST_REST_SECONDS = 900.0
 _CACHED_REPLIES = 256
-_LOG_INTERVAL_SECONDS = 60.0
 
 _logger = logging.getLogger("otel_attribution")
 
@@ -196,7 +196,7 @@ class LiveJudge:
         self._log(str(problem).partition(" (")[0], at_once=isinstance(problem, BudgetSpent))
 
     def _log(self, reason: str, at_once: bool = False) -> None:
-        if at_once or self._clock() >= self._logged_at + _LOG_INTERVAL_SECONDS:
+        if at_once or self._clock() >= self._logged_at + LOG_INTERVAL_SECONDS:
             self._logged_at = self._clock()
             _logger.warning("otel-attribution: traces go out without a judge's verdict: %s", reason)
 

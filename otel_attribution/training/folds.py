@@ -85,12 +85,17 @@ def cross_observe(
     for fold in range(FOLDS):
         new, known = as_new == fold, (as_known == fold) & (as_new != fold) & (not whole)
         vae = learn_vae([e.prepared.features for e in without(new | known)])
-        chosen = [(Observer(vae, Memory.of([]), {}), new)] if whole else []
-        for part in range(0 if whole else parts):
-            for held in (known & (by_run == part), new & (by_group == part)):
-                if held.any():
-                    chosen.append((remember(vae, without(held)), held))
-        chosen += [(replace(who, habits={}), held & new) for who, held in chosen if not whole]
+        if whole:
+            chosen = [(Observer(vae, Memory.of([]), {}), new)]
+        else:
+            chosen = [
+                (remember(vae, without(held)), held)
+                for part in range(parts)
+                for held in (known & (by_run == part), new & (by_group == part))
+                if held.any()
+            ]
+            # Without habits, an observer takes each run for one of a new app.
+            chosen += [(replace(who, habits={}), held & new) for who, held in chosen]
         for who, held in chosen:
             indices = np.flatnonzero(held).tolist()
             for index, seen in zip(indices, _observe(who, examples, indices), strict=True):

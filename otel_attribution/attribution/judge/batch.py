@@ -1,7 +1,7 @@
 """Requests and replies as files in the OpenAI Batch format, in place of calls."""
 
 import json
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TextIO
@@ -18,9 +18,8 @@ from otel_attribution.attribution.llm import (
     estimate_tokens,
 )
 from otel_attribution.ingest import documents
+from otel_attribution.ingest.fields import Warn
 from otel_attribution.schemas.errors import AttributionError
-
-Warn = Callable[[str], None]
 
 
 class Batch:

@@ -5,8 +5,9 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from otel_attribution.attribution.judge.batch import Warn, json_lines
+from otel_attribution.attribution.judge.batch import json_lines
 from otel_attribution.attribution.judge.verdicts import VERDICT_VERSION, Verdict
+from otel_attribution.ingest.fields import Warn
 from otel_attribution.schemas.errors import AttributionError, first_problem
 
 _CURE = "name a new file, or one that --verdicts wrote"

@@ -17,6 +17,7 @@ from typing import TYPE_CHECKING
 import click
 
 from otel_attribution.cli import output
+from otel_attribution.cli.fitting import PATH
 from otel_attribution.cli.judging import JudgeOptions, judge_options, judging_pass
 from otel_attribution.reports.text import plural
 
@@ -31,16 +32,15 @@ if TYPE_CHECKING:
 _BATCH_SPANS = 2000
 _BATCH_BYTES = 32 * 2**20
 _MAX_TRACE_WARNINGS = 20
-_PATH = click.Path(path_type=Path, allow_dash=True, readable=False)
 
 
 @click.command("analyze")
-@click.argument("paths", metavar="PATH...", nargs=-1, required=True, type=_PATH)
-@click.option("--model", type=_PATH, metavar="DIR", help="A bundle from `train` or `calibrate`.")
+@click.argument("paths", metavar="PATH...", nargs=-1, required=True, type=PATH)
+@click.option("--model", type=PATH, metavar="DIR", help="A bundle from `train` or `calibrate`.")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object a trace.")
 @click.option("--all", "whole", is_flag=True, help="Print every step of every run.")
-@click.option("--otlp-out", type=_PATH, metavar="FILE", help="Write the scored spans as OTLP/JSON.")
-@click.option("--html", type=_PATH, metavar="FILE", help="Write a self-contained page.")
+@click.option("--otlp-out", type=PATH, metavar="FILE", help="Write the scored spans as OTLP/JSON.")
+@click.option("--html", type=PATH, metavar="FILE", help="Write a self-contained page.")
 @click.option("--endpoint", metavar="URL", help="Send the scored spans to an OTLP/HTTP receiver.")
 @judge_options()
 def command(

@@ -5,17 +5,12 @@ from pathlib import Path
 import click
 
 from otel_attribution.cli import output
+from otel_attribution.cli.fitting import PATH
 from otel_attribution.reports.text import one_line, plural
 
 
 @click.command("doctor")
-@click.argument(
-    "paths",
-    metavar="PATH...",
-    nargs=-1,
-    required=True,
-    type=click.Path(path_type=Path, allow_dash=True, readable=False),
-)
+@click.argument("paths", metavar="PATH...", nargs=-1, required=True, type=PATH)
 def command(paths: tuple[Path, ...]) -> None:
     """Check that your traces hold what scoring needs, and say how to fix them.
 

@@ -2,15 +2,13 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import tee
 
 from otel_attribution.analysis import Analyzer
 from otel_attribution.ingest.files import SpanGroup, to_trace
 from otel_attribution.schemas.labels import Label
 from otel_attribution.schemas.report import Analysis
 from otel_attribution.schemas.steps import Trace
-
-BATCH_TRACES = 64
 
 
 @dataclass(slots=True)
@@ -31,13 +29,12 @@ class Matching:
     def cases(
         self, groups: Iterable[SpanGroup], analyzer: Analyzer
     ) -> Iterator[tuple[Analysis, Label]]:
-        pairs = self._pairs(groups)
-        while batch := list(islice(pairs, BATCH_TRACES)):
-            traces, labels = zip(*batch, strict=True)
-            cases = list(zip(analyzer.analyze(traces), labels, strict=True))
+        ahead, behind = tee(self._pairs(groups))
+        analyses = analyzer.stream(trace for trace, _ in ahead)
+        for analysis, (_, label) in zip(analyses, behind, strict=True):
             if self.keeps_cases:
-                self.kept += cases
-            yield from cases
+                self.kept.append((analysis, label))
+            yield analysis, label
 
     def _pairs(self, groups: Iterable[SpanGroup]) -> Iterator[tuple[Trace, Label]]:
         waiting = dict(self.labels)

@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from itertools import islice
 from pathlib import Path
 from typing import Self
 
@@ -20,7 +19,6 @@ from otel_attribution.schemas.errors import AttributionError
 from otel_attribution.schemas.steps import Trace
 from otel_attribution.schemas.taxonomy import Taxonomy, load_taxonomy
 
-_BATCH_TRACES = 64
 _RESUMABLE = (ModelError, KeyboardInterrupt, SystemExit)
 
 
@@ -118,8 +116,6 @@ def _from_signals(paths: Sequence[Path], model: Path | None) -> Corpus:
     from otel_attribution.analysis import Analyzer
 
     analyzer, traces = Analyzer(model), (trace for trace in load_traces(paths, warn) if trace.runs)
-    events: dict[str, Events] = {}
-    while batch := list(islice(traces, _BATCH_TRACES)):
-        events.update((a.trace.trace_id, signal_events(a)) for a in analyzer.analyze(batch))
+    events = {each.trace.trace_id: signal_events(each) for each in analyzer.stream(traces)}
     made_by = f"Events from the built-in signals, with model {analyzer.bundle.manifest.version}."
     return Corpus(load_taxonomy("trail"), events, [made_by])
