@@ -12,7 +12,8 @@ from otel_attribution.attribution.symptoms import COSTS, symptoms
 from otel_attribution.schemas.graph import Edge
 from otel_attribution.schemas.report import Evidence, StepReport
 from otel_attribution.schemas.steps import ErrorKind, Step, StepKind
-from otel_attribution.scoring.reading import Reading, is_call, is_write
+from otel_attribution.scoring.reading import Reading, is_call
+from otel_attribution.scoring.verbs import is_write
 
 OBSERVED = "observed, not validated"
 # The category of an answer that passes over a failed call.
@@ -150,7 +151,7 @@ class _Spread:
         return caller if self._steps[index].operator in asked else None
 
     def _used_value(self, index: int) -> int | None:
-        return max(self._reading.texts[index].sources & self._carriers, default=None)
+        return max(self._reading.sources(index) & self._carriers, default=None)
 
     def _edge_into(self, index: int, own: list[Evidence]) -> tuple[Edge, Evidence] | None:
         for piece in own:

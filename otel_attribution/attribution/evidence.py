@@ -26,7 +26,7 @@ _RESIDUALS = {
     "missing_call": ("Task Orchestration", "skipped a call that healthy runs of this task make"),
 }
 _NAMES = list(_RESIDUALS)
-_COLUMNS = [COLUMNS[name] for name in _NAMES]
+_COLUMNS = np.array([COLUMNS[name] for name in _NAMES])
 _MIN_TIMES = 1.5
 
 
@@ -47,13 +47,15 @@ def gather_evidence(
         hard = is_hard(signal, finding, steps[finding.step], polling_tools)
         evidence = Evidence(signal, round(finding.value, 3), finding.category, finding.reason, hard)
         found[finding.step].append(evidence)
-    for index, column in np.argwhere(surprises[:, _COLUMNS] > NOTABLE).tolist():
+    for cell in np.flatnonzero(surprises.take(_COLUMNS, axis=1) > NOTABLE).tolist():
+        index, column = divmod(cell, len(_NAMES))
         name = _NAMES[column]
         if described := _describe(observation, index, name):
             value = round(1 - NOTABLE / 2 / float(surprises[index, COLUMNS[name]]), 3)
             found[index].append(Evidence(name, value, *described))
-    for row, pieces in zip(surprises, found, strict=True):
+    for index, pieces in enumerate(found):
         if len(pieces) > 1:
+            row = surprises[index].tolist()
             pieces.sort(key=lambda e: (e.hard, row[COLUMNS[e.signal]]))
             pieces.reverse()  # Of equals the later goes first: it is the more particular signal.
     return found

@@ -6,8 +6,9 @@ from functools import lru_cache
 from math import log1p
 
 from otel_attribution.schemas.steps import StepKind
-from otel_attribution.scoring.reading import GIVEN, Reading, is_call, is_write
+from otel_attribution.scoring.reading import Reading, is_call
 from otel_attribution.scoring.signals.errors import outages
+from otel_attribution.scoring.verbs import is_write
 from otel_attribution.scoring.words import values_in
 
 # A step, a trait's name and its value there. A trait that is not given is 0.
@@ -21,7 +22,7 @@ _QUOTED_WORDS = 12
 
 
 def roles(reading: Reading) -> Traits:
-    chats = [index for index, step in enumerate(reading.steps) if step.kind is StepKind.LLM]
+    chats = reading.chats
     team = len({reading.steps[index].agent for index in chats}) > 1
     for part in (_place, _teamwork if team else _dialogue, _commitment, _wording, _influence):
         yield from part(reading, chats)
@@ -69,12 +70,12 @@ def _teamwork(reading: Reading, chats: list[int]) -> Traits:
 def _dialogue(reading: Reading, chats: list[int]) -> Traits:
     """A lone agent can hardly err before it has facts, and often does on hearing the user again."""
     steps = reading.steps
-    first_call = next((index for index, step in enumerate(steps) if is_call(step)), len(steps))
+    first_call = min(reading.calls, default=len(steps))
     for index in chats:
         yield index, "solo_position", index / len(steps)
         if index < first_call:
             yield index, "before_facts", 1
-        elif reading.texts[index].heard:
+        elif reading.texts[index].heard.strip():
             yield index, "hears_user", 1
 
 
@@ -118,10 +119,9 @@ def _wording(reading: Reading, chats: list[int]) -> Traits:
 def _influence(reading: Reading, chats: list[int]) -> Traits:
     """What a step brings into the run, and whether it travels into the answer."""
     for index in chats[1:]:
-        yield index, "fresh_words", log1p(len(reading.texts[index].fresh)) / 2
+        yield index, "fresh_words", log1p(len(reading.flow.fresh[index])) / 2
     if reading.answer is not None:
         values = values_in(reading.texts[reading.answer].said)
-        origins = Counter(reading.origins[value] for value in values)
-        del origins[GIVEN]
+        origins = Counter(reading.flow.origins[v] for v in values if v in reading.flow.origins)
         total = origins.total()
         yield from ((index, "reaches_answer", count / total) for index, count in origins.items())

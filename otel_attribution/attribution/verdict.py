@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import partial
 
 import numpy as np
 
@@ -41,26 +41,25 @@ def reach_verdict(observation: Observation, bundle: Bundle, links: Links) -> Ver
     scores = bundle.baseline(observation.acquaintance).score(observation)
     polling_tools = calibration.polling_tools if calibration else []
     evidence = gather_evidence(observation, scores.surprises, polling_tools)
-    steps = [
-        _report(run, *fields)
-        for fields in zip(run.steps, scores.steps.round(DIGITS).tolist(), evidence, strict=True)
-    ]
+    steps = [_report(run, *each) for each in zip(run.steps, scores.steps, evidence, strict=True)]
     hard = _hard_weights(evidence)
     pause()
-    blame = cache(partial(_blame, observation, scores.surprises, bundle.manifest.ranker, hard))
+    blame = partial(_blame, observation, scores.surprises, bundle.manifest.ranker, hard)
     certain = run.success is False or bool(hard.any())
     # The thresholds hold for whole runs, so a prefix is flagged on hard evidence alone.
     anomalous = certain or (calibrated and run.ended and scores.unusual)
     score = 1.0 if certain else round(scores.run, DIGITS)
     verdict = RunReport(steps[0].span_id, score, anomalous)
-    if anomalous:
-        cause = int(blame().argmax())
-        _flag_steps(steps, soft=calibrated and run.ended)
-        verdict.root_cause = _mark_cause(steps[cause], run.steps[cause], float(blame()[cause]))
-        chain = mark_chain(reading, steps, cause, links)
-        verdict.chain = list(chain.categories)
-        verdict.root_cause.summary = chain.explain(verdict.root_cause.summary)
-    return Verdict(verdict, steps, blame, calibrated)
+    if not anomalous:
+        return Verdict(verdict, steps, blame, calibrated)
+    chances = blame()
+    cause = int(chances.argmax())
+    _flag_steps(steps, soft=calibrated and run.ended)
+    verdict.root_cause = _mark_cause(steps[cause], run.steps[cause], float(chances[cause]))
+    chain = mark_chain(reading, steps, cause, links)
+    verdict.chain = list(chain.categories)
+    verdict.root_cause.summary = chain.explain(verdict.root_cause.summary)
+    return Verdict(verdict, steps, lambda: chances, calibrated)
 
 
 def _report(run: Run, step: Step, score: float, evidence: list[Evidence]) -> StepReport:
@@ -73,7 +72,7 @@ def _report(run: Run, step: Step, score: float, evidence: list[Evidence]) -> Ste
         step.input_tokens,
         step.output_tokens,
         step.failed,
-        score,
+        round(score, DIGITS),
         rank=0,
         evidence=evidence,
     )

@@ -162,8 +162,6 @@ def _read_step(reading: Reading, step: Step, limit: int) -> None:
     step.output = _keep(step, output, limit)
     if prompt:
         step.input = _keep(step, prompt.text, limit)
-        if prompt.fingerprint:
-            step.call_digest = digest(f"{instructions or ''}\0{prompt.fingerprint}")
     if step.kind is StepKind.LLM:
         _read_model_call(reading, step, limit)
     elif step.kind in _CALLS and reading.arguments is not None:

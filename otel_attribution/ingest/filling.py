@@ -40,7 +40,7 @@ def fill_agents(run: Run) -> None:
         step = steps[index]
         if step.kind in (StepKind.AGENT, StepKind.WORKFLOW):
             if step.input is None and index in first:
-                step.input, step.call_digest = first[index].input, first[index].call_digest
+                step.input = first[index].input
             if step.output is None and step.end_ns is not None and step.error is None:
                 step.output = _answer(step, last.get(index))
         last.setdefault(step.parent, step)

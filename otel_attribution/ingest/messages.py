@@ -37,7 +37,6 @@ class Prompt:
     instructions: str | None = None
     text: str | None = None
     results: str | None = None
-    fingerprint: str | None = None  # Differs wherever the history is likely to.
 
 
 def read_prompt(count: int, message_at: Callable[[int], Any]) -> Prompt:
@@ -51,23 +50,17 @@ def read_prompt(count: int, message_at: Callable[[int], Any]) -> Prompt:
         system += opening.texts
         start += 1
     new: list[Message] = []
-    earlier: list[Message] = []
     for index in range(count - 1, start - 1, -1):
         message = opening if opening and index == start else read_message(message_at(index))
         # A reply that nothing follows is another agent's, and is what this call answers.
         if message.role == "assistant" and new:
-            earlier = [opening or message, message]
             break
         new.append(message)
     new.reverse()
     system += [text for message in new if message.role == "system" for text in message.texts]
     text = joined([text for message in new if message.role != "system" for text in message.texts])
     results = joined([result for message in new for result in message.results])
-    prompt = Prompt(joined(system), text, results)
-    if text or results:
-        history = [f"{message.texts}{message.calls}" for message in earlier]
-        prompt.fingerprint = "\0".join([str(count - start), *history, text or "", results or ""])
-    return prompt
+    return Prompt(joined(system), text, results)
 
 
 def read_messages(messages: Sequence[Any]) -> Prompt:

@@ -51,7 +51,7 @@ class Step:
     tools_offered: tuple[str, ...] = ()
     documents: tuple[str, ...] = ()  # Ids of the documents that a retrieval found.
     finish_reason: str | None = None  # "stop", "tool_calls", "length", "content_filter" or other.
-    call_digest: int | None = None  # Equal for equal whole inputs, however long or spaced.
+    call_digest: int | None = None  # Equal for calls with equal arguments, however long or spaced.
     clipped: bool = False  # Some text was longer than the limit.
     error: ErrorKind | None = None
     error_message: str | None = None  # "Type: message". It may quote private text.

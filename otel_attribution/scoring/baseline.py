@@ -8,12 +8,11 @@ from math import inf, log, log1p
 import numpy as np
 from pydantic import BaseModel, FiniteFloat
 
-from otel_attribution.schemas.steps import StepKind
 from otel_attribution.scoring.features import MEASURES
 from otel_attribution.scoring.observation import CHANNELS, COLUMNS, Observation
-from otel_attribution.scoring.reading import is_call, is_write
 from otel_attribution.scoring.scales import Reals, Scale, Tail, Tails, damp
 from otel_attribution.scoring.signals import SIGNALS
+from otel_attribution.scoring.verbs import is_write
 
 Weights = dict[str, FiniteFloat]
 
@@ -40,13 +39,13 @@ ALARMS = {
     "giving_up": 0.1,
     "vae": 0.001,  # The sum of other channels: it matters only where it is the sole one.
 }
-_ALARM_COLUMNS = [COLUMNS[name] for name in ALARMS]
+_ALARM_COLUMNS = np.array([COLUMNS[name] for name in ALARMS])
 _ALARM_LOG_SHARES = np.log(np.array(list(ALARMS.values())) / sum(ALARMS.values()))
 # How far each is trusted beyond the healthy runs. Rare branches give the path a heavy tail, and
 # one such run would otherwise lift the threshold over signals that no healthy run ever gave.
 _ALARM_TRUST = np.array([2.0 if name in MEASURES else 0.5 for name in ALARMS])
 _IS_SIGNAL = np.array([name in SIGNALS for name in ALARMS])
-_SIGNAL_COLUMNS = [COLUMNS[name] for name in SIGNALS]
+_SIGNAL_COLUMNS = np.array([COLUMNS[name] for name in SIGNALS])
 # From 1 run in 200 up, one odd step weighs as much as the detector's view of the whole run.
 _CROSSOVER = log(200)
 # Where the detector's surprise starts to be damped, and how far it is trusted from there.
@@ -65,7 +64,7 @@ class Threshold(BaseModel):
 @dataclass(slots=True)
 class Scores:
     surprises: Reals  # Steps by CHANNELS.
-    steps: Reals  # 0 to 1.
+    steps: list[float]  # 0 to 1.
     run: float  # 0 to 1.
     unusual: bool  # Past the threshold of the false-alarm rate.
 
@@ -97,8 +96,8 @@ class Baseline(BaseModel):
         is_over = bool(limits) and raw > limits[-1]
         return Scores(
             surprises,
-            steps=self.steps.share_below(step_oddness(surprises)),
-            run=float(self.runs.share_below(raw)),
+            steps=list(map(self.steps.share_below, step_oddness(surprises).tolist())),
+            run=self.runs.share_below(raw),
             unusual=is_over and (self._is_proven or _stands_out(observation, surprises)),
         )
 
@@ -109,10 +108,12 @@ class Baseline(BaseModel):
     def raw(self, observation: Observation, surprises: Reals) -> float:
         """The detector orders ordinary runs, and one very odd step overrules it."""
         novel = self.novelties.surprise(novelty(surprises, self.horizon))
-        novel -= np.maximum(_CROSSOVER - novel, 0)
+        novel -= max(_CROSSOVER - novel, 0)
         suspect = self.suspicions.surprise(weigh(self.detector, run_traits(observation, surprises)))
         # Until it has met this app's failures, the detector cannot raise an alarm by itself.
-        suspect = damp(suspect, *(_PROVEN if self._is_proven else _UNPROVEN))
+        start, trust = _PROVEN if self._is_proven else _UNPROVEN
+        if suspect > start:
+            suspect = float(damp(np.array(suspect), start, trust))
         return float(np.logaddexp(novel, suspect + self.detector_odds))
 
 
@@ -136,7 +137,7 @@ def step_oddness(surprises: Reals) -> Reals:
 
 def novelty(surprises: Reals, horizon: float = inf) -> float:
     """A mean over steps, not their maximum, so that a long run is no more likely to alarm."""
-    alarms = surprises[:, _ALARM_COLUMNS]
+    alarms = surprises.take(_ALARM_COLUMNS, axis=1)
     if alarms.max() > horizon:
         alarms = np.where(_IS_SIGNAL, alarms, damp(alarms, horizon, _ALARM_TRUST))
     total = np.logaddexp.reduce(alarms + _ALARM_LOG_SHARES, axis=None)
@@ -146,7 +147,7 @@ def novelty(surprises: Reals, horizon: float = inf) -> float:
 def run_traits(observation: Observation, surprises: Reals) -> dict[str, float]:
     reading = observation.prepared.reading
     steps = reading.steps
-    calls = [step.operator for step in steps if is_call(step)]
+    calls = [steps[index].operator for index in reading.calls]
     # Where only the model calls are traced, what they asked for stands in.
     calls = calls or [call.name for step in steps for call in step.tool_calls]
     traits = observation.facts | {
@@ -154,11 +155,11 @@ def run_traits(observation: Observation, surprises: Reals) -> dict[str, float]:
         "calls": log1p(len(calls)),
         "no_calls": float(not calls),
         "writes": log1p(sum(map(is_write, calls))),
-        "replies": log1p(sum(s.kind is StepKind.LLM and not s.tool_calls for s in steps)),
+        "replies": log1p(sum([not steps[index].tool_calls for index in reading.chats])),
     }
-    peaks = np.log1p(surprises.max(axis=0).clip(0, 10)).tolist()
+    peaks = np.log1p(np.minimum(surprises.max(axis=0, initial=0), 10)).tolist()
     traits.update(zip(CHANNELS, peaks, strict=True))
-    signals = observation.channels[:, _SIGNAL_COLUMNS].max(axis=0).tolist()
+    signals = observation.channels.max(axis=0).take(_SIGNAL_COLUMNS).tolist()
     traits.update(zip(SIGNALS, signals, strict=True))
     if reading.answer is not None:
         traits["answer_length"] = log1p(len(reading.texts[reading.answer].words)) / 2
@@ -166,4 +167,4 @@ def run_traits(observation: Observation, surprises: Reals) -> dict[str, float]:
 
 
 def weigh(weights: Mapping[str, float], traits: Mapping[str, float]) -> float:
-    return sum(weight * traits.get(name, 0.0) for name, weight in weights.items())
+    return sum([weight * traits.get(name, 0.0) for name, weight in weights.items()])

@@ -2,7 +2,8 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from math import log
+from functools import cached_property
+from math import log, nan
 
 import numpy as np
 from pydantic import BaseModel
@@ -23,8 +24,14 @@ class Habit(BaseModel):
     followers: dict[str, int]  # How often each action came next beside it; "" is none.
     usage: dict[str, tuple[float, float]]  # By measure: the logarithm's centre and spread.
 
+    @cached_property
+    def typical(self) -> Floats:
+        """`usage`, with a row for each of MEASURES."""
+        return np.array([self.usage.get(measure, (nan, nan)) for measure in MEASURES], np.float32)
+
 
 Habits = dict[str, Habit]
+_NO_HABIT = Habit(followers={}, usage={})
 
 
 def learn_habits(runs: Sequence[Features]) -> Habits:
@@ -45,27 +52,26 @@ def learn_habits(runs: Sequence[Features]) -> Habits:
     }
 
 
-def new_turns(habits: Habits, run: Features) -> Floats:
-    """For a step that never followed its elder sibling, the logarithm of the chances it had."""
-    novel = np.zeros(len(run.actions), np.float32)
-    for index, action, follower in _turns(run):
-        if (habit := habits.get(action)) and follower not in habit.followers:
-            novel[index] = max(novel[index], log(sum(habit.followers.values()) + 1))
-    return novel
+def habit_terms(habits: Habits, run: Features, stand_in: bool) -> dict[str, Floats]:
+    """`new_turn`: for a step that never followed its elder sibling, the log of the chances it had.
 
-
-def habit_residuals(habits: Habits, run: Features) -> dict[str, Floats]:
-    """Stand in for the terms of a VAE that was not trained on this app."""
-    terms = {name: np.full(len(run.actions), np.nan, np.float32) for name in ("action", "stop")}
+    With `stand_in`, also the terms of a VAE that was not trained on this app.
+    """
+    count = len(run.actions)
+    terms = {"new_turn": [0.0] * count, "action": [nan] * count, "stop": [nan] * count}
     for index, action, follower in _turns(run):
         if habit := habits.get(action):
-            count = habit.followers.get(follower, _UNSEEN_COUNT)
-            surprise = log((sum(habit.followers.values()) + 1) / count)
+            chances = sum(habit.followers.values()) + 1
+            if follower not in habit.followers:
+                terms["new_turn"][index] = max(terms["new_turn"][index], log(chances))
+            surprise = log(chances / habit.followers.get(follower, _UNSEEN_COUNT))
             terms["stop" if follower == _END else "action"][index] = surprise
-    unknown = (np.nan, np.nan)
-    usages = (habits[action].usage if action in habits else {} for action in run.actions)
-    typical = np.array([[usage.get(m, unknown) for m in MEASURES] for usage in usages], np.float32)
-    return terms | usage_terms(run.usage - typical[:, :, 0], typical[:, :, 1])
+    if not stand_in:
+        return {"new_turn": np.array(terms["new_turn"], np.float32)}
+    rows = [habits.get(action, _NO_HABIT).typical for action in run.actions.tolist()]
+    centres, spreads = np.array(rows).transpose(2, 0, 1)
+    arrays = {name: np.array(values, np.float32) for name, values in terms.items()}
+    return arrays | usage_terms(run.usage - centres, spreads)
 
 
 def _turns(run: Features) -> Iterator[tuple[int, str, str]]:

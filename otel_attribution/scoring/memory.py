@@ -1,6 +1,5 @@
 """A bounded memory of successful runs, looked up by task. It holds vectors and bits, never text."""
 
-from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from zlib import crc32
@@ -9,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from otel_attribution.schemas.pacing import pause
-from otel_attribution.schemas.steps import StepKind
 from otel_attribution.scoring.encoders import TABLE_WIDTH, Floats
-from otel_attribution.scoring.reading import Reading, is_call, is_write
+from otel_attribution.scoring.reading import Reading
+from otel_attribution.scoring.verbs import is_write
 
 Bits = NDArray[np.uint8]
 
@@ -27,8 +26,8 @@ FACETS = {
     "answer": slice(2048, 4096),
 }
 WIDTH = 4096
-_STARTS = [facet.start for facet in FACETS.values()]
-_BYTE_STARTS = [start // 8 for start in _STARTS]
+_STARTS = np.array([facet.start for facet in FACETS.values()])
+_BYTE_STARTS = _STARTS // 8
 _BITS_IN_BYTE = np.array([byte.bit_count() for byte in range(256)], np.float32)
 _PREFIX = "memory_"
 _PEERS = 32
@@ -60,23 +59,21 @@ class Recollection:
 
 def sketch(reading: Reading, task: Floats) -> Sketch:
     pause()
-    made: Counter[str] = Counter()
-    calls, arguments = {}, {}
-    bits = np.zeros(WIDTH, np.uint8)
-    given = set(reading.task)
-    for index, (step, text) in enumerate(zip(reading.steps, reading.texts, strict=True)):
-        if index == 0 or step.kind is StepKind.LLM:
-            continue
-        made[step.operator] += 1
-        count = min(made[step.operator], _COUNTED_REPEATS)
-        [calls[index]] = _hashed("calls", step.operator, [str(count)])
-        if text.arguments and is_call(step):
-            facet = "writes" if is_write(step.operator) else "reads"
-            arguments[index] = _hashed(facet, step.operator, text.arguments - given)
-            bits[arguments[index] + _hashed(facet, step.operator, text.arguments & given)] = 1
-    bits[list(calls.values())] = 1
+    steps, texts = reading.steps, reading.texts
+    made: dict[str, int] = {}
+    calls, arguments, marked = {}, {}, []
+    for index in sorted(set(range(1, len(steps))).difference(reading.chats)):
+        operator = steps[index].operator
+        count = made[operator] = min(made.get(operator, 0) + 1, _COUNTED_REPEATS)
+        [calls[index]] = _hashed("calls", operator, [str(count)])
+        if words := texts[index].arguments:
+            facet = "writes" if is_write(operator) else "reads"
+            arguments[index] = _hashed(facet, operator, words - reading.asked)
+            marked += arguments[index] + _hashed(facet, operator, words & reading.asked)
     if reading.answer is not None:
-        bits[_hashed("answer", "", set(reading.texts[reading.answer].words[:_MARKED_WORDS]))] = 1
+        marked += _hashed("answer", "", set(texts[reading.answer].words[:_MARKED_WORDS]))
+    bits = np.zeros(WIDTH, np.uint8)
+    bits[[*marked, *calls.values()]] = 1
     return Sketch(task, bits, calls, arguments)
 
 
@@ -86,6 +83,7 @@ class Memory:
         self._usual = np.unpackbits(packed, axis=1).sum(axis=0, dtype=np.float32) / (
             len(packed) + 1
         )
+        self._sizes = _count(packed)
 
     @classmethod
     def of(cls, sketches: Sequence[Sketch]) -> "Memory":
@@ -108,11 +106,10 @@ class Memory:
             distances = np.unpackbits(self.packed[:, : len(calls)] ^ calls, axis=1).sum(axis=1)
             peers = np.argsort(distances, kind="stable")[:_PEERS]
             nearest, weights = 0.0, np.ones(len(peers), np.float32)
-        packed = self.packed[peers]
-        bits = np.unpackbits(packed, axis=1)
+        bits = np.unpackbits(self.packed.take(peers, axis=0), axis=1)
         support = float(weights.sum())
-        shares = (weights @ bits / (support + 1)).astype(np.float32, copy=False)
-        facts = self._compare(run.bits, packed[weights > 0.1], shares)
+        shares = (weights / (support + 1)).dot(bits.astype(np.float32))
+        facts = self._compare(run.bits, peers[weights > 0.1], shares)
         pause()
         facts |= {"likeness": nearest, "peers": float(np.log(support))}
         return Recollection(
@@ -122,20 +119,20 @@ class Memory:
             1 / (support + 1),
         )
 
-    def _compare(self, own: Bits, packed_peers: Bits, shares: Floats) -> dict[str, float]:
+    def _compare(self, own: Bits, peers: NDArray[np.intp], shares: Floats) -> dict[str, float]:
         # What sets this task's runs apart: "the" is in every answer, and shows nothing.
-        expected = shares**4 * np.maximum(shares - self._usual, 0.1)
+        expected = _squared(shares, times=2) * np.maximum(shares - self._usual, 0.1)
         lacking = expected * (1 - own)
+        missing = np.add.reduceat(lacking, _STARTS)
         packed = np.packbits(own)
-        differing, either = _count(packed_peers ^ packed), _count(packed_peers | packed)
-        strange = np.add.reduceat(own * (1 - shares) ** 16, _STARTS)
+        both = _count(self.packed.take(peers, axis=0) & packed)
+        either = self._sizes.take(peers, axis=0) + _count(packed) - both
         measures = {
-            "missing": np.log1p(np.add.reduceat(lacking, _STARTS)),
-            "missing_share": np.add.reduceat(lacking, _STARTS)
-            / (np.add.reduceat(expected, _STARTS) + 0.1),
+            "missing": np.log1p(missing),
+            "missing_share": missing / (np.add.reduceat(expected, _STARTS) + 0.1),
             "most_missed": np.maximum.reduceat(lacking, _STARTS),
-            "strange": np.log1p(strange),
-            "distance": (differing / (either + 1)).min(axis=0),
+            "strange": np.log1p(np.add.reduceat(own * _squared(1 - shares, times=4), _STARTS)),
+            "distance": ((either - both) / (either + 1)).min(axis=0),
         }
         return {
             f"{facet}_{measure}": value
@@ -151,10 +148,17 @@ def is_recalled(trait: str) -> bool:
 
 def _count(packed: Bits) -> Floats:
     """For each row and facet, how many bits are set."""
-    return np.add.reduceat(_BITS_IN_BYTE.take(packed), _BYTE_STARTS, axis=1)
+    return np.add.reduceat(_BITS_IN_BYTE.take(packed), _BYTE_STARTS, axis=-1)
+
+
+def _squared(values: Floats, times: int) -> Floats:
+    """Many times quicker than `**`."""
+    for _ in range(times):
+        values = values * values
+    return values
 
 
 def _hashed(facet: str, salt: str, words: Iterable[str]) -> list[int]:
     place, seed = FACETS[facet], crc32(salt.encode(errors="replace"))
-    size = place.stop - place.start
-    return [place.start + crc32(word.encode(), seed) % size for word in words]
+    start, size = place.start, place.stop - place.start
+    return [start + crc32(word.encode(), seed) % size for word in words]

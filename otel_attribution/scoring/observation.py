@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from math import log
 from typing import Literal
 
 import numpy as np
@@ -11,12 +12,12 @@ from otel_attribution.schemas.pacing import pause
 from otel_attribution.schemas.steps import Run
 from otel_attribution.scoring.encoders import Floats, NameEncoder, token_table
 from otel_attribution.scoring.features import MEASURES, Features, featurize, join
-from otel_attribution.scoring.habits import Habits, habit_residuals, new_turns
+from otel_attribution.scoring.habits import Habits, habit_terms
 from otel_attribution.scoring.memory import Memory, Recollection, Sketch, sketch
 from otel_attribution.scoring.reading import Reading, read_run
 from otel_attribution.scoring.signals import SIGNALS
 from otel_attribution.scoring.signals.finding import Finding
-from otel_attribution.scoring.vae import Vae
+from otel_attribution.scoring.vae import EXCESS, Vae
 
 # How well the bundle knows a run: its app and its task, only its app, or neither.
 Acquaintance = Literal["known_task", "new_task", "new_app"]
@@ -85,36 +86,54 @@ class Observer:
     def observe(self, runs: Sequence[Prepared]) -> list[Observation]:
         if not runs:
             return []
-        residuals = self.vae.residuals(join([run.features for run in runs]))
+        terms = self.vae.residuals(join([run.features for run in runs]))
+        channels = np.zeros((len(terms["vae"]), len(CHANNELS)), np.float32)
+        channels[:, : len(RESIDUALS) + len(RECALLED)] = np.nan
+        excess = np.empty((len(channels), len(MEASURES)), np.float32)
+        _enter(terms, channels, excess)
         observations, start = [], 0
         for run in runs:
             rows = slice(start, start := start + len(run.reading.steps))
-            observations.append(self._observe(run, {k: v[rows] for k, v in residuals.items()}))
+            observations.append(self._observe(run, channels[rows], excess[rows]))
         return observations
 
-    def _observe(self, run: Prepared, terms: dict[str, Floats]) -> Observation:
+    def _observe(self, run: Prepared, channels: Floats, excess: Floats) -> Observation:
+        """Fills in the run's own rows, which so far hold the VAE's terms."""
         pause()
         acquaintance: Acquaintance = "new_app"
         facts: dict[str, float] = {}
         if self._knows_app(run):
             acquaintance = "new_task"
-            terms["new_turn"] = new_turns(self.habits, run.features)
-            if self.vae.spec.general:
-                terms |= habit_residuals(self.habits, run.features)
+            _enter(habit_terms(self.habits, run.features, self.vae.spec.general), channels, excess)
             if recollection := self.memory.recall(run.sketch):
                 facts = recollection.facts
-                terms |= _recalled(run, recollection, terms.get("action"))
+                self._enter_recalled(run, recollection, channels)
                 acquaintance = "known_task" if recollection.familiar else "new_task"
         else:
-            _discount_novelty(terms)
-        channels = np.zeros((len(run.reading.steps), len(CHANNELS)), np.float32)
-        for name in (*RESIDUALS, *RECALLED):
-            channels[:, COLUMNS[name]] = terms.get(name, np.nan)
+            # In a strange app every step is odd, so only what stands out from its own run counts.
+            channels[:, COLUMNS["action"]] = channels[:, COLUMNS["stop"]] = np.nan
+            _centre(channels[:, : len(RESIDUALS)])
+            _centre(excess)
         for name, finding in run.findings:
             cell = finding.step, COLUMNS[name]
-            channels[cell] = max(channels[cell], finding.value)
-        excess = {measure: terms[f"{measure}_excess"] for measure in MEASURES}
-        return Observation(run, acquaintance, channels, excess, facts)
+            channels[cell] = max(channels.item(cell), finding.value)
+        by_measure = {measure: excess[:, column] for column, measure in enumerate(MEASURES)}
+        return Observation(run, acquaintance, channels, by_measure, facts)
+
+    def _enter_recalled(self, run: Prepared, recollection: Recollection, channels: Floats) -> None:
+        # With n alike runs, something that none of them did scores log(n + 1).
+        share, doubt = recollection.shares.item, recollection.doubt
+        for index, bit in run.sketch.call_bits.items():
+            channels[index, COLUMNS["unusual_call"]] = -log(share(bit) + doubt)
+        for index, bits in run.sketch.argument_bits.items():
+            if bits:
+                channels[index, COLUMNS["unusual_argument"]] = -log(min(map(share, bits)) + doubt)
+        if run.reading.run.ended:
+            has_action = self.vae.spec.predictive or self.vae.spec.general
+            # The call was due where the run took its most surprising turn.
+            place = np.fmax(channels[:, COLUMNS["action"]], 0).argmax() if has_action else -1
+            missed = recollection.facts["memory_calls_most_missed"]
+            channels[place, COLUMNS["missing_call"]] = missed
 
     def _knows_app(self, run: Prepared) -> bool:
         # With content capture switched, every step would be news. A prefix may have no text yet.
@@ -125,30 +144,15 @@ class Observer:
         return any(action in self.habits for action in actions[min(1, len(actions) - 1) :])
 
 
-def _discount_novelty(terms: dict[str, Floats]) -> None:
-    """In a strange app every step is odd, so only what stands out from its own run counts."""
-    terms.pop("action", None)
-    terms.pop("stop", None)
+def _enter(terms: dict[str, Floats], channels: Floats, excess: Floats) -> None:
     for name, values in terms.items():
-        if len(known := np.sort(values[~np.isnan(values)])):
-            terms[name] = values - known[len(known) // 2]
+        if name == EXCESS:
+            excess[:] = values
+        else:
+            channels[:, COLUMNS[name]] = values
 
 
-def _recalled(
-    run: Prepared, recollection: Recollection, action: Floats | None
-) -> dict[str, Floats]:
-    unusual_call, unusual_argument, missing_call = np.full(
-        (3, len(run.reading.steps)), np.nan, np.float32
-    )
-    # With n alike runs, something that none of them did scores log(n + 1).
-    rarity = -np.log(recollection.shares + recollection.doubt)
-    for index, bit in run.sketch.call_bits.items():
-        unusual_call[index] = rarity[bit]
-    for index, bits in run.sketch.argument_bits.items():
-        if bits:
-            unusual_argument[index] = rarity[bits].max()
-    if run.reading.run.ended:
-        # The call was due where the run took its most surprising turn.
-        place = -1 if action is None else int(np.nan_to_num(action).argmax())
-        missing_call[place] = recollection.facts["memory_calls_most_missed"]
-    return dict(zip(RECALLED, (unusual_call, unusual_argument, missing_call), strict=True))
+def _centre(columns: Floats) -> None:
+    """Take from each column the median of its known values."""
+    middles = (columns == columns).sum(axis=0) // 2  # NaN is not equal to itself, and sorts last.
+    columns -= np.sort(columns, axis=0)[middles, np.arange(len(middles))]

@@ -1,179 +1,171 @@
-"""One pass over a run's text: what each step said, and where each of its values first appeared."""
+"""One pass over a run: its model calls, tool calls and errors, and what each step said."""
 
 import re
-from dataclasses import dataclass, field
-from functools import lru_cache
+from dataclasses import dataclass
+from functools import cached_property
 
 from otel_attribution.schemas.pacing import pause
-from otel_attribution.schemas.steps import Run, Step, StepKind
-from otel_attribution.scoring.encoders import edges, spell_out
-from otel_attribution.scoring.words import split_words, values_in
+from otel_attribution.schemas.steps import ErrorKind, Run, Step, StepKind
+from otel_attribution.scoring.encoders import EDGE_WORDS
+from otel_attribution.scoring.flow import Flow, StepText, follow
+from otel_attribution.scoring.words import edge_words, spaced, split_words, values_in
 
-# The origin of a word that came from outside the run: the task, a user or the instructions.
-GIVEN = -1
-
+# Arguments with more words are prose or code, which a model is meant to make up.
+_SHORT_ARGUMENTS = 24
 _JSON_SYNTAX = re.compile(r"""["'](?:\w+["']\s*:)|: ?(?:true|false|null)\b""")
-_READ_VERBS = frozenset(
-    """calculate check fetch find get list load look lookup query read retrieve search show think
-    view""".split()
-)
-_WRITE_VERBS = frozenset(
-    """add append apply approve assign book buy cancel change charge close commit create delete
-    deploy drop edit exchange insert invite issue merge modify move pay place post publish purchase
-    push put refund remove rename replace reschedule reserve reset return save schedule send set
-    share submit update upload write""".split()
-)
+# Python 3.11 takes long to look up a member of an enum.
+_CHAT = StepKind.LLM
+_CALLS = (StepKind.TOOL, StepKind.RETRIEVAL)
+_OWN_ERRORS = (ErrorKind.RAISED, ErrorKind.RETURNED)
 
 
 @dataclass(slots=True)
-class StepText:
-    words: list[str]  # Of the output, in order. Of a tool's result, only those that are embedded.
-    said: set[str]  # Every word of the output; empty for a tool's result, which is seldom needed.
-    heard: list[str]  # Words that reach a model call from a user, and from no earlier step.
-    arguments: set[str]  # Words of the arguments that a model call chose, or that a tool got.
-    fresh: set[str] = field(default_factory=set)  # Words that it chose, and no earlier step held.
-    sources: set[int] = field(default_factory=set)  # Earlier steps whose values this one uses.
-    # Every text before this step was recorded whole, so a fresh word truly has no source.
-    checkable: bool = False
+class Sourceless:
+    """The words of one step that are in neither the task nor any earlier step."""
+
+    step: int
+    arguments: set[str]  # Empty where the arguments are long.
+    values: set[str]  # The numbers and ids of its reply.
 
 
-@dataclass(slots=True)
+@dataclass
 class Reading:
     run: Run
     steps: list[Step]
+    chats: list[int]  # The model calls.
+    calls: list[int]  # The tool calls and retrievals.
+    errors: list[int]  # The steps where an error began.
     task: list[str]
+    asked: set[str]  # The task's words.
     texts: list[StepText]
-    origins: dict[str, int]  # For each value that a step uses, the step where it first appeared.
     leaves: list[bool]
     callers: list[int | None]  # For a tool call, the model call that asked for it.
     answer: int | None  # The step that holds the run's last reply.
 
     def all_said(self, index: int) -> set[str]:
         """Every word of a step's output, be it a reply or a result."""
-        step = self.steps[index]
-        is_result = is_call(step) and self.leaves[index]
-        return set(split_words(step.output)) if is_result else self.texts[index].said
+        text = self.texts[index]
+        return set(text.result.decode().split()) if text.result else text.said
+
+    @cached_property
+    def sourceless(self) -> list[Sourceless]:
+        """Of the steps that can be checked. Scoring needs no more of the flow than this."""
+        texts = [text for text in self.texts if text.checkable]  # They all come before the others.
+        arguments = [t.arguments if len(t.arguments) <= _SHORT_ARGUMENTS else set() for t in texts]
+        values = [values_in(text.said) if text.said else text.said for text in texts]
+        flow = follow(set().union(*arguments, *values) - self.asked, texts)
+        return [
+            Sourceless(index, fresh & arguments[index], fresh & values[index])
+            for index, fresh in enumerate(flow.fresh)
+            if fresh
+        ]
+
+    @cached_property
+    def flow(self) -> Flow:
+        """Of every word that some step chose. A tool's result is not its choice."""
+        chosen = (words for text in self.texts for words in (text.said, text.arguments))
+        return follow(set().union(*chosen) - self.asked, self.texts)
+
+    def sources(self, index: int) -> set[int]:
+        """The earlier steps whose values this one uses."""
+        text, flow = self.texts[index], self.flow
+        used = values_in(text.said | text.arguments) - flow.fresh[index]
+        return {flow.origins[value] for value in used if value in flow.origins}
 
 
 def read_run(run: Run) -> Reading:
     steps = run.steps
     parents = {step.parent for step in steps}
     leaves = [index not in parents for index in range(len(steps))]
+    chats = [index for index, step in enumerate(steps) if step.kind is _CHAT]
     task = split_words(run.task)
-    texts = list(map(_own_text, steps, leaves))
-    used = list(map(_used, steps, texts))
-    flow = _Flow(used, task, whole=run.task is not None)
-    for index, step in enumerate(steps):
-        flow.read(index, step, leaves[index], texts[index], used[index])
-    return Reading(run, steps, task, texts, flow.origins, leaves, _callers(steps), _answer(run))
+    return Reading(
+        run,
+        steps,
+        chats,
+        calls=[index for index, step in enumerate(steps) if step.kind in _CALLS],
+        errors=[index for index, step in enumerate(steps) if step.error in _OWN_ERRORS],
+        task=task,
+        asked=set(task),
+        texts=list(map(_Reader(run).read, steps, leaves)),
+        leaves=leaves,
+        callers=_callers(steps),
+        answer=_answer(run, chats),
+    )
 
 
 def is_call(step: Step) -> bool:
-    return step.kind is StepKind.TOOL or step.kind is StepKind.RETRIEVAL
+    return step.kind in _CALLS
 
 
-def is_write(tool: str) -> bool:
-    """Whether a tool's name says that it changes something."""
-    return _verb(tool) in _WRITE_VERBS
+class _Reader:
+    """Takes a run's steps in order, and reads only the text that is new."""
 
-
-def is_read(tool: str) -> bool:
-    """Whether it says that it changes nothing. Many names, such as `bash`, say neither."""
-    return _verb(tool) in _READ_VERBS
-
-
-@lru_cache(4096)
-def _verb(tool: str) -> str | None:
-    return next((w for w in spell_out(tool).split() if w in _READ_VERBS or w in _WRITE_VERBS), None)
-
-
-def _speaks(step: Step, leaf: bool) -> bool:
-    # A container's output comes after its children's, and repeats theirs.
-    return leaf or step.kind is StepKind.LLM
-
-
-def _own_text(step: Step, leaf: bool) -> StepText:
-    pause()
-    if step.kind is StepKind.LLM:
-        arguments = " ".join(call.arguments for call in step.tool_calls)
-    else:
-        arguments = step.input or "" if is_call(step) else ""
-    words = split_words(step.output) if _speaks(step, leaf) and not is_call(step) else []
-    chosen = set(split_words(_JSON_SYNTAX.sub(" ", arguments))) if arguments else set()
-    return StepText(words, set(words), [], chosen)
-
-
-def _used(step: Step, text: StepText) -> set[str]:
-    """The words that a step chose. A tool's result is not its choice."""
-    if is_call(step):
-        return text.arguments
-    return text.said | text.arguments if text.arguments else text.said
-
-
-class _Flow:
-    """Follows only the words that some step uses: prompts and results hold many times more."""
-
-    def __init__(self, used: list[set[str]], task: list[str], whole: bool) -> None:
-        self._unseen: set[str] = set().union(*used)
-        self._values = values_in(self._unseen)
-        self._unseen.difference_update(task)
-        self.origins = dict.fromkeys(self._values, GIVEN)
-        self._whole = whole
-        self._read: set[str] = set()  # Texts already taken in; frameworks repeat them.
+    def __init__(self, run: Run) -> None:
+        self._whole = run.task is not None
+        self._read: set[str] = set()  # Frameworks repeat their texts.
         self._results_recorded = False
+        self._arguments: dict[str, set[str]] = {"": set()}  # A model call's are also its tool's.
 
-    def read(self, index: int, step: Step, leaf: bool, text: StepText, used: set[str]) -> None:
+    def read(self, step: Step, leaf: bool) -> StepText:
         pause()
-        if step.kind is StepKind.LLM:
-            self._take(step.instructions)
+        self._whole &= not step.clipped
+        if step.kind in _CALLS:
+            return self._call(step, leaf)
+        given, heard, arguments = [], b"", ""
+        if step.kind is _CHAT:
+            given.append(self._take(step.instructions))
             if not self._results_recorded:
-                self._take(step.tool_results)
-            text.heard = self._take(step.input)
-        if step.output and _speaks(step, leaf):
+                given.append(self._take(step.tool_results))
+            given.append(heard := self._take(step.input))
+            arguments = " ".join([call.arguments for call in step.tool_calls])
+        words = []
+        # A container's output comes after its children's, and repeats theirs.
+        if step.output and (leaf or step.kind is _CHAT):
             self._read.add(step.output)
-            self._results_recorded |= is_call(step)
-        text.fresh = used & self._unseen
-        text.checkable = self._whole and not step.clipped
-        text.sources = {self.origins[v] for v in (used & self._values) - text.fresh} - {GIVEN}
-        self._credit(index, text.fresh)
-        if is_call(step) and leaf:
-            result = split_words(step.output)
-            text.words = edges(result)
-            self._credit(index, self._unseen.intersection(result))
-        if step.clipped or (leaf and is_call(step) and step.output is None and not step.failed):
+            words = split_words(step.output)
+        given = list(filter(None, given))
+        return StepText(given, heard, words, set(words), self._chosen(arguments), b"", self._whole)
+
+    def _call(self, step: Step, leaf: bool) -> StepText:
+        text = StepText([], b"", [], set(), self._chosen(step.input or ""), b"", self._whole)
+        if leaf and step.output:
+            self._read.add(step.output)
+            self._results_recorded = True
+            text.result = spaced(step.output)
+            text.words = edge_words(text.result, EDGE_WORDS)
+        elif leaf and step.output is None and not step.failed:
             self._whole = False
+        return text
 
-    def _take(self, given: str | None) -> list[str]:
+    def _take(self, given: str | None) -> bytes:
         if not given or given in self._read:
-            return []
+            return b""
         self._read.add(given)
-        words = split_words(given)
-        self._unseen.difference_update(words)
-        return words
+        return spaced(given)
 
-    def _credit(self, index: int, new: set[str]) -> None:
-        self._unseen -= new
-        self.origins.update(dict.fromkeys(new & self._values, index))
+    def _chosen(self, arguments: str) -> set[str]:
+        if arguments not in self._arguments:
+            self._arguments[arguments] = set(split_words(_JSON_SYNTAX.sub(" ", arguments)))
+        return self._arguments[arguments]
 
 
 def _callers(steps: list[Step]) -> list[int | None]:
     """The agent's own last model call, or failing that, the last model call beside the tool."""
     by_agent: dict[str, int] = {}
     by_parent: dict[int, int] = {}
-    callers: list[int | None] = []
+    callers: list[int | None] = [None] * len(steps)
     for index, step in enumerate(steps):
-        callers.append(
-            by_agent.get(step.agent, by_parent.get(step.parent)) if is_call(step) else None
-        )
-        if step.kind is StepKind.LLM:
+        if step.kind is _CHAT:
             by_agent[step.agent] = by_parent[step.parent] = by_parent[index] = index
+        elif step.kind in _CALLS:
+            callers[index] = by_agent.get(step.agent, by_parent.get(step.parent))
     return callers
 
 
-def _answer(run: Run) -> int | None:
+def _answer(run: Run, chats: list[int]) -> int | None:
     if not run.ended:
         return None
-    chats = [index for index, step in enumerate(run.steps) if step.kind is StepKind.LLM]
     if chats and (calls := run.steps[chats[-1]].tool_calls):
         # Some frameworks take the answer, or a structured one, as the arguments of a tool call.
         returned = set(split_words(run.steps[0].output))

@@ -1,7 +1,8 @@
 """Raw numbers as surprise: minus the logarithm of the share of healthy values that are as high."""
 
+from bisect import bisect_right
 from collections.abc import Sequence
-from math import log
+from math import expm1, log
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -99,9 +100,16 @@ class Scale(BaseModel):
         surprises = np.r_[0, -np.log1p(-(lower + 0.5) / (count + 1))]
         return cls(values=values.tolist(), surprises=surprises.round(6).tolist(), unit=unit)
 
-    def surprise(self, value: ArrayLike) -> Reals:
-        beyond = np.maximum(np.subtract(value, self.values[-1]), 0) / self.unit
-        return np.asarray(np.interp(value, self.values, self.surprises) + beyond)  # type: ignore[arg-type]
+    def surprise(self, value: float) -> float:
+        """In plain Python, which for one number is ten times quicker than numpy."""
+        values, surprises = self.values, self.surprises
+        knot = bisect_right(values, value)
+        if knot == len(values):
+            return surprises[-1] + (value - values[-1]) / self.unit
+        if knot == 0:
+            return surprises[0]
+        way = (value - values[knot - 1]) / (values[knot] - values[knot - 1])
+        return surprises[knot - 1] + way * (surprises[knot] - surprises[knot - 1])
 
-    def share_below(self, value: ArrayLike) -> Reals:
-        return -np.expm1(-self.surprise(value))
+    def share_below(self, value: float) -> float:
+        return -expm1(-self.surprise(value))

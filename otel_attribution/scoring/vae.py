@@ -24,6 +24,8 @@ STOP = CONTENT.stop
 # The least spread of each measure's logarithm: no model is surer than 10% or, for latency, 25%.
 MIN_SPREADS = np.array([0.1, 0.1, 0.25], np.float32)
 UNKNOWN_ACTION = 0
+# The one term with a column for each measure: the logarithm of used over expected.
+EXCESS = "excess"
 # Widens each spread for alarms: half as much again is no blow-up, however steady a step was.
 _INDIFFERENCE = 0.2
 
@@ -96,8 +98,7 @@ class Vae:
 
 def usage_terms(excess: Floats, spreads: Floats) -> dict[str, Floats]:
     deviations = excess / (spreads + _INDIFFERENCE)
-    terms = dict(zip(MEASURES, deviations.T, strict=True))
-    return terms | {f"{name}_excess": excess[:, i] for i, name in enumerate(MEASURES)}
+    return {name: deviations[:, column] for column, name in enumerate(MEASURES)} | {EXCESS: excess}
 
 
 def action_classes(spec: VaeSpec) -> dict[str, int]:

@@ -6,9 +6,12 @@ from itertools import filterfalse
 
 # Stands for a decimal point while the other punctuation is blanked.
 _POINT = "_"
-_BLANKS = bytes.maketrans(
-    (_PUNCTUATION := string.punctuation.replace(_POINT, "").encode()), b" " * len(_PUNCTUATION)
+_SEPARATORS = string.punctuation.replace(_POINT, "") + string.whitespace + "\x1c\x1d\x1e\x1f"
+_PLAIN = bytes.maketrans(
+    (string.ascii_uppercase + _SEPARATORS).encode(),
+    (string.ascii_lowercase + " " * len(_SEPARATORS)).encode(),
 )
+_WIDE_SPACES = [*"\x85\xa0\u1680\u2028\u2029\u202f\u205f\u3000", *map(chr, range(0x2000, 0x200B))]
 # Each pattern opens with a literal, which the engine finds without trying every position.
 _THOUSANDS = re.compile(r",(?<=\d,)(?=\d{3}\b)")
 _DECIMALS = re.compile(r"\.(?<=\d\.)(?:0+\b|(\d*[1-9])0*)")
@@ -16,15 +19,32 @@ _HAS_DIGIT = re.compile(r"\d").search
 _MIN_VALUE_LENGTH = 2
 
 
+def spaced(text: str | None) -> bytes:
+    """The words of a text in UTF-8, with only blanks between. A list costs ten times as much."""
+    if not text:
+        return b""
+    if not text.isascii():
+        text = text.lower()
+        for space in _WIDE_SPACES:
+            text = text.replace(space, " ")
+    text = text.replace(_POINT, " ")
+    if "\\" in text:  # One character is found many times faster than two.
+        text = text.lower().replace("\\n", " ")
+    text = _DECIMALS.sub(_decimals, _THOUSANDS.sub("", text))
+    return text.encode(errors="replace").translate(_PLAIN)
+
+
 def split_words(text: str | None) -> list[str]:
     """Lower-case words, with `1,200.50` and `1200.5` alike."""
-    if not text:
-        return []
-    text = text.lower().replace(_POINT, " ")
-    if "\\" in text:  # One character is found many times faster than two.
-        text = text.replace("\\n", " ")
-    text = _DECIMALS.sub(_decimals, _THOUSANDS.sub("", text))
-    return text.encode(errors="replace").translate(_BLANKS).decode().split()
+    return spaced(text).decode().split()
+
+
+def edge_words(text: bytes, count: int) -> list[str]:
+    """The first and the last `count` words of a spaced text, none of them twice."""
+    words = text.decode().split(None, count)
+    if len(words) > count:
+        words[count:] = words[count].rsplit(None, count)[-count:]
+    return words
 
 
 def values_in(words: set[str]) -> set[str]:

@@ -212,7 +212,8 @@ class Draft:
                 above.output = text
         for other in later:
             if other.input == old:
-                other.input, other.call_digest = text, digest(text)
+                other.input = text
+                other.call_digest = other.call_digest and digest(text)
             elif other.kind is StepKind.LLM and other.input:
                 other.input = other.input.replace(f"\n{old}", f"\n{text}")
         if reader and reader.tool_results:

@@ -12,7 +12,6 @@ from otel_attribution.training.editing import (
     Draft,
     Exchange,
     count_tokens,
-    digest,
     end_of,
     lookalike,
     requested,
@@ -81,8 +80,6 @@ def _repeat_call(draft: Draft, exchange: Exchange, repeats: int, rng: Random) ->
             last = chat = draft.insert_copy(asker, last, rng)
             chat.tool_calls = (asker.tool_calls[requested(asker, call)],)
             chat.input, chat.tool_results = None, unread
-            if asker.call_digest is not None:
-                chat.call_digest = digest(f"{asker.call_digest} {repeat}")
             if asker.input_tokens is not None:
                 chat.input_tokens = asker.input_tokens + repeat * tokens
             unread = unread and call.output
@@ -169,7 +166,7 @@ def _skipped_step(draft: Draft, rng: Random, _: Tools) -> Culprits:
     rest = [step for step in exchange.turn if step is not call]
     if asker and len(asker.tool_calls) == 1:
         reader.input = "\n".join(filter(None, [asker.input, reader.input])) or None
-        reader.tool_results, reader.call_digest = asker.tool_results, asker.call_digest
+        reader.tool_results = asker.tool_results
         reader.instructions = reader.instructions or asker.instructions
         draft.remove([asker, call])
         return [reader, *(e.call for e in draft.exchanges() if e.asker is reader)]

@@ -128,13 +128,6 @@ def test_every_dialect_gives_the_same_model_call(dialect):
     assert step.tool_calls == (ToolCall("lookup", '{"id": 7}'),)
 
 
-def test_same_result_later_in_a_conversation_is_another_call():
-    early = step_of(llm(prompt=GENAI_HISTORY))
-    late = step_of(llm(prompt=GENAI_HISTORY + GENAI_HISTORY[2:]))
-    assert (early.input, early.tool_results) == (late.input, late.tool_results)
-    assert early.call_digest != late.call_digest
-
-
 def test_digest_ignores_key_order_and_spacing_but_not_the_clipped_middle():
     def digest(text):
         return step_of(tool(None, "f", text), text_limit=40).call_digest

@@ -39,9 +39,8 @@ def read_back(run):
 
 
 def essence(run):
-    """All that scoring reads. It compares only the digests of tool calls."""
-    steps = [s if s.kind == "tool" else replace(s, call_digest=None) for s in run.steps]
-    return steps, run.task, run.success, run.service
+    """All that scoring reads."""
+    return run.steps, run.task, run.success, run.service
 
 
 def test_recording_is_private_redacted_and_leaves_the_spans_alone(make_app, backend, tmp_path):
@@ -86,9 +85,7 @@ def test_redacted_value_can_still_be_followed_and_an_invented_one_still_has_no_s
         spans.tool(top, "send", {"to": EMAIL}, "sent"),
     ]
     run = read_back(spans.only_run([top, *steps]))
-    _, _, known, invented, _ = read_run(run).texts
-    assert not known.fresh & known.arguments
-    assert invented.fresh & invented.arguments
+    assert [found.step for found in read_run(run).sourceless if found.arguments] == [3]
     assert run.steps[2].call_digest == run.steps[4].call_digest != run.steps[3].call_digest
 
 

@@ -9,11 +9,13 @@ def test_a_score_is_the_share_of_healthy_values_below_it():
     rng = np.random.default_rng(0)
     scale, fresh = Scale.of(rng.gamma(2, size=5000)), rng.gamma(2, size=5000)
     for share in (0.1, 0.5, 0.9, 0.99):
-        assert (scale.share_below(fresh) < share).mean() == pytest.approx(share, abs=0.02)
+        assert np.mean([scale.share_below(value) < share for value in fresh]) == pytest.approx(
+            share, abs=0.02
+        )
 
 
 def test_values_beyond_the_healthy_range_keep_their_order():
-    surprises = Scale.of([1, 2, 3]).surprise([-5, 0, 2, 4, 400, 40_000])
+    surprises = list(map(Scale.of([1, 2, 3]).surprise, [-5, 0, 2, 4, 400, 40_000]))
     assert (np.diff(surprises) > 0).all()
 
 

@@ -6,7 +6,8 @@ from functools import cached_property
 from typing import NamedTuple
 
 from otel_attribution.schemas.steps import Run, StepKind
-from otel_attribution.scoring.reading import is_call, is_write, read_run
+from otel_attribution.scoring.reading import is_call, read_run
+from otel_attribution.scoring.verbs import is_write
 
 KEPT_SHARE = 0.2
 MIN_KEPT = 8
@@ -45,7 +46,7 @@ class Neighbours:
         step = self._steps[index]
         joined = [*self._ancestors(index), *self._prompted_by(index), *self._results(index)]
         if step.tool_calls:
-            joined += sorted(self._reading.texts[index].sources)[-_MAX_SOURCES:]
+            joined += sorted(self._reading.sources(index))[-_MAX_SOURCES:]
         return Pick(index, tuple(dict.fromkeys(joined)))
 
     @cached_property

@@ -74,7 +74,7 @@ class Reading:
         if _is_chat(task) or is_cut(task):
             self.hear(task)
         elif text := as_text(task):
-            self.prompt = Prompt(text=text, fingerprint=text)
+            self.prompt = Prompt(text=text)
         if _is_chat(answer):
             last = read_message(answer[-1])
             self.output = joined(last.texts) if last.role == "assistant" else None

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from otel_attribution.schemas.steps import ErrorKind, StepKind
+from otel_attribution.schemas.steps import ErrorKind
 from otel_attribution.scoring.reading import Reading
 from otel_attribution.scoring.signals.finding import Finding
 
@@ -21,10 +21,9 @@ def cut_off(reading: Reading) -> Iterator[Finding]:
 def no_answer(reading: Reading) -> Iterator[Finding]:
     """The run ended, but not on a reply."""
     run, steps = reading.run, reading.steps
-    if not run.ended or run.crashed or any(step.error is ErrorKind.PAUSE for step in steps):
+    if not run.ended or run.crashed or ErrorKind.PAUSE in [step.error for step in steps]:
         return
-    calls = [index for index, step in enumerate(steps) if step.kind is StepKind.LLM]
-    if not calls or (last := calls[-1]) == reading.answer:
+    if not reading.chats or (last := reading.chats[-1]) == reading.answer:
         return
     if steps[last].tool_calls or steps[last].output == "":
         yield Finding(last, 1.0, "Task Orchestration", "the run ended before it gave an answer")

@@ -4,9 +4,10 @@ import re
 from collections.abc import Iterator
 
 from otel_attribution.schemas.steps import ErrorKind, Step, StepKind
-from otel_attribution.scoring.reading import Reading, is_call, is_write
+from otel_attribution.scoring.reading import Reading
 from otel_attribution.scoring.signals.finding import Finding
 from otel_attribution.scoring.signals.language import admits_trouble
+from otel_attribution.scoring.verbs import is_write
 
 # The first pattern that matches an error's message gives its category.
 _CATEGORIES = [
@@ -69,10 +70,10 @@ def unresolved_error(reading: Reading) -> Iterator[Finding]:
 
 def swallowed_error(reading: Reading) -> Iterator[Finding]:
     """A breakdown that was never made good, and that the run's answer does not admit."""
-    if (answer := reading.answer) is None:
+    if (answer := reading.answer) is None or not reading.errors:
         return
     text = reading.texts[answer]
-    if admits_trouble((text.said | text.arguments).difference(reading.task)):
+    if admits_trouble((text.said | text.arguments) - reading.asked):
         return
     for index, step in _unresolved(reading):
         finding = _about(index, step, 1.0, ", which the answer does not admit")
@@ -90,8 +91,8 @@ def failing_request(reading: Reading) -> Iterator[Finding]:
 
 
 def empty_result(reading: Reading) -> Iterator[Finding]:
-    for index, step in enumerate(reading.steps):
-        if _came_back_empty(step):
+    for index in reading.calls:
+        if _came_back_empty(step := reading.steps[index]):
             yield Finding(
                 index, 1.0, "Poor Information Retrieval", f"{step.operator} found nothing"
             )
@@ -100,9 +101,8 @@ def empty_result(reading: Reading) -> Iterator[Finding]:
 def blind_write(reading: Reading) -> Iterator[Finding]:
     """A write that follows a read that failed or found nothing."""
     failed_read: Step | None = None
-    for index, step in enumerate(reading.steps):
-        if not is_call(step):
-            continue
+    for index in reading.calls:
+        step = reading.steps[index]
         if not is_write(step.operator):
             failed_read = step if step.failed or _came_back_empty(step) else None
         elif failed_read:
@@ -118,22 +118,20 @@ def outages(reading: Reading) -> Iterator[int]:
 
 
 def _errors(reading: Reading) -> Iterator[tuple[int, Step]]:
-    for index, step in enumerate(reading.steps):
-        if step.error is ErrorKind.RAISED or step.error is ErrorKind.RETURNED:
-            yield index, step
+    return ((index, reading.steps[index]) for index in reading.errors)
 
 
 def _unresolved(reading: Reading) -> Iterator[tuple[int, Step]]:
-    if not reading.run.ended or not (errors := list(_errors(reading))):
+    if not reading.run.ended or not reading.errors:
         return
     last_success = {s.operator: i for i, s in enumerate(reading.steps) if not s.failed}
-    for index, step in errors:
+    for index, step in _errors(reading):
         if last_success.get(step.operator, -1) < index:
             yield index, step
 
 
 def _came_back_empty(step: Step) -> bool:
-    if step.output is None or step.failed or not is_call(step):
+    if step.output is None or step.failed:
         return False
     return step.output.strip() in _EMPTY_RESULTS and not is_write(step.operator)
 

@@ -9,8 +9,6 @@ from otel_attribution.scoring.words import values_in
 
 # Shorter numbers are mostly limits, hours and list marks, which a model may well choose.
 _ID_LENGTH = 3
-# Arguments with more words are prose or code, which a model is meant to make up.
-_SHORT_ARGUMENTS = 24
 
 
 def invented_argument(reading: Reading) -> Iterator[Finding]:
@@ -37,27 +35,24 @@ def improvised_argument(reading: Reading) -> Iterator[Finding]:
 
 def unsupported_claim(reading: Reading) -> Iterator[Finding]:
     """Numbers or ids in a reply that are in neither the task nor any earlier step."""
-    for index, (step, text) in enumerate(zip(reading.steps, reading.texts, strict=True)):
-        is_checkable = step.kind is StepKind.LLM and text.checkable
-        if is_checkable and (count := len(values_in(text.fresh & text.said))):
+    for found in reading.sourceless:
+        if (count := len(found.values)) and reading.steps[found.step].kind is StepKind.LLM:
             reason = f"stated {counted(count, 'value')} found in no earlier step"
-            yield Finding(index, count / (count + 1), "Language-only", reason)
+            yield Finding(found.step, count / (count + 1), "Language-only", reason)
 
 
 def unoffered_tool(reading: Reading) -> Iterator[Finding]:
+    steps = reading.steps
     # Some frameworks leave other agents out of the list; what ran must have been on offer.
-    ran = {step.operator for step in reading.steps if not step.failed}
-    for index, step in enumerate(reading.steps):
-        asked = {call.name for call in step.tool_calls}
-        if step.tools_offered and asked.difference(step.tools_offered, ran):
+    ran = {step.operator for step in steps if not step.failed}
+    for index in reading.chats:
+        offered, calls = steps[index].tools_offered, steps[index].tool_calls
+        if offered and any(call.name not in ran and call.name not in offered for call in calls):
             yield Finding(index, 1.0, "Tool Selection Errors", "called a tool that was not offered")
 
 
 def _fresh_arguments(reading: Reading) -> Iterator[tuple[int, set[str]]]:
-    for index, text in enumerate(reading.texts):
-        is_short = 0 < len(text.arguments) <= _SHORT_ARGUMENTS
-        if text.checkable and is_short and (fresh := text.fresh & text.arguments):
-            yield index, fresh
+    return ((found.step, found.arguments) for found in reading.sourceless if found.arguments)
 
 
 def _tool(step: Step) -> str:

@@ -1,9 +1,10 @@
 """Signals in the wording of replies. The word lists are English; other languages yield nothing."""
 
 from collections.abc import Iterator
+from itertools import pairwise
 
-from otel_attribution.schemas.steps import StepKind
 from otel_attribution.scoring.reading import Reading
+from otel_attribution.scoring.sieve import Sieve
 from otel_attribution.scoring.signals.finding import Finding
 
 _GUESSES = frozenset(
@@ -12,7 +13,7 @@ _GUESSES = frozenset(
 )
 _APOLOGIES = frozenset("unable cannot couldn sorry unfortunately apologize apologise".split())
 _TROUBLE = _APOLOGIES | frozenset("error errors failed unavailable".split())
-_OBJECTIONS = frozenset("wrong incorrect mistake mistaken actually instead meant".split())
+_OBJECTIONS = Sieve(frozenset("wrong incorrect mistake mistaken actually instead meant".split()))
 
 
 def hedging(reading: Reading) -> Iterator[Finding]:
@@ -28,14 +29,16 @@ def giving_up(reading: Reading) -> Iterator[Finding]:
 
 def objection(reading: Reading) -> Iterator[Finding]:
     """A reply that the user then corrects."""
-    previous: int | None = None
-    for index, (step, text) in enumerate(zip(reading.steps, reading.texts, strict=True)):
-        if step.kind is StepKind.LLM:
-            same_agent = previous is not None and reading.steps[previous].agent == step.agent
-            if previous is not None and same_agent and not _OBJECTIONS.isdisjoint(text.heard):
-                reason = "the next message objects to this reply"
-                yield Finding(previous, 1.0, "Incorrect Problem Identification", reason)
-            previous = index
+    steps, texts = reading.steps, reading.texts
+    heard = {
+        reply: texts[after].heard
+        for reply, after in pairwise(reading.chats)
+        if texts[after].heard and steps[reply].agent == steps[after].agent
+    }
+    for reply, objects in zip(heard, _OBJECTIONS.sift(heard.values()), strict=True):
+        if objects:
+            reason = "the next message objects to this reply"
+            yield Finding(reply, 1.0, "Incorrect Problem Identification", reason)
 
 
 def admits_trouble(words: set[str]) -> bool:
@@ -44,7 +47,6 @@ def admits_trouble(words: set[str]) -> bool:
 
 def _replies_with(reading: Reading, lexicon: frozenset[str]) -> Iterator[tuple[int, int]]:
     """Words that the task itself uses say nothing about the reply."""
-    lexicon = lexicon.difference(reading.task)
-    for index, (step, text) in enumerate(zip(reading.steps, reading.texts, strict=True)):
-        if step.kind is StepKind.LLM and (count := len(text.said & lexicon)):
+    for index in reading.chats:
+        if count := len((lexicon & reading.texts[index].said) - reading.asked):
             yield index, count

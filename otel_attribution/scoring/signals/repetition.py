@@ -3,9 +3,10 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from otel_attribution.schemas.steps import ErrorKind, StepKind
-from otel_attribution.scoring.reading import Reading, is_call, is_read, is_write
+from otel_attribution.schemas.steps import ErrorKind, Step
+from otel_attribution.scoring.reading import Reading
 from otel_attribution.scoring.signals.finding import Finding, ordinal
+from otel_attribution.scoring.verbs import is_read, is_write
 
 # Two or three like calls are a retry. Four that change nothing are a loop.
 LOOP_LENGTH = 4
@@ -26,9 +27,7 @@ def repeat(reading: Reading) -> Iterator[Finding]:
 def streak(reading: Reading) -> Iterator[Finding]:
     """With arguments unrecorded, a loop shows only as one tool called turn after turn."""
     last: dict[str, tuple[str, int | None, int]] = {}
-    for index, step in enumerate(reading.steps):
-        if not is_call(step) or step.error is ErrorKind.PAUSE:
-            continue
+    for index, step in _made_calls(reading):
         tool, asker, count = last.get(step.agent, ("", None, 0))
         caller = reading.callers[index]
         # Calls that one reply asked for together are one turn.
@@ -43,8 +42,9 @@ def streak(reading: Reading) -> Iterator[Finding]:
 def restatement(reading: Reading) -> Iterator[Finding]:
     """A reply that says what the same agent said last time."""
     last: dict[str, set[str]] = {}
-    for index, (step, text) in enumerate(zip(reading.steps, reading.texts, strict=True)):
-        if step.kind is StepKind.LLM and len(text.said) >= _MIN_RESTATED_WORDS:
+    for index in reading.chats:
+        step, text = reading.steps[index], reading.texts[index]
+        if len(text.said) >= _MIN_RESTATED_WORDS:
             before = last.get(step.agent, set())
             share = len(text.said & before) / max(len(text.said), len(before))
             if share >= _RESTATED_SHARE:
@@ -60,12 +60,13 @@ def identical_calls(reading: Reading) -> Iterator[tuple[int, int, float]]:
     A new call that may change something starts the count afresh for all but writes: looking again
     after a change is progress.
     """
+    made = [(index, step) for index, step in _made_calls(reading) if step.call_digest is not None]
+    if len({step.call_digest for _, step in made}) == len(made):  # As in most runs.
+        return
     calls: Counter[object] = Counter()
     results: Counter[object] = Counter()
     changes: set[object] = set()
-    for index, step in enumerate(reading.steps):
-        if step.call_digest is None or not is_call(step) or step.error is ErrorKind.PAUSE:
-            continue
+    for index, step in made:
         call = (step.agent, step.operator, step.call_digest)
         if not is_read(step.operator):
             changes.add(call)
@@ -75,3 +76,9 @@ def identical_calls(reading: Reading) -> Iterator[tuple[int, int, float]]:
         strength = max(results[key, step.output], calls[key] * LOOP_LENGTH / POLLING_LENGTH)
         if strength > 1:
             yield index, calls[key], strength
+
+
+def _made_calls(reading: Reading) -> list[tuple[int, Step]]:
+    """Without those that only wait for approval."""
+    steps, waiting = reading.steps, ErrorKind.PAUSE
+    return [(index, steps[index]) for index in reading.calls if steps[index].error is not waiting]

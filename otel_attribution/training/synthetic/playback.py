@@ -188,8 +188,6 @@ class _Player:
             step.output, step.tool_results, step.tool_calls = text, results, tuple(calls)
             step.tools_offered = self._offered(agent)
             step.finish_reason = "tool_calls" if calls else "stop"
-            # A model's whole input is its history, which no other call shares.
-            step.call_digest = digest(f"{agent.name} {talk.tokens} {talk.unread} {results}")
             seconds = (
                 0.3 + step.input_tokens / 20_000 + step.output_tokens / agent.tokens_per_second
             )

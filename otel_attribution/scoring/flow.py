@@ -1,0 +1,43 @@
+"""Where words first appear in a run."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from otel_attribution.scoring.sieve import Sieve
+
+
+@dataclass(slots=True)
+class StepText:
+    """Prompts and results are kept spaced, since they are long and few of their words matter."""
+
+    given: list[bytes]  # The texts that reach a model call, and that no earlier step held.
+    heard: bytes  # Of those, the one from a user.
+    words: list[str]  # Of the output, in order. Of a tool's result, only those that are embedded.
+    said: set[str]  # Every word of the output; empty for a tool's result.
+    arguments: set[str]  # Words of the arguments that a model call chose, or that a tool got.
+    result: bytes
+    # Every text before this step was recorded whole, so a fresh word truly has no source.
+    checkable: bool
+
+
+@dataclass(slots=True)
+class Flow:
+    fresh: list[set[str]]  # By step, the words that it chose and that no earlier text held.
+    origins: dict[str, int]  # By word, the step where it first appeared, if not in a prompt.
+
+
+def follow(words: set[str], texts: Sequence[StepText]) -> Flow:
+    """The flow of these words alone. The fewer they are, the less it costs."""
+    unseen = words.copy()
+    flow = Flow([], {})
+    found = Sieve(unseen).sift(each for text in texts for each in (*text.given, text.result))
+    for index, text in enumerate(texts):
+        for _ in text.given:
+            if unseen:
+                unseen -= next(found)
+        fresh = (unseen & text.said) | (unseen & text.arguments)
+        flow.fresh.append(fresh)
+        if unseen and (new := fresh | (unseen & next(found))):
+            unseen -= new
+            flow.origins.update(dict.fromkeys(new, index))
+    return flow

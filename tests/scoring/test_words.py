@@ -1,0 +1,40 @@
+import sys
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from otel_attribution.scoring.sieve import Sieve
+from otel_attribution.scoring.words import edge_words, spaced, split_words
+
+WORDS = st.text("abé日1", min_size=1, max_size=6)
+
+
+def test_every_kind_of_space_parts_words():
+    spaces = [each for each in map(chr, range(sys.maxunicode)) if each.isspace()]
+    assert len(spaces) > 20
+    assert {spaced(f"A{space}b") for space in spaces} == {b"a b"}
+
+
+def test_amounts_are_written_alike():
+    assert split_words("1,200.50 or 1200.5; 7.00\\nÉté") == ["1200_5", "or", "1200_5", "7", "été"]
+
+
+@pytest.mark.parametrize(
+    ("text", "edges"),
+    [("", ""), ("a", "a"), ("a b ", "a b"), ("a b c", "a b c"), (" a b c d  e f ", "a b e f")],
+)
+def test_the_edges_of_a_text_hold_no_word_twice(text, edges):
+    assert edge_words(text.encode(), 2) == edges.split()
+
+
+@given(st.sets(WORDS, max_size=20), st.lists(st.lists(WORDS), max_size=6), st.integers(0, 12_000))
+def test_a_sieve_finds_just_what_splitting_would(wanted, texts, filler):
+    padded = [" ".join([*words[:1], *["xyz"] * filler, *words[1:]]) for words in texts]
+    found = Sieve(wanted).sift(text.encode() for text in padded)
+    assert list(found) == [wanted & set(words) for words in texts]
+
+
+def test_a_sieve_tells_apart_words_that_differ_only_in_the_middle():
+    texts = [b"ab1cd " + b"xyz " * 1000, b"ab2cd", b"", b"ab1cd " * 9000]
+    assert list(Sieve({"ab2cd"}).sift(texts)) == [set(), {"ab2cd"}, set(), set()]
