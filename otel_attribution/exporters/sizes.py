@@ -9,18 +9,47 @@ from opentelemetry.sdk.trace import ReadableSpan
 SPAN_BYTES = 3000
 _EVENT_BYTES = 600
 _ENTRY_BYTES = 120
-_NUMBER_BYTES = 32
+_KEY_BYTES = 64
+_PAIR_BYTES = _ENTRY_BYTES + _KEY_BYTES
 _ITEM_BYTES = 40
 
 
-def span_bytes(span: ReadableSpan) -> int:
-    """Runs on the app's thread, so it takes no lock, reads no text and avoids the properties."""
+def span_bytes(span: Any) -> int:
+    """Runs on the app's thread, so it takes no lock, reads no text and avoids the properties.
+
+    It may take the span's name and keys to be of a usual length: see `long_name_bytes`.
+    """
+    try:
+        attributes = span._attributes._dict
+        if span._events._dq or span._links._dq or span._status._description:
+            return _span_bytes(span)
+    except AttributeError:  # The SDK's tracer did not make it.
+        return _span_bytes(span)
+    size = SPAN_BYTES + len(attributes) * _PAIR_BYTES
+    for value in attributes.values():
+        if type(value) is str:
+            size += value.__sizeof__()
+        elif type(value) is not int:
+            size += _values_bytes((value,))
+    return size
+
+
+def long_name_bytes(span: ReadableSpan) -> int:
+    """How far the span's name and keys exceed what `span_bytes` allows for. It never raises."""
+    try:
+        keys = plain_attributes(span)
+        return max(len("".join(keys)) + len(span._name) - _KEY_BYTES * (len(keys) + 2), 0)
+    except Exception:
+        return 0
+
+
+def _span_bytes(span: ReadableSpan) -> int:
     size = SPAN_BYTES + span._name.__sizeof__() + span._status._description.__sizeof__()
-    size += _attribute_bytes(span)
+    size += _mapping_bytes(plain_attributes(span))
     for event in getattr(span._events, "_dq", span._events):
-        size += _EVENT_BYTES + event.name.__sizeof__() + _attribute_bytes(event)
+        size += _EVENT_BYTES + event.name.__sizeof__() + _mapping_bytes(plain_attributes(event))
     for link in getattr(span._links, "_dq", span._links):
-        size += _EVENT_BYTES + _attribute_bytes(link)
+        size += _EVENT_BYTES + _mapping_bytes(plain_attributes(link))
     return size
 
 
@@ -28,18 +57,6 @@ def plain_attributes(owner: Any) -> Mapping[str, Any]:
     """The dict inside the SDK's container, which would call Python for each key. Do not edit it."""
     attributes = owner._attributes
     return getattr(attributes, "_dict", attributes) or {}
-
-
-def _attribute_bytes(owner: Any) -> int:
-    """`_mapping_bytes` of `plain_attributes`, with no further call for the commonest values."""
-    attributes = getattr(owner._attributes, "_dict", owner._attributes) or {}
-    size = len("".join(attributes)) + len(attributes) * _ENTRY_BYTES
-    for value in attributes.values():
-        if type(value) is str:
-            size += value.__sizeof__()
-        else:
-            size += _NUMBER_BYTES if type(value) is int else _values_bytes((value,))
-    return size
 
 
 def _mapping_bytes(mapping: Mapping[str, Any]) -> int:

@@ -197,7 +197,10 @@ def _read_model_call(reading: Reading, step: Step, limit: int) -> None:
 def _keep(step: Step, text: str | None, limit: int) -> str | None:
     if text is None:
         return None
-    step.clipped |= len(text) > limit
+    if len(text) > limit:
+        step.clipped = True
+    elif text.isascii():
+        return text
     return clip(text, limit)
 
 

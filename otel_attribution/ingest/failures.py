@@ -33,9 +33,8 @@ _OPENS_AS_ERROR = re.compile(
     re.IGNORECASE | re.VERBOSE,
 )
 _FAILED_PROGRAM = re.compile(
-    r"^(?:traceback \(most recent call last\)"
-    r"|\W?(?:(?:process|command) )?(?:exit(?:ed with)?|return)[ _]?(?:code|status)[:= ]+-?[1-9])",
-    re.MULTILINE,
+    r"\n(?:traceback \(most recent call last\)"
+    r"|\W?(?:(?:process|command) )?(?:exit(?:ed with)?|return)[ _]?(?:code|status)[:= ]+-?[1-9])"
 )
 _HEAD = 240  # Error text further in is more likely quoted than suffered.
 _FAILING_KEY = re.compile(r'"(?:errors?|is_?[eE]rror|success|ok|status\w*|exit_?code|returncode)"')
@@ -64,7 +63,7 @@ def is_error_text(result: str) -> bool:
     if result.startswith("{"):
         return _FAILING_KEY.search(result) is not None and _is_error_object(as_object(result))
     head = result[:_HEAD]
-    return bool(_OPENS_AS_ERROR.match(head) or _FAILED_PROGRAM.search(head.lower()))
+    return bool(_OPENS_AS_ERROR.match(head) or _FAILED_PROGRAM.search("\n" + head.lower()))
 
 
 def _is_error_object(body: Mapping[str, Any]) -> bool:

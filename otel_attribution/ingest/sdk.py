@@ -1,9 +1,12 @@
 """The SDK's spans as plain data."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+from typing import Any, Final
 
+from opentelemetry.sdk.trace import Event as SdkEvent
 from opentelemetry.sdk.trace import ReadableSpan
+from opentelemetry.sdk.util.instrumentation import InstrumentationScope
 from opentelemetry.trace import INVALID_SPAN_CONTEXT
 from opentelemetry.trace import Link as SdkLink
 
@@ -12,41 +15,80 @@ from otel_attribution.schemas.span import Attributes, Event, Link, Resource, Sco
 # OTLP's span flags: whether the parent is known to be local or remote, and that it is remote.
 _HAS_IS_REMOTE = 0x100
 _IS_REMOTE = 0x200
+_IS_VALID: Final = 5
+_STATUSES = tuple(Status)
+_CACHED_ORIGINS = 8
+
+_origins: dict[tuple[int, int], tuple[tuple[Resource, Scope], object]] = {}
+
+
+def ids_of(span: ReadableSpan) -> tuple[str, str, str | None]:
+    """The ids of its trace, itself and its parent."""
+    # A context is a tuple, and its properties cost more than all the rest of this.
+    context, parent = span._context or INVALID_SPAN_CONTEXT, span._parent
+    parent_id = _hex(parent[1], 16) if parent and parent[_IS_VALID] else None
+    return _hex(context[0], 32), _hex(context[1], 16), parent_id
+
+
+@lru_cache(256)  # Each id is asked for several times, and shared strings are quick to look up.
+def _hex(number: int, digits: int) -> str:
+    return f"{number:x}".zfill(digits)
 
 
 def from_sdk(span: ReadableSpan) -> Span:
     """Convert an ended span, or take a snapshot of an open one."""
-    context = span.context or INVALID_SPAN_CONTEXT
-    parent = span.parent if span.parent and span.parent.is_valid else None
-    remote = parent is not None and parent.is_remote
-    scope = span.instrumentation_scope
-    return Span(
-        trace_id=f"{context.trace_id:032x}",
-        span_id=f"{context.span_id:016x}",
-        parent_id=f"{parent.span_id:016x}" if parent else None,
-        name=span.name,
-        start_ns=span.start_time or 0,
-        end_ns=span.end_time,
-        attributes=_plain(span.attributes),
-        events=tuple(
-            Event(event.name, event.timestamp, _plain(event.attributes), event.dropped_attributes)
-            for event in span.events
-        ),
-        status=Status(span.status.status_code.value),
-        status_message=span.status.description or "",
-        parent_is_remote=remote,
-        kind=span.kind.value + 1,  # OTLP keeps 0 for "unspecified".
-        links=tuple(map(_link, span.links)),
-        resource=Resource(span.resource.attributes, span.resource.schema_url),
-        scope=Scope(scope.name, scope.version or "", scope.attributes or {}, scope.schema_url or "")
-        if scope
-        else Scope(),
-        trace_state=context.trace_state.to_header() if context.trace_state else "",
-        flags=_flags(remote),
-        dropped_attributes=span.dropped_attributes,
-        dropped_events=span.dropped_events,
-        dropped_links=span.dropped_links,
+    trace_id, span_id, parent_id = ids_of(span)
+    is_remote = parent_id is not None and span._parent is not None and span._parent.is_remote
+    status, trace_state = span.status, (span.context or INVALID_SPAN_CONTEXT).trace_state
+    resource, scope = _origin(span)
+    return Span(  # By position: so many keywords would double the cost.
+        trace_id,
+        span_id,
+        parent_id,
+        span.name,
+        span.start_time or 0,
+        span.end_time,
+        _plain(span._attributes),
+        tuple(map(_event, span.events)) if _any(span._events) else (),
+        _STATUSES[status.status_code._value_],
+        status.description or "",
+        is_remote,
+        span.kind._value_ + 1,  # OTLP keeps 0 for "unspecified".
+        tuple(map(_link, span.links)) if _any(span._links) else (),
+        resource,
+        scope,
+        trace_state.to_header() if trace_state else "",
+        _flags(is_remote),
+        span.dropped_attributes,
+        span.dropped_events,
+        span.dropped_links,
     )
+
+
+def _any(items: Sequence[object]) -> bool:
+    return bool(getattr(items, "_dq", items))
+
+
+def _origin(span: ReadableSpan) -> tuple[Resource, Scope]:
+    """Converted once for all the spans of a tracer. By identity, as the SDK's hashes are slow."""
+    resource, scope = span.resource, span.instrumentation_scope
+    known = _origins.get(key := (id(resource), id(scope)))
+    if known is None:
+        if len(_origins) >= _CACHED_ORIGINS:
+            _origins.clear()
+        plain = Resource(_plain(resource.attributes), resource.schema_url), _scope(scope)
+        known = _origins[key] = plain, (resource, scope)  # Kept, so that no id is used again.
+    return known[0]
+
+
+def _scope(scope: InstrumentationScope | None) -> Scope:
+    if scope is None:
+        return Scope()
+    return Scope(scope.name, scope.version or "", scope.attributes or {}, scope.schema_url or "")
+
+
+def _event(event: SdkEvent) -> Event:
+    return Event(event.name, event.timestamp, _plain(event.attributes), event.dropped_attributes)
 
 
 def _link(link: SdkLink) -> Link:

@@ -79,7 +79,8 @@ def as_text(value: Any) -> str | None:
     if value is None:
         return None
     if isinstance(value, str):
-        return None if len(value) < 64 and _WITHHELD.fullmatch(value) else value
+        may_be_withheld = len(value) < 64 and value[:1] in "_<["
+        return None if may_be_withheld and _WITHHELD.fullmatch(value) else value
     try:
         return _dump(value)
     except (ValueError, TypeError, RecursionError):

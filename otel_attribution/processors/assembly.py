@@ -220,7 +220,7 @@ class Assembler(Generic[T]):
 
     def _make_room(self) -> None:
         """Give up waiting first, then reviews, then scores; the longest silent traces go first."""
-        if self.size_bytes <= self._limits.max_bytes or self._is_catching_up:
+        if self.tally.size_bytes <= self._limits.max_bytes or self._is_catching_up:
             return
         target = self._limits.max_bytes * 3 // 4  # Or every next span would bring us back here.
         for trace in [each for each in self._traces.values() if each.held]:

@@ -31,12 +31,17 @@ class Backlog:
     def __bool__(self) -> bool:
         return bool(self._sorted or self._mailbox)
 
-    def handle_next(self) -> None:
-        if self._sorted:
-            oldest, _ = next(iter(self._sorted.values()))
-            self._deliver(*self._pop(_trace_id(oldest)))
-        else:
-            self._deliver(*self._mailbox.take_with_size())
+    def handle(self, most: int) -> None:
+        """Handle the oldest messages."""
+        for _ in range(most):
+            if self._sorted:
+                oldest, _ = next(iter(self._sorted.values()))
+                message, size_bytes = self._pop(_trace_id(oldest))
+            elif self._mailbox:
+                message, size_bytes = self._mailbox.take_with_size()
+            else:
+                return
+            self._deliver(message, size_bytes)
 
     def handle_trace(self, trace_id: int) -> bool:
         """Handle one trace's messages now. False if there were too many to finish."""

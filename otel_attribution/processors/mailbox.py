@@ -43,14 +43,14 @@ class Mailbox(Generic[Item]):
 
     def take(self) -> Item:
         """The oldest item. Its bytes count until `free` is called."""
-        total, item = self._items.popleft()
-        self._taken = max(self._taken, total)
-        return item
+        return self.take_with_size()[0]
 
     def take_with_size(self) -> tuple[Item, int]:
         """For a reader that frees items in another order than it took them."""
-        before = self._taken
-        return self.take(), self._taken - before
+        total, item = self._items.popleft()
+        size_bytes = total - self._taken if total > self._taken else 0
+        self._taken += size_bytes
+        return item, size_bytes
 
     def free(self, size_bytes: int | None = None) -> None:
         """Stop counting that many of the bytes that were taken, or all of them."""

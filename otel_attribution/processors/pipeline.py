@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from typing import Final
 
 from opentelemetry.context import Context
 from opentelemetry.metrics import MeterProvider
@@ -26,6 +27,7 @@ from otel_attribution.schemas.settings import Settings
 
 DEFAULT_TIMEOUT_MILLIS = 30_000
 _SAMPLED = TraceFlags.SAMPLED
+_FLAGS: Final = 3  # A `SpanContext` is a tuple, and its properties are slow.
 _LONGEST_TIMEOUT_SECONDS = 86_400.0
 # Room for what the worker may make of any message, even under overload.
 _MESSAGE_BYTES = TRACE_BYTES + LINK_BYTES
@@ -73,6 +75,8 @@ class Pipeline(SpanProcessor):
             reviewer,
             self._expected if relaying else None,
         )
+        self._inbox = self._worker.mailbox
+        self._free_until = 0
         # If gevent patches later, its queues could not be woken from our real threads.
         self._new_queue: Callable[[], queue.SimpleQueue[bool]] = queue.SimpleQueue
         self._ended = itertools.count()  # `next` is atomic, so the hooks need no lock.
@@ -91,11 +95,11 @@ class Pipeline(SpanProcessor):
         self._worker.start()
 
     def on_start(self, span: Span, parent_context: Context | None = None) -> None:
-        if not self._is_closed and self._worker.size_bytes + _MESSAGE_BYTES <= self._max_bytes:
-            self._worker.mailbox.put(span, _MESSAGE_BYTES)
+        if self._inbox.posted < self._free_until or self._fits(_MESSAGE_BYTES):
+            self._inbox.put(span, _MESSAGE_BYTES)
 
     def on_end(self, span: ReadableSpan) -> None:
-        if not span.context.trace_flags & _SAMPLED:
+        if not span._context[_FLAGS] & _SAMPLED:  # type: ignore[index]
             return
         number = next(self._ended)
         try:
@@ -106,17 +110,24 @@ class Pipeline(SpanProcessor):
         if self._is_closed:
             self.health.count_late(number)
             self._publish()  # Our threads are gone.
-        elif self._worker.size_bytes + size + _MESSAGE_BYTES > self._max_bytes:
-            self.health.count(Fate.MEMORY_FULL)
-            if not self._worker.mailbox:  # The worker publishes the count after any message.
-                self._worker.mailbox.put(lambda: None, 1)
+        elif self._inbox.posted + size < self._free_until or self._fits(size + _MESSAGE_BYTES):
+            self._inbox.put((span, time.monotonic(), size), size + _MESSAGE_BYTES)
         else:
-            self._worker.mailbox.put((span, time.monotonic(), size), size + _MESSAGE_BYTES)
+            self.health.count(Fate.MEMORY_FULL)
+            if not self._inbox:  # The worker publishes the count after any message.
+                self._inbox.put(lambda: None, 1)
+
+    def _fits(self, size_bytes: int) -> bool:
+        """Well under the cap, the hooks need not ask again until they have posted a part of it."""
+        posted, used = self._inbox.posted, self._worker.size_bytes + size_bytes
+        if used <= self._max_bytes // 2 and not self._is_closed:
+            self._free_until = posted + self._max_bytes // 16 - _MESSAGE_BYTES
+        return used <= self._max_bytes and not self._is_closed
 
     @property
     def has_room(self) -> bool:
         """Whether a span can be fed at no cost in scores, or waiting would free nothing."""
-        unread_bytes = self._worker.mailbox.size_bytes
+        unread_bytes = self._inbox.size_bytes
         if not (unread_bytes or self._sender.mailbox.size_bytes):
             return True
         # Enough to wake the worker.
@@ -131,7 +142,7 @@ class Pipeline(SpanProcessor):
     def feed(self, span: ReadableSpan, ended_at: float, size_bytes: int) -> None:
         """Take an expected span, even without room. Its hold counts from `ended_at`, monotonic."""
         next(self._ended)
-        self._worker.mailbox.put((span, ended_at, size_bytes), size_bytes + _MESSAGE_BYTES)
+        self._inbox.put((span, ended_at, size_bytes), size_bytes + _MESSAGE_BYTES)
         trace_id = f"{span.context.trace_id:032x}"
         self._expected[trace_id] -= 1
         if not self._expected[trace_id]:
@@ -141,7 +152,7 @@ class Pipeline(SpanProcessor):
         if self._is_closed:
             return False
         flush = self._new_flush(timeout_millis, is_last=False)
-        self._worker.mailbox.put_urgently(partial(self._worker.drain, final=False))
+        self._inbox.put_urgently(partial(self._worker.drain, final=False))
         self._post(flush, review_until=flush.deadline - flush.seconds_left / 2)
         # Asked again, because nobody answers a flush that is queued behind the shutdown.
         is_ok = not self._is_closed and self._wait(flush)
@@ -154,10 +165,10 @@ class Pipeline(SpanProcessor):
     ) -> bool:
         if next(self._shutdowns):
             return self._shutdown_result
-        self._is_closed = True
+        self._is_closed, self._free_until = True, 0
         flush = self._new_flush(timeout_millis, is_last=True)
         halfway = self._worker.shed_after = flush.deadline - flush.seconds_left / 2
-        self._worker.mailbox.put_urgently(partial(self._worker.drain, final=True))
+        self._inbox.put_urgently(partial(self._worker.drain, final=True))
         if self._reviewer:
             self._close_reviewer(self._reviewer, halfway)
         self._post(flush, review_until=-math.inf)
@@ -172,7 +183,7 @@ class Pipeline(SpanProcessor):
 
     def _close_reviewer(self, reviewer: Reviewer, deadline: float) -> None:
         offered = Flush(deadline, 0, False, self._new_queue())
-        self._worker.mailbox.put_urgently(lambda: offered.replies.put(True))
+        self._inbox.put_urgently(lambda: offered.replies.put(True))
         _reply(offered)
         try:
             reviewer.close(offered.seconds_left)
@@ -185,7 +196,7 @@ class Pipeline(SpanProcessor):
         return Flush(deadline, self._admitted_drops, is_last, self._new_queue())
 
     def _post(self, flush: Flush, review_until: float) -> None:
-        self._worker.mailbox.put_urgently(partial(self._worker.flush, flush, review_until))
+        self._inbox.put_urgently(partial(self._worker.flush, flush, review_until))
 
     def _wait(self, flush: Flush) -> bool:
         if self._observers.is_calling:  # They cannot reply while one of them waits here.

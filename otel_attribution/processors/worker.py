@@ -12,8 +12,8 @@ from otel_attribution.exporters.attaching import Outgoing
 from otel_attribution.exporters.attributes import Values
 from otel_attribution.exporters.copies import late_span, stub_of
 from otel_attribution.exporters.health import Fate, Health
-from otel_attribution.exporters.sizes import SPAN_BYTES
-from otel_attribution.ingest.sdk import from_sdk
+from otel_attribution.exporters.sizes import SPAN_BYTES, long_name_bytes
+from otel_attribution.ingest.sdk import from_sdk, ids_of
 from otel_attribution.processors.assembly import Assembler
 from otel_attribution.processors.backlog import Backlog, Message
 from otel_attribution.processors.host import Analyze, Limits
@@ -112,10 +112,7 @@ class Worker:
             self.send(arrival, SKIPPED, Fate.ERROR)
 
     def _round(self) -> float:
-        for _ in range(_ROUND_MESSAGES):
-            if not self._backlog:
-                break
-            self._backlog.handle_next()
+        self._backlog.handle(_ROUND_MESSAGES)
         wake_at = self._assembler.advance()
         self._health.publish(self.size_bytes)
         self._pass_on_flushes()
@@ -128,12 +125,13 @@ class Worker:
             message()
         elif message.context.trace_flags.sampled:
             # A weak reference, so that a span that the app abandons is not kept alive by us.
-            trace_id, span_id, parent_id = _ids(message)
+            trace_id, span_id, parent_id = ids_of(message)
             self._assembler.started(trace_id, span_id, OpenSpan(parent_id, weakref.ref(message)))
 
     def _ended(self, span: ReadableSpan, ended_at: float, size_bytes: int) -> None:
-        trace_id, span_id, parent_id = _ids(span)
+        trace_id, span_id, parent_id = ids_of(span)
         is_root = parent_id is None or bool(span.parent and span.parent.is_remote)
+        size_bytes += long_name_bytes(span)
         arrival = Arrival(span, trace_id, span_id, parent_id, is_root, size_bytes, ended_at)
         is_late = time.monotonic() > min(ended_at + self._overload_seconds, self.shed_after)
         self._unsent[id(arrival)] = arrival
@@ -200,9 +198,3 @@ def _contained(analyze: Analyze, traces: Sequence[Trace]) -> list[Analysis]:
         raise
     except BaseException as error:  # Such as a panic in a Rust extension.
         raise RuntimeError from error
-
-
-def _ids(span: ReadableSpan) -> tuple[str, str, str | None]:
-    context, parent = span.context, span.parent
-    parent_id = f"{parent.span_id:016x}" if parent and parent.is_valid else None
-    return f"{context.trace_id:032x}", f"{context.span_id:016x}", parent_id

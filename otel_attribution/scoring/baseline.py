@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
 from math import inf, log, log1p
 
 import numpy as np
 from pydantic import BaseModel, FiniteFloat
 
+from otel_attribution.schemas.caching import cached_property
 from otel_attribution.scoring.features import MEASURES
 from otel_attribution.scoring.observation import CHANNELS, COLUMNS, Observation
 from otel_attribution.scoring.scales import Reals, Scale, Tail, Tails, damp
@@ -69,7 +69,7 @@ class Scores:
     unusual: bool  # Past the threshold of the false-alarm rate.
 
 
-class Baseline(BaseModel):
+class Baseline(BaseModel, ignored_types=(cached_property,)):
     """Healthy runs of one acquaintance, as seen by models that were not fitted on them."""
 
     tails: dict[str, Tail]

@@ -34,8 +34,11 @@ class TokenTable:
     def __init__(self) -> None:
         with np.load(TABLE_FILE) as stored:
             tokens = stored["tokens"].tobytes().decode().split("\n")
-            self._vectors: Floats = stored["vectors"] * stored["scales"][:, None]
-        self._rows = {token: row for row, token in enumerate(tokens)}
+            self._vectors: NDArray[np.int8] = stored["vectors"]
+            self._scales: Floats = stored["scales"]
+        # With a key that is no string, a dict keeps its hashes inline, and a miss reads no token.
+        self._rows: dict[str | None, int] = {None: 0}
+        self._rows.update((token, row) for row, token in enumerate(tokens))
         self.embed_name: NameEncoder = lru_cache(_CACHED_NAMES)(self._embed_name)
 
     def embed_words(self, words: list[str]) -> Floats:
@@ -55,11 +58,12 @@ class TokenTable:
             ends = range(min(len(word), start + _LONGEST_PIECE), start, -1)
             end = next((e for e in ends if mark + word[start:e] in self._rows), start + 1)
             # An unknown letter takes some row, so that names in any script still differ.
-            yield self._rows.get(mark + word[start:end], ord(word[start]) % len(self._rows))
+            yield self._rows.get(mark + word[start:end], ord(word[start]) % len(self._scales))
             start = end
 
     def _pool(self, rows: list[int]) -> Floats:
-        total: Floats = self._vectors.take(rows, axis=0).sum(axis=0)
+        places = np.array(rows, np.intp)
+        total: Floats = self._scales.take(places).dot(self._vectors.take(places, 0))
         total /= float(total.dot(total)) ** 0.5 or 1.0
         return total
 

@@ -65,25 +65,21 @@ def featurize(reading: Reading, task: Floats, embed_name: NameEncoder) -> Featur
 
     # One more row, of zeros, stands for "no such step" at index -1.
     short = np.zeros((count + 1, 5, SHORT), np.float32)
-    vocabulary: dict[str, int] = {}
-    rows = [
-        [vocabulary.setdefault(name, len(vocabulary)) for name in four]
-        for four in zip(
-            (s.agent for s in steps), (s.operator for s in steps), choices, requested, strict=True
-        )
-    ]
-    short[:count, :4] = np.stack([table.embed_name(name)[:SHORT] for name in vocabulary])[rows]
+    named = [s.agent for s in steps] + [s.operator for s in steps] + choices + requested
+    vocabulary = {name: row for row, name in enumerate(dict.fromkeys(named))}
+    rows = np.array(list(map(vocabulary.get, named))).reshape(4, count).T
+    short[:count, :4] = np.array(list(map(table.embed_name, vocabulary)))[rows, :SHORT]
     said = np.zeros((count, TABLE_WIDTH), np.float32)
     for index, text in enumerate(reading.texts):
-        pause()
         if text.words:
+            pause()
             said[index] = table.embed_words(text.words)
     short[:count, 4] = said[:, :SHORT]
     short *= _GAIN
-    previous = short[np.arange(-1, count - 1)]
+    previous = short.take(np.arange(-1, count - 1), 0)
     context = np.concatenate(
         [
-            np.broadcast_to(task[:TASK_WIDTH] * _GAIN, (count, TASK_WIDTH)),
+            (task[None, :TASK_WIDTH] * _GAIN).repeat(count, 0),
             short[parents, :2].reshape(count, -1),
             previous[:, :3].reshape(count, -1),
             previous[:, 4],
@@ -94,13 +90,16 @@ def featurize(reading: Reading, task: Floats, embed_name: NameEncoder) -> Featur
         ],
         axis=1,
     )
-    names = np.stack([embed_name(name) for name in vocabulary])
+    names = np.array(list(map(embed_name, vocabulary)))
+    names *= np.float32(names.shape[1] ** 0.5)
     content = short[:count, 4].copy()
     content[[not text.words for text in reading.texts]] = nan
+    on_task = np.zeros(count, np.float32)
+    on_task[reading.chats] = said.dot(task).take(reading.chats)
     stop = np.zeros(count, np.float32)
     stop[-1] = 1 if reading.run.ended else nan
     return Features(
-        names=names[np.array(rows)[:, :2]].reshape(count, -1) * np.float32(names.shape[1] ** 0.5),
+        names=names.take(rows[:, :2], 0).reshape(count, -1),
         parents=parents,
         depths=np.array(depths),
         context=context,
@@ -110,7 +109,7 @@ def featurize(reading: Reading, task: Floats, embed_name: NameEncoder) -> Featur
         stop=stop,
         actions=np.array(list(map(_action, steps, choices)), object),
         failed=np.array([step.failed for step in steps]),
-        on_task=(said @ task) * np.array([step.kind is StepKind.LLM for step in steps]),
+        on_task=on_task,
     )
 
 
@@ -145,12 +144,11 @@ def _choices(reading: Reading) -> list[str]:
     called: dict[int | None, str] = {}
     for step, caller in zip(steps, reading.callers, strict=True):
         called.setdefault(caller, step.operator)
-    return [
-        step.operator
-        if step.kind is not StepKind.LLM
-        else (step.tool_calls[0].name if step.tool_calls else called.get(index, REPLY))
-        for index, step in enumerate(steps)
-    ]
+    choices = [step.operator for step in steps]
+    for index in reading.chats:
+        calls = steps[index].tool_calls
+        choices[index] = calls[0].name if calls else called.get(index, REPLY)
+    return choices
 
 
 def _history(reading: Reading) -> tuple[Floats, list[str], list[int], list[int]]:
@@ -162,7 +160,7 @@ def _history(reading: Reading) -> tuple[Floats, list[str], list[int], list[int]]
     # By parent: the last prompt's size in tokens, and the characters gathered since.
     prompts: dict[int, float] = {}
     gathered: dict[int, int] = {}
-    failed = False
+    failed, chat = False, StepKind.LLM
     for index, step in enumerate(reading.steps):
         parent = step.parent
         queue, prompt = awaited.get(parent), prompts.get(parent)
@@ -181,8 +179,8 @@ def _history(reading: Reading) -> tuple[Floats, list[str], list[int], list[int]]
             )
         )
         youngest[parent], failed = index, step.failed
-        if step.kind is StepKind.LLM:
-            awaited[parent] = deque(call.name for call in step.tool_calls)
+        if step.kind is chat:
+            awaited[parent] = deque([call.name for call in step.tool_calls])
             gathered[parent] = 0
             if step.input_tokens is not None:
                 prompts[parent] = log1p(step.input_tokens) - _TYPICAL_LOG_TOKENS

@@ -2,12 +2,12 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from functools import cached_property
 from math import log, nan
 
 import numpy as np
 from pydantic import BaseModel
 
+from otel_attribution.schemas.caching import cached_property
 from otel_attribution.scoring.encoders import Floats
 from otel_attribution.scoring.features import MEASURES, Features
 from otel_attribution.scoring.vae import MIN_SPREADS, usage_terms
@@ -20,7 +20,7 @@ _UNSEEN_COUNT = 0.02
 _MAD = 0.6745
 
 
-class Habit(BaseModel):
+class Habit(BaseModel, ignored_types=(cached_property,)):
     followers: dict[str, int]  # How often each action came next beside it; "" is none.
     usage: dict[str, tuple[float, float]]  # By measure: the logarithm's centre and spread.
 

@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from math import log
 from typing import Literal
 
 import numpy as np
 
+from otel_attribution.schemas.caching import cached_property
 from otel_attribution.schemas.pacing import pause
 from otel_attribution.schemas.steps import Run
 from otel_attribution.scoring.encoders import Floats, NameEncoder, token_table

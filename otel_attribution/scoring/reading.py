@@ -2,8 +2,8 @@
 
 import re
 from dataclasses import dataclass
-from functools import cached_property
 
+from otel_attribution.schemas.caching import cached_property
 from otel_attribution.schemas.pacing import pause
 from otel_attribution.schemas.steps import ErrorKind, Run, Step, StepKind
 from otel_attribution.scoring.encoders import EDGE_WORDS

@@ -2,11 +2,11 @@
 
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Set
-from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
+from otel_attribution.schemas.caching import cached_property
 from otel_attribution.schemas.pacing import pause
 
 # Small enough to stay in the processor's cache, and to take well under a millisecond.
@@ -14,9 +14,11 @@ _CHUNK_BYTES = 48_000
 # Below this, or where this share of the words may be wanted, it is quicker to split the text.
 _MIN_BYTES = 2_000
 _MAX_SHARE = 0.25
-_SLOTS_PER_WORD = 64
-# One for each thing that goes into a mark. Any large, unrelated, odd numbers would do.
-_MIXERS = np.array([0x9E3779B1, 0x85EBCA77, 0xC2B2AE3D, 0x27D4EB2F, 0x165667B1], np.uint32)
+_SLOTS_PER_WORD = 128
+_BLANK = ord(" ")
+_PADDING = b" " * 4
+_EACH_BYTE = 0x01010101
+_MIXER = 0x9E3779B1  # Any large odd number would do.
 
 
 class Sieve:
@@ -40,21 +42,21 @@ class Sieve:
 
     def _sift(self, texts: list[bytes]) -> Iterator[frozenset[str]]:
         pause()
-        joined = b" ".join([b"", *texts, b""])
+        joined = b" ".join([b"", *texts, _PADDING])
         if len(joined) >= _MIN_BYTES and self._words:
-            starts, ends, marks = self._mark(joined)
-            (hits,) = self._is_wanted.take(marks).nonzero()
+            blanks, marks = self._mark(joined)
+            hits = blanks.compress(self._is_wanted.take(marks))
             if len(hits) < _MAX_SHARE * len(marks):
-                yield from self._confirm(texts, joined, starts[hits].tolist(), ends[hits].tolist())
+                yield from self._confirm(texts, joined, (hits + 1).tolist())
                 return
         for text in texts:
             pause()
             yield self._words.intersection(text.decode().split())
 
     def _confirm(
-        self, texts: list[bytes], joined: bytes, starts: list[int], ends: list[int]
+        self, texts: list[bytes], joined: bytes, starts: list[int]
     ) -> Iterator[frozenset[str]]:
-        words = [joined[start:end].decode() for start, end in zip(starts, ends, strict=True)]
+        words = [joined[start : joined.find(_BLANK, start)].decode() for start in starts]
         first = end = 0
         for text in texts:
             end += len(text) + 1
@@ -65,21 +67,17 @@ class Sieve:
     @cached_property
     def _is_wanted(self) -> NDArray[np.bool_]:
         table = np.zeros(1 << self._bits, np.bool_)
-        table[self._mark(" ".join(["", *self._words, ""]).encode())[2]] = True
+        table[self._mark(" ".join(["", *self._words]).encode() + _PADDING)[1]] = True
         return table
 
-    def _mark(self, text: bytes) -> tuple[NDArray[np.intp], NDArray[np.intp], NDArray[np.uint32]]:
-        """Each word's start, end and mark, in a text that opens and closes with a blank.
-
-        A mark mixes a word's length and its first and last two bytes.
-        """
-        letters = np.frombuffer(text, np.uint8)
-        blank = letters == ord(" ")
-        (turns,) = (blank[1:] != blank[:-1]).nonzero()
-        before, last = turns.reshape(-1, 2).T.copy()
-        marks = (last - before).astype(np.uint32) * _MIXERS[0]
-        marks += letters[1:].take(before) * _MIXERS[1:2]
-        marks += letters[2:].take(before) * _MIXERS[2:3]
-        marks += letters.take(last - 1) * _MIXERS[3:4]
-        marks += letters.take(last) * _MIXERS[4:5]
-        return before + 1, last + 1, marks >> (32 - self._bits)
+    def _mark(self, text: bytes) -> tuple[NDArray[np.intp], NDArray[np.uint32]]:
+        """The place of the blank before each word, and a hash of the word's first four bytes."""
+        is_blank = np.frombuffer(text, np.uint8) == _BLANK
+        (blanks,) = (is_blank[:-1] > is_blank[1:]).nonzero()
+        marks = np.ndarray(len(text) - 4, "<u4", text, offset=1, strides=(1,))[blanks]
+        # The lowest bit of this lies in the first blank, if there is one. What follows is cleared.
+        ends = (marks - _EACH_BYTE * (_BLANK + 1)) & ~marks & (_EACH_BYTE * 0x80)
+        marks &= ends ^ (ends - 1)
+        marks *= _MIXER
+        marks >>= 32 - self._bits
+        return blanks, marks

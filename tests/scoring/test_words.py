@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from otel_attribution.scoring.sieve import Sieve
 from otel_attribution.scoring.words import edge_words, spaced, split_words
 
-WORDS = st.text("abé日1", min_size=1, max_size=6)
+WORDS = st.text("abé日1\0", min_size=1, max_size=6)
 
 
 def test_every_kind_of_space_parts_words():
@@ -35,6 +35,6 @@ def test_a_sieve_finds_just_what_splitting_would(wanted, texts, filler):
     assert list(found) == [wanted & set(words) for words in texts]
 
 
-def test_a_sieve_tells_apart_words_that_differ_only_in_the_middle():
-    texts = [b"ab1cd " + b"xyz " * 1000, b"ab2cd", b"", b"ab1cd " * 9000]
-    assert list(Sieve({"ab2cd"}).sift(texts)) == [set(), {"ab2cd"}, set(), set()]
+def test_a_sieve_tells_apart_words_that_begin_alike():
+    texts = [b"order1 " + b"xyz " * 1000, b"order2", b"", b"order1 " * 9000]
+    assert list(Sieve({"order2"}).sift(texts)) == [set(), {"order2"}, set(), set()]

@@ -2,9 +2,9 @@
 
 import math
 from collections.abc import Sequence
-from functools import cached_property
 from typing import NamedTuple
 
+from otel_attribution.schemas.caching import cached_property
 from otel_attribution.schemas.steps import Run, StepKind
 from otel_attribution.scoring.reading import is_call, read_run
 from otel_attribution.scoring.verbs import is_write

@@ -37,6 +37,9 @@ DIALECTS: dict[str, Callable[[Span], Reading | None]] = {
     "autogen": autogen.read,
     "genai": genai.read,
 }
+# These need not be asked about a span that does not speak OpenInference.
+_OPENINFERENCE = ("langchain", "openai_agents", "smolagents", "crewai", "openinference")
+_WITHOUT_OPENINFERENCE = {k: v for k, v in DIALECTS.items() if k not in _OPENINFERENCE}
 
 _translators: list[Translator] = []
 
@@ -69,7 +72,8 @@ def read_registered(span: Span) -> tuple[str, Reading | None]:
 
 def read(span: Span) -> tuple[str, Reading | None]:
     """The name of the span's dialect, and its reading; no reading if it is not about an agent."""
-    for name, read_dialect in DIALECTS.items():
+    dialects = DIALECTS if openinference.is_spoken(span) else _WITHOUT_OPENINFERENCE
+    for name, read_dialect in dialects.items():
         if (reading := read_dialect(span)) is not None:
             return name, reading
     return "", None
