@@ -8,7 +8,7 @@ from os import PathLike
 from typing import TYPE_CHECKING
 
 from otel_attribution.attribution.graph.inference import bundle_graph, chain_links
-from otel_attribution.attribution.verdict import Verdict, reach_verdict
+from otel_attribution.attribution.verdict import Verdict, reach_verdicts
 from otel_attribution.ingest.facts import SpanFacts, read_span
 from otel_attribution.ingest.tree import build_trace
 from otel_attribution.schemas.report import Analysis, Report, RunReport, TraceStatus, worst
@@ -41,8 +41,8 @@ class Analyzer:
     def analyze(self, traces: Sequence[Trace], rank_healthy: bool = True) -> list[Analysis]:
         """No attribute holds a rank, so a live app can leave a healthy trace's ranks at 0."""
         observer = self.bundle.observer
-        runs = [prepare(run, observer.vae.embed_name) for trace in traces for run in trace.runs]
-        verdicts = (reach_verdict(run, self.bundle, self._links) for run in observer.observe(runs))
+        runs = prepare([run for trace in traces for run in trace.runs], observer.vae.embed_name)
+        verdicts = reach_verdicts(observer.observe(runs), self.bundle, self._links)
         return [
             Analysis(trace, self._report(trace, [*islice(verdicts, len(trace.runs))], rank_healthy))
             for trace in traces

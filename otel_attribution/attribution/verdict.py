@@ -1,6 +1,6 @@
 """From an observed run to its verdict: the flag, the root cause, and each step's report."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 
@@ -13,7 +13,7 @@ from otel_attribution.attribution.traits import step_traits
 from otel_attribution.schemas.pacing import pause
 from otel_attribution.schemas.report import Evidence, RootCause, RunReport, StepReport
 from otel_attribution.schemas.steps import Run, Step, StepKind
-from otel_attribution.scoring.baseline import Weights
+from otel_attribution.scoring.baseline import Scores, Weights
 from otel_attribution.scoring.bundle import Bundle
 from otel_attribution.scoring.observation import Observation
 from otel_attribution.scoring.scales import Reals
@@ -33,17 +33,22 @@ class Verdict:
     calibrated: bool
 
 
-def reach_verdict(observation: Observation, bundle: Bundle, links: Links) -> Verdict:
+def reach_verdicts(
+    observations: list[Observation], bundle: Bundle, links: Links
+) -> Iterator[Verdict]:
+    scores = [bundle.baseline(each.acquaintance).score(each) for each in observations]
+    return map(partial(_verdict, bundle, links), observations, scores)
+
+
+def _verdict(bundle: Bundle, links: Links, observation: Observation, scores: Scores) -> Verdict:
     reading, calibration = observation.prepared.reading, bundle.manifest.calibration
     run = reading.run
     pause()
     calibrated = calibration is not None and observation.acquaintance != "new_app"
-    scores = bundle.baseline(observation.acquaintance).score(observation)
     polling_tools = calibration.polling_tools if calibration else []
     evidence = gather_evidence(observation, scores.surprises, polling_tools)
     steps = [_report(run, *each) for each in zip(run.steps, scores.steps, evidence, strict=True)]
     hard = _hard_weights(evidence)
-    pause()
     blame = partial(_blame, observation, scores.surprises, bundle.manifest.ranker, hard)
     certain = run.success is False or bool(hard.any())
     # The thresholds hold for whole runs, so a prefix is flagged on hard evidence alone.

@@ -46,8 +46,8 @@ class _EventCopy(Event):
 def with_attributes(span: ReadableSpan, added: Values) -> ReadableSpan:
     """A copy that carries `added`, even past the attribute limit. Others share the original."""
     copy = _Copy(span, _repaired(plain_attributes(span)) | added)
-    copy._name = _text(span.name)
-    copy._start_time, copy._end_time = _time(span.start_time), _time(span.end_time)
+    copy._name = _text(span._name)
+    copy._start_time, copy._end_time = _time(span._start_time), _time(span._end_time)
     copy._events = tuple(map(_EventCopy, span.events)) if span._events else ()
     if description := span.status.description:
         copy._status = Status(span.status.status_code, _text(description))
@@ -116,4 +116,6 @@ def _text(value: object) -> str:
 
 
 def _time(time_ns: float | None) -> int:
+    if type(time_ns) is int and 0 <= time_ns <= _MAX_TIME_NS:
+        return time_ns
     return min(max(int(time_ns or 0), 0), _MAX_TIME_NS)

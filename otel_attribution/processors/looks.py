@@ -14,7 +14,7 @@ from otel_attribution.schemas.span import Span
 from otel_attribution.schemas.steps import Trace
 
 # Larger batches cost less per step, but keep the GIL from the app for longer.
-BATCH_SPANS = 64
+BATCH_SPANS = 128
 
 # Instrumentations that may say what a span is only as it ends.
 _LATE_DESCRIBERS = ("openinference.", "opentelemetry.instrumentation.langchain")

@@ -8,6 +8,7 @@ import numpy as np
 from pydantic import BaseModel, FiniteFloat
 
 from otel_attribution.schemas.caching import cached_property
+from otel_attribution.schemas.pacing import pause
 from otel_attribution.scoring.features import MEASURES
 from otel_attribution.scoring.observation import CHANNELS, COLUMNS, Observation
 from otel_attribution.scoring.scales import Reals, Scale, Tail, Tails, damp
@@ -90,6 +91,7 @@ class Baseline(BaseModel, ignored_types=(cached_property,)):
         return self._tails.surprises(observation.channels)
 
     def score(self, observation: Observation) -> Scores:
+        pause()
         surprises = self.surprises(observation)
         raw = self.raw(observation, surprises)
         limits = [t.value for t in self.thresholds if len(surprises) >= t.min_steps]

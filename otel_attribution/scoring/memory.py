@@ -108,7 +108,8 @@ class Memory:
             nearest, weights = 0.0, np.ones(len(peers), np.float32)
         bits = np.unpackbits(self.packed.take(peers, axis=0), axis=1)
         support = float(weights.sum())
-        shares = (weights / (support + 1)).dot(bits.astype(np.float32))
+        # Unlike `dot`, it makes no copy of the bits as floats, which would fill the CPU's cache.
+        shares = np.einsum("p,pb->b", weights / (support + 1), bits)
         facts = self._compare(run.bits, peers[weights > 0.1], shares)
         pause()
         facts |= {"likeness": nearest, "peers": float(np.log(support))}

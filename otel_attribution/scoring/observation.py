@@ -1,7 +1,8 @@
 """Everything that is measured of a run, before any of it is weighed."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from math import log
 from typing import Literal
 
@@ -55,13 +56,18 @@ class Observation:
     facts: dict[str, float]  # How the run compares with remembered ones.
 
 
-def prepare(run: Run, embed_name: NameEncoder) -> Prepared:
-    reading = read_run(run)
-    task = token_table().embed_words(reading.task)
-    pause()
-    findings = [(name, found) for name, signal in SIGNALS.items() for found in signal(reading)]
-    pause()
-    return Prepared(reading, findings, featurize(reading, task, embed_name), task)
+def prepare(runs: Iterable[Run], embed_name: NameEncoder) -> list[Prepared]:
+    """Stage by stage, which keeps each stage's code and tables in the CPU's cache."""
+    readings = list(map(read_run, runs))
+    findings: list[list[tuple[str, Finding]]] = [[] for _ in readings]
+    for name, signal in SIGNALS.items():
+        pause()
+        for reading, found in zip(readings, findings, strict=True):
+            for finding in signal(reading):
+                found.append((name, finding))
+    tasks = [token_table().embed_words(reading.task) for reading in readings]
+    features = map(partial(featurize, embed_name=embed_name), readings, tasks)
+    return list(map(Prepared, readings, findings, features, tasks))
 
 
 def content_of(runs: Sequence[Prepared]) -> Content:
@@ -91,21 +97,31 @@ class Observer:
         channels[:, : len(RESIDUALS) + len(RECALLED)] = np.nan
         excess = np.empty((len(channels), len(MEASURES)), np.float32)
         _enter(terms, channels, excess)
+        sketches = [run.sketch if self._knows_app(run) else None for run in runs]
+        recollections = [self.memory.recall(each) if each else None for each in sketches]
         observations, start = [], 0
-        for run in runs:
+        for run, known, recalled in zip(runs, sketches, recollections, strict=True):
             rows = slice(start, start := start + len(run.reading.steps))
-            observations.append(self._observe(run, channels[rows], excess[rows]))
+            observation = self._observe(run, bool(known), recalled, channels[rows], excess[rows])
+            observations.append(observation)
         return observations
 
-    def _observe(self, run: Prepared, channels: Floats, excess: Floats) -> Observation:
+    def _observe(
+        self,
+        run: Prepared,
+        knows_app: bool,
+        recollection: Recollection | None,
+        channels: Floats,
+        excess: Floats,
+    ) -> Observation:
         """Fills in the run's own rows, which so far hold the VAE's terms."""
         pause()
         acquaintance: Acquaintance = "new_app"
         facts: dict[str, float] = {}
-        if self._knows_app(run):
+        if knows_app:
             acquaintance = "new_task"
             _enter(habit_terms(self.habits, run.features, self.vae.spec.general), channels, excess)
-            if recollection := self.memory.recall(run.sketch):
+            if recollection:
                 facts = recollection.facts
                 self._enter_recalled(run, recollection, channels)
                 acquaintance = "known_task" if recollection.familiar else "new_task"

@@ -82,7 +82,7 @@ def label_runs(
 
 
 def prepare_examples(runs: Iterable[Known], embed_name: NameEncoder) -> list[Example]:
-    return [Example(prepare(k.run, embed_name), k.success, k.blame) for k in runs]
+    return [Example(prepare([k.run], embed_name)[0], k.success, k.blame) for k in runs]
 
 
 def polling_tools(examples: Iterable[Example]) -> list[str]:

@@ -11,7 +11,7 @@ from otel_attribution.scoring.verbs import is_write
 
 # The first pattern that matches an error's message gives its category.
 _CATEGORIES = [
-    (category, re.compile(pattern, re.IGNORECASE))
+    (category, re.compile(pattern))
     for category, pattern in {
         "Rate Limiting": r"rate.?limit|too many requests|throttl|quota",
         "Timeout Issues": r"timed?.?out|deadline",
@@ -27,7 +27,7 @@ _CATEGORIES = [
 ]
 # Tried after the words, since a number may be an id.
 _CATEGORIES += [
-    (category, re.compile(rf"(?<![\w-])(?:{status})\b"))
+    (category, re.compile(rf"(?:{status})(?<![\w-]...)\b"))
     for category, status in {
         "Rate Limiting": "429",
         "Timeout Issues": "408|504",
@@ -141,7 +141,7 @@ def _message(step: Step) -> str:
 
 
 def _category(step: Step) -> str | None:
-    message = _message(step)
+    message = _message(step).lower()  # Far quicker than patterns that ignore case.
     return next((name for name, words in _CATEGORIES if words.search(message)), None)
 
 
