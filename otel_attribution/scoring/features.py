@@ -70,10 +70,12 @@ def featurize(reading: Reading, task: Floats, embed_name: NameEncoder) -> Featur
     rows = np.array(list(map(vocabulary.get, named))).reshape(4, count).T
     short[:count, :4] = np.array(list(map(table.embed_name, vocabulary)))[rows, :SHORT]
     said = np.zeros((count, TABLE_WIDTH), np.float32)
+    spoke = []
     for index, text in enumerate(reading.texts):
-        if text.words:
+        if words := text.words:
             pause()
-            said[index] = table.embed_words(text.words)
+            said[index] = table.embed_words(words)
+            spoke.append(index)
     short[:count, 4] = said[:, :SHORT]
     short *= _GAIN
     previous = short.take(np.arange(-1, count - 1), 0)
@@ -92,8 +94,8 @@ def featurize(reading: Reading, task: Floats, embed_name: NameEncoder) -> Featur
     )
     names = np.array(list(map(embed_name, vocabulary)))
     names *= np.float32(names.shape[1] ** 0.5)
-    content = short[:count, 4].copy()
-    content[[not text.words for text in reading.texts]] = nan
+    content = np.full((count, SHORT), nan, np.float32)
+    content[spoke] = short[spoke, 4]
     on_task = np.zeros(count, np.float32)
     on_task[reading.chats] = said.dot(task).take(reading.chats)
     stop = np.zeros(count, np.float32)

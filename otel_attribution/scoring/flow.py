@@ -3,7 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from otel_attribution.scoring.encoders import EDGE_WORDS
 from otel_attribution.scoring.sieve import Sieve
+from otel_attribution.scoring.words import edge_words
 
 
 @dataclass(slots=True)
@@ -12,12 +14,17 @@ class StepText:
 
     given: list[bytes]  # The texts that reach a model call, and that no earlier step held.
     heard: bytes  # Of those, the one from a user.
-    words: list[str]  # Of the output, in order. Of a tool's result, only those that are embedded.
-    said: set[str]  # Every word of the output; empty for a tool's result.
+    reply: list[str]  # The words of an output that is no tool's result, in order.
+    said: set[str]  # The same, as a set.
     arguments: set[str]  # Words of the arguments that a model call chose, or that a tool got.
     result: bytes
     # Every text before this step was recorded whole, so a fresh word truly has no source.
     checkable: bool
+
+    @property
+    def words(self) -> list[str]:
+        """The reply, or those words of the result that are embedded."""
+        return edge_words(self.result, EDGE_WORDS) if self.result else self.reply
 
 
 @dataclass(slots=True)

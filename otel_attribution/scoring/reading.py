@@ -6,9 +6,8 @@ from dataclasses import dataclass
 from otel_attribution.schemas.caching import cached_property
 from otel_attribution.schemas.pacing import pause
 from otel_attribution.schemas.steps import ErrorKind, Run, Step, StepKind
-from otel_attribution.scoring.encoders import EDGE_WORDS
 from otel_attribution.scoring.flow import Flow, StepText, follow
-from otel_attribution.scoring.words import edge_words, spaced, split_words, values_in
+from otel_attribution.scoring.words import spaced, split_words, values_in
 
 # Arguments with more words are prose or code, which a model is meant to make up.
 _SHORT_ARGUMENTS = 24
@@ -133,7 +132,6 @@ class _Reader:
             self._read.add(step.output)
             self._results_recorded = True
             text.result = spaced(step.output)
-            text.words = edge_words(text.result, EDGE_WORDS)
         elif leaf and step.output is None and not step.failed:
             self._whole = False
         return text
