@@ -13,15 +13,21 @@ from otel_attribution.exporters.sizes import plain_attributes
 from otel_attribution.schemas.attributes import LATE_SPAN_NAME
 
 _MAX_TIME_NS = 2**64 - 1
+_PROPERTIES = """name context parent resource attributes events links kind status start_time
+    end_time instrumentation_scope""".split()
 
 
 class _Copy(ReadableSpan):
     """Takes over the original's fields, because the constructor would zero its dropped counts."""
 
-    def __init__(self, original: ReadableSpan, attributes: Mapping[str, Any]) -> None:
-        self.__dict__.update(original.__dict__)
-        self._attributes = attributes
-        self._dropped = original.dropped_attributes, original.dropped_events
+    def __init__(self, original: ReadableSpan) -> None:
+        if type(original) is ReadableSpan:
+            vars(self).update(vars(original))
+        else:  # It may wrap another span, or override a property to mask a secret.
+            super().__init__("", resource=original.resource)
+            vars(self).update(vars(original))
+            vars(self).update((f"_{name}", getattr(original, name)) for name in _PROPERTIES)
+        self._dropped = original.dropped_attributes, original.dropped_events, original.dropped_links
 
     @property
     def dropped_attributes(self) -> int:
@@ -30,6 +36,10 @@ class _Copy(ReadableSpan):
     @property
     def dropped_events(self) -> int:
         return self._dropped[1]
+
+    @property
+    def dropped_links(self) -> int:
+        return self._dropped[2]
 
 
 class _EventCopy(Event):
@@ -45,10 +55,11 @@ class _EventCopy(Event):
 
 def with_attributes(span: ReadableSpan, added: Values) -> ReadableSpan:
     """A copy that carries `added`, even past the attribute limit. Others share the original."""
-    copy = _Copy(span, _repaired(plain_attributes(span)) | added)
-    copy._name = _text(span._name)
-    copy._start_time, copy._end_time = _time(span._start_time), _time(span._end_time)
-    copy._events = tuple(map(_EventCopy, span.events)) if span._events else ()
+    copy = _Copy(span)
+    copy._attributes = _repaired(plain_attributes(copy)) | added
+    copy._name = _text(copy._name)
+    copy._start_time, copy._end_time = _time(copy._start_time), _time(copy._end_time)
+    copy._events = tuple(map(_EventCopy, copy.events)) if copy._events else ()
     if description := span.status.description:
         copy._status = Status(span.status.status_code, _text(description))
     return copy

@@ -9,38 +9,27 @@ from opentelemetry.sdk.trace import ReadableSpan
 SPAN_BYTES = 3000
 _EVENT_BYTES = 600
 _ENTRY_BYTES = 120
-_KEY_BYTES = 64
-_PAIR_BYTES = _ENTRY_BYTES + _KEY_BYTES
+_LETTER_BYTES = 2  # Of a name or a key. Most take 1, and none more than 4.
 _ITEM_BYTES = 40
 
 
 def span_bytes(span: Any) -> int:
-    """Runs on the app's thread, so it takes no lock, reads no text and avoids the properties.
-
-    It may take the span's name and keys to be of a usual length: see `long_name_bytes`.
-    """
+    """Runs on the app's thread, so it takes no lock, reads no text and avoids the properties."""
     try:
         attributes = span._attributes._dict
         if span._events._dq or span._links._dq or span._status._description:
             return _span_bytes(span)
     except AttributeError:  # The SDK's tracer did not make it.
         return _span_bytes(span)
-    size = SPAN_BYTES + len(attributes) * _PAIR_BYTES
-    for value in attributes.values():
+    # The same sum for the commonest spans, with no further call.
+    size, letters = SPAN_BYTES, len(span._name)
+    for key, value in attributes.items():
+        letters += len(key)
         if type(value) is str:
             size += value.__sizeof__()
         elif type(value) is not int:
             size += _values_bytes((value,))
-    return size
-
-
-def long_name_bytes(span: ReadableSpan) -> int:
-    """How far the span's name and keys exceed what `span_bytes` allows for. It never raises."""
-    try:
-        keys = plain_attributes(span)
-        return max(len("".join(keys)) + len(span._name) - _KEY_BYTES * (len(keys) + 2), 0)
-    except Exception:
-        return 0
+    return size + letters * _LETTER_BYTES + len(attributes) * _ENTRY_BYTES
 
 
 def _span_bytes(span: ReadableSpan) -> int:
@@ -60,7 +49,8 @@ def plain_attributes(owner: Any) -> Mapping[str, Any]:
 
 
 def _mapping_bytes(mapping: Mapping[str, Any]) -> int:
-    return len("".join(mapping)) + _values_bytes(mapping.values()) + len(mapping) * _ENTRY_BYTES
+    keys = len("".join(mapping)) * _LETTER_BYTES
+    return keys + _values_bytes(mapping.values()) + len(mapping) * _ENTRY_BYTES
 
 
 def _values_bytes(values: Iterable[Any]) -> int:

@@ -2,10 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
-from typing import Any, Final
+from typing import Any
 
 from opentelemetry.sdk.trace import Event as SdkEvent
 from opentelemetry.sdk.trace import ReadableSpan
+from opentelemetry.sdk.trace import Span as SdkSpan
 from opentelemetry.sdk.util.instrumentation import InstrumentationScope
 from opentelemetry.trace import INVALID_SPAN_CONTEXT
 from opentelemetry.trace import Link as SdkLink
@@ -15,7 +16,6 @@ from otel_attribution.schemas.span import Attributes, Event, Link, Resource, Sco
 # OTLP's span flags: whether the parent is known to be local or remote, and that it is remote.
 _HAS_IS_REMOTE = 0x100
 _IS_REMOTE = 0x200
-_IS_VALID: Final = 5
 _STATUSES = tuple(Status)
 _CACHED_ORIGINS = 8
 
@@ -24,10 +24,9 @@ _origins: dict[tuple[int, int], tuple[tuple[Resource, Scope], object]] = {}
 
 def ids_of(span: ReadableSpan) -> tuple[str, str, str | None]:
     """The ids of its trace, itself and its parent."""
-    # A context is a tuple, and its properties cost more than all the rest of this.
-    context, parent = span._context or INVALID_SPAN_CONTEXT, span._parent
-    parent_id = _hex(parent[1], 16) if parent and parent[_IS_VALID] else None
-    return _hex(context[0], 32), _hex(context[1], 16), parent_id
+    context, parent = span.context or INVALID_SPAN_CONTEXT, span.parent
+    parent_id = _hex(parent.span_id, 16) if parent and parent.is_valid else None
+    return _hex(context.trace_id, 32), _hex(context.span_id, 16), parent_id
 
 
 @lru_cache(256)  # Each id is asked for several times, and shared strings are quick to look up.
@@ -38,9 +37,10 @@ def _hex(number: int, digits: int) -> str:
 def from_sdk(span: ReadableSpan) -> Span:
     """Convert an ended span, or take a snapshot of an open one."""
     trace_id, span_id, parent_id = ids_of(span)
-    is_remote = parent_id is not None and span._parent is not None and span._parent.is_remote
+    is_remote = parent_id is not None and span.parent is not None and span.parent.is_remote
     status, trace_state = span.status, (span.context or INVALID_SPAN_CONTEXT).trace_state
     resource, scope = _origin(span)
+    events, links = _events_and_links(span)
     return Span(  # By position: so many keywords would double the cost.
         trace_id,
         span_id,
@@ -48,13 +48,13 @@ def from_sdk(span: ReadableSpan) -> Span:
         span.name,
         span.start_time or 0,
         span.end_time,
-        _plain(span._attributes),
-        tuple(map(_event, span.events)) if _any(span._events) else (),
+        _plain(span.attributes),
+        tuple(map(_event, events)),
         _STATUSES[status.status_code._value_],
         status.description or "",
         is_remote,
         span.kind._value_ + 1,  # OTLP keeps 0 for "unspecified".
-        tuple(map(_link, span.links)) if _any(span._links) else (),
+        tuple(map(_link, links)),
         resource,
         scope,
         trace_state.to_header() if trace_state else "",
@@ -65,8 +65,12 @@ def from_sdk(span: ReadableSpan) -> Span:
     )
 
 
-def _any(items: Sequence[object]) -> bool:
-    return bool(getattr(items, "_dq", items))
+def _events_and_links(span: Any) -> tuple[Sequence[SdkEvent], Sequence[SdkLink]]:
+    """Without the SDK's locks where we can: a child that inherited one held would hang on it."""
+    if type(span) is ReadableSpan or isinstance(span, SdkSpan):
+        events, links = span._events, span._links
+        return tuple(getattr(events, "_dq", events)), tuple(getattr(links, "_dq", links))
+    return span.events, span.links
 
 
 def _origin(span: ReadableSpan) -> tuple[Resource, Scope]:

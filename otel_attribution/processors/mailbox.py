@@ -12,6 +12,8 @@ from opentelemetry.context import _SUPPRESS_INSTRUMENTATION_KEY, attach, set_val
 
 Item = TypeVar("Item")
 
+_NEVER = 2**100  # Whole numbers are compared quicker with each other than with infinity.
+
 
 class Mailbox(Generic[Item]):
     """Many writers, one reader. The garbage collector may call `put` from inside `put`."""
@@ -21,7 +23,7 @@ class Mailbox(Generic[Item]):
         self._bell: queue.SimpleQueue[bool] = queue.SimpleQueue()  # Its `put` is re-entrant.
         # Running totals of bytes. Each item carries its own, so a race cannot make them drift.
         self.posted = self._taken = self.freed = 0
-        self._ring_above = math.inf
+        self._ring_above = _NEVER
 
     def __len__(self) -> int:
         return len(self._items)
@@ -34,7 +36,7 @@ class Mailbox(Generic[Item]):
         self.posted = total = self.posted + size_bytes
         self._items.append((total, item))
         if total > self._ring_above:
-            self._ring_above = math.inf
+            self._ring_above = _NEVER
             self._bell.put(False)
 
     def put_urgently(self, item: Item) -> None:
@@ -68,7 +70,7 @@ class Mailbox(Generic[Item]):
         if seconds > 0 and not (self._items and self.size_bytes >= enough_bytes):
             with suppress(queue.Empty):
                 is_urgent = self._bell.get(timeout=None if math.isinf(seconds) else seconds)
-        self._ring_above = math.inf
+        self._ring_above = _NEVER
         while not self._bell.empty():
             is_urgent |= self._bell.get()
         return is_urgent

@@ -8,7 +8,6 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from typing import Final
 
 from opentelemetry.context import Context
 from opentelemetry.metrics import MeterProvider
@@ -27,7 +26,6 @@ from otel_attribution.schemas.settings import Settings
 
 DEFAULT_TIMEOUT_MILLIS = 30_000
 _SAMPLED = TraceFlags.SAMPLED
-_FLAGS: Final = 3  # A `SpanContext` is a tuple, and its properties are slow.
 _LONGEST_TIMEOUT_SECONDS = 86_400.0
 # Room for what the worker may make of any message, even under overload.
 _MESSAGE_BYTES = TRACE_BYTES + LINK_BYTES
@@ -76,7 +74,7 @@ class Pipeline(SpanProcessor):
             self._expected if relaying else None,
         )
         self._inbox = self._worker.mailbox
-        self._free_until = 0
+        self._credit = 0  # Until `_inbox.posted` reaches this, there is surely room.
         # If gevent patches later, its queues could not be woken from our real threads.
         self._new_queue: Callable[[], queue.SimpleQueue[bool]] = queue.SimpleQueue
         self._ended = itertools.count()  # `next` is atomic, so the hooks need no lock.
@@ -95,11 +93,15 @@ class Pipeline(SpanProcessor):
         self._worker.start()
 
     def on_start(self, span: Span, parent_context: Context | None = None) -> None:
-        if self._inbox.posted < self._free_until or self._fits(_MESSAGE_BYTES):
+        if self._inbox.posted < self._credit or self._fits(_MESSAGE_BYTES):
             self._inbox.put(span, _MESSAGE_BYTES)
 
     def on_end(self, span: ReadableSpan) -> None:
-        if not span._context[_FLAGS] & _SAMPLED:  # type: ignore[index]
+        try:  # A context is a tuple, and two properties would cost the app a tenth of this hook.
+            flags = span._context[3]  # type: ignore[index]
+        except (AttributeError, TypeError):
+            flags = span.context.trace_flags
+        if not flags & _SAMPLED:
             return
         number = next(self._ended)
         try:
@@ -110,7 +112,7 @@ class Pipeline(SpanProcessor):
         if self._is_closed:
             self.health.count_late(number)
             self._publish()  # Our threads are gone.
-        elif self._inbox.posted + size < self._free_until or self._fits(size + _MESSAGE_BYTES):
+        elif self._inbox.posted + size < self._credit or self._fits(size + _MESSAGE_BYTES):
             self._inbox.put((span, time.monotonic(), size), size + _MESSAGE_BYTES)
         else:
             self.health.count(Fate.MEMORY_FULL)
@@ -121,7 +123,7 @@ class Pipeline(SpanProcessor):
         """Well under the cap, the hooks need not ask again until they have posted a part of it."""
         posted, used = self._inbox.posted, self._worker.size_bytes + size_bytes
         if used <= self._max_bytes // 2 and not self._is_closed:
-            self._free_until = posted + self._max_bytes // 16 - _MESSAGE_BYTES
+            self._credit = posted + self._max_bytes // 16 - _MESSAGE_BYTES
         return used <= self._max_bytes and not self._is_closed
 
     @property
@@ -165,7 +167,7 @@ class Pipeline(SpanProcessor):
     ) -> bool:
         if next(self._shutdowns):
             return self._shutdown_result
-        self._is_closed, self._free_until = True, 0
+        self._is_closed, self._credit = True, 0
         flush = self._new_flush(timeout_millis, is_last=True)
         halfway = self._worker.shed_after = flush.deadline - flush.seconds_left / 2
         self._inbox.put_urgently(partial(self._worker.drain, final=True))

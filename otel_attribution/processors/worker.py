@@ -12,7 +12,7 @@ from otel_attribution.exporters.attaching import Outgoing
 from otel_attribution.exporters.attributes import Values
 from otel_attribution.exporters.copies import late_span, stub_of
 from otel_attribution.exporters.health import Fate, Health
-from otel_attribution.exporters.sizes import SPAN_BYTES, long_name_bytes
+from otel_attribution.exporters.sizes import SPAN_BYTES
 from otel_attribution.ingest.sdk import from_sdk, ids_of
 from otel_attribution.processors.assembly import Assembler
 from otel_attribution.processors.backlog import Backlog, Message
@@ -77,7 +77,7 @@ class Worker:
     def size_bytes(self) -> int:
         """All that is queued or held, in the order in which it moves, so that none is missed."""
         inbox, outbox, observed = self.mailbox, self._sender.mailbox, self._observers.mailbox
-        # Spelled out, because the app's thread asks twice for each span.
+        # Spelled out, because it is asked for each span.
         size = inbox.posted - inbox.freed + self._assembler.tally.size_bytes
         return size + outbox.posted - outbox.freed + observed.posted - observed.freed
 
@@ -129,9 +129,13 @@ class Worker:
             self._assembler.started(trace_id, span_id, OpenSpan(parent_id, weakref.ref(message)))
 
     def _ended(self, span: ReadableSpan, ended_at: float, size_bytes: int) -> None:
-        trace_id, span_id, parent_id = ids_of(span)
-        is_root = parent_id is None or bool(span.parent and span.parent.is_remote)
-        size_bytes += long_name_bytes(span)
+        try:
+            trace_id, span_id, parent_id = ids_of(span)
+            is_root = parent_id is None or bool(span.parent and span.parent.is_remote)
+        except Exception as error:  # It has no place in any trace, but the exporter may take it.
+            self.failed("read", error)
+            self._sender.mailbox.put(Outgoing(span, SKIPPED, size_bytes, Fate.ERROR), size_bytes)
+            return
         arrival = Arrival(span, trace_id, span_id, parent_id, is_root, size_bytes, ended_at)
         is_late = time.monotonic() > min(ended_at + self._overload_seconds, self.shed_after)
         self._unsent[id(arrival)] = arrival

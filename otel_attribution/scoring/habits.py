@@ -25,9 +25,9 @@ class Habit(BaseModel, ignored_types=(cached_property,)):
     usage: dict[str, tuple[float, float]]  # By measure: the logarithm's centre and spread.
 
     @cached_property
-    def typical(self) -> Floats:
-        """`usage`, with a row for each of MEASURES."""
-        return np.array([self.usage.get(measure, (nan, nan)) for measure in MEASURES], np.float32)
+    def typical(self) -> list[float]:
+        """The centre and the spread of each of MEASURES in turn."""
+        return [value for measure in MEASURES for value in self.usage.get(measure, (nan, nan))]
 
 
 Habits = dict[str, Habit]
@@ -69,7 +69,7 @@ def habit_terms(habits: Habits, run: Features, stand_in: bool) -> dict[str, Floa
     if not stand_in:
         return {"new_turn": np.array(terms["new_turn"], np.float32)}
     rows = [habits.get(action, _NO_HABIT).typical for action in run.actions.tolist()]
-    centres, spreads = np.array(rows).transpose(2, 0, 1)
+    centres, spreads = np.array(rows, np.float32).reshape(count, -1, 2).transpose(2, 0, 1)
     arrays = {name: np.array(values, np.float32) for name, values in terms.items()}
     return arrays | usage_terms(run.usage - centres, spreads)
 

@@ -38,3 +38,11 @@ def test_open_span_is_a_snapshot():
     snapshot = from_sdk(span)
     span.set_attribute("later", 1)
     assert (snapshot.end_ns, snapshot.attributes) == (None, {})
+
+
+def test_snapshot_takes_no_lock_that_a_forked_child_could_inherit():
+    span = start(links=[Link(REMOTE)])
+    span.add_event("note")
+    span._lock = span._events._lock = span._links._lock = span._attributes._lock = None
+    snapshot = from_sdk(span)
+    assert (len(snapshot.events), len(snapshot.links)) == (1, 1)

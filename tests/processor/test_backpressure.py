@@ -101,6 +101,19 @@ def test_hung_backend_costs_scores_then_spans_and_never_the_cap(
     assert "unscored spans (overload" in caplog.text
 
 
+@pytest.mark.parametrize("part", ["name", "key", "value"])
+def test_cap_holds_whichever_part_of_a_span_is_large(make_wired_app, backend, part):
+    app, large = make_wired_app(settings={"max_memory_bytes": CAP}), "x" * 50_000
+    backend.responding.clear()
+    parts = {"name": "tool", "key": "key", "value": "value"} | {part: large}
+    for _ in range(100):
+        app.tool(parts["name"], {parts["key"]: parts["value"]})
+    let_the_worker_catch_up(app)
+    backend.responding.set()
+    assert not app.processor.force_flush()
+    assert 0 < len(backend.spans) * len(large) <= CAP
+
+
 def test_hung_analysis_blocks_neither_the_app_nor_its_flush(make_wired_app, meters):
     released = threading.Event()
 

@@ -171,6 +171,6 @@ def test_spans_that_are_large_by_their_keys_and_names_are_batched_by_size_too(ma
     app = make_app(grpc.exporter(timeout=5))
     for number in range(12):
         app.tool(f"{number}", {"k" * 500_000: 1})
-        app.tool(f"{number}" * 500_000)
+        app.tool("😀" * 150_000)
     assert app.processor.force_flush()
     assert len(grpc.spans) == 24

@@ -9,7 +9,7 @@ from otel_attribution.scoring.signals.finding import Finding
 from otel_attribution.scoring.signals.language import admits_trouble
 from otel_attribution.scoring.verbs import is_write
 
-# The first pattern that matches an error's message gives its category.
+# The first pattern that matches an error's message, in lower case, gives its category.
 _CATEGORIES = [
     (category, re.compile(pattern))
     for category, pattern in {
@@ -25,7 +25,7 @@ _CATEGORIES = [
         "Formatting Errors": r"validation|invalid|decode|pars(e|ing)|syntax|typeerror",
     }.items()
 ]
-# Tried after the words, since a number may be an id.
+# Tried after the words, since a number may be an id. Each has three digits to look behind.
 _CATEGORIES += [
     (category, re.compile(rf"(?:{status})(?<![\w-]...)\b"))
     for category, status in {
