@@ -25,7 +25,7 @@ _MAX_STRAYING_SHARE = 0.05
 # A run is plainly odd if healthy runs would give one as odd in 1 of 20 training sets.
 _OUTLIER_ODDS = 20
 _SUBTLE_PER_PLAIN = 2
-# A subtle one must still have a step this far beyond what the other runs can vouch for.
+# Plain or subtle, it must have a step this far beyond what the other runs can vouch for.
 _MARGIN = 1.0
 _ALARM_COLUMNS = [COLUMNS[name] for name in ALARMS if name != "vae"]
 
@@ -59,21 +59,33 @@ def set_aside_outliers(views: Sequence[View], examples: Sequence[Example], uses:
     straying = sum((v.observation.channels[:, COLUMNS["new_turn"]] > 0).any() for v in unlabelled)
     if straying > _MAX_STRAYING_SHARE * len(unlabelled):
         uses = set(filter(uses, MEASURES)).__contains__
-    oddness = np.array([novelty(each) for each in _surprises(unlabelled, healthy, uses)])
+    measured = _surprises(unlabelled, healthy, uses)
+    oddness = np.array(list(map(novelty, measured)))
     oddest = [unlabelled[index] for index in np.argsort(-oddness)[:limit].tolist()]
     certain = sum(e.set_aside or e.prepared.reading.run.crashed for e in examples)
-    plain = certain + int((oddness > log(_OUTLIER_ODDS * len(healthy))).sum())
+    plain = certain + _count_plain(measured, healthy)
     # Faults of one kind hide each other, so the suspects are measured against the rest alone.
     suspects: list[View] = []
     while len(suspects) < (count := min(limit, (1 + _SUBTLE_PER_PLAIN) * plain - certain)):
         suspects = oddest[:count]
         doubted = set(map(id, suspects))
         others = [view for view in healthy if id(view) not in doubted]
-        horizon = log(sum(len(view.observation.channels) for view in others))
         measured = _surprises(suspects, others, uses)
-        for view, surprises in zip(suspects, measured, strict=True):
-            view.example.set_aside = bool(surprises[:, _ALARM_COLUMNS].max() > horizon + _MARGIN)
-        plain = certain + sum(novelty(each) > log(_OUTLIER_ODDS * len(others)) for each in measured)
+        for view, is_beyond in zip(suspects, _are_beyond(measured, others), strict=True):
+            view.example.set_aside = is_beyond
+        plain = certain + _count_plain(measured, others)
+
+
+def _are_beyond(measured: Sequence[Reals], others: Sequence[View]) -> list[bool]:
+    horizon = log(sum(len(view.observation.channels) for view in others))
+    return [bool(each[:, _ALARM_COLUMNS].max() > horizon + _MARGIN) for each in measured]
+
+
+def _count_plain(measured: Sequence[Reals], others: Sequence[View]) -> int:
+    """A run that would itself stay is no reason for others to go."""
+    pairs = zip(measured, _are_beyond(measured, others), strict=True)
+    limit = log(_OUTLIER_ODDS * len(others))
+    return sum(is_beyond and novelty(each) > limit for each, is_beyond in pairs)
 
 
 def _surprises(views: Sequence[View], against: Sequence[View], uses: Filter) -> list[Reals]:
