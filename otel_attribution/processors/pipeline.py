@@ -1,4 +1,4 @@
-"""One process's live path: the hooks on the app's thread, and the threads behind them."""
+"""One process's live path: the threads behind the hooks, and their cap on memory."""
 
 import itertools
 import math
@@ -9,14 +9,11 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
-from opentelemetry.context import Context
 from opentelemetry.metrics import MeterProvider
-from opentelemetry.sdk.trace import ReadableSpan, Span, SpanProcessor
+from opentelemetry.sdk.trace import ReadableSpan
 from opentelemetry.sdk.trace.export import SpanExporter
-from opentelemetry.trace import TraceFlags
 
 from otel_attribution.exporters.health import Fate, Health
-from otel_attribution.exporters.sizes import SPAN_BYTES, span_bytes
 from otel_attribution.processors.host import Analyze, Limits
 from otel_attribution.processors.listeners import Observer, Observers, Reviewer
 from otel_attribution.processors.sender import Flush, Sender
@@ -25,17 +22,16 @@ from otel_attribution.processors.worker import Worker
 from otel_attribution.schemas.settings import Settings
 
 DEFAULT_TIMEOUT_MILLIS = 30_000
-_SAMPLED = TraceFlags.SAMPLED
 _LONGEST_TIMEOUT_SECONDS = 86_400.0
 # Room for what the worker may make of any message, even under overload.
-_MESSAGE_BYTES = TRACE_BYTES + LINK_BYTES
+MESSAGE_BYTES = TRACE_BYTES + LINK_BYTES
 _BACKLOG_BYTES = 2 * 2**20
 
 
-class Pipeline(SpanProcessor):
+class Pipeline:
     """It does nothing until `start`, and does not survive a fork.
 
-    With `starts_seen=False`, feed it through `on_end` alone. With `relaying=True` as well, the
+    With `starts_seen=False`, post only ends to it. With `relaying=True` as well, the
     spans come from other services through a host that can wait, where an app cannot: from one
     thread, it calls `expect` as it queues a span, and `feed` once the pipeline `has_room`.
     """
@@ -73,14 +69,14 @@ class Pipeline(SpanProcessor):
             reviewer,
             self._expected if relaying else None,
         )
-        self._inbox = self._worker.mailbox
-        self._credit = 0  # Until `_inbox.posted` reaches this, there is surely room.
+        self.inbox = self._worker.mailbox
+        self.credit = 0  # Until `inbox.posted` reaches this, there is surely room.
         # If gevent patches later, its queues could not be woken from our real threads.
         self._new_queue: Callable[[], queue.SimpleQueue[bool]] = queue.SimpleQueue
-        self._ended = itertools.count()  # `next` is atomic, so the hooks need no lock.
+        self.ended = itertools.count()  # `next` is atomic, so the hooks need no lock.
         self._shutdowns = itertools.count()
         self._admitted_drops = 0
-        self._is_closed = False
+        self.is_closed = False
         self._shutdown_result = False
 
     @property
@@ -92,44 +88,29 @@ class Pipeline(SpanProcessor):
         self._observers.start()
         self._worker.start()
 
-    def on_start(self, span: Span, parent_context: Context | None = None) -> None:
-        if self._inbox.posted < self._credit or self._fits(_MESSAGE_BYTES):
-            self._inbox.put(span, _MESSAGE_BYTES)
+    def fits(self, size_bytes: int) -> bool:
+        """Whether a message may be posted. Well under the cap, it also renews the credit."""
+        if self.is_closed:
+            return False
+        posted, used = self.inbox.posted, self._worker.size_bytes + size_bytes + MESSAGE_BYTES
+        if used <= self._max_bytes // 2:
+            self.credit = posted + self._max_bytes // 16 - MESSAGE_BYTES
+        return used <= self._max_bytes
 
-    def on_end(self, span: ReadableSpan) -> None:
-        try:  # A context is a tuple, and two properties would cost the app a tenth of this hook.
-            flags = span._context[3]  # type: ignore[index]
-        except (AttributeError, TypeError):
-            flags = span.context.trace_flags
-        if not flags & _SAMPLED:
-            return
-        number = next(self._ended)
-        try:
-            size = span_bytes(span)
-        except Exception as error:
-            self.health.failed("read", error)
-            size = SPAN_BYTES
-        if self._is_closed:
+    def refuse(self, number: int) -> None:
+        """Count the ended span with this number, which did not fit."""
+        if self.is_closed:
             self.health.count_late(number)
             self._publish()  # Our threads are gone.
-        elif self._inbox.posted + size < self._credit or self._fits(size + _MESSAGE_BYTES):
-            self._inbox.put((span, time.monotonic(), size), size + _MESSAGE_BYTES)
-        else:
-            self.health.count(Fate.MEMORY_FULL)
-            if not self._inbox:  # The worker publishes the count after any message.
-                self._inbox.put(lambda: None, 1)
-
-    def _fits(self, size_bytes: int) -> bool:
-        """Well under the cap, the hooks need not ask again until they have posted a part of it."""
-        posted, used = self._inbox.posted, self._worker.size_bytes + size_bytes
-        if used <= self._max_bytes // 2 and not self._is_closed:
-            self._credit = posted + self._max_bytes // 16 - _MESSAGE_BYTES
-        return used <= self._max_bytes and not self._is_closed
+            return
+        self.health.count(Fate.MEMORY_FULL)
+        if not self.inbox:  # The worker publishes the count after any message.
+            self.inbox.put(lambda: None, 1)
 
     @property
     def has_room(self) -> bool:
         """Whether a span can be fed at no cost in scores, or waiting would free nothing."""
-        unread_bytes = self._inbox.size_bytes
+        unread_bytes = self.inbox.size_bytes
         if not (unread_bytes or self._sender.mailbox.size_bytes):
             return True
         # Enough to wake the worker.
@@ -143,34 +124,32 @@ class Pipeline(SpanProcessor):
 
     def feed(self, span: ReadableSpan, ended_at: float, size_bytes: int) -> None:
         """Take an expected span, even without room. Its hold counts from `ended_at`, monotonic."""
-        next(self._ended)
-        self._inbox.put((span, ended_at, size_bytes), size_bytes + _MESSAGE_BYTES)
+        next(self.ended)
+        self.inbox.put((span, ended_at, size_bytes), size_bytes + MESSAGE_BYTES)
         trace_id = f"{span.context.trace_id:032x}"
         self._expected[trace_id] -= 1
         if not self._expected[trace_id]:
             del self._expected[trace_id]
 
     def force_flush(self, timeout_millis: float | None = DEFAULT_TIMEOUT_MILLIS) -> bool:
-        if self._is_closed:
+        if self.is_closed:
             return False
         flush = self._new_flush(timeout_millis, is_last=False)
-        self._inbox.put_urgently(partial(self._worker.drain, final=False))
+        self.inbox.put_urgently(partial(self._worker.drain, final=False))
         self._post(flush, review_until=flush.deadline - flush.seconds_left / 2)
         # Asked again, because nobody answers a flush that is queued behind the shutdown.
-        is_ok = not self._is_closed and self._wait(flush)
+        is_ok = not self.is_closed and self._wait(flush)
         if not is_ok:  # Only now: what is lost after a timeout is for the next flush to admit.
             self._admitted_drops = self.health.dropped
         return is_ok
 
-    def shutdown(  # type: ignore[override]
-        self, timeout_millis: float | None = DEFAULT_TIMEOUT_MILLIS
-    ) -> bool:
+    def shutdown(self, timeout_millis: float | None = DEFAULT_TIMEOUT_MILLIS) -> bool:
         if next(self._shutdowns):
             return self._shutdown_result
-        self._is_closed, self._credit = True, 0
+        self.is_closed, self.credit = True, 0
         flush = self._new_flush(timeout_millis, is_last=True)
         halfway = self._worker.shed_after = flush.deadline - flush.seconds_left / 2
-        self._inbox.put_urgently(partial(self._worker.drain, final=True))
+        self.inbox.put_urgently(partial(self._worker.drain, final=True))
         if self._reviewer:
             self._close_reviewer(self._reviewer, halfway)
         self._post(flush, review_until=-math.inf)
@@ -178,14 +157,14 @@ class Pipeline(SpanProcessor):
         if not flush.seconds_left:
             with suppress(RuntimeError):  # Python 3.12 starts no thread while it exits.
                 self._sender.abandon()
-        written_off = self.health.close(self._ended)
+        written_off = self.health.close(self.ended)
         self._shutdown_result = is_ok and not written_off
         self._publish()
         return self._shutdown_result
 
     def _close_reviewer(self, reviewer: Reviewer, deadline: float) -> None:
         offered = Flush(deadline, 0, False, self._new_queue())
-        self._inbox.put_urgently(lambda: offered.replies.put(True))
+        self.inbox.put_urgently(lambda: offered.replies.put(True))
         _reply(offered)
         try:
             reviewer.close(offered.seconds_left)
@@ -198,7 +177,7 @@ class Pipeline(SpanProcessor):
         return Flush(deadline, self._admitted_drops, is_last, self._new_queue())
 
     def _post(self, flush: Flush, review_until: float) -> None:
-        self._inbox.put_urgently(partial(self._worker.flush, flush, review_until))
+        self.inbox.put_urgently(partial(self._worker.flush, flush, review_until))
 
     def _wait(self, flush: Flush) -> bool:
         if self._observers.is_calling:  # They cannot reply while one of them waits here.

@@ -1,19 +1,17 @@
 """The span processor that users install."""
 
-import logging
 import math
 import os
 import time
 from contextlib import suppress
 from functools import partial
 
-from opentelemetry.context import Context
 from opentelemetry.metrics import MeterProvider
-from opentelemetry.sdk.trace import ReadableSpan, Span, SpanProcessor
 
 from otel_attribution.analysis import Analyzer
 from otel_attribution.exporters.connection import ExporterSource, exporter_after_fork, make_exporter
 from otel_attribution.processors import exits
+from otel_attribution.processors.hooks import Hooks
 from otel_attribution.processors.neighbours import warn_if_sent_twice
 from otel_attribution.processors.pipeline import DEFAULT_TIMEOUT_MILLIS, Pipeline
 from otel_attribution.processors.wiring import OnAnomaly, Wiring
@@ -22,10 +20,8 @@ from otel_attribution.schemas.settings import Settings
 # Docker kills a process 10 s after SIGTERM, and the app needs some of that.
 _SIGTERM_TIMEOUT_MILLIS = 5_000
 
-_logger = logging.getLogger("otel_attribution")
 
-
-class AttributionSpanProcessor(SpanProcessor):
+class AttributionSpanProcessor(Hooks):
     """Use in place of `BatchSpanProcessor`: it exports each span once, with its step's score.
 
     Bad configuration raises `AttributionError` here. After that, nothing raises into the app.
@@ -95,32 +91,17 @@ class AttributionSpanProcessor(SpanProcessor):
         )
         self._source = exporter
         self._exit_deadline = math.inf
-        self._has_complained = self._has_looked_around = self._is_shut_down = False
+        self._is_shut_down = False
         first = self._first_exporter = make_exporter(exporter)
         if settings.flush_on_sigterm:
             exits.at_sigterm(exits.weakly(self._flush_at_sigterm))
         pipeline = self._wiring.pipeline(lambda: first)
-        # By process id, because servers such as uWSGI fork without running Python's hooks.
         self._pipelines = {os.getpid(): pipeline}
         # Never freed: a child that closed its parent's channel or model could hang.
         self._inherited: list[Pipeline] = []
         exits.after_fork(exits.weakly(self._disown))
         self._cancel_exit_flush = exits.at_exit(self._flush_at_exit)
         pipeline.start()
-
-    def on_start(self, span: Span, parent_context: Context | None = None) -> None:
-        try:
-            (self._pipelines.get(os.getpid()) or self._restart()).on_start(span)
-            if not self._has_looked_around:
-                self._look_around(span)
-        except Exception as error:
-            self._complain(error)
-
-    def on_end(self, span: ReadableSpan) -> None:
-        try:
-            (self._pipelines.get(os.getpid()) or self._restart()).on_end(span)
-        except Exception as error:
-            self._complain(error)
 
     def force_flush(self, timeout_millis: float | None = DEFAULT_TIMEOUT_MILLIS) -> bool:
         """Export every span that has ended, scoring unfinished runs on what is known so far.
@@ -150,16 +131,15 @@ class AttributionSpanProcessor(SpanProcessor):
             return False
 
     def _look_around(self, owner: object) -> None:
-        """At the first span, when the app has added all its processors."""
         if not self._has_looked_around:
             self._has_looked_around = True
             with suppress(Exception):  # Others' processors may do anything when asked.
                 warn_if_sent_twice(self, owner)
 
-    def _restart(self) -> SpanProcessor:
+    def _restart(self) -> Pipeline | None:
         """At a child's first span, not at the fork: gevent may patch in between."""
         if self._is_shut_down:
-            return SpanProcessor()
+            return None
         candidate = self._wiring.pipeline(partial(exporter_after_fork, self._source), forked=True)
         pipeline = self._pipelines.setdefault(os.getpid(), candidate)  # Atomic.
         if pipeline is candidate:
@@ -178,10 +158,3 @@ class AttributionSpanProcessor(SpanProcessor):
 
     def _flush_at_sigterm(self) -> None:
         self.force_flush(_SIGTERM_TIMEOUT_MILLIS)
-
-    def _complain(self, error: Exception) -> None:
-        if not self._has_complained:
-            self._has_complained = True
-            _logger.warning(
-                "otel-attribution: %s in a hook; spans may be lost", type(error).__name__
-            )

@@ -3,6 +3,7 @@ import os
 import pytest
 
 from otel_attribution import AttributionSpanProcessor
+from otel_attribution.processors.hooks import Hooks
 from otel_attribution.processors.pipeline import Pipeline
 from otel_attribution.schemas.settings import VARIABLE_PREFIX, Settings
 from tests.processor.harness import App, Backend, Meters, blame_first_tool
@@ -43,13 +44,19 @@ def make_app(request, backend, meters):
     return make
 
 
+class WiredPipeline(Pipeline, Hooks):
+    @property
+    def _pipelines(self):
+        return {os.getpid(): self}
+
+
 @pytest.fixture
 def make_wired_app(request, backend, meters):
     """An app on a bare pipeline, whose analysis, observers and reviewer the test chooses."""
 
     def make(analyze=blame_first_tool, settings=None, **seams):
         settings = Settings(**(settings or {}))
-        pipeline = Pipeline(
+        pipeline = WiredPipeline(
             lambda: backend, analyze, settings, meter_provider=meters.provider, **seams
         )
         pipeline.start()

@@ -8,7 +8,7 @@ import pytest
 from opentelemetry.trace import set_span_in_context
 
 from otel_attribution import record_outcome
-from otel_attribution.processors import backlog, pipeline, worker
+from otel_attribution.processors import backlog, hooks, pipeline, worker
 from otel_attribution.schemas import attributes as names
 from tests.processor.harness import HOLD, WAIT, blame_first_tool
 
@@ -39,7 +39,7 @@ class Stall:
 @pytest.fixture
 def stall(monkeypatch):
     stall = Stall()
-    for module in (worker, pipeline):
+    for module in (worker, pipeline, hooks):
         monkeypatch.setattr(module, "time", SimpleNamespace(monotonic=stall.monotonic))
     monkeypatch.setattr("otel_attribution.processors.sender.time", worker.time)
     monkeypatch.setattr(worker, "_ROUND_MESSAGES", 1)

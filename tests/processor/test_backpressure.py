@@ -207,7 +207,7 @@ def test_error_in_assembly_loses_no_span_and_no_memory(
 
 
 def test_span_that_cannot_be_measured_is_still_scored(make_wired_app, backend, monkeypatch):
-    monkeypatch.setattr("otel_attribution.processors.pipeline.span_bytes", lambda span: 1 / 0)
+    monkeypatch.setattr("otel_attribution.processors.hooks.span_bytes", lambda span: 1 / 0)
     app = make_wired_app()
     app.tool()
     assert app.processor.force_flush()

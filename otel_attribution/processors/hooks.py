@@ -1,0 +1,74 @@
+"""All that runs on the app's thread for each span, where every call adds 1 or 2% to its cost."""
+
+import logging
+import os
+import time
+
+from opentelemetry.context import Context
+from opentelemetry.sdk.trace import ReadableSpan, Span, SpanProcessor
+from opentelemetry.trace import TraceFlags
+
+from otel_attribution.exporters.sizes import SPAN_BYTES, span_bytes
+from otel_attribution.processors.pipeline import MESSAGE_BYTES, Pipeline
+
+_SAMPLED = TraceFlags.SAMPLED
+
+_logger = logging.getLogger("otel_attribution")
+
+
+class Hooks(SpanProcessor):
+    """Posts starts and ends to this process's pipeline, with no lock. It never raises."""
+
+    # By process id, because servers such as uWSGI fork without running Python's hooks.
+    _pipelines: dict[int, Pipeline]
+    _has_complained = _has_looked_around = False
+
+    def on_start(self, span: Span, parent_context: Context | None = None) -> None:
+        try:
+            pipeline = self._pipelines.get(os.getpid()) or self._restart()
+            if pipeline is None:
+                return
+            if pipeline.inbox.posted < pipeline.credit or pipeline.fits(0):
+                pipeline.inbox.put(span, MESSAGE_BYTES)
+            if not self._has_looked_around:
+                self._look_around(span)
+        except Exception as error:
+            self._complain(error)
+
+    def on_end(self, span: ReadableSpan) -> None:
+        try:
+            pipeline = self._pipelines.get(os.getpid()) or self._restart()
+            try:  # A context is a tuple, and each property is a call.
+                flags = span._context[3]  # type: ignore[index]
+            except (AttributeError, TypeError):
+                flags = span.context.trace_flags
+            if pipeline is None or not flags & _SAMPLED:
+                return
+            number = next(pipeline.ended)
+            try:
+                size = span_bytes(span)
+            except Exception as error:
+                pipeline.health.failed("read", error)
+                size = SPAN_BYTES
+            has_credit = pipeline.inbox.posted + size < pipeline.credit and not pipeline.is_closed
+            if has_credit or pipeline.fits(size):
+                pipeline.inbox.put((span, time.monotonic(), size), size + MESSAGE_BYTES)
+            else:
+                pipeline.refuse(number)
+        except Exception as error:
+            self._complain(error)
+
+    def _restart(self) -> Pipeline | None:
+        """The pipeline for a process that has none yet, if it is to have one."""
+        return None
+
+    def _look_around(self, owner: object) -> None:
+        """Called at the first span, when the app has added all its processors."""
+        self._has_looked_around = True
+
+    def _complain(self, error: Exception) -> None:
+        if not self._has_complained:
+            self._has_complained = True
+            _logger.warning(
+                "otel-attribution: %s in a hook; spans may be lost", type(error).__name__
+            )
