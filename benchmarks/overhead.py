@@ -46,7 +46,7 @@ from otel_attribution.processors import assembly, looks
 from otel_attribution.schemas.attributes import TRACE_STATUS
 from otel_attribution.schemas.span import Status
 
-ROUNDS = 7
+ROUNDS = 21
 SOAK_SPANS = 20_000
 CALIBRATION_RUNS = 200
 CHUNK_SPANS = 1000  # Between flushes; the stock queue drops spans beyond 2,048.
