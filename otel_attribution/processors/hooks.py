@@ -3,12 +3,14 @@
 import logging
 import os
 import time
+from contextlib import suppress
 
 from opentelemetry.context import Context
 from opentelemetry.sdk.trace import ReadableSpan, Span, SpanProcessor
 from opentelemetry.trace import TraceFlags
 
 from otel_attribution.exporters.sizes import SPAN_BYTES, span_bytes
+from otel_attribution.processors.neighbours import warn_if_sent_twice
 from otel_attribution.processors.pipeline import MESSAGE_BYTES, Pipeline
 
 _SAMPLED = TraceFlags.SAMPLED
@@ -63,8 +65,11 @@ class Hooks(SpanProcessor):
         return None
 
     def _look_around(self, owner: object) -> None:
-        """Called at the first span, when the app has added all its processors."""
-        self._has_looked_around = True
+        """At the first span, when the app has added all its processors."""
+        if not self._has_looked_around:
+            self._has_looked_around = True
+            with suppress(Exception):  # Others' processors may do anything when asked.
+                warn_if_sent_twice(self, owner)
 
     def _complain(self, error: Exception) -> None:
         if not self._has_complained:

@@ -3,7 +3,6 @@
 import math
 import os
 import time
-from contextlib import suppress
 from functools import partial
 
 from opentelemetry.metrics import MeterProvider
@@ -12,7 +11,6 @@ from otel_attribution.analysis import Analyzer
 from otel_attribution.exporters.connection import ExporterSource, exporter_after_fork, make_exporter
 from otel_attribution.processors import exits
 from otel_attribution.processors.hooks import Hooks
-from otel_attribution.processors.neighbours import warn_if_sent_twice
 from otel_attribution.processors.pipeline import DEFAULT_TIMEOUT_MILLIS, Pipeline
 from otel_attribution.processors.wiring import OnAnomaly, Wiring
 from otel_attribution.schemas.settings import Settings
@@ -129,12 +127,6 @@ class AttributionSpanProcessor(Hooks):
         except Exception as error:
             self._complain(error)
             return False
-
-    def _look_around(self, owner: object) -> None:
-        if not self._has_looked_around:
-            self._has_looked_around = True
-            with suppress(Exception):  # Others' processors may do anything when asked.
-                warn_if_sent_twice(self, owner)
 
     def _restart(self) -> Pipeline | None:
         """At a child's first span, not at the fork: gevent may patch in between."""

@@ -51,7 +51,7 @@ class Reading:
         """Of the steps that can be checked. Scoring needs no more of the flow than this."""
         texts = [text for text in self.texts if text.checkable]  # They all come before the others.
         arguments = [t.arguments if len(t.arguments) <= _SHORT_ARGUMENTS else set() for t in texts]
-        values = [values_in(text.said) if text.said else text.said for text in texts]
+        values = [values_in(text.said) for text in texts]
         flow = follow(set().union(*arguments, *values) - self.asked, texts)
         return [
             Sourceless(index, fresh & arguments[index], fresh & values[index])

@@ -63,7 +63,7 @@ def set_aside_outliers(views: Sequence[View], examples: Sequence[Example], uses:
     oddness = np.array(list(map(novelty, measured)))
     oddest = [unlabelled[index] for index in np.argsort(-oddness)[:limit].tolist()]
     certain = sum(e.set_aside or e.prepared.reading.run.crashed for e in examples)
-    plain = certain + _count_plain(measured, healthy)
+    plain = certain + _count_plain(measured, _are_beyond(measured, healthy), len(healthy))
     # Faults of one kind hide each other, so the suspects are measured against the rest alone.
     suspects: list[View] = []
     while len(suspects) < (count := min(limit, (1 + _SUBTLE_PER_PLAIN) * plain - certain)):
@@ -71,9 +71,10 @@ def set_aside_outliers(views: Sequence[View], examples: Sequence[Example], uses:
         doubted = set(map(id, suspects))
         others = [view for view in healthy if id(view) not in doubted]
         measured = _surprises(suspects, others, uses)
-        for view, is_beyond in zip(suspects, _are_beyond(measured, others), strict=True):
+        beyond = _are_beyond(measured, others)
+        for view, is_beyond in zip(suspects, beyond, strict=True):
             view.example.set_aside = is_beyond
-        plain = certain + _count_plain(measured, others)
+        plain = certain + _count_plain(measured, beyond, len(others))
 
 
 def _are_beyond(measured: Sequence[Reals], others: Sequence[View]) -> list[bool]:
@@ -81,10 +82,10 @@ def _are_beyond(measured: Sequence[Reals], others: Sequence[View]) -> list[bool]
     return [bool(each[:, _ALARM_COLUMNS].max() > horizon + _MARGIN) for each in measured]
 
 
-def _count_plain(measured: Sequence[Reals], others: Sequence[View]) -> int:
+def _count_plain(measured: Sequence[Reals], beyond: Sequence[bool], other_runs: int) -> int:
     """A run that would itself stay is no reason for others to go."""
-    pairs = zip(measured, _are_beyond(measured, others), strict=True)
-    limit = log(_OUTLIER_ODDS * len(others))
+    pairs = zip(measured, beyond, strict=True)
+    limit = log(_OUTLIER_ODDS * other_runs)
     return sum(is_beyond and novelty(each) > limit for each, is_beyond in pairs)
 
 
