@@ -16,17 +16,16 @@ from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanE
 from sklearn.metrics import adjusted_rand_score
 
 from otel_attribution.analysis import Analyzer
-from otel_attribution.attribution.episodes import build_episodes
 from otel_attribution.demo import app, script
 from otel_attribution.demo.pipeline import BUNDLE
-from otel_attribution.ingest.facts import read_span
+from otel_attribution.episodes import build_episodes
+from otel_attribution.ingest.parsed_span import read_span
 from otel_attribution.ingest.sdk import from_sdk
-from otel_attribution.ingest.tree import build_trace
+from otel_attribution.ingest.tree.build import build_trace
 from otel_attribution.reports.clusters import cluster_episodes
 from otel_attribution.schemas.episode import Episode
 from otel_attribution.schemas.steps import Outcome, Run, StepKind, Trace
-from otel_attribution.training import faults
-from otel_attribution.training.synthetic import generate_runs
+from otel_attribution.training.synthetic import faults, generate_runs
 
 SEEDS = range(2000, 7000, 1000)
 RUNS_PER_FAULT = 20

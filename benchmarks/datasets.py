@@ -20,12 +20,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from otel_attribution._internal.errors import AttributionError
 from otel_attribution.cli.output import atomic_write
 from otel_attribution.exporters.otlp_file import write_spans
-from otel_attribution.ingest import documents, fields
-from otel_attribution.ingest.fields import Json
-from otel_attribution.ingest.formats import chat
-from otel_attribution.schemas.errors import AttributionError
+from otel_attribution.ingest.files import json_stream
+from otel_attribution.ingest.files.formats import chat
+from otel_attribution.otlp import fields
+from otel_attribution.otlp.fields import Json
 from otel_attribution.schemas.span import Span
 
 WHO_AND_WHEN = {
@@ -69,9 +70,9 @@ class Case:
 def records(path: Path) -> Iterator[Json]:
     """The objects of a file that holds one, an array of them, or one a line."""
     try:
-        source = documents.open_source(path, fields.refuse)
-        for item in documents.json_documents(source, fields.refuse):
-            if isinstance(item, documents.Damage):
+        source = json_stream.open_source(path, fields.refuse)
+        for item in json_stream.json_documents(source, fields.refuse):
+            if isinstance(item, json_stream.Damage):
                 raise AttributionError(f"line {item.line}: {item.problem}")
             yield from item.value if isinstance(item.value, list) else [item.value]
     except AttributionError as error:

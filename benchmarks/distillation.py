@@ -18,13 +18,13 @@ from typing import NamedTuple
 from benchmarks.accuracy import cases
 from benchmarks.datasets import convert
 from otel_attribution.analysis import Analyzer
-from otel_attribution.attribution.judge import prompts
-from otel_attribution.attribution.judge.offline import JUDGE_TEXT_LIMIT
-from otel_attribution.attribution.judge.review import Judge, Review, edges_in
-from otel_attribution.attribution.llm import LiteLLM, Messages
+from otel_attribution.evaluation import metrics
+from otel_attribution.judge import prompts
+from otel_attribution.judge.review import Judge, Review, edges_in
+from otel_attribution.judge.session import JUDGE_TEXT_LIMIT
+from otel_attribution.llm.client import LiteLLM, Messages
 from otel_attribution.schemas.report import Analysis
 from otel_attribution.schemas.taxonomy import load_taxonomy
-from otel_attribution.training.evaluation import metrics
 
 CORPORA = {
     "who_and_when_handcrafted": "Who&When, hand-crafted",

@@ -27,8 +27,8 @@ from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanE
 from overhead import App, fresh_trace
 
 from otel_attribution.demo.app import play
-from otel_attribution.ingest.otlp import spans_to_json, spans_to_proto
 from otel_attribution.ingest.sdk import from_sdk
+from otel_attribution.otlp import spans_to_json, spans_to_proto
 from otel_attribution.schemas.attributes import SCORE
 
 BATCH_SPANS = 512  # The SDKs' default.

@@ -18,10 +18,10 @@ from statistics import fmean
 
 from otel_attribution.analysis import Analyzer
 from otel_attribution.attribution.chain import mark_chain
-from otel_attribution.attribution.graph import build_graph, inference_edges
-from otel_attribution.attribution.graph.inference import chain_links, explaining_edges
+from otel_attribution.error_graph import build_graph, inference_edges
+from otel_attribution.error_graph.inference import chain_links, explaining_edges
 from otel_attribution.schemas.taxonomy import load_taxonomy
-from otel_attribution.scoring.reading import read_run
+from otel_attribution.scoring.parsed_run import read_run
 from tests.support import planted, spans
 from tests.support.trace_files import otlp_line
 

@@ -39,10 +39,10 @@ from opentelemetry.sdk.version import __version__ as sdk_version
 
 from otel_attribution import AttributionSpanProcessor
 from otel_attribution.analysis import Analyzer
-from otel_attribution.ingest.files import read_traces
-from otel_attribution.ingest.otlp import spans_to_json
+from otel_attribution.ingest.files.traces import read_traces
 from otel_attribution.ingest.sdk import from_sdk
-from otel_attribution.processors import assembly, looks
+from otel_attribution.otlp import spans_to_json
+from otel_attribution.processors.assembly import assembler, batch_scorer
 from otel_attribution.schemas.attributes import TRACE_STATUS
 from otel_attribution.schemas.span import Status
 
@@ -298,8 +298,8 @@ def shares(workloads):
         return call
 
     parts = {
-        "reading spans": (assembly, "read_span"),
-        "building trees": (looks, "build_trace"),
+        "reading spans": (assembler, "read_span"),
+        "building trees": (batch_scorer, "build_trace"),
         "scoring and attributing": (Analyzer, "analyze"),
     }
     print(f"\n| CPU a span, µs | SDK and OTLP | {' | '.join(parts)} | the processor itself |")

@@ -12,7 +12,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from otel_attribution.ingest.otlp import spans_to_json
+from otel_attribution.otlp import spans_to_json
 from otel_attribution.schemas.span import Span
 
 PLACEHOLDER = "f" * 32
@@ -20,7 +20,7 @@ TURNS = 5
 SPANS_PER_TRACE = 1 + 2 * TURNS
 PARSE = "import json, sys\nfor line in open(sys.argv[1], 'rb'): json.loads(line)"
 READ = (
-    "import sys\nfrom otel_attribution.ingest.files import read_traces\n"
+    "import sys\nfrom otel_attribution.ingest.files.traces import read_traces\n"
     f"for group in read_traces(sys.argv[1], sys.exit): assert len(group.spans) == {SPANS_PER_TRACE}"
 )
 ANALYZE = ["-m", "otel_attribution", "analyze", "--json"]

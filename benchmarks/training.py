@@ -13,7 +13,7 @@ from pathlib import Path
 from random import Random
 
 from otel_attribution.exporters.otlp_file import write_spans
-from otel_attribution.ingest.files import read_traces
+from otel_attribution.ingest.files.traces import read_traces
 
 RUNS = 1000
 

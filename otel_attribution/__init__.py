@@ -4,14 +4,13 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from otel_attribution._internal.errors import AttributionError
     from otel_attribution.analysis import analyze
+    from otel_attribution.api import record_decision, record_memory, record_outcome, record_policy
     from otel_attribution.ingest.dialects import register_dialect
     from otel_attribution.integrations.adapter import AttributionSpanExporter
     from otel_attribution.integrations.instrument import instrument
-    from otel_attribution.processors.annotations import record_outcome
-    from otel_attribution.processors.notes import record_decision, record_memory, record_policy
     from otel_attribution.processors.span_processor import AttributionSpanProcessor
-    from otel_attribution.schemas.errors import AttributionError
     from otel_attribution.schemas.report import Report
 
 __all__ = [
@@ -30,16 +29,16 @@ __all__ = [
 
 # Imported on first use, so that a module that only records outcomes does not load the model.
 _HOMES = {
-    "AttributionError": "schemas.errors",
+    "AttributionError": "_internal.errors",
     "AttributionSpanExporter": "integrations.adapter",
     "AttributionSpanProcessor": "processors.span_processor",
     "Report": "schemas.report",
     "analyze": "analysis",
     "instrument": "integrations.instrument",
-    "record_decision": "processors.notes",
-    "record_memory": "processors.notes",
-    "record_outcome": "processors.annotations",
-    "record_policy": "processors.notes",
+    "record_decision": "api",
+    "record_memory": "api",
+    "record_outcome": "api",
+    "record_policy": "api",
     "register_dialect": "ingest.dialects",
 }
 

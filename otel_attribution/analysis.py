@@ -7,14 +7,14 @@ from itertools import islice
 from os import PathLike
 from typing import TYPE_CHECKING
 
-from otel_attribution.attribution.graph.inference import bundle_graph, chain_links
 from otel_attribution.attribution.verdict import Verdict, reach_verdicts
-from otel_attribution.ingest.facts import SpanFacts, read_span
-from otel_attribution.ingest.tree import build_trace
+from otel_attribution.bundle import Bundle, load_bundle
+from otel_attribution.error_graph.inference import bundle_graph, chain_links
+from otel_attribution.ingest.parsed_span import SpanFacts, read_span
+from otel_attribution.ingest.tree.build import build_trace
 from otel_attribution.schemas.report import Analysis, Report, RunReport, TraceStatus, worst
 from otel_attribution.schemas.steps import Trace
-from otel_attribution.scoring.bundle import Bundle, load_bundle
-from otel_attribution.scoring.observation import prepare
+from otel_attribution.scoring.feature_extractor import prepare
 
 if TYPE_CHECKING:
     from opentelemetry.sdk.trace import ReadableSpan
@@ -91,7 +91,7 @@ def analyze(
 
 def _traces(source: "StrPath | Iterable[StrPath] | Iterable[ReadableSpan]") -> Iterator[Trace]:
     # Imported here because a live app never reads files.
-    from otel_attribution.ingest.files import load_traces
+    from otel_attribution.ingest.files.traces import load_traces
     from otel_attribution.ingest.sdk import from_sdk
 
     paths: list[StrPath] = []

@@ -16,10 +16,10 @@ from random import Random
 from benchmarks.accuracy import cases, injected
 from benchmarks.accuracy.variants import VARIANTS, Variant, cross_validate
 from otel_attribution.analysis import Analyzer
+from otel_attribution.evaluation import metrics
+from otel_attribution.evaluation.scorecard import MODEL, Scorecard, Table, score
 from otel_attribution.schemas.steps import TEXT_LIMIT
-from otel_attribution.training.evaluation import metrics
-from otel_attribution.training.evaluation.scorecard import MODEL, Scorecard, Table, score
-from otel_attribution.training.faults import FAULTS
+from otel_attribution.training.synthetic.faults import FAULTS
 
 WHO_AND_WHEN, TAU, DOJO = "who_and_when", "tau_retail", "agentdojo"
 LOCATING = ("step_accuracy", "agent_accuracy", "cause_in_top_fifth")

@@ -7,15 +7,15 @@ from hashlib import sha256
 from pathlib import Path
 from zlib import crc32
 
-from otel_attribution.ingest.files import load_traces
+from otel_attribution.bundle import Bundle
+from otel_attribution.ingest.files.traces import load_traces
 from otel_attribution.schemas.labels import Label
 from otel_attribution.schemas.steps import TEXT_LIMIT, Trace
-from otel_attribution.scoring.bundle import Bundle
-from otel_attribution.scoring.features import Features
 from otel_attribution.scoring.vae import Vae
+from otel_attribution.scoring.vae_inputs import Features
+from otel_attribution.training.cross_validation import VaeLearner
 from otel_attribution.training.examples import Known, label_runs
 from otel_attribution.training.fitting import Recipe
-from otel_attribution.training.folds import VaeLearner
 from otel_attribution.training.train import CONFIGURATIONS, Advance, Configuration, train
 
 FOLDS = 3

@@ -7,12 +7,12 @@ from random import Random
 
 from benchmarks.accuracy import cases
 from otel_attribution.analysis import Analyzer
+from otel_attribution.bundle import Bundle
 from otel_attribution.schemas.report import Report
 from otel_attribution.schemas.steps import Run, Trace
-from otel_attribution.scoring.bundle import Bundle
 from otel_attribution.training.examples import Known
-from otel_attribution.training.faults import FAULTS, inject
 from otel_attribution.training.synthetic import generate_runs
+from otel_attribution.training.synthetic.faults import FAULTS, inject
 
 # One of each of the generator's shapes.
 APPS = list(range(700, 707))

@@ -8,11 +8,11 @@ from random import Random
 from benchmarks.accuracy import cases
 from benchmarks.accuracy.cases import Case, configuration
 from otel_attribution.analysis import Analyzer
-from otel_attribution.ingest.files import read_traces, to_trace
+from otel_attribution.ingest.files.traces import read_traces, to_trace
 from otel_attribution.schemas.report import Analysis
 from otel_attribution.schemas.steps import TEXT_LIMIT, Run, ToolCall
-from otel_attribution.scoring.memory import is_recalled
-from otel_attribution.scoring.observation import CHANNELS, RECALLED, RESIDUALS
+from otel_attribution.scoring.feature_extractor import CHANNELS, RECALLED, RESIDUALS
+from otel_attribution.scoring.run_index import is_recalled
 from otel_attribution.scoring.signals import SIGNALS
 from otel_attribution.training.examples import Known
 from otel_attribution.training.priors import RANKER

@@ -7,13 +7,13 @@ already downstream. Coming later is not enough, so an independent error is left 
 from collections.abc import Hashable
 from typing import NamedTuple
 
-from otel_attribution.attribution.graph.inference import Links
-from otel_attribution.attribution.symptoms import COSTS, symptoms
+from otel_attribution.error_graph.inference import Links
+from otel_attribution.error_graph.symptoms import COSTS, symptoms
 from otel_attribution.schemas.graph import Edge
 from otel_attribution.schemas.report import Evidence, StepReport
 from otel_attribution.schemas.steps import ErrorKind, Step, StepKind
-from otel_attribution.scoring.reading import Reading, is_call
-from otel_attribution.scoring.verbs import is_write
+from otel_attribution.scoring.parsed_run import Reading, is_call
+from otel_attribution.scoring.text.tool_effects import is_write
 
 OBSERVED = "observed, not validated"
 # The category of an answer that passes over a failed call.

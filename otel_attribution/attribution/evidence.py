@@ -8,10 +8,10 @@ import numpy as np
 from otel_attribution.schemas.report import Evidence
 from otel_attribution.schemas.steps import Step, StepKind
 from otel_attribution.scoring.baseline import NOTABLE
-from otel_attribution.scoring.features import REPLY
-from otel_attribution.scoring.observation import COLUMNS, Observation
-from otel_attribution.scoring.scales import Reals
+from otel_attribution.scoring.feature_extractor import COLUMNS, Observation
 from otel_attribution.scoring.signals.finding import Finding
+from otel_attribution.scoring.surprise import Reals
+from otel_attribution.scoring.vae_inputs import REPLY
 
 # A residual's category and reason.
 _RESIDUALS = {

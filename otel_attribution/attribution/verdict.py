@@ -6,17 +6,17 @@ from functools import partial
 
 import numpy as np
 
+from otel_attribution._internal.gil import pause
 from otel_attribution.attribution.chain import mark_chain
 from otel_attribution.attribution.evidence import gather_evidence
-from otel_attribution.attribution.graph.inference import Links
-from otel_attribution.attribution.traits import step_traits
-from otel_attribution.schemas.pacing import pause
+from otel_attribution.attribution.ranker_features import step_traits
+from otel_attribution.bundle import Bundle
+from otel_attribution.error_graph.inference import Links
 from otel_attribution.schemas.report import Evidence, RootCause, RunReport, StepReport
 from otel_attribution.schemas.steps import Run, Step, StepKind
 from otel_attribution.scoring.baseline import Scores, Weights
-from otel_attribution.scoring.bundle import Bundle
-from otel_attribution.scoring.observation import Observation
-from otel_attribution.scoring.scales import Reals
+from otel_attribution.scoring.feature_extractor import Observation
+from otel_attribution.scoring.surprise import Reals
 
 DIGITS = 4
 # Inside a flagged run, a step with evidence is flagged from this score up.

@@ -13,7 +13,7 @@ from otel_attribution.cli.output import warn
 from otel_attribution.reports.text import plural
 
 if TYPE_CHECKING:
-    from otel_attribution.scoring.bundle import Bundle
+    from otel_attribution.bundle import Bundle
     from otel_attribution.training.examples import Known
 
 PATH = click.Path(path_type=Path, allow_dash=True, readable=False)
@@ -56,8 +56,8 @@ def fitting_options(function: Callable[..., None]) -> Callable[..., None]:
 
 
 def read_runs(paths: Sequence[Path], labels: Path | None, out: Path, seed: int) -> list[Known]:
-    from otel_attribution.ingest.files import load_traces
-    from otel_attribution.ingest.labels import read_labels
+    from otel_attribution.ingest.files.labels import read_labels
+    from otel_attribution.ingest.files.traces import load_traces
     from otel_attribution.training.examples import label_runs
     from otel_attribution.training.saving import check_destination
 

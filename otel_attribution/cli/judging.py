@@ -12,18 +12,18 @@ from typing import TYPE_CHECKING, Any
 import click
 from click.core import ParameterSource
 
+from otel_attribution._internal.errors import AttributionError
 from otel_attribution.cli import output
 from otel_attribution.reports.text import plural
-from otel_attribution.schemas.errors import AttributionError
 
 if TYPE_CHECKING:
     from collections import Counter
 
-    from otel_attribution.attribution.judge.batch import Batch
-    from otel_attribution.attribution.judge.offline import Session
-    from otel_attribution.attribution.judge.review import Judge
-    from otel_attribution.attribution.judge.store import VerdictFile
-    from otel_attribution.attribution.llm import LiteLLM
+    from otel_attribution.judge.batch import Batch
+    from otel_attribution.judge.review import Judge
+    from otel_attribution.judge.session import Session
+    from otel_attribution.judge.store import VerdictFile
+    from otel_attribution.llm.client import LiteLLM
     from otel_attribution.schemas.report import Analysis
     from otel_attribution.schemas.span import Span
     from otel_attribution.schemas.taxonomy import Taxonomy
@@ -149,8 +149,8 @@ def _checked(given: dict[str, Any]) -> JudgeOptions | None:
 def make_judge(
     options: JudgeOptions, bundle: Path | None, taxonomy: Taxonomy | None = None
 ) -> Judge:
-    from otel_attribution.attribution.graph.inference import bundle_graph, load_graph
-    from otel_attribution.attribution.judge.review import Judge, edges_in
+    from otel_attribution.error_graph.inference import bundle_graph, load_graph
+    from otel_attribution.judge.review import Judge, edges_in
     from otel_attribution.schemas.taxonomy import BUILT_IN, load_taxonomy
 
     graph = load_graph(options.graph) if options.graph else bundle_graph(bundle)
@@ -182,8 +182,9 @@ def judging_pass(
     if options is None:
         yield lambda analyses: analyses
         return
-    from otel_attribution.attribution.judge.offline import in_order, with_long_texts
-    from otel_attribution.attribution.judge.verdicts import apply_verdict
+    from otel_attribution.judge.session import with_long_texts
+    from otel_attribution.judge.verdicts import apply_verdict
+    from otel_attribution.llm.runner import in_order
 
     judge = make_judge(options, bundle)
     with open_session(options, inputs) as session:
@@ -201,9 +202,9 @@ def judging_pass(
 @contextmanager
 def open_session(options: JudgeOptions, inputs: Iterable[Path]) -> Iterator[Session]:
     """Says at its end what was judged, what it cost, and what is left to do."""
-    from otel_attribution.attribution.judge.batch import Batch
-    from otel_attribution.attribution.judge.offline import Session
-    from otel_attribution.attribution.llm import Budget, LiteLLM
+    from otel_attribution.judge.batch import Batch
+    from otel_attribution.judge.session import Session
+    from otel_attribution.llm.client import Budget, LiteLLM
 
     with ExitStack() as stack:
         saved = stack.enter_context(_saved(options.verdicts, inputs)) if options.verdicts else None
@@ -223,7 +224,7 @@ def open_session(options: JudgeOptions, inputs: Iterable[Path]) -> Iterator[Sess
 
 @contextmanager
 def _saved(path: Path, inputs: Iterable[Path]) -> Iterator[VerdictFile]:
-    from otel_attribution.attribution.judge.store import VerdictFile
+    from otel_attribution.judge.store import VerdictFile
 
     if path.exists() and not path.is_file():
         raise AttributionError(f"{path}: verdicts are read back, so it must be a plain file")

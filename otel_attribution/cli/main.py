@@ -7,8 +7,8 @@ from typing import Any
 
 import click
 
+from otel_attribution._internal.errors import AttributionError
 from otel_attribution.cli import commands, output
-from otel_attribution.schemas.errors import AttributionError
 
 _BAD_INPUT = 2
 _INTERRUPTED = 130

@@ -13,8 +13,8 @@ from typing import Literal, TextIO
 
 import click
 
+from otel_attribution._internal.errors import AttributionError
 from otel_attribution.reports.text import one_line
-from otel_attribution.schemas.errors import AttributionError
 
 STDOUT = "-"
 
@@ -87,7 +87,7 @@ def _unwinding_on_sigterm() -> Iterator[None]:
 
 
 def _check_replaceable(path: Path, inputs: Iterable[str | os.PathLike[str]]) -> None:
-    from otel_attribution.ingest.files import would_read
+    from otel_attribution.ingest.files.traces import would_read
 
     if not path.exists():
         return

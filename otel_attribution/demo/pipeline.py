@@ -5,15 +5,15 @@ from pathlib import Path
 
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
+from otel_attribution._internal.errors import AttributionError
 from otel_attribution.analysis import Analyzer
 from otel_attribution.demo.app import Played, new_provider, play
 from otel_attribution.demo.script import FAULTS, HEALTHY
-from otel_attribution.ingest.facts import read_span
+from otel_attribution.ingest.parsed_span import read_span
 from otel_attribution.ingest.sdk import from_sdk
-from otel_attribution.ingest.tree import build_trace
+from otel_attribution.ingest.tree.build import build_trace
 from otel_attribution.processors.span_processor import AttributionSpanProcessor
 from otel_attribution.schemas import attributes as names
-from otel_attribution.schemas.errors import AttributionError
 from otel_attribution.schemas.report import Analysis
 from otel_attribution.schemas.span import Span
 

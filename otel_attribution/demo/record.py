@@ -8,8 +8,8 @@ from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
 from otel_attribution.demo.app import new_provider, play
-from otel_attribution.ingest.otlp import spans_to_json
 from otel_attribution.ingest.sdk import from_sdk
+from otel_attribution.otlp import spans_to_json
 
 RECORDED_SEEDS = range(1000, 1400)
 EPOCH_SECONDS = 1_750_000_000

@@ -8,10 +8,10 @@ from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
 from opentelemetry.sdk.trace import ReadableSpan
 from opentelemetry.sdk.trace.export import SpanExporter, SpanExportResult
 
+from otel_attribution._internal.gil import pause
 from otel_attribution.exporters.attributes import Values
-from otel_attribution.exporters.copies import with_attributes
 from otel_attribution.exporters.health import Fate, Health
-from otel_attribution.schemas.pacing import pause
+from otel_attribution.exporters.span_copy import with_attributes
 
 # In memory. Encoded, a batch is at most twice this, and gRPC servers take 4 MiB by default.
 BATCH_BYTES = 1536 * 2**10

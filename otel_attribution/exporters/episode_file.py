@@ -2,8 +2,8 @@
 
 import logging
 
-from otel_attribution.attribution.episodes import build_episodes
-from otel_attribution.exporters.appending import LineFile
+from otel_attribution._internal.rotating_file import LineFile
+from otel_attribution.episodes import build_episodes
 from otel_attribution.schemas.report import Analysis
 from otel_attribution.scoring.vae import Vae
 

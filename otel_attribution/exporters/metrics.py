@@ -7,7 +7,7 @@ from functools import partial
 
 from opentelemetry.metrics import CallbackOptions, MeterProvider, Observation, get_meter
 
-from otel_attribution.attribution.drift import DriftWatch
+from otel_attribution.exporters.drift import DriftWatch
 from otel_attribution.schemas.report import Analysis, RootCause
 from otel_attribution.schemas.taxonomy import load_taxonomy
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import TextIO
 
 from otel_attribution.exporters.attributes import Values, span_attributes
-from otel_attribution.ingest.otlp import spans_to_json
+from otel_attribution.otlp import spans_to_json
 from otel_attribution.schemas import attributes as names
 from otel_attribution.schemas.report import Analysis
 from otel_attribution.schemas.span import Span

@@ -11,8 +11,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from otel_attribution.attribution.redaction import redactions
-from otel_attribution.exporters.appending import LineFile
+from otel_attribution._internal.redaction import redactions
+from otel_attribution._internal.rotating_file import LineFile
 from otel_attribution.exporters.otlp_file import write_spans
 from otel_attribution.ingest.failures import is_error_text
 from otel_attribution.ingest.values import ELISION, digest

@@ -7,7 +7,7 @@ from opentelemetry import trace
 from opentelemetry.sdk.trace import ReadableSpan
 from opentelemetry.sdk.trace.export import SpanExporter, SpanExportResult
 
-from otel_attribution.exporters.connection import ExporterSource
+from otel_attribution.exporters.fork_safety import ExporterSource
 from otel_attribution.processors.pipeline import DEFAULT_TIMEOUT_MILLIS
 from otel_attribution.processors.span_processor import AttributionSpanProcessor
 

@@ -14,10 +14,10 @@ from opentelemetry.sdk.metrics.export import PeriodicExportingMetricReader
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SpanExporter
 
-from otel_attribution.exporters.connection import ExporterSource
-from otel_attribution.processors.neighbours import layers, processors_of
+from otel_attribution._internal.errors import AttributionError
+from otel_attribution.exporters.fork_safety import ExporterSource
+from otel_attribution.processors.provider_inspection import layers, processors_of
 from otel_attribution.processors.span_processor import AttributionSpanProcessor
-from otel_attribution.schemas.errors import AttributionError
 
 _PACKAGES = {"http/protobuf": "http", "grpc": "grpc"}
 

@@ -12,7 +12,7 @@ from opentelemetry import trace
 from opentelemetry.sdk.trace import ReadableSpan
 from opentelemetry.sdk.trace.export import SpanExporter, SpanExportResult
 
-from otel_attribution.processors.neighbours import processors_of
+from otel_attribution.processors.provider_inspection import processors_of
 
 _logger = logging.getLogger("otel_attribution")
 
@@ -54,8 +54,8 @@ def post_instrument() -> None:
 
 def _or_unscored(scoring: Callable[..., Any], plain: Callable[[SpanExporter], Any]) -> Any:
     """Nobody could catch an error here, and a bad setting of ours must not cost the spans."""
+    from otel_attribution._internal.errors import AttributionError
     from otel_attribution.integrations.instrument import otlp_span_exporter
-    from otel_attribution.schemas.errors import AttributionError
 
     try:
         return scoring(otlp_span_exporter)

@@ -9,9 +9,9 @@ from opentelemetry.context import Context
 from opentelemetry.sdk.trace import ReadableSpan, Span, SpanProcessor
 from opentelemetry.trace import TraceFlags
 
-from otel_attribution.exporters.sizes import SPAN_BYTES, span_bytes
-from otel_attribution.processors.neighbours import warn_if_sent_twice
+from otel_attribution.exporters.span_size import SPAN_BYTES, span_bytes
 from otel_attribution.processors.pipeline import MESSAGE_BYTES, Pipeline
+from otel_attribution.processors.provider_inspection import warn_if_sent_twice
 
 _SAMPLED = TraceFlags.SAMPLED
 

@@ -5,10 +5,10 @@ import threading
 from collections.abc import Callable, Sequence
 from typing import Protocol
 
+from otel_attribution._internal.gil import pace, pause
 from otel_attribution.exporters.health import Health
-from otel_attribution.processors.mailbox import Mailbox, start_thread
+from otel_attribution.processors.byte_queue import Mailbox, start_thread
 from otel_attribution.processors.sender import Flush
-from otel_attribution.schemas.pacing import pace, pause
 from otel_attribution.schemas.report import Analysis
 
 Observer = Callable[[Analysis], object]

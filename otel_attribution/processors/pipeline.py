@@ -14,10 +14,10 @@ from opentelemetry.sdk.trace import ReadableSpan
 from opentelemetry.sdk.trace.export import SpanExporter
 
 from otel_attribution.exporters.health import Fate, Health
-from otel_attribution.processors.host import Analyze, Limits
+from otel_attribution.processors.assembly.host import Analyze, Limits
+from otel_attribution.processors.assembly.trace_buffer import LINK_BYTES, TRACE_BYTES
 from otel_attribution.processors.listeners import Observer, Observers, Reviewer
 from otel_attribution.processors.sender import Flush, Sender
-from otel_attribution.processors.skeleton import LINK_BYTES, TRACE_BYTES
 from otel_attribution.processors.worker import Worker
 from otel_attribution.schemas.settings import Settings
 

@@ -8,11 +8,11 @@ from dataclasses import dataclass
 
 from opentelemetry.sdk.trace.export import SpanExporter
 
+from otel_attribution._internal.gil import pace
 from otel_attribution.exporters.attaching import BATCH_BYTES, AttachingExporter, Outgoing
-from otel_attribution.exporters.connection import shut_down
+from otel_attribution.exporters.fork_safety import shut_down
 from otel_attribution.exporters.health import Health
-from otel_attribution.processors.mailbox import Mailbox, start_thread
-from otel_attribution.schemas.pacing import pace
+from otel_attribution.processors.byte_queue import Mailbox, start_thread
 
 
 @dataclass(slots=True)

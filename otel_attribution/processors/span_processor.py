@@ -8,11 +8,15 @@ from functools import partial
 from opentelemetry.metrics import MeterProvider
 
 from otel_attribution.analysis import Analyzer
-from otel_attribution.exporters.connection import ExporterSource, exporter_after_fork, make_exporter
-from otel_attribution.processors import exits
+from otel_attribution.exporters.fork_safety import (
+    ExporterSource,
+    exporter_after_fork,
+    make_exporter,
+)
+from otel_attribution.processors import shutdown_hooks
+from otel_attribution.processors.factory import OnAnomaly, Wiring
 from otel_attribution.processors.hooks import Hooks
 from otel_attribution.processors.pipeline import DEFAULT_TIMEOUT_MILLIS, Pipeline
-from otel_attribution.processors.wiring import OnAnomaly, Wiring
 from otel_attribution.schemas.settings import Settings
 
 # Docker kills a process 10 s after SIGTERM, and the app needs some of that.
@@ -92,13 +96,13 @@ class AttributionSpanProcessor(Hooks):
         self._is_shut_down = False
         first = self._first_exporter = make_exporter(exporter)
         if settings.flush_on_sigterm:
-            exits.at_sigterm(exits.weakly(self._flush_at_sigterm))
+            shutdown_hooks.at_sigterm(shutdown_hooks.weakly(self._flush_at_sigterm))
         pipeline = self._wiring.pipeline(lambda: first)
         self._pipelines = {os.getpid(): pipeline}
         # Never freed: a child that closed its parent's channel or model could hang.
         self._inherited: list[Pipeline] = []
-        exits.after_fork(exits.weakly(self._disown))
-        self._cancel_exit_flush = exits.at_exit(self._flush_at_exit)
+        shutdown_hooks.after_fork(shutdown_hooks.weakly(self._disown))
+        self._cancel_exit_flush = shutdown_hooks.at_exit(self._flush_at_exit)
         pipeline.start()
 
     def force_flush(self, timeout_millis: float | None = DEFAULT_TIMEOUT_MILLIS) -> bool:

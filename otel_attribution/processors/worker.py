@@ -8,21 +8,21 @@ from functools import partial
 
 from opentelemetry.sdk.trace import ReadableSpan
 
+from otel_attribution._internal.gil import pace
 from otel_attribution.exporters.attaching import Outgoing
 from otel_attribution.exporters.attributes import Values
-from otel_attribution.exporters.copies import late_span, stub_of
 from otel_attribution.exporters.health import Fate, Health
-from otel_attribution.exporters.sizes import SPAN_BYTES
+from otel_attribution.exporters.span_copy import late_span, stub_of
+from otel_attribution.exporters.span_size import SPAN_BYTES
 from otel_attribution.ingest.sdk import from_sdk, ids_of
-from otel_attribution.processors.assembly import Assembler
-from otel_attribution.processors.backlog import Backlog, Message
-from otel_attribution.processors.host import Analyze, Limits
+from otel_attribution.processors.assembly.assembler import Assembler
+from otel_attribution.processors.assembly.host import Analyze, Limits
+from otel_attribution.processors.assembly.pending_reviews import SKIPPED
+from otel_attribution.processors.assembly.trace_buffer import Arrival, OpenSpan
+from otel_attribution.processors.byte_queue import Mailbox, start_thread
 from otel_attribution.processors.listeners import Observers, Reviewer
-from otel_attribution.processors.mailbox import Mailbox, start_thread
 from otel_attribution.processors.sender import Flush, Sender
-from otel_attribution.processors.skeleton import Arrival, OpenSpan
-from otel_attribution.processors.verdicts import SKIPPED
-from otel_attribution.schemas.pacing import pace
+from otel_attribution.processors.trace_queue import Backlog, Message
 from otel_attribution.schemas.report import Analysis
 from otel_attribution.schemas.span import Span
 from otel_attribution.schemas.steps import Trace

@@ -7,7 +7,7 @@ from typing import Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from otel_attribution.schemas.errors import AttributionError, first_problem
+from otel_attribution._internal.errors import AttributionError, first_problem
 
 VARIABLE_PREFIX = "OTEL_ATTRIBUTION_"
 

@@ -11,8 +11,8 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints
 
-from otel_attribution.schemas.errors import AttributionError
-from otel_attribution.schemas.stored import read_stored
+from otel_attribution._internal.errors import AttributionError
+from otel_attribution._internal.stored_json import read_stored
 
 BUILT_IN = ("trail", "mast", "agentrx")
 TAXONOMY_VERSION = 1

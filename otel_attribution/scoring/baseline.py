@@ -7,13 +7,13 @@ from math import inf, log, log1p
 import numpy as np
 from pydantic import BaseModel, FiniteFloat
 
-from otel_attribution.schemas.caching import cached_property
-from otel_attribution.schemas.pacing import pause
-from otel_attribution.scoring.features import MEASURES
-from otel_attribution.scoring.observation import CHANNELS, COLUMNS, Observation
-from otel_attribution.scoring.scales import Reals, Scale, Tail, Tails, damp
+from otel_attribution._internal.caching import cached_property
+from otel_attribution._internal.gil import pause
+from otel_attribution.scoring.feature_extractor import CHANNELS, COLUMNS, Observation
 from otel_attribution.scoring.signals import SIGNALS
-from otel_attribution.scoring.verbs import is_write
+from otel_attribution.scoring.surprise import Reals, Scale, Tail, Tails, damp
+from otel_attribution.scoring.text.tool_effects import is_write
+from otel_attribution.scoring.vae_inputs import MEASURES
 
 Weights = dict[str, FiniteFloat]
 

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from pydantic import BaseModel
 
-from otel_attribution.scoring.encoders import EncoderName, Floats, name_encoder
-from otel_attribution.scoring.features import MEASURES, SHORT, Features, Indices, levels
+from otel_attribution.scoring.text.encoders import EncoderName, Floats, name_encoder
+from otel_attribution.scoring.vae_inputs import MEASURES, SHORT, Features, Indices, levels
 
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # It is read on import.
 

@@ -7,10 +7,10 @@ import numpy as np
 
 from otel_attribution.scoring import baseline as scoring
 from otel_attribution.scoring.baseline import Baseline, Threshold, Weights
-from otel_attribution.scoring.observation import CHANNELS
-from otel_attribution.scoring.scales import Reals, Scale, Tail
+from otel_attribution.scoring.feature_extractor import CHANNELS
 from otel_attribution.scoring.signals import SIGNALS
-from otel_attribution.training.folds import View
+from otel_attribution.scoring.surprise import Reals, Scale, Tail
+from otel_attribution.training.cross_validation import View
 from otel_attribution.training.linear import fit_classifier
 
 # Says whether a channel or a trait may be used.

@@ -10,15 +10,15 @@ from random import Random
 
 import click
 
-from otel_attribution.ingest.files import load_traces
-from otel_attribution.ingest.labels import read_labels
+from otel_attribution.bundle import DEFAULT_BUNDLE, Bundle
+from otel_attribution.ingest.files.labels import read_labels
+from otel_attribution.ingest.files.traces import load_traces
 from otel_attribution.schemas.steps import Run
-from otel_attribution.scoring.bundle import DEFAULT_BUNDLE, Bundle
 from otel_attribution.training.examples import Known, label_runs
-from otel_attribution.training.faults import FAULTS, inject
 from otel_attribution.training.fitting import Recipe
 from otel_attribution.training.saving import save_bundle
 from otel_attribution.training.synthetic import generate_runs
+from otel_attribution.training.synthetic.faults import FAULTS, inject
 from otel_attribution.training.train import CONFIGURATIONS, train, train_general
 
 SEED = 0

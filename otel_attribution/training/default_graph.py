@@ -9,11 +9,11 @@ from pathlib import Path
 import click
 
 from otel_attribution.analysis import Analyzer
-from otel_attribution.attribution.graph import Onsets, build_graph
-from otel_attribution.attribution.graph.events import label_events, onsets, signal_events
-from otel_attribution.attribution.graph.inference import DEFAULT_GRAPH
-from otel_attribution.ingest.files import load_traces, read_traces
-from otel_attribution.ingest.labels import read_labels
+from otel_attribution.error_graph import Onsets, build_graph
+from otel_attribution.error_graph.events import label_events, onsets, signal_events
+from otel_attribution.error_graph.inference import DEFAULT_GRAPH
+from otel_attribution.ingest.files.labels import read_labels
+from otel_attribution.ingest.files.traces import load_traces, read_traces
 from otel_attribution.schemas.graph import ErrorGraph
 from otel_attribution.schemas.taxonomy import load_taxonomy
 

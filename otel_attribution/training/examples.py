@@ -5,13 +5,13 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from random import Random
 
+from otel_attribution._internal.errors import AttributionError
 from otel_attribution.attribution.evidence import is_hard
-from otel_attribution.ingest.fields import Warn
-from otel_attribution.schemas.errors import AttributionError
+from otel_attribution.otlp.fields import Warn
 from otel_attribution.schemas.labels import Label
 from otel_attribution.schemas.steps import Run, Trace
-from otel_attribution.scoring.encoders import NameEncoder
-from otel_attribution.scoring.observation import Prepared, prepare
+from otel_attribution.scoring.feature_extractor import Prepared, prepare
+from otel_attribution.scoring.text.encoders import NameEncoder
 
 # More steps than this add time and memory, and little else.
 MAX_STEPS = 100_000

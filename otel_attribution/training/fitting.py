@@ -6,23 +6,29 @@ from importlib.metadata import version
 
 import numpy as np
 
-from otel_attribution.attribution.traits import step_traits
-from otel_attribution.ingest.fields import Warn
-from otel_attribution.schemas.errors import AttributionError
+from otel_attribution._internal.errors import AttributionError
+from otel_attribution.attribution.ranker_features import step_traits
+from otel_attribution.bundle import Bundle, Calibration, Manifest, Provenance
+from otel_attribution.otlp.fields import Warn
 from otel_attribution.scoring.baseline import Baseline, Weights
-from otel_attribution.scoring.bundle import Bundle, Calibration, Manifest, Provenance
-from otel_attribution.scoring.memory import Memory, is_recalled
-from otel_attribution.scoring.observation import Acquaintance, Observer
+from otel_attribution.scoring.feature_extractor import Acquaintance, Observer
+from otel_attribution.scoring.run_index import Memory, is_recalled
 from otel_attribution.scoring.vae import Vae
-from otel_attribution.training import priors, screening
+from otel_attribution.training import outliers, priors
 from otel_attribution.training.calibration import Filter, fit_baseline, runs_needed
+from otel_attribution.training.cross_validation import (
+    VaeLearner,
+    View,
+    cross_observe,
+    remember,
+    task_groups,
+)
 from otel_attribution.training.examples import (
     Example,
     Known,
     polling_tools,
     prepare_examples,
 )
-from otel_attribution.training.folds import VaeLearner, View, cross_observe, remember, task_groups
 from otel_attribution.training.linear import fit_ranker
 
 DEFAULT_RATE = 0.01
@@ -65,12 +71,12 @@ def fit_bundle(
     """Fit to one app. Synthetic examples train the VAE, and nothing else."""
 
     polling = polling_tools(examples)
-    screening.mark_loops(examples, polling)
-    screening.set_aside_faults(examples)
+    outliers.mark_loops(examples, polling)
+    outliers.set_aside_faults(examples)
     rng = np.random.default_rng(recipe.seed)
     views = cross_observe(examples, task_groups(examples), learn_vae, rng)
     views = [view for view in views if not view.example.synthetic]
-    screening.set_aside_outliers(_closest(views), examples, recipe.uses)
+    outliers.set_aside_outliers(_closest(views), examples, recipe.uses)
     if count := sum(example.set_aside for example in examples):
         warn(
             f"{count} unlabelled runs look faulty and were set aside, so their like will be "

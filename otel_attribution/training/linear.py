@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 import numpy as np
 
 from otel_attribution.scoring.baseline import Weights
-from otel_attribution.scoring.scales import Reals
+from otel_attribution.scoring.surprise import Reals
 
 # The loss, its gradient and its Hessian, at some weights.
 Objective = Callable[[Reals], tuple[float, Reals, Reals]]

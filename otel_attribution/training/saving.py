@@ -5,9 +5,9 @@ import secrets
 import shutil
 from pathlib import Path
 
-from otel_attribution.schemas.errors import AttributionError
-from otel_attribution.scoring.bundle import CARD, MANIFEST, PARTS, Bundle
-from otel_attribution.training.card import model_card
+from otel_attribution._internal.errors import AttributionError
+from otel_attribution.bundle import CARD, MANIFEST, PARTS, Bundle
+from otel_attribution.training.model_card import model_card
 
 
 def check_destination(folder: Path) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from sentence_transformers import SentenceTransformer
 
-from otel_attribution.scoring.encoders import MINILM, TABLE_FILE, TABLE_WIDTH
+from otel_attribution.scoring.text.encoders import MINILM, TABLE_FILE, TABLE_WIDTH
 
 # Smooth inverse frequency, with a token's frequency guessed from its place in the vocabulary.
 SMOOTHING = 1e-3

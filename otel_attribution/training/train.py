@@ -5,16 +5,16 @@ from dataclasses import dataclass, replace
 
 import torch
 
-from otel_attribution.ingest.fields import Warn
-from otel_attribution.scoring.bundle import Bundle
-from otel_attribution.scoring.encoders import name_encoder
+from otel_attribution.bundle import Bundle
+from otel_attribution.otlp.fields import Warn
+from otel_attribution.scoring.text.encoders import name_encoder
 from otel_attribution.scoring.vae import VaeSpec
-from otel_attribution.training.descent import Schedule, fit_vae
+from otel_attribution.training.cross_validation import FOLDS, VaeLearner
 from otel_attribution.training.examples import Known, prepare_examples
-from otel_attribution.training.export import export
 from otel_attribution.training.fitting import Recipe, fit_bundle, fit_general_bundle
-from otel_attribution.training.folds import FOLDS, VaeLearner
 from otel_attribution.training.synthetic import generate_runs
+from otel_attribution.training.vae.export import export
+from otel_attribution.training.vae.train_loop import Schedule, fit_vae
 
 Advance = Callable[[float], None]
 

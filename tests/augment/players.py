@@ -4,8 +4,8 @@ import json
 from collections import Counter
 
 from otel_attribution.analysis import Analyzer
-from otel_attribution.attribution.llm import Completion
 from otel_attribution.ingest.values import as_object
+from otel_attribution.llm.client import Completion
 from otel_attribution.training.augment.batch import Batch
 from otel_attribution.training.augment.sources import find_sources
 from tests.support.spans import agent, llm, tool, trace_of

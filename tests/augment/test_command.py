@@ -5,9 +5,9 @@ import json
 import pytest
 from click.testing import CliRunner
 
+from otel_attribution.bundle import load_bundle
 from otel_attribution.cli.main import main
-from otel_attribution.ingest.files import load_traces
-from otel_attribution.scoring.bundle import load_bundle
+from otel_attribution.ingest.files.traces import load_traces
 from otel_attribution.training.augment.batch import Batch
 from tests.augment.players import Player, move, refund_moves, refund_run, replay, run_of
 from tests.support.scripted_model import Fail, Reply, ScriptedModel

@@ -3,9 +3,9 @@ import json
 import pytest
 
 from otel_attribution.analysis import Analyzer
-from otel_attribution.ingest.files import load_traces
+from otel_attribution.ingest.files.traces import load_traces
 from otel_attribution.schemas.labels import Label
-from otel_attribution.scoring.reading import read_run
+from otel_attribution.scoring.parsed_run import read_run
 from otel_attribution.training.augment import answers, batch, sources
 from otel_attribution.training.augment import replay as rules
 from otel_attribution.training.augment.alignment import alignment

@@ -11,10 +11,10 @@ from opentelemetry.sdk.metrics import MeterProvider
 from prometheus_client import CollectorRegistry, start_http_server
 
 from otel_attribution import AttributionSpanProcessor
-from otel_attribution.attribution.drift import MIN_RUNS
 from otel_attribution.demo.app import new_provider, play
 from otel_attribution.demo.pipeline import BUNDLE
 from otel_attribution.demo.script import FAULTS, HEALTHY, LOOP, SWALLOWED_ERROR
+from otel_attribution.exporters.drift import MIN_RUNS
 from tests.backends.programs import INTEGRATIONS, find, free_addresses, get_data, serving, wait_for
 from tests.support.receiver import HttpReceiver
 from tests.support.scripted_model import ScriptedModel

@@ -5,9 +5,9 @@ from dataclasses import replace
 import pytest
 
 from benchmarks import datasets
-from otel_attribution.ingest.files import load_traces
-from otel_attribution.ingest.labels import read_labels
-from otel_attribution.schemas.errors import AttributionError
+from otel_attribution._internal.errors import AttributionError
+from otel_attribution.ingest.files.labels import read_labels
+from otel_attribution.ingest.files.traces import load_traces
 
 CALL = {"id": "toolu_01", "function": "get_balance", "args": {}}
 DIALOGUE = [

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from otel_attribution.ingest.otlp import spans_to_json
+from otel_attribution.otlp import spans_to_json
 from tests.support.receiver import HttpReceiver
 from tests.support.spans import span
 from tests.support.trace_files import crashed_run, healthy_run, ids, otlp_line, read, write

@@ -6,8 +6,8 @@ from importlib.metadata import version
 
 import pytest
 
+from otel_attribution._internal.errors import AttributionError
 from otel_attribution.cli.output import atomic_write
-from otel_attribution.schemas.errors import AttributionError
 from tests.support.trace_files import healthy_run, ids, otlp_line, read, write
 
 COMMAND = [sys.executable, "-m", "otel_attribution"]
@@ -44,7 +44,7 @@ def test_errors_become_one_line_and_an_exit_code(cli, monkeypatch, error, code, 
     def fail(*_):
         raise error
 
-    monkeypatch.setattr("otel_attribution.ingest.files.read_traces", fail)
+    monkeypatch.setattr("otel_attribution.ingest.files.traces.read_traces", fail)
     result = cli("analyze", "traces.jsonl")
     assert (result.exit_code, result.stderr, result.stdout) == (code, message, "")
 

@@ -6,7 +6,7 @@ from otel_attribution.demo.pipeline import SCENARIOS, SHOWN_SEEDS, run_scenarios
 from otel_attribution.demo.record import RECORDED_SEEDS, record
 from otel_attribution.demo.script import FAULTS, HEALTHY
 from otel_attribution.exporters.attributes import span_attributes
-from otel_attribution.ingest.files import load_traces
+from otel_attribution.ingest.files.traces import load_traces
 from tests.support.receiver import HttpReceiver
 
 

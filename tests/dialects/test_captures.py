@@ -3,8 +3,8 @@
 import json
 from dataclasses import replace
 
-from otel_attribution.ingest.files import load_traces, read_traces
-from otel_attribution.ingest.tree import NO_MESSAGES
+from otel_attribution.ingest.files.traces import load_traces, read_traces
+from otel_attribution.ingest.tree.build import NO_MESSAGES
 from otel_attribution.schemas.span import Scope
 from tests.support.spans import trace_of
 

@@ -9,8 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from otel_attribution.ingest import dialects
-from otel_attribution.ingest.facts import read_span
-from otel_attribution.ingest.tree import build_trace
+from otel_attribution.ingest.parsed_span import read_span
+from otel_attribution.ingest.tree.build import build_trace
 from otel_attribution.schemas.span import Event, Scope
 from tests.support.spans import agent, llm, outcome, span, tool
 

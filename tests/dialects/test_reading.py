@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from otel_attribution import register_dialect
-from otel_attribution.ingest.facts import ATTRIBUTES_DROPPED, VALUES_CUT, read_span
+from otel_attribution.ingest.parsed_span import ATTRIBUTES_DROPPED, VALUES_CUT, read_span
 from otel_attribution.schemas.span import Event, Scope
 from otel_attribution.schemas.steps import ToolCall
 from tests.support.spans import agent, llm, message, only_run, outline, span, tool, trace_of

@@ -10,8 +10,8 @@ from opentelemetry.trace import (
     set_span_in_context,
 )
 
-from otel_attribution.ingest.otlp import spans_from_proto
 from otel_attribution.ingest.sdk import from_sdk
+from otel_attribution.otlp import spans_from_proto
 
 REMOTE = SpanContext(1, 2, is_remote=True, trace_flags=TraceFlags(TraceFlags.SAMPLED))
 

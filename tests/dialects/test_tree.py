@@ -2,7 +2,7 @@
 
 import pytest
 
-from otel_attribution.ingest.tree import LONE_MODEL_CALL, NO_MODEL_CALLS
+from otel_attribution.ingest.tree.build import LONE_MODEL_CALL, NO_MODEL_CALLS
 from otel_attribution.schemas.span import Event, Scope
 from otel_attribution.schemas.steps import Outcome
 from tests.support.spans import agent, llm, only_run, outcome, outline, span, tool, trace_of

@@ -5,10 +5,10 @@ from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 from sklearn.metrics import adjusted_rand_score
 
-from otel_attribution.attribution.episodes import build_episodes
 from otel_attribution.demo.app import new_provider, play
 from otel_attribution.demo.pipeline import BUNDLE
 from otel_attribution.demo.script import FAULTS
+from otel_attribution.episodes import build_episodes
 from otel_attribution.ingest.sdk import from_sdk
 from otel_attribution.reports.clusters import cluster_episodes, grouping
 from otel_attribution.schemas.episode import Episode

@@ -9,16 +9,16 @@ from pathlib import Path
 import pytest
 
 from otel_attribution import AttributionError
-from otel_attribution.exporters.appending import LineFile
+from otel_attribution._internal.rotating_file import LineFile
 from otel_attribution.exporters.episode_file import EpisodeWriter
-from otel_attribution.ingest.episodes import read_episodes
+from otel_attribution.ingest.files.episodes import read_episodes
 from tests.support.episodes import analysis_of, episode, lines
 from tests.support.trace_files import crashed_run, healthy_run, otlp_line, write
 
 posix = pytest.mark.skipif(sys.platform == "win32", reason="needs modes, limits or flock")
 APPEND = """
 import sys, pathlib
-from otel_attribution.exporters.appending import LineFile
+from otel_attribution._internal.rotating_file import LineFile
 file = LineFile(pathlib.Path(sys.argv[1]), max_bytes=50_000, backups=200, lock_seconds=60)
 print(flush=True); sys.stdin.read()
 for number in range(150):

@@ -6,7 +6,7 @@ import pytest
 from click.testing import CliRunner
 
 from otel_attribution.cli.main import main
-from otel_attribution.ingest.otlp import spans_to_json
+from otel_attribution.otlp import spans_to_json
 from tests.support.spans import agent, llm, span, tool
 
 

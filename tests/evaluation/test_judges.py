@@ -3,10 +3,10 @@ import json
 import pytest
 from click.testing import CliRunner
 
-from otel_attribution.attribution.judge.review import Judge
 from otel_attribution.cli.main import main
-from otel_attribution.training.evaluation import judges
-from otel_attribution.training.evaluation.error_scores import error_scores
+from otel_attribution.evaluation import judges
+from otel_attribution.evaluation.error_scores import error_scores
+from otel_attribution.judge.review import Judge
 from tests.judge.stories import answer_batch, chatter, error, finding, is_second_stage
 from tests.support.trace_files import crashed_run, otlp_line, write
 

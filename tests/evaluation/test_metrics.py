@@ -3,7 +3,7 @@ from random import Random
 
 import pytest
 
-from otel_attribution.training.evaluation.metrics import auroc, mean, top_fifth_recall
+from otel_attribution.evaluation.metrics import auroc, mean, top_fifth_recall
 
 
 def test_auroc_is_the_share_of_pairs_in_the_right_order_with_ties_as_half():

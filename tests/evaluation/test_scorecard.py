@@ -1,9 +1,9 @@
 import pytest
 
 from otel_attribution.analysis import Analyzer
+from otel_attribution.evaluation import rules
+from otel_attribution.evaluation.scorecard import locating_hits, score
 from otel_attribution.schemas.labels import Label
-from otel_attribution.training.evaluation import rules
-from otel_attribution.training.evaluation.scorecard import locating_hits, score
 from tests.support.spans import agent, llm, tool, trace_of
 
 

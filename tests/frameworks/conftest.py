@@ -10,7 +10,7 @@ from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
 from otel_attribution.ingest.sdk import from_sdk
-from otel_attribution.ingest.tree import NO_MESSAGES
+from otel_attribution.ingest.tree.build import NO_MESSAGES
 from tests.support.scripted_model import ScriptedModel
 from tests.support.spans import trace_of
 

@@ -17,8 +17,8 @@ from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
 from otel_attribution.demo.app import new_provider, play
-from otel_attribution.ingest.otlp import spans_to_proto
 from otel_attribution.ingest.sdk import from_sdk
+from otel_attribution.otlp import spans_to_proto
 from tests.support.receiver import PostHandler, _Receiver
 from tests.support.spans import EPOCH_NS, agent, llm, tool
 

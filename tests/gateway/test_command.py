@@ -6,7 +6,7 @@ import pytest
 from click.testing import CliRunner
 
 from otel_attribution.cli.main import main
-from otel_attribution.integrations.gateway.options import Address
+from otel_attribution.gateway.options import Address
 from tests.gateway.harness import Backend
 
 
@@ -64,7 +64,7 @@ def test_forwarding_to_itself_is_refused(refused):
 
 def test_a_missing_extra_names_its_install_command(refused, monkeypatch):
     monkeypatch.setitem(sys.modules, "aiohttp", None)
-    monkeypatch.delitem(sys.modules, "otel_attribution.integrations.gateway.server", False)
+    monkeypatch.delitem(sys.modules, "otel_attribution.gateway.server", False)
     assert "otel-attribution[serve]" in refused()
 
 

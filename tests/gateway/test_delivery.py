@@ -13,10 +13,10 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
 from otel_attribution.analysis import Analyzer
-from otel_attribution.ingest.otlp import spans_to_proto
-from otel_attribution.integrations.gateway import feeding
-from otel_attribution.integrations.gateway.spans import to_wire
-from otel_attribution.integrations.gateway.wire import split_request
+from otel_attribution.gateway import queue
+from otel_attribution.gateway.spans import to_wire
+from otel_attribution.gateway.wire import split_request
+from otel_attribution.otlp import spans_to_proto
 from otel_attribution.processors.pipeline import Pipeline
 from otel_attribution.schemas import attributes as names
 from otel_attribution.schemas.settings import Settings
@@ -160,7 +160,7 @@ def test_the_hold_counts_from_a_spans_end(own):
     [(5, 20, 5), (19, 20, 17), (29, 20, 17), (3600, 20, 0), (-60, 20, 0), (1, 0.5, 0)],
 )
 def test_replays_and_wrong_clocks_get_a_whole_hold(age, hold, used):
-    assert feeding.hold_used_seconds(age, hold) == used
+    assert queue.hold_used_seconds(age, hold) == used
 
 
 def test_a_stalled_upload_holds_its_share_of_memory_until_it_hangs_up(own):
@@ -187,7 +187,7 @@ def test_a_trace_is_not_concluded_while_a_span_of_it_is_queued():
     top, *steps = run_of("KeyError: no such order")
     exporter, settings = InMemorySpanExporter(), Settings(max_hold_seconds=0.1)
     pipeline = relay(exporter, settings)
-    feeder = feeding.Feeder(pipeline, settings)
+    feeder = queue.Feeder(pipeline, settings)
     pipeline.start()
     feeder.add([*split_request(spans_to_proto([top])), *split_request(spans_to_proto(steps))])
     feeder._feed_one()
@@ -217,8 +217,8 @@ def test_a_span_that_we_fail_to_read_still_goes_out_untouched(monkeypatch):
     (source,) = split_request(spans_to_proto(run_of()[:1]))
     exporter, settings = InMemorySpanExporter(), Settings()
     pipeline = relay(exporter, settings)
-    monkeypatch.setattr(feeding, "span_bytes", lambda span: 1 / 0)
-    feeder = feeding.Feeder(pipeline, settings)
+    monkeypatch.setattr(queue, "span_bytes", lambda span: 1 / 0)
+    feeder = queue.Feeder(pipeline, settings)
     pipeline.start()
     feeder.add([source])
     feeder.feed_rest()

@@ -9,7 +9,7 @@ import pytest
 from opentelemetry.proto.common.v1.common_pb2 import KeyValue
 from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
 
-from otel_attribution.ingest.otlp import spans_to_json, spans_to_proto
+from otel_attribution.otlp import spans_to_json, spans_to_proto
 from otel_attribution.schemas import attributes as names
 from otel_attribution.schemas.span import Event, Link, Resource, Scope, Status
 from tests.gateway.harness import run_of, span_ids

@@ -12,7 +12,7 @@ from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import (
 )
 from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
 
-from otel_attribution.ingest.otlp import spans_to_json, spans_to_proto
+from otel_attribution.otlp import spans_to_json, spans_to_proto
 from tests.gateway.conftest import MAX_REQUEST_BYTES
 from tests.gateway.harness import PROTOBUF, export, run_of
 

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from otel_attribution.attribution.graph import load_graph
-from otel_attribution.attribution.graph.inference import chain_links
-from otel_attribution.attribution.judge.verdicts import Verdict
+from otel_attribution.error_graph import load_graph
+from otel_attribution.error_graph.inference import chain_links
+from otel_attribution.judge.verdicts import Verdict
 from otel_attribution.schemas.report import JudgedError
 from tests.graph import world
 from tests.support.planted import PLANTED, draw, pairs, shuffled, write_labels

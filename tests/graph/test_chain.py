@@ -10,12 +10,12 @@ from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanE
 from opentelemetry.trace import StatusCode
 
 from otel_attribution import AttributionSpanProcessor, scoring
+from otel_attribution._internal.errors import AttributionError
 from otel_attribution.analysis import Analyzer
 from otel_attribution.attribution.chain import mark_chain
-from otel_attribution.attribution.graph.inference import chain_links
-from otel_attribution.schemas.errors import AttributionError
+from otel_attribution.error_graph.inference import chain_links
 from otel_attribution.schemas.graph import ErrorGraph
-from otel_attribution.scoring.reading import read_run
+from otel_attribution.scoring.parsed_run import read_run
 from tests.support.planted import edge
 from tests.support.spans import agent, llm, tool, trace_of
 from tests.support.trace_files import write

@@ -7,10 +7,10 @@ from xml.etree import ElementTree
 import pytest
 from click.testing import CliRunner
 
-from otel_attribution.attribution.graph import load_graph
-from otel_attribution.attribution.graph.inference import chain_links
-from otel_attribution.attribution.graph.repair import repair_order
 from otel_attribution.cli.main import main
+from otel_attribution.error_graph import load_graph
+from otel_attribution.error_graph.inference import chain_links
+from otel_attribution.error_graph.repair import repair_order
 from otel_attribution.reports.graph_picture import graph_svg
 from otel_attribution.reports.graph_text import NOTHING_TO_DRAW, graph_mermaid
 from otel_attribution.schemas.graph import ErrorGraph

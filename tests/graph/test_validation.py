@@ -4,20 +4,20 @@ from itertools import chain, repeat
 
 import pytest
 
-from otel_attribution.attribution.graph.events import Event
-from otel_attribution.attribution.graph.journal import Journal
-from otel_attribution.attribution.graph.replay import (
+from otel_attribution._internal.errors import AttributionError
+from otel_attribution.error_graph.events import Event
+from otel_attribution.error_graph.replay import (
     NOT_RECORDED,
     Fork,
     RecordedTools,
     live,
     simulated,
 )
-from otel_attribution.attribution.graph.rollout import Rollout, Trial
-from otel_attribution.attribution.graph.transcript import Turn, show
-from otel_attribution.attribution.graph.validation import plan_trials, validate
-from otel_attribution.attribution.llm import ModelError
-from otel_attribution.schemas.errors import AttributionError
+from otel_attribution.error_graph.rollout import Rollout, Trial
+from otel_attribution.error_graph.transcript import Turn, show
+from otel_attribution.error_graph.validation import plan_trials, validate
+from otel_attribution.llm.cache import Journal
+from otel_attribution.llm.client import ModelError
 from otel_attribution.schemas.graph import ErrorGraph
 from otel_attribution.schemas.taxonomy import load_taxonomy
 from tests.graph import world

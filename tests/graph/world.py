@@ -8,8 +8,8 @@ import json
 import re
 from pathlib import Path
 
-from otel_attribution.attribution.graph import prompts
-from otel_attribution.attribution.llm import Completion
+from otel_attribution.error_graph import prompts
+from otel_attribution.llm.client import Completion
 from tests.support.spans import agent, llm, tool
 from tests.support.trace_files import otlp_line, write
 

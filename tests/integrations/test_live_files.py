@@ -7,14 +7,14 @@ from dataclasses import replace
 import pytest
 
 from otel_attribution import AttributionError, AttributionSpanProcessor, analyze, record_outcome
-from otel_attribution.attribution import redaction
+from otel_attribution._internal import redaction
+from otel_attribution._internal.rotating_file import LineFile
 from otel_attribution.demo.app import play
 from otel_attribution.demo.script import FAULTS, HEALTHY
 from otel_attribution.exporters import recording
-from otel_attribution.exporters.appending import LineFile
-from otel_attribution.ingest.episodes import read_episodes
-from otel_attribution.ingest.files import load_traces
-from otel_attribution.scoring.reading import read_run
+from otel_attribution.ingest.files.episodes import read_episodes
+from otel_attribution.ingest.files.traces import load_traces
+from otel_attribution.scoring.parsed_run import read_run
 from tests.processor.harness import blame
 from tests.support import spans
 

@@ -5,9 +5,9 @@ import re
 from functools import cache
 
 from otel_attribution.analysis import Analyzer
-from otel_attribution.attribution.graph import load_graph
-from otel_attribution.attribution.judge.review import edges_in
-from otel_attribution.attribution.llm import Completion, Usage
+from otel_attribution.error_graph import load_graph
+from otel_attribution.judge.review import edges_in
+from otel_attribution.llm.client import Completion, Usage
 from otel_attribution.schemas.taxonomy import load_taxonomy
 from tests.support.spans import agent, llm, outcome, trace_of
 

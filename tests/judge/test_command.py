@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from otel_attribution.ingest.labels import read_labels
+from otel_attribution.ingest.files.labels import read_labels
 from tests.judge.stories import (
     EDGE,
     MODEL,

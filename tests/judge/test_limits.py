@@ -5,10 +5,10 @@ import threading
 
 import pytest
 
-from otel_attribution.attribution import redaction
-from otel_attribution.attribution.judge.review import Judge
-from otel_attribution.attribution.llm import Budget, BudgetSpent, LiteLLM, ModelError, ModelUnusable
-from otel_attribution.processors import judge as live
+from otel_attribution._internal import redaction
+from otel_attribution.judge.review import Judge
+from otel_attribution.llm.client import Budget, BudgetSpent, LiteLLM, ModelError, ModelUnusable
+from otel_attribution.processors import live_judge as live
 from otel_attribution.schemas.settings import Settings
 from tests.judge.stories import MODEL, Canned, analysis_of, chatter, error, finding
 

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from otel_attribution.attribution.redaction import redact, redact_together
+from otel_attribution._internal.redaction import redact, redact_together
 
 # Built from parts, so that secret scanners do not take this file for a leak.
 KEY = "sk-" + "proj-a1B2c3D4e5F6g7H8i9J0k1L2"

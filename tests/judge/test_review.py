@@ -3,10 +3,10 @@ import re
 
 import pytest
 
-from otel_attribution.attribution import redaction
-from otel_attribution.attribution.judge.review import Judge, Review
-from otel_attribution.attribution.judge.verdicts import apply_verdict
-from otel_attribution.attribution.llm import (
+from otel_attribution._internal import redaction
+from otel_attribution.judge.review import Judge, Review
+from otel_attribution.judge.verdicts import apply_verdict
+from otel_attribution.llm.client import (
     ContextOverflow,
     InvalidReply,
     ModelError,

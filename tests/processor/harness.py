@@ -11,9 +11,9 @@ from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SpanExporter, SpanExportResult
 from opentelemetry.trace import StatusCode
 
-from otel_attribution.processors.assembly import Assembler
-from otel_attribution.processors.host import Limits
-from otel_attribution.processors.skeleton import Arrival, OpenSpan
+from otel_attribution.processors.assembly.assembler import Assembler
+from otel_attribution.processors.assembly.host import Limits
+from otel_attribution.processors.assembly.trace_buffer import Arrival, OpenSpan
 from otel_attribution.schemas.report import (
     Analysis,
     Report,

@@ -5,7 +5,7 @@ import math
 import pytest
 
 from otel_attribution.exporters.health import Fate
-from otel_attribution.processors.host import Limits
+from otel_attribution.processors.assembly.host import Limits
 from otel_attribution.schemas import attributes as names
 from otel_attribution.schemas.span import Scope
 from tests.processor.harness import HOLD, Core, blame_first_tool
@@ -328,7 +328,9 @@ def test_unreadable_span_leaves_marked_and_its_run_is_partial(core):
 
 
 def test_error_in_building_the_tree_is_contained(core, monkeypatch):
-    monkeypatch.setattr("otel_attribution.processors.looks.build_trace", lambda facts: 1 / 0)
+    monkeypatch.setattr(
+        "otel_attribution.processors.assembly.batch_scorer.build_trace", lambda facts: 1 / 0
+    )
     core.play(agent("a"))
     core.wait(1)
     assert (core.fates(), core.errors) == ({Fate.ERROR: 1}, ["tree"])

@@ -8,7 +8,7 @@ import pytest
 from opentelemetry.trace import set_span_in_context
 
 from otel_attribution import record_outcome
-from otel_attribution.processors import backlog, hooks, pipeline, worker
+from otel_attribution.processors import hooks, pipeline, trace_queue, worker
 from otel_attribution.schemas import attributes as names
 from tests.processor.harness import HOLD, WAIT, blame_first_tool
 
@@ -106,7 +106,7 @@ def test_parent_that_ends_behind_a_flush_is_still_known_for_an_agent(
 def test_hold_is_kept_when_a_traces_backlog_is_too_long_to_read_first(
     make_wired_app, backend, stall, monkeypatch
 ):
-    monkeypatch.setattr(backlog, "_AHEAD_MESSAGES", 4)
+    monkeypatch.setattr(trace_queue, "_AHEAD_MESSAGES", 4)
     sizes = []
 
     def analyze(traces):

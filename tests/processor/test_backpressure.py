@@ -9,7 +9,7 @@ import pytest
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor, SpanExportResult
 
 from otel_attribution.exporters.health import LOG_INTERVAL_SECONDS, Fate, Health
-from otel_attribution.exporters.sizes import span_bytes
+from otel_attribution.exporters.span_size import span_bytes
 from otel_attribution.schemas import attributes as names
 from tests.processor.harness import WAIT, App, blame_first_tool
 
@@ -190,13 +190,13 @@ def test_loss_behind_a_flush_that_timed_out_is_admitted_by_the_next(make_wired_a
     assert [app.processor.force_flush(), app.processor.force_flush()] == [False, True]
 
 
-@pytest.mark.parametrize("place", ["verdicts.Verdicts.release", "skeleton.Skeleton.add"])
+@pytest.mark.parametrize("place", ["pending_reviews.Verdicts.release", "trace_buffer.Skeleton.add"])
 def test_error_in_assembly_loses_no_span_and_no_memory(
     make_wired_app, backend, meters, monkeypatch, place
 ):
     app = make_wired_app()
     with monkeypatch.context() as broken:
-        broken.setattr(f"otel_attribution.processors.{place}", lambda *_, **__: 1 / 0)
+        broken.setattr(f"otel_attribution.processors.assembly.{place}", lambda *_, **__: 1 / 0)
         app.run("unlucky")
         assert app.processor.force_flush()
     assert [span.attributes[names.TRACE_STATUS] for span in backend.spans] == ["skipped"] * 3

@@ -1,6 +1,6 @@
 import threading
 
-from otel_attribution.schemas.caching import cached_property
+from otel_attribution._internal.caching import cached_property
 
 
 class Lazy:

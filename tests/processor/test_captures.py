@@ -4,8 +4,8 @@ import pytest
 
 from otel_attribution.analysis import Analyzer
 from otel_attribution.exporters.attributes import span_attributes
-from otel_attribution.ingest.files import read_traces
-from otel_attribution.processors.host import Limits
+from otel_attribution.ingest.files.traces import read_traces
+from otel_attribution.processors.assembly.host import Limits
 from otel_attribution.schemas import attributes as names
 from tests.processor.harness import HOLD, Core
 from tests.support.spans import trace_of

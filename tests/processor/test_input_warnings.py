@@ -5,9 +5,9 @@ import json
 import pytest
 
 from otel_attribution import analyze
-from otel_attribution.ingest.facts import ATTRIBUTES_DROPPED
-from otel_attribution.ingest.otlp import spans_from_json
-from otel_attribution.ingest.tree import NO_MESSAGES
+from otel_attribution.ingest.parsed_span import ATTRIBUTES_DROPPED
+from otel_attribution.ingest.tree.build import NO_MESSAGES
+from otel_attribution.otlp import spans_from_json
 from tests.support.spans import agent, llm, trace_of
 from tests.support.trace_files import otlp_line, write
 

@@ -3,7 +3,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from otel_attribution.schemas import pacing
+from otel_attribution._internal import gil
 
 
 @pytest.fixture
@@ -19,13 +19,13 @@ def count_yields(monkeypatch):
 
         def work():
             if is_behind is not None:
-                pacing.pace(lambda: is_behind)
+                gil.pace(lambda: is_behind)
             for _ in range(1000):
                 now[0] += 0.0001
-                pacing.pause()
+                gil.pause()
 
         clock = SimpleNamespace(perf_counter=lambda: now[0], sleep=sleep)
-        monkeypatch.setattr(pacing, "time", clock)
+        monkeypatch.setattr(gil, "time", clock)
         with ThreadPoolExecutor(1) as pool:
             pool.submit(work).result()
         return len(yields)

@@ -91,5 +91,5 @@ def test_record_outcome_imports_nothing_heavy():
 
 
 def test_assembler_does_not_import_the_sdk():
-    loaded = play("modules", "import otel_attribution.processors.assembly").split()
+    loaded = play("modules", "import otel_attribution.processors.assembly.assembler").split()
     assert "opentelemetry.sdk" not in loaded

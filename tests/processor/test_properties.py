@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
 from otel_attribution.exporters.health import Fate
-from otel_attribution.processors.host import Limits
+from otel_attribution.processors.assembly.host import Limits
 from otel_attribution.schemas import attributes as names
 from tests.processor.harness import HOLD, Core, blame, blame_first_tool
 from tests.support.spans import agent, outcome, span, tool

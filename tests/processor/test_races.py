@@ -8,8 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from otel_attribution.processors.mailbox import Mailbox
-from otel_attribution.schemas import pacing
+from otel_attribution._internal import gil
+from otel_attribution.processors.byte_queue import Mailbox
 from tests.processor.harness import WAIT
 
 
@@ -70,7 +70,7 @@ def test_callback_that_flushes_does_not_wait_for_itself(make_wired_app, backend,
 
 def test_observers_make_way_for_the_app(make_wired_app):
     turns = []
-    app = make_wired_app(observers=[lambda analysis: turns.append(pacing._turn.ends)])
+    app = make_wired_app(observers=[lambda analysis: turns.append(gil._turn.ends)])
     app.run()
     assert app.processor.force_flush()
     assert [math.isfinite(ends) for ends in turns] == [True]

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from otel_attribution import AttributionError, AttributionSpanProcessor
-from otel_attribution.attribution import llm
+from otel_attribution.llm import client
 from otel_attribution.schemas.settings import Settings
 from tests.processor.harness import Backend
 
@@ -79,6 +79,6 @@ def test_every_setting_is_a_keyword():
 
 def test_judge_without_its_extra_names_the_install_command(monkeypatch):
     monkeypatch.setitem(sys.modules, "litellm", None)
-    llm._import_litellm.cache_clear()  # Another test may have imported it.
+    client._import_litellm.cache_clear()  # Another test may have imported it.
     with pytest.raises(AttributionError, match=r"pip install 'otel-attribution\[judge\]'"):
         AttributionSpanProcessor(Backend(), judge="openai/gpt-4o-mini")

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from otel_attribution.processors.host import Limits
+from otel_attribution.processors.assembly.host import Limits
 from otel_attribution.schemas import attributes as names
 from tests.processor.harness import HOLD, Core
 from tests.support.spans import agent, outcome, span, tool

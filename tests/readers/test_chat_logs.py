@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from otel_attribution.ingest.files import load_traces
-from otel_attribution.schemas.errors import AttributionError
+from otel_attribution._internal.errors import AttributionError
+from otel_attribution.ingest.files.traces import load_traces
 from otel_attribution.schemas.steps import ToolCall
 from tests.support.trace_files import ids, read, write
 

@@ -7,10 +7,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from otel_attribution.ingest import documents
-from otel_attribution.ingest.files import load_traces, read_traces
-from otel_attribution.ingest.otlp import spans_to_json, spans_to_proto
-from otel_attribution.schemas.errors import AttributionError
+from otel_attribution._internal.errors import AttributionError
+from otel_attribution.ingest.files import json_stream
+from otel_attribution.ingest.files.traces import load_traces, read_traces
+from otel_attribution.otlp import spans_to_json, spans_to_proto
 from tests.support.spans import agent, tool
 from tests.support.trace_files import healthy_run, ids, otlp_line, read, write
 
@@ -57,7 +57,7 @@ def test_layout_and_encoding_change_nothing(tmp_path, layout):
 
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_chunk_boundaries_change_nothing(tmp_path, monkeypatch, layout):
-    monkeypatch.setattr(documents, "_CHUNK_BYTES", 7)
+    monkeypatch.setattr(json_stream, "_CHUNK_BYTES", 7)
     spans, warnings = read(write(tmp_path / "traces", LAYOUTS[layout]))
     assert (spans_to_json(spans), warnings) == (spans_to_json(SPANS), [])
 
@@ -199,15 +199,15 @@ def test_a_missing_path_is_an_error(tmp_path):
 
 @pytest.mark.parametrize("layout", ["one document", "indented", "protobuf"])
 def test_a_document_over_the_size_limit_is_refused(tmp_path, monkeypatch, layout):
-    monkeypatch.setattr(documents, "_CHUNK_BYTES", 100)
-    monkeypatch.setattr(documents, "MAX_DOCUMENT_BYTES", 1000)
+    monkeypatch.setattr(json_stream, "_CHUNK_BYTES", 100)
+    monkeypatch.setattr(json_stream, "MAX_DOCUMENT_BYTES", 1000)
     with pytest.raises(AttributionError, match="over the limit"):
         read(write(tmp_path / "t", LAYOUTS[layout]))
 
 
 def test_the_size_limit_is_on_a_line_and_not_on_the_file(tmp_path, monkeypatch):
-    monkeypatch.setattr(documents, "_CHUNK_BYTES", 100)
-    monkeypatch.setattr(documents, "MAX_DOCUMENT_BYTES", len(LINES) // 2)
+    monkeypatch.setattr(json_stream, "_CHUNK_BYTES", 100)
+    monkeypatch.setattr(json_stream, "MAX_DOCUMENT_BYTES", len(LINES) // 2)
     assert len(read(write(tmp_path / "t", LINES))[0]) == 4
 
 

@@ -10,9 +10,9 @@ from opentelemetry.proto.metrics.v1.metrics_pb2 import MetricsData
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import ConsoleSpanExporter, SimpleSpanProcessor
 
-from otel_attribution.ingest.formats import spans_in
-from otel_attribution.ingest.otlp import spans_from_proto, spans_to_json, spans_to_proto
-from otel_attribution.schemas.errors import AttributionError
+from otel_attribution._internal.errors import AttributionError
+from otel_attribution.ingest.files.formats import spans_in
+from otel_attribution.otlp import spans_from_proto, spans_to_json, spans_to_proto
 from otel_attribution.schemas.span import Event, Link, Scope, Status
 from tests.support.trace_files import crashed_run, read, write
 

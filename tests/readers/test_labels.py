@@ -3,8 +3,8 @@ import json
 
 import pytest
 
-from otel_attribution.ingest.labels import read_labels
-from otel_attribution.schemas.errors import AttributionError
+from otel_attribution._internal.errors import AttributionError
+from otel_attribution.ingest.files.labels import read_labels
 from otel_attribution.schemas.labels import Label, LabelledError
 from tests.support.trace_files import write
 

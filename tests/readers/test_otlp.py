@@ -10,13 +10,13 @@ from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from opentelemetry.sdk.trace import TracerProvider
 
-from otel_attribution.ingest.otlp import (
+from otel_attribution._internal.errors import AttributionError
+from otel_attribution.otlp import (
     spans_from_json,
     spans_from_proto,
     spans_to_json,
     spans_to_proto,
 )
-from otel_attribution.schemas.errors import AttributionError
 from otel_attribution.schemas.span import Event, Link, Resource, Scope, Span, Status
 
 seeded = settings(derandomize=True, deadline=None, max_examples=40, database=None)

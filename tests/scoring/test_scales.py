@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from otel_attribution.scoring.encoders import token_table
-from otel_attribution.scoring.scales import Scale, Tail, Tails
+from otel_attribution.scoring.surprise import Scale, Tail, Tails
+from otel_attribution.scoring.text.encoders import token_table
 
 
 def test_a_score_is_the_share_of_healthy_values_below_it():

@@ -1,9 +1,9 @@
 import pytest
 
 from otel_attribution.schemas.taxonomy import load_taxonomy
-from otel_attribution.scoring.reading import read_run
+from otel_attribution.scoring.parsed_run import read_run
 from otel_attribution.scoring.signals import SIGNALS
-from otel_attribution.scoring.words import split_words
+from otel_attribution.scoring.text.words import split_words
 from tests.support.spans import agent, llm, only_run, tool
 
 TASK = "Where is order A-1042?"

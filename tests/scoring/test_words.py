@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from otel_attribution.scoring.sieve import Sieve
-from otel_attribution.scoring.words import edge_words, spaced, split_words
+from otel_attribution.scoring.text.word_search import Sieve
+from otel_attribution.scoring.text.words import edge_words, spaced, split_words
 
 WORDS = st.text("abé日1\0", min_size=1, max_size=6)
 

@@ -12,8 +12,8 @@ import json
 from dataclasses import dataclass
 from itertools import count
 
-from otel_attribution.ingest.facts import read_span
-from otel_attribution.ingest.tree import build_trace
+from otel_attribution.ingest.parsed_span import read_span
+from otel_attribution.ingest.tree.build import build_trace
 from otel_attribution.schemas.attributes import OUTCOME_EVENT
 from otel_attribution.schemas.span import Event, Span, Status
 

@@ -2,8 +2,8 @@
 
 import json
 
-from otel_attribution.ingest.files import read_spans
-from otel_attribution.ingest.otlp import spans_to_json
+from otel_attribution.ingest.files.traces import read_spans
+from otel_attribution.otlp import spans_to_json
 from tests.support.spans import agent, llm, tool
 
 

@@ -2,8 +2,8 @@ import pytest
 from click.testing import CliRunner
 
 from otel_attribution.cli.main import main
-from otel_attribution.training.descent import Schedule
 from otel_attribution.training.train import CONFIGURATIONS, Configuration
+from otel_attribution.training.vae.train_loop import Schedule
 
 
 @pytest.fixture

@@ -4,13 +4,13 @@ from random import Random
 import pytest
 
 from otel_attribution.analysis import Analyzer
-from otel_attribution.attribution.drift import DriftWatch
+from otel_attribution.bundle import load_bundle
+from otel_attribution.exporters.drift import DriftWatch
 from otel_attribution.schemas.steps import StepKind, Trace
-from otel_attribution.scoring.bundle import load_bundle
 from otel_attribution.training.examples import Known
-from otel_attribution.training.faults import FAULTS, inject
 from otel_attribution.training.fitting import calibrate, starting_from
 from otel_attribution.training.synthetic import generate_runs
+from otel_attribution.training.synthetic.faults import FAULTS, inject
 
 APP = 1
 

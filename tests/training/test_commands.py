@@ -8,7 +8,7 @@ from random import Random
 import pytest
 
 from otel_attribution import analyze
-from otel_attribution.scoring.bundle import DEFAULT_BUNDLE, load_bundle
+from otel_attribution.bundle import DEFAULT_BUNDLE, load_bundle
 from tests.support.spans import agent, llm, tool
 from tests.support.trace_files import crashed_run, otlp_line, write
 

@@ -8,10 +8,10 @@ from random import Random
 
 import pytest
 
-from otel_attribution.ingest.files import load_traces
-from otel_attribution.training.editing import CALL_KINDS
-from otel_attribution.training.faults import FAULTS, inject
+from otel_attribution.ingest.files.traces import load_traces
 from otel_attribution.training.synthetic import generate_runs
+from otel_attribution.training.synthetic.editing import CALL_KINDS
+from otel_attribution.training.synthetic.faults import FAULTS, inject
 from tests.support.coherence import assert_calls_are_answered, assert_coherent, ungrounded
 from tests.support.spans import agent, llm, only_run, tool
 

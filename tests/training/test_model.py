@@ -6,14 +6,14 @@ import pytest
 import torch
 
 from otel_attribution.schemas.steps import Run, Step, StepKind
-from otel_attribution.scoring.encoders import name_encoder
-from otel_attribution.scoring.features import join
-from otel_attribution.scoring.observation import prepare
+from otel_attribution.scoring.feature_extractor import prepare
+from otel_attribution.scoring.text.encoders import name_encoder
 from otel_attribution.scoring.vae import VaeSpec
-from otel_attribution.training.descent import Schedule, describe, fit_vae
-from otel_attribution.training.export import export
-from otel_attribution.training.model import TreeVae
+from otel_attribution.scoring.vae_inputs import join
 from otel_attribution.training.synthetic import generate_runs
+from otel_attribution.training.vae.export import export
+from otel_attribution.training.vae.model import TreeVae
+from otel_attribution.training.vae.train_loop import Schedule, describe, fit_vae
 
 APP = 2
 SHORT_SCHEDULE = Schedule(min_updates=120, max_updates=120)

@@ -3,8 +3,8 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from otel_attribution.scoring.observation import CHANNELS, COLUMNS
-from otel_attribution.training.screening import set_aside_outliers
+from otel_attribution.scoring.feature_extractor import CHANNELS, COLUMNS
+from otel_attribution.training.outliers import set_aside_outliers
 
 
 def view_of(channels):

@@ -22,8 +22,8 @@ from otel_attribution.cli.judging import JudgeOptions, judge_options, judging_pa
 from otel_attribution.reports.text import plural
 
 if TYPE_CHECKING:
-    from otel_attribution.ingest.fields import Warn
-    from otel_attribution.ingest.files import SpanGroup
+    from otel_attribution.ingest.files.traces import SpanGroup
+    from otel_attribution.otlp.fields import Warn
     from otel_attribution.schemas.report import Analysis
     from otel_attribution.schemas.span import Span
 
@@ -89,8 +89,8 @@ def _analyses(
     paths: Iterable[Path], model: Path | None, warn: Warn
 ) -> Iterator[tuple[list[Span], Analysis]]:
     from otel_attribution.analysis import Analyzer
-    from otel_attribution.attribution.drift import DriftWatch
-    from otel_attribution.ingest.files import read_traces, to_trace
+    from otel_attribution.exporters.drift import DriftWatch
+    from otel_attribution.ingest.files.traces import read_traces, to_trace
 
     analyzer = Analyzer(model)
     drift = DriftWatch(analyzer.bundle.manifest)
@@ -161,8 +161,8 @@ def _otlp_file(path: Path, inputs: Iterable[Path]) -> Iterator[Sink]:
 
 @contextmanager
 def _endpoint(url: str) -> Iterator[Sink]:
-    from otel_attribution.exporters.endpoint import OtlpSender
     from otel_attribution.exporters.otlp_file import with_verdicts
+    from otel_attribution.otlp.client import OtlpSender
 
     with closing(OtlpSender(url)) as sender:
         yield lambda spans, analysis: sender.add(with_verdicts(spans, analysis))

@@ -11,14 +11,14 @@ from typing import TYPE_CHECKING, TextIO
 
 import click
 
+from otel_attribution._internal.errors import AttributionError
 from otel_attribution.cli import output
 from otel_attribution.cli.fitting import PATH
 from otel_attribution.reports.text import plural
-from otel_attribution.schemas.errors import AttributionError
 
 if TYPE_CHECKING:
     from otel_attribution.analysis import Analyzer
-    from otel_attribution.attribution.llm import Usage
+    from otel_attribution.llm.client import Usage
     from otel_attribution.training.augment.batch import Batch, Tally
     from otel_attribution.training.augment.sources import Source
 
@@ -59,7 +59,7 @@ def command(
     Give it training runs only, never those that you evaluate on.
     """
     from otel_attribution.analysis import Analyzer
-    from otel_attribution.attribution.llm import Budget, LiteLLM
+    from otel_attribution.llm.client import Budget, LiteLLM
     from otel_attribution.training.augment.batch import Batch
 
     if math.isnan(max_dollars):
@@ -90,9 +90,9 @@ def command(
 
 
 def _sources(paths: tuple[Path, ...], labels: Path | None, analyzer: Analyzer) -> list[Source]:
-    from otel_attribution.attribution.judge.offline import JUDGE_TEXT_LIMIT
-    from otel_attribution.ingest.files import load_traces
-    from otel_attribution.ingest.labels import read_labels
+    from otel_attribution.ingest.files.labels import read_labels
+    from otel_attribution.ingest.files.traces import load_traces
+    from otel_attribution.judge.session import JUDGE_TEXT_LIMIT
     from otel_attribution.training.augment.sources import find_sources
 
     known = read_labels(labels) if labels else {}

@@ -25,8 +25,8 @@ def command(
     With --model, give runs that the bundle was not trained on, or the thresholds come out too
     tight.
     """
-    from otel_attribution.attribution.graph.inference import BUNDLE_GRAPH
-    from otel_attribution.scoring.bundle import load_bundle
+    from otel_attribution.bundle import load_bundle
+    from otel_attribution.error_graph.inference import BUNDLE_GRAPH
     from otel_attribution.training.fitting import calibrate, starting_from
 
     base = load_bundle(model)

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING
 
 import click
 
+from otel_attribution._internal.errors import AttributionError
 from otel_attribution.cli import output
 from otel_attribution.cli.fitting import PATH
 from otel_attribution.reports.text import plural
-from otel_attribution.schemas.errors import AttributionError
 
 if TYPE_CHECKING:
     from otel_attribution.reports.clusters import Clustering, Group
@@ -80,7 +80,7 @@ def command(
 
 
 def _read(origins: Origins) -> Iterator[Episode]:
-    from otel_attribution.ingest.episodes import read_episodes
+    from otel_attribution.ingest.files.episodes import read_episodes
 
     for path, ids in origins.items():
         for episode in read_episodes(path, output.warn):
@@ -98,7 +98,7 @@ def _compare(clustering: Clustering, origins: Origins, old: str, new: str) -> Co
 
 def _check_not_input(export: Path, paths: Sequence[Path]) -> None:
     """`atomic_write` knows the files that are named, but in a folder only the trace files."""
-    from otel_attribution.ingest.episodes import read_episodes
+    from otel_attribution.ingest.files.episodes import read_episodes
 
     is_inside = any(export.resolve().is_relative_to(path.resolve()) for path in paths)
     try:

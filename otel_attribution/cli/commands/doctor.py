@@ -17,8 +17,8 @@ def command(paths: tuple[Path, ...]) -> None:
     PATH is anything that `analyze` reads. Exits 0 whatever it finds, and 2 on input that it
     cannot read.
     """
-    from otel_attribution.ingest.checkup import Checkup
-    from otel_attribution.ingest.files import read_traces
+    from otel_attribution.ingest.coverage import Checkup
+    from otel_attribution.ingest.files.traces import read_traces
 
     checkup = Checkup()
     for group in read_traces(paths, output.warn):

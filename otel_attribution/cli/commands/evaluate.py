@@ -11,16 +11,16 @@ from typing import TYPE_CHECKING
 
 import click
 
+from otel_attribution._internal.errors import AttributionError
 from otel_attribution.cli.judging import JudgeOptions, judge_options, make_judge, open_session
 from otel_attribution.cli.output import warn
 from otel_attribution.reports.text import plural
-from otel_attribution.schemas.errors import AttributionError
 
 if TYPE_CHECKING:
-    from otel_attribution.training.evaluation.judges import Account
-    from otel_attribution.training.evaluation.matching import Matching
-    from otel_attribution.training.evaluation.metrics import Estimate
-    from otel_attribution.training.evaluation.scorecard import Scorecard, Table
+    from otel_attribution.evaluation.judges import Account
+    from otel_attribution.evaluation.matching import Matching
+    from otel_attribution.evaluation.metrics import Estimate
+    from otel_attribution.evaluation.scorecard import Scorecard, Table
 
 RESULT_VERSION = 1
 
@@ -68,10 +68,10 @@ def command(
     Use traces that the model was not trained or calibrated on, or the figures will flatter it.
     """
     from otel_attribution.analysis import Analyzer
-    from otel_attribution.attribution.graph.labelling import gather_labels
-    from otel_attribution.ingest.files import read_traces
-    from otel_attribution.training.evaluation.matching import Matching
-    from otel_attribution.training.evaluation.scorecard import score
+    from otel_attribution.error_graph.labels import gather_labels
+    from otel_attribution.evaluation.matching import Matching
+    from otel_attribution.evaluation.scorecard import score
+    from otel_attribution.ingest.files.traces import read_traces
 
     if random_graph and not judging:
         raise click.UsageError("--random-graph is for the judge; add --judge MODEL")
@@ -105,11 +105,12 @@ def _judge(
     model: Path | None,
     inputs: list[Path],
 ) -> tuple[Scorecard, dict[str, Account]]:
-    from otel_attribution.attribution.graph.events import label_events, onsets
-    from otel_attribution.attribution.graph.labelling import choose_taxonomy
-    from otel_attribution.attribution.judge.offline import in_order, with_long_texts
-    from otel_attribution.training.evaluation import judges
-    from otel_attribution.training.evaluation.error_scores import lists_errors
+    from otel_attribution.error_graph.events import label_events, onsets
+    from otel_attribution.error_graph.labels import choose_taxonomy
+    from otel_attribution.evaluation import judges
+    from otel_attribution.evaluation.error_scores import lists_errors
+    from otel_attribution.judge.session import with_long_texts
+    from otel_attribution.llm.runner import in_order
 
     listed = {label.trace_id: label for _, label in matching.kept if lists_errors(label)}
     names = {error.category for label in listed.values() for error in label.errors}

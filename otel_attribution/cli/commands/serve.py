@@ -6,9 +6,9 @@ from pathlib import Path
 
 import click
 
+from otel_attribution._internal.errors import AttributionError, needs_extra
 from otel_attribution.cli import output
-from otel_attribution.integrations.gateway.options import TOKEN_VARIABLE, Address, Options, Tls
-from otel_attribution.schemas.errors import AttributionError, needs_extra
+from otel_attribution.gateway.options import TOKEN_VARIABLE, Address, Options, Tls
 
 _PATH = click.Path(path_type=Path, readable=False)
 _LOST_SPANS = 1
@@ -92,7 +92,7 @@ def command(
     from otel_attribution.schemas.settings import Settings
 
     with needs_extra("serve"):
-        from otel_attribution.integrations.gateway.server import serve
+        from otel_attribution.gateway.server import serve
 
     if tls_key and not tls_cert:
         raise AttributionError("--tls-key needs its certificate; give --tls-cert too")

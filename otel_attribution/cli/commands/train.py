@@ -5,9 +5,9 @@ from pathlib import Path
 
 import click
 
+from otel_attribution._internal.errors import needs_extra
 from otel_attribution.cli.fitting import deliver, fitting_options, read_runs
 from otel_attribution.cli.output import warn
-from otel_attribution.schemas.errors import needs_extra
 
 
 @click.command("train")
@@ -38,7 +38,7 @@ def command(
     from rich.console import Console
     from rich.progress import Progress
 
-    from otel_attribution.scoring.bundle import load_bundle
+    from otel_attribution.bundle import load_bundle
     from otel_attribution.training.fitting import Recipe, starting_from
 
     runs = read_runs(paths, labels, out, seed)

@@ -18,7 +18,7 @@ from otel_attribution.ingest.dialects import (
     pydantic_ai,
     smolagents,
 )
-from otel_attribution.ingest.dialects.reading import Reading
+from otel_attribution.ingest.dialects.span_fields import Reading
 from otel_attribution.schemas.span import Span
 
 Translator = Callable[[str, Mapping[str, Any]], Mapping[str, Any] | None]

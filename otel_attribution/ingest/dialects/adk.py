@@ -1,8 +1,8 @@
 """Google ADK's older schema, which keeps content under `gcp.vertex.agent.*`."""
 
 from otel_attribution.ingest.dialects import genai
-from otel_attribution.ingest.dialects.reading import Reading
-from otel_attribution.ingest.messages import content_text, read_reply, tool_names
+from otel_attribution.ingest.dialects.messages import content_text, read_reply, tool_names
+from otel_attribution.ingest.dialects.span_fields import Reading
 from otel_attribution.ingest.values import as_list, as_object
 from otel_attribution.schemas.span import Attributes, Span
 from otel_attribution.schemas.steps import StepKind

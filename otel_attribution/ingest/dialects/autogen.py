@@ -1,6 +1,6 @@
 """AutoGen's runtime, which starts a trace for each message unless a span is already current."""
 
-from otel_attribution.ingest.dialects.reading import Reading
+from otel_attribution.ingest.dialects.span_fields import Reading
 from otel_attribution.schemas.span import Span
 
 SPLIT = (

@@ -3,7 +3,7 @@
 import re
 
 from otel_attribution.ingest.dialects import openinference
-from otel_attribution.ingest.dialects.reading import Reading
+from otel_attribution.ingest.dialects.span_fields import Reading
 from otel_attribution.ingest.values import as_list, as_object
 from otel_attribution.schemas.span import Span
 from otel_attribution.schemas.steps import StepKind

@@ -2,8 +2,7 @@
 
 from typing import Any
 
-from otel_attribution.ingest.dialects.reading import Reading
-from otel_attribution.ingest.messages import (
+from otel_attribution.ingest.dialects.messages import (
     Prompt,
     content_text,
     joined,
@@ -12,6 +11,7 @@ from otel_attribution.ingest.messages import (
     read_reply,
     tool_names,
 )
+from otel_attribution.ingest.dialects.span_fields import Reading
 from otel_attribution.ingest.values import as_list, as_object, as_text, first, parsed
 from otel_attribution.schemas.span import Attributes, Event, Span
 from otel_attribution.schemas.steps import StepKind

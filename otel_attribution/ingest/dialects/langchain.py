@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from otel_attribution.ingest.dialects import openinference
-from otel_attribution.ingest.dialects.reading import Reading
-from otel_attribution.ingest.messages import content_text
+from otel_attribution.ingest.dialects.messages import content_text
+from otel_attribution.ingest.dialects.span_fields import Reading
 from otel_attribution.ingest.values import as_object, first
 from otel_attribution.schemas.span import Span
 from otel_attribution.schemas.steps import StepKind

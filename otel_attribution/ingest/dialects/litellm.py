@@ -3,8 +3,8 @@
 import re
 
 from otel_attribution.ingest.dialects import genai
-from otel_attribution.ingest.dialects.reading import Reading
-from otel_attribution.ingest.messages import read_call
+from otel_attribution.ingest.dialects.messages import read_call
+from otel_attribution.ingest.dialects.span_fields import Reading
 from otel_attribution.schemas.span import Span
 from otel_attribution.schemas.steps import StepKind
 

@@ -1,7 +1,7 @@
 """The OpenAI Agents SDK under OpenInference."""
 
 from otel_attribution.ingest.dialects import openinference
-from otel_attribution.ingest.dialects.reading import Reading
+from otel_attribution.ingest.dialects.span_fields import Reading
 from otel_attribution.schemas.span import Span
 from otel_attribution.schemas.steps import StepKind
 

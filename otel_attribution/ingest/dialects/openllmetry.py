@@ -3,8 +3,8 @@
 from typing import Any
 
 from otel_attribution.ingest.dialects import genai, langchain
-from otel_attribution.ingest.dialects.reading import Reading
-from otel_attribution.ingest.messages import content_text
+from otel_attribution.ingest.dialects.messages import content_text
+from otel_attribution.ingest.dialects.span_fields import Reading
 from otel_attribution.ingest.values import as_list, as_object, as_text, first, parsed
 from otel_attribution.schemas.span import Attributes, Span
 from otel_attribution.schemas.steps import StepKind

@@ -1,7 +1,7 @@
 """pydantic-ai: GenAI's keys, with its own for an agent's messages and in older versions."""
 
 from otel_attribution.ingest.dialects import genai
-from otel_attribution.ingest.dialects.reading import Reading
+from otel_attribution.ingest.dialects.span_fields import Reading
 from otel_attribution.ingest.values import as_count, as_list, as_text
 from otel_attribution.schemas.span import Span
 from otel_attribution.schemas.steps import StepKind

@@ -6,7 +6,7 @@ from math import hypot
 import numpy as np
 
 from otel_attribution.schemas.episode import Episode
-from otel_attribution.scoring.encoders import Floats
+from otel_attribution.scoring.text.encoders import Floats
 
 VIEWS = ("task_embedding", "trajectory_embedding")
 STATE_FIELDS = (

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
+from otel_attribution._internal.errors import AttributionError
 from otel_attribution.reports.clusters.groups import Clustering, Group
-from otel_attribution.schemas.errors import AttributionError
 
 _LISTED_VERSIONS = 12
 

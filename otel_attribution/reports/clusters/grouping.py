@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from otel_attribution._internal.errors import needs_extra
 from otel_attribution.reports.clusters.cases import VIEWS, Case
-from otel_attribution.schemas.errors import needs_extra
-from otel_attribution.scoring.encoders import Floats
+from otel_attribution.scoring.text.encoders import Floats
 
 Indices = NDArray[np.int64]
 Note = Callable[[str], None]

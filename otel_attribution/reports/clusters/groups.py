@@ -5,10 +5,10 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 
+from otel_attribution._internal.errors import AttributionError
 from otel_attribution.reports.clusters.cases import STATE_FIELDS, Case
 from otel_attribution.reports.clusters.grouping import assign_groups
 from otel_attribution.schemas.episode import Episode
-from otel_attribution.schemas.errors import AttributionError
 
 # A value is shared if this much of a group has it.
 SHARED = 0.8

@@ -4,13 +4,13 @@ from base64 import b64encode
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict
 
-from otel_attribution.attribution.graph.building import Onsets, build_graph, require_enough
-from otel_attribution.attribution.graph.inference import explaining_edges
+from otel_attribution._internal.errors import AttributionError
+from otel_attribution.error_graph.building import Onsets, build_graph, require_enough
+from otel_attribution.error_graph.inference import explaining_edges
 from otel_attribution.reports.clusters import cluster_episodes
 from otel_attribution.reports.graph_picture import graph_svg
 from otel_attribution.reports.html.run_data import Data
 from otel_attribution.schemas.episode import Episode
-from otel_attribution.schemas.errors import AttributionError
 from otel_attribution.schemas.graph import ErrorGraph
 
 

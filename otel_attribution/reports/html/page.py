@@ -5,10 +5,10 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
-from otel_attribution.attribution.episodes import build_episodes
-from otel_attribution.attribution.episodes.privacy import name
-from otel_attribution.attribution.graph.building import Onsets
-from otel_attribution.attribution.graph.events import onsets, signal_events
+from otel_attribution.episodes import build_episodes
+from otel_attribution.episodes.privacy import name
+from otel_attribution.error_graph.building import Onsets
+from otel_attribution.error_graph.events import onsets, signal_events
 from otel_attribution.reports.html import overviews
 from otel_attribution.reports.html.document import data_block, document
 from otel_attribution.reports.html.run_data import Data, RunData

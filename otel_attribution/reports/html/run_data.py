@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from otel_attribution.attribution.episodes.privacy import name
-from otel_attribution.attribution.redaction import redact_together
+from otel_attribution._internal.redaction import redact_together
+from otel_attribution.episodes.privacy import name
 from otel_attribution.ingest.values import clip
 from otel_attribution.reports.outline import outline
 from otel_attribution.schemas.report import JudgedError, Report, RunReport, StepReport

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from otel_attribution.schemas.steps import ErrorKind
-from otel_attribution.scoring.reading import Reading
+from otel_attribution.scoring.parsed_run import Reading
 from otel_attribution.scoring.signals.finding import Finding
 
 _CUTS = {

@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterator
 
 from otel_attribution.schemas.steps import ErrorKind, Step, StepKind
-from otel_attribution.scoring.reading import Reading
+from otel_attribution.scoring.parsed_run import Reading
 from otel_attribution.scoring.signals.finding import Finding
 from otel_attribution.scoring.signals.language import admits_trouble
-from otel_attribution.scoring.verbs import is_write
+from otel_attribution.scoring.text.tool_effects import is_write
 
 # The first pattern that matches an error's message, in lower case, gives its category.
 _CATEGORIES = [

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
-from otel_attribution.scoring.reading import Reading
+from otel_attribution.scoring.parsed_run import Reading
 
 
 class Finding(NamedTuple):

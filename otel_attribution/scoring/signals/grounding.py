@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from otel_attribution.schemas.steps import Step, StepKind
-from otel_attribution.scoring.reading import Reading
+from otel_attribution.scoring.parsed_run import Reading
 from otel_attribution.scoring.signals.finding import Finding, counted
-from otel_attribution.scoring.words import values_in
+from otel_attribution.scoring.text.words import values_in
 
 # Shorter numbers are mostly limits, hours and list marks, which a model may well choose.
 _ID_LENGTH = 3

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from itertools import pairwise
 
-from otel_attribution.scoring.reading import Reading
-from otel_attribution.scoring.sieve import Sieve
+from otel_attribution.scoring.parsed_run import Reading
 from otel_attribution.scoring.signals.finding import Finding
+from otel_attribution.scoring.text.word_search import Sieve
 
 _GUESSES = frozenset(
     """assume assumed assuming assumption guess hypothetical hypothetically placeholder pretend

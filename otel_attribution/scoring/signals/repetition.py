@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Iterator
 
 from otel_attribution.schemas.steps import ErrorKind, Step
-from otel_attribution.scoring.reading import Reading
+from otel_attribution.scoring.parsed_run import Reading
 from otel_attribution.scoring.signals.finding import Finding, ordinal
-from otel_attribution.scoring.verbs import is_read, is_write
+from otel_attribution.scoring.text.tool_effects import is_read, is_write
 
 # Two or three like calls are a retry. Four that change nothing are a loop.
 LOOP_LENGTH = 4

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from otel_attribution.scoring.encoders import Floats, token_table
-from otel_attribution.scoring.reading import Reading
+from otel_attribution.scoring.parsed_run import Reading
+from otel_attribution.scoring.text.encoders import Floats, token_table
 
 
 def alignment(one: Reading, other: Reading) -> float:

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from dataclasses import dataclass
 
-from otel_attribution.scoring.words import values_in
+from otel_attribution.scoring.text.words import values_in
 from otel_attribution.training.augment.arithmetic import unexplained
 from otel_attribution.training.augment.facts import Facts
 from otel_attribution.training.augment.recordings import Played, Recording

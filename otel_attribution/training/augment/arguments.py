@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from itertools import filterfalse
 
 from otel_attribution.ingest.values import as_list, as_number, as_text
-from otel_attribution.scoring.encoders import spell_out
-from otel_attribution.scoring.words import values_in
+from otel_attribution.scoring.text.encoders import spell_out
+from otel_attribution.scoring.text.words import values_in
 from otel_attribution.training.augment.terms import figures, holds, is_clock, is_day, is_year, terms
 
 Arguments = Mapping[str, object]

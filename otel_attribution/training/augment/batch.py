@@ -8,17 +8,17 @@ from itertools import islice
 from threading import Event
 
 from otel_attribution.analysis import Analyzer
-from otel_attribution.attribution.llm import (
+from otel_attribution.ingest.parsed_span import read_span
+from otel_attribution.ingest.tree.build import build_trace
+from otel_attribution.llm.client import (
     BudgetSpent,
     ChatModel,
     ContextOverflow,
     ModelError,
     ModelUnusable,
 )
-from otel_attribution.ingest.facts import read_span
-from otel_attribution.ingest.tree import build_trace
 from otel_attribution.schemas.span import Span
-from otel_attribution.scoring.reading import read_run
+from otel_attribution.scoring.parsed_run import read_run
 from otel_attribution.training.augment.alignment import alignment
 from otel_attribution.training.augment.replay import UNFINISHED, Rejected, Turn, check, play
 from otel_attribution.training.augment.sources import Source

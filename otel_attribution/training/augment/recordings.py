@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from otel_attribution.ingest.values import as_object
 from otel_attribution.schemas.steps import Step
-from otel_attribution.scoring.verbs import is_write
+from otel_attribution.scoring.text.tool_effects import is_write
 from otel_attribution.training.augment.arguments import Context, read_likeness, write_likeness
 from otel_attribution.training.augment.terms import terms
 

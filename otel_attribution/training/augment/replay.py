@@ -7,8 +7,8 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from otel_attribution.attribution.llm import ChatModel, InvalidReply, ask, delimit
-from otel_attribution.scoring.verbs import is_write
+from otel_attribution.llm.client import ChatModel, InvalidReply, ask, delimit
+from otel_attribution.scoring.text.tool_effects import is_write
 from otel_attribution.training.augment.recordings import Mismatch, Played, find
 from otel_attribution.training.augment.sources import Source
 

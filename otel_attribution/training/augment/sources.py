@@ -5,12 +5,12 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 
+from otel_attribution._internal.redaction import redactions
 from otel_attribution.analysis import Analyzer
-from otel_attribution.attribution.redaction import redactions
 from otel_attribution.schemas.labels import Label
 from otel_attribution.schemas.report import Report
 from otel_attribution.schemas.steps import Run, Step, StepKind, ToolCall, Trace
-from otel_attribution.scoring.reading import Reading, is_call, read_run
+from otel_attribution.scoring.parsed_run import Reading, is_call, read_run
 from otel_attribution.training.augment.answers import Expectation, expect, expect_exactly
 from otel_attribution.training.augment.arguments import Context
 from otel_attribution.training.augment.recordings import Played, Recording, fields_of

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from otel_attribution.scoring.words import split_words
+from otel_attribution.scoring.text.words import split_words
 
 _MONTHS = "january february march april may june july august september october november december"
 _NUMBERS = {name[:3]: number for number, name in enumerate(_MONTHS.split(), 1)}

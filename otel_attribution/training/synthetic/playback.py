@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from random import Random
 
 from otel_attribution.schemas.steps import ErrorKind, Outcome, Run, Step, StepKind, ToolCall
-from otel_attribution.training.editing import SIGN_OFFS, count_tokens, digest, new_span_id
 from otel_attribution.training.synthetic import vocabulary as words
 from otel_attribution.training.synthetic.apps import Agent, App, Plan, Turn
+from otel_attribution.training.synthetic.editing import SIGN_OFFS, count_tokens, digest, new_span_id
 from otel_attribution.training.synthetic.world import Call, World
 
 EPOCH_NS = 1_750_000_000 * 10**9

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Literal
 
 import click
 
+from otel_attribution._internal.errors import AttributionError
 from otel_attribution.cli import output
 from otel_attribution.cli.commands.graph.options import (
     check_judging,
@@ -16,7 +17,6 @@ from otel_attribution.cli.commands.graph.options import (
 )
 from otel_attribution.cli.fitting import PATH
 from otel_attribution.reports.text import one_line, plural
-from otel_attribution.schemas.errors import AttributionError
 
 if TYPE_CHECKING:
     from otel_attribution.cli.commands.graph.inputs import Corpus
@@ -67,9 +67,9 @@ def command(
     LABELS are labels files, saved judge verdicts, or folders of TRAIL-style annotations. Without
     them, the errors are those that the built-in signals find in --traces.
     """
-    from otel_attribution.attribution.graph.building import build_graph, require_enough
-    from otel_attribution.attribution.graph.events import onsets
     from otel_attribution.cli.commands.graph.inputs import Spending, locate_events, read_corpus
+    from otel_attribution.error_graph.building import build_graph, require_enough
+    from otel_attribution.error_graph.events import onsets
 
     if judge:
         check_judging(traces, max_dollars)
@@ -109,7 +109,7 @@ def _check_placed(corpus: Corpus, has_traces: bool) -> None:
 
 
 def _report_built(graph: ErrorGraph, out: Path) -> None:
-    from otel_attribution.attribution.graph.inference import (
+    from otel_attribution.error_graph.inference import (
         chain_links,
         could_be_chance,
         inference_edges,

@@ -5,17 +5,17 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from otel_attribution.attribution.graph.attempts import attempt_each
-from otel_attribution.attribution.graph.events import Events, label_events, signal_events
-from otel_attribution.attribution.graph.journal import Journal, JournalledModel
-from otel_attribution.attribution.graph.labelling import choose_taxonomy, gather_labels
-from otel_attribution.attribution.graph.locating import locate, needs_locating
-from otel_attribution.attribution.llm import Budget, ChatModel, LiteLLM, ModelError
+from otel_attribution._internal.errors import AttributionError
 from otel_attribution.cli import output
 from otel_attribution.cli.output import STDOUT, warn
-from otel_attribution.ingest.files import load_traces, read_traces, to_trace
+from otel_attribution.error_graph.events import Events, label_events, signal_events
+from otel_attribution.error_graph.labels import choose_taxonomy, gather_labels
+from otel_attribution.error_graph.locating import locate, needs_locating
+from otel_attribution.ingest.files.traces import load_traces, read_traces, to_trace
+from otel_attribution.llm.cache import Journal, JournalledModel
+from otel_attribution.llm.client import Budget, ChatModel, LiteLLM, ModelError
+from otel_attribution.llm.runner import attempt_each
 from otel_attribution.reports.text import plural
-from otel_attribution.schemas.errors import AttributionError
 from otel_attribution.schemas.steps import Trace
 from otel_attribution.schemas.taxonomy import Taxonomy, load_taxonomy
 

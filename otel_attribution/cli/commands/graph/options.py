@@ -6,9 +6,9 @@ from pathlib import Path
 
 import click
 
+from otel_attribution._internal.errors import AttributionError
 from otel_attribution.cli import output
 from otel_attribution.cli.fitting import PATH
-from otel_attribution.schemas.errors import AttributionError
 
 _EVENT_OPTIONS = (
     click.argument("labels", metavar="[LABELS]...", nargs=-1, type=PATH),
@@ -46,7 +46,7 @@ def event_options(function: Callable[..., None]) -> Callable[..., None]:
 
 def input_files(labels: Iterable[Path], traces: Iterable[Path], taxonomy: str | None) -> list[Path]:
     """What the result must not overwrite."""
-    from otel_attribution.attribution.graph.labelling import label_files
+    from otel_attribution.error_graph.labels import label_files
 
     return [*label_files(labels), *traces, *([Path(taxonomy)] if taxonomy else [])]
 

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import click
 
+from otel_attribution._internal.errors import AttributionError
 from otel_attribution.cli import output
 from otel_attribution.cli.fitting import PATH
-from otel_attribution.schemas.errors import AttributionError
 
 _FORMATS = {".svg": "svg", ".mmd": "mermaid", ".mermaid": "mermaid", ".txt": "table"}
 
@@ -23,8 +23,8 @@ _FORMATS = {".svg": "svg", ".mmd": "mermaid", ".mermaid": "mermaid", ".txt": "ta
 @click.option("--out", type=PATH, metavar="FILE", help="Write to a file, such as graph.svg.")
 def command(file: Path | None, style: str | None, out: Path | None) -> None:
     """Show a graph with its repair order. Without GRAPH, show the bundled one."""
-    from otel_attribution.attribution.graph import load_graph
     from otel_attribution.cli.console import stdout_console
+    from otel_attribution.error_graph import load_graph
     from otel_attribution.reports.graph_picture import graph_svg
     from otel_attribution.reports.graph_text import graph_mermaid, graph_table
 

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from otel_attribution._internal.errors import AttributionError
 from otel_attribution.cli import output
 from otel_attribution.cli.commands.graph.options import (
     check_judging,
@@ -18,12 +19,11 @@ from otel_attribution.cli.commands.graph.options import (
 )
 from otel_attribution.cli.fitting import PATH
 from otel_attribution.reports.text import one_line
-from otel_attribution.schemas.errors import AttributionError
 
 if TYPE_CHECKING:
-    from otel_attribution.attribution.graph.rollout import Trial
-    from otel_attribution.attribution.graph.validation import Validation
     from otel_attribution.cli.commands.graph.inputs import Corpus
+    from otel_attribution.error_graph.rollout import Trial
+    from otel_attribution.error_graph.validation import Validation
     from otel_attribution.schemas.graph import ErrorGraph
 
 
@@ -58,11 +58,11 @@ def command(
     Give the LABELS and --traces that GRAPH was built from. The judge is sent the traces' text,
     redacted. No tool is ever run. If it stops, run it again: paid-for answers are kept.
     """
-    from otel_attribution.attribution.graph import load_graph
-    from otel_attribution.attribution.graph.replay import live, simulated
-    from otel_attribution.attribution.graph.rollout import Rollout
-    from otel_attribution.attribution.graph.validation import validate
     from otel_attribution.cli.commands.graph.inputs import Spending, locate_events, read_corpus
+    from otel_attribution.error_graph import load_graph
+    from otel_attribution.error_graph.replay import live, simulated
+    from otel_attribution.error_graph.rollout import Rollout
+    from otel_attribution.error_graph.validation import validate
 
     check_judging(traces, max_dollars)
     graph, out = load_graph(file), out or file
@@ -93,8 +93,8 @@ def command(
 def _trials(
     graph: ErrorGraph, corpus: Corpus, paths: tuple[Path, ...], per_edge: int
 ) -> list[Trial]:
-    from otel_attribution.attribution.graph.validation import plan_trials, trials_of
     from otel_attribution.cli.commands.graph.inputs import load_chosen
+    from otel_attribution.error_graph.validation import plan_trials, trials_of
 
     plan = plan_trials(graph, corpus.events, per_edge)
     if not plan:

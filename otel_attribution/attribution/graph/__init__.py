@@ -1,6 +1,0 @@
-"""EDGE's error dependency graph: building it, using it and validating it."""
-
-from otel_attribution.attribution.graph.building import Onsets, build_graph
-from otel_attribution.attribution.graph.inference import inference_edges, load_graph
-
-__all__ = ["Onsets", "build_graph", "inference_edges", "load_graph"]

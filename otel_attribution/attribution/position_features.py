@@ -1,0 +1,126 @@
+"""The part that each step plays in its run. No role is evidence, yet some err far more often."""
+
+from collections import Counter
+from collections.abc import Iterator
+from functools import lru_cache
+from math import log1p
+
+from otel_attribution.schemas.steps import StepKind
+from otel_attribution.scoring.parsed_run import Reading, is_call
+from otel_attribution.scoring.signals.errors import outages
+from otel_attribution.scoring.text.tool_effects import is_write
+from otel_attribution.scoring.text.words import values_in
+
+# A step, a trait's name and its value there. A trait that is not given is 0.
+Traits = Iterator[tuple[int, str, float]]
+
+_DENIALS = frozenset("not no never unable cannot unfortunately".split())
+_APPROVALS = frozenset(
+    "correct verified confirmed agree indeed accurate great thank thanks".split()
+)
+_QUOTED_WORDS = 12
+
+
+def roles(reading: Reading) -> Traits:
+    team = len({reading.steps[index].agent for index in reading.chats}) > 1
+    for part in (_place, _teamwork if team else _dialogue, _commitment, _wording, _influence):
+        yield from part(reading)
+
+
+def _place(reading: Reading) -> Traits:
+    steps = reading.steps
+    for index, step in enumerate(steps):
+        yield index, "position", index / len(steps)
+        if step.kind is not StepKind.LLM:
+            if not reading.leaves[index]:
+                yield index, "container", 1
+            elif is_call(step):
+                yield index, "call", 1
+        elif index and is_call(steps[index - 1]):
+            yield index, "after_call", 1
+    if reading.chats:
+        yield reading.chats[0], "first_turn", 1
+    # The agent may apologise or improvise afterwards, but the repair belongs here.
+    if (outage := next(outages(reading), None)) is not None:
+        yield outage, "outage", 1
+    if reading.answer is not None:
+        yield reading.answer, "answer", 1
+
+
+def _teamwork(reading: Reading) -> Traits:
+    """Among several agents, early work errs most, and doing it more than handing it out."""
+    steps = reading.steps
+    lead, turns = steps[reading.chats[0]], Counter[str]()
+    totals = Counter(steps[index].agent for index in reading.chats)
+    delegates = {
+        i for i in reading.chats if steps[i].agent != lead.agent and steps[i].parent != lead.parent
+    }
+    first_worker = steps[min(delegates, default=reading.chats[0])].agent
+    for index in reading.chats:
+        step = steps[index]
+        yield index, "delegate", index in delegates
+        yield index, "first_worker", step.agent == first_worker
+        yield index, "team_position", index / len(steps)
+        yield index, "own_turn", log1p(turns[step.agent])
+        yield index, "agent_share", totals[step.agent] / len(reading.chats)
+        turns[step.agent] += 1
+
+
+def _dialogue(reading: Reading) -> Traits:
+    """A lone agent can hardly err before it has facts, and often does on hearing the user again."""
+    steps = reading.steps
+    first_call = min(reading.calls, default=len(steps))
+    for index in reading.chats:
+        yield index, "solo_position", index / len(steps)
+        if index < first_call:
+            yield index, "before_facts", 1
+        elif reading.texts[index].heard.strip():
+            yield index, "hears_user", 1
+
+
+def _commitment(reading: Reading) -> Traits:
+    """A write, or code, is where a wrong belief becomes a wrong outcome."""
+    steps = reading.steps
+    writers = [
+        caller
+        for step, caller in zip(steps, reading.callers, strict=True)
+        if caller is not None and is_write(step.operator)
+    ]
+    coders = [index for index in reading.chats if "```" in (steps[index].output or "")]
+    for name, indices in (("write", writers), ("code", coders)):
+        yield from ((index, name, 1) for index in indices)
+        if indices:
+            yield indices[0], f"first_{name}", 1
+    for index in reading.chats:
+        if steps[index].tool_calls:
+            yield index, "arguments", log1p(len(reading.texts[index].arguments))
+
+
+def _wording(reading: Reading) -> Traits:
+    """Restating and asking seldom err; what the next step makes of a reply says something."""
+    texts, said = reading.texts, lru_cache(2)(reading.all_said)
+    opening = " ".join(reading.task[:_QUOTED_WORDS])
+    for index in reading.chats:
+        text, output = texts[index], reading.steps[index].output
+        if not output:
+            continue
+        yield index, "length", log1p(len(text.words)) / 2
+        yield index, "question", "?" in output
+        yield index, "list_items", log1p(output.count("\n- ") + output.count("\n1."))
+        yield index, "quotes_task", bool(opening) and opening in " ".join(text.words)
+        before = said(index - 1) if index else set()
+        yield index, "echoes", 2 * len(text.said & before) / (len(before) + 1)
+        if index + 1 < len(texts):
+            yield index, "denied", not _DENIALS.isdisjoint(said(index + 1))
+            yield index, "approved", log1p(len(_APPROVALS & said(index + 1)))
+
+
+def _influence(reading: Reading) -> Traits:
+    """What a step brings into the run, and whether it travels into the answer."""
+    for index in reading.chats[1:]:
+        yield index, "fresh_words", log1p(len(reading.flow.fresh[index])) / 2
+    if reading.answer is not None:
+        values = values_in(reading.texts[reading.answer].said)
+        origins = Counter(reading.flow.origins[v] for v in values if v in reading.flow.origins)
+        total = origins.total()
+        yield from ((index, "reaches_answer", count / total) for index, count in origins.items())

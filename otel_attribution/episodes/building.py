@@ -1,0 +1,84 @@
+"""Put an episode's layers together."""
+
+from datetime import UTC, datetime, timedelta
+
+from otel_attribution.episodes import layers
+from otel_attribution.episodes.annotation import failure_annotation
+from otel_attribution.episodes.embeddings import embedding_fields
+from otel_attribution.episodes.privacy import (
+    Content,
+    name,
+    optional_name,
+    redacted,
+    withheld,
+)
+from otel_attribution.schemas.episode import (
+    EPISODE_VERSION,
+    Constraints,
+    Episode,
+    Evaluation,
+    Task,
+)
+from otel_attribution.schemas.report import Analysis
+from otel_attribution.schemas.steps import Outcome, Run
+from otel_attribution.scoring.vae import Vae
+
+_EPOCH = datetime.fromtimestamp(0, UTC)
+# Steps without a clock, such as a chat log's, are numbered from the epoch.
+_EARLIEST_NS = 365 * 86_400 * 10**9
+
+
+def build_episodes(
+    analysis: Analysis, vae: Vae | None = None, *, include_text: bool = False
+) -> list[Episode]:
+    """One episode for each failed or anomalous run. `vae` gives the trajectory's embedding.
+
+    Without `include_text`, nothing that a user, a model or a tool wrote is in them.
+    """
+    report = analysis.report
+    step_reports = {step.span_id: step for step in report.steps}
+    episodes = []
+    for run, verdict in zip(analysis.trace.runs, report.runs, strict=True):
+        if not verdict.anomalous and run.success is not False:
+            continue
+        steps = [step_reports[step.span_id] for step in run.steps]
+        content = redacted(run, verdict) if include_text else withheld
+        episode = Episode(
+            version=EPISODE_VERSION,
+            episode_id=f"{report.trace_id}-{verdict.span_id}",
+            timestamp=_start(run),
+            trace_id=report.trace_id,
+            task=_task(run, content),
+            system_state=layers.system_state(run),
+            decision_trace=layers.decision_trace(run, content),
+            execution_trace=layers.execution_trace(run, content),
+            memory_state=layers.memory_state(run, content),
+            evaluation=_evaluation(run),
+            failure_annotation=failure_annotation(
+                run, verdict, steps, report.model_version, content
+            ),
+        )
+        episode.embedding_fields = embedding_fields(episode, run, vae)
+        episodes.append(episode)
+    return episodes
+
+
+def _start(run: Run) -> datetime | None:
+    start_ns = run.steps[0].start_ns
+    return _EPOCH + timedelta(microseconds=start_ns // 1000) if start_ns > _EARLIEST_NS else None
+
+
+def _task(run: Run, content: Content) -> Task:
+    unsaid = Constraints(latency_budget=None, tool_constraints=None, context_limits=None)
+    return Task(input=content(run.task), task_type=None, constraints=unsaid)
+
+
+def _evaluation(run: Run) -> Evaluation:
+    outcome = run.outcome or Outcome(None)
+    return Evaluation(
+        success=run.success,
+        score=outcome.score,
+        rubric_scores={name(key): score for key, score in outcome.rubric.items()} or None,
+        # The label of a passed evaluation names no failure.
+        failure_mode_label=None if outcome.success else optional_name(outcome.label),
+    )

@@ -1,0 +1,189 @@
+"""The layers that say what a run did: its state, decisions, operations and memory."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from pydantic import JsonValue
+
+from otel_attribution.episodes.privacy import Content, name, optional_name
+from otel_attribution.ingest.values import as_list, as_number
+from otel_attribution.schemas import attributes as names
+from otel_attribution.schemas.episode import (
+    Decision,
+    Execution,
+    MemoryEntry,
+    MemoryState,
+    SystemState,
+)
+from otel_attribution.schemas.span import Attributes
+from otel_attribution.schemas.steps import Run, Step, StepKind
+from otel_attribution.scoring.vae_inputs import REPLY
+
+_EMPTY_RESULTS = ("", "[]", "{}", "null", "None")
+
+
+def system_state(run: Run) -> SystemState:
+    policy: dict[str, Any] = {}
+    for _, note in _notes(run, names.POLICY_EVENT):
+        policy |= note
+    models = Counter(step.model for step in run.steps if step.model)
+    tools = {name(tool) for step in run.steps for tool in step.tools_offered}
+    return SystemState(
+        model=name(models.most_common(1)[0][0]) if models else None,
+        routing_policy_version=optional_name(policy.get("routing")),
+        bandit_weights_snapshot=_numbers_by_option(policy, "weights"),
+        active_strategy=optional_name(policy.get("strategy")),
+        memory_policy_version=optional_name(policy.get("memory")),
+        toolset_available=sorted(tools) or None,
+        context_window_snapshot=None,
+        service=optional_name(run.service),
+        service_version=optional_name(run.service_version),
+    )
+
+
+def decision_trace(run: Run, content: Content) -> list[Decision]:
+    recorded = [
+        Decision(
+            step=number,
+            decision_type=optional_name(note.get("type")) or "strategy_choice",
+            options_considered=_options(note) or None,
+            selected=optional_name(note.get("selected")),
+            probabilities=_numbers_by_option(note, "probabilities"),
+            context_features=_context(note, content),
+        )
+        for number, note in _notes(run, names.DECISION_EVENT)
+    ]
+    return sorted([*recorded, *_seen_decisions(run)], key=lambda decision: decision.step)
+
+
+def execution_trace(run: Run, content: Content) -> list[Execution]:
+    return [
+        Execution(
+            step=number,
+            action=name(step.operator),
+            input=content(step.input),
+            output=content(step.output),
+            latency=_seconds(step),
+            error=_error(step, content),
+            span_id=step.span_id,
+            parent_step=step.parent + 1 or None,
+            kind=step.kind.value,
+            agent=name(step.agent),
+            input_tokens=step.input_tokens,
+            output_tokens=step.output_tokens,
+        )
+        for number, step in enumerate(run.steps, 1)
+    ]
+
+
+def memory_state(run: Run, content: Content) -> MemoryState:
+    """A list is null if nothing was recorded about it, and empty if a retrieval found nothing."""
+    entries: dict[str, list[MemoryEntry | str]] = {}
+
+    def add(operation: str, step: int, source: object, key: object, score: object = None) -> None:
+        entry = MemoryEntry(
+            step=step,
+            source=optional_name(source),
+            id=content(key),  # Often a path, an address or the query itself.
+            score=as_number(score),
+        )
+        entries.setdefault(operation, []).append(entry)
+
+    for number, step in enumerate(run.steps, 1):
+        if step.kind is StepKind.RETRIEVAL and (found := _found(step)) is not None:
+            entries.setdefault("retrieved", [])
+            for key in found:
+                add("retrieved", number, step.operator, key)
+    for number, note in _notes(run, names.MEMORY_EVENT):
+        operation = str(note.get("operation"))
+        add(operation, number, note.get("store"), note.get("key"), note.get("score"))
+    return MemoryState(
+        retrieved_memories=entries.get("retrieved"),
+        memory_embedding_snapshot=None,
+        memory_updates_applied=entries.get("updated"),
+        memory_conflicts=entries.get("conflict"),
+        recency_bias_indicators={"retrieval_skipped": True} if "skipped" in entries else None,
+    )
+
+
+def _found(step: Step) -> tuple[str | None, ...] | None:
+    """A retrieval's documents; one without an id if only its text was recorded."""
+    if step.documents or step.failed:
+        return step.documents
+    if step.output is None:
+        return None
+    return () if step.output.strip() in _EMPTY_RESULTS else (None,)
+
+
+def _seen_decisions(run: Run) -> Iterator[Decision]:
+    """Each agent's first model and every change of it, and each choice of a tool or of none."""
+    models: dict[str, str] = {}
+    asking = {step.agent for step in run.steps if step.tool_calls}
+    for number, step in enumerate(run.steps, 1):
+        if step.model and models.get(step.agent) != step.model:
+            models[step.agent] = step.model
+            yield _seen(number, "model_choice", step.model)
+        for call in step.tool_calls:
+            yield _seen(number, "tool_choice", call.name, step.tools_offered)
+        if step.tools_offered and step.finish_reason == "stop":
+            yield _seen(number, "tool_choice", REPLY, step.tools_offered)
+        # With content capture off, only the tool's own span shows the choice.
+        if step.kind is StepKind.TOOL and step.agent not in asking:
+            yield _seen(number, "tool_choice", step.operator)
+
+
+def _seen(number: int, kind: str, selected: str, options: tuple[str, ...] = ()) -> Decision:
+    return Decision(
+        step=number,
+        decision_type=kind,
+        options_considered=list(map(name, options)) or None,
+        selected=name(selected),
+        probabilities=None,
+        context_features=None,
+    )
+
+
+def _seconds(step: Step) -> float | None:
+    # Chat logs have no times: their steps start and end at once.
+    if step.end_ns is None or step.end_ns == step.start_ns:
+        return None
+    return round((step.end_ns - step.start_ns) / 1e9, 6)
+
+
+def _error(step: Step, content: Content) -> str | None:
+    if not step.failed:
+        return None
+    return content(step.error_message) or str(step.error)
+
+
+def _notes(run: Run, event_name: str) -> Iterator[tuple[int, Attributes]]:
+    """The app's events of one kind, with their steps. Files may hold anything in them."""
+    numbers = {step.span_id: number for number, step in enumerate(run.steps, 1)}
+    for span_id, event in run.notes:
+        if event.name == event_name:
+            yield numbers.get(span_id, 1), event.attributes
+
+
+def _options(note: Mapping[str, Any]) -> list[str]:
+    return [optional_name(option) or "" for option in as_list(note.get("options"))]
+
+
+def _numbers_by_option(note: Mapping[str, Any], key: str) -> dict[str, float] | None:
+    options, numbers = _options(note), map(as_number, as_list(note.get(key)))
+    pairs = zip(options, numbers, strict=False)
+    return {option: number for option, number in pairs if number is not None} or None
+
+
+def _context(note: Attributes, content: Content) -> dict[str, JsonValue] | None:
+    return {
+        name(key.removeprefix(names.CONTEXT_PREFIX)): _feature(value, content)
+        for key, value in note.items()
+        if key.startswith(names.CONTEXT_PREFIX)
+    } or None
+
+
+def _feature(value: object, content: Content) -> JsonValue:
+    if isinstance(value, int):
+        return value
+    return as_number(value) if isinstance(value, float) else content(value)

@@ -1,0 +1,50 @@
+"""The two ways in which a string from a span enters an episode: as a name, or as content."""
+
+from collections.abc import Callable, Iterator
+from functools import lru_cache
+
+from otel_attribution._internal.redaction import redact, redactions
+from otel_attribution.ingest.values import as_text, clip, encodable
+from otel_attribution.schemas.report import RunReport
+from otel_attribution.schemas.steps import Run
+
+# For anything that a user, a model or a tool may have written: gives it redacted, or None.
+Content = Callable[[object], str | None]
+
+_NAME_LIMIT = 500
+
+
+@lru_cache(4096)
+def name(value: str) -> str:
+    """An agent's, tool's, model's or version's name, or a reason made of them: always kept."""
+    return clip(redact(value), _NAME_LIMIT)
+
+
+def optional_name(value: object) -> str | None:
+    text = as_text(value)
+    return name(text) if text else None
+
+
+def withheld(_: object) -> None:
+    return None
+
+
+def redacted(run: Run, verdict: RunReport) -> Content:
+    """A secret that one step names is removed from the other steps too."""
+    found = redactions(map(as_text, _texts(run, verdict)))
+    known = {text: encodable(result) for text, result in found.items()}
+
+    def content(value: object) -> str | None:
+        text = as_text(value)
+        return text and known[text]
+
+    return content
+
+
+def _texts(run: Run, verdict: RunReport) -> Iterator[object]:
+    yield run.task
+    yield verdict.root_cause and verdict.root_cause.summary
+    for step in run.steps:
+        yield from (step.instructions, step.input, step.output, step.error_message, *step.documents)
+    for _, event in run.notes:
+        yield from event.attributes.values()

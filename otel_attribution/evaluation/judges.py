@@ -1,0 +1,118 @@
+"""Evaluating a judge. Each trace's is guided by a graph that has not seen the trace's label."""
+
+import random
+import zlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import permutations
+
+from otel_attribution.error_graph import Onsets, build_graph
+from otel_attribution.error_graph.building import MIN_TRACES
+from otel_attribution.evaluation.error_scores import (
+    error_scores,
+    labelled_errors,
+    lists_errors,
+)
+from otel_attribution.evaluation.scorecard import MODEL, Scorecard, Table, score
+from otel_attribution.judge.review import Judge, edges_in
+from otel_attribution.judge.verdicts import Verdict, apply_verdict
+from otel_attribution.schemas.graph import Edge
+from otel_attribution.schemas.labels import Label
+from otel_attribution.schemas.report import Analysis
+from otel_attribution.schemas.taxonomy import Taxonomy
+
+FOLDS = 5
+JUDGE, CONTROL = "judge", "judge, random graph"
+
+
+@dataclass(frozen=True, slots=True)
+class Account:
+    """What one way of judging gave, and what it took."""
+
+    verdicts: int
+    without_verdict: int  # These are scored on the model's ranking, and as listing no error.
+    tokens_per_verdict: int | None  # In and out, over every stage and retry.
+    edges_by_fold: list[int]
+
+    @classmethod
+    def of(cls, judges: Sequence[Judge], verdicts: Sequence[Verdict | None]) -> "Account":
+        tokens = [each.input_tokens + each.output_tokens for each in verdicts if each]
+        mean = round(sum(tokens) / len(tokens)) if tokens else None
+        edges = [len(judge.edges) for judge in judges]
+        return cls(len(tokens), len(verdicts) - len(tokens), mean, edges)
+
+
+def fold_of(trace_id: str) -> int:
+    return zlib.crc32(trace_id.encode()) % FOLDS
+
+
+def fold_judges(judge: Judge, onsets: Mapping[str, Onsets]) -> list[Judge]:
+    """For each fold, `judge` with the graph of the other folds; with no graph if they are few.
+
+    Labels that list no errors cannot have shaped a graph, so then the judge keeps its own.
+    """
+    if judge.guidance == "none":
+        return [replace(judge, edges=[])] * FOLDS
+    if not any(onsets.values()):
+        return [judge] * FOLDS
+    judges = []
+    for fold in range(FOLDS):
+        others = [events for trace_id, events in onsets.items() if fold_of(trace_id) != fold]
+        graph = build_graph(others, judge.taxonomy.name) if len(others) >= MIN_TRACES else None
+        judges.append(replace(judge, edges=edges_in(graph, judge.taxonomy) if graph else []))
+    return judges
+
+
+def control_judges(judges: Sequence[Judge]) -> list[Judge]:
+    return [
+        replace(judge, edges=random_edges(judge.edges, judge.taxonomy, seed=fold))
+        for fold, judge in enumerate(judges)
+    ]
+
+
+def random_edges(edges: Sequence[Edge], taxonomy: Taxonomy, seed: int) -> list[Edge]:
+    """As many edges, with the same weights, between categories drawn at random."""
+    pairs = random.Random(seed).sample(list(permutations(taxonomy.categories, 2)), len(edges))
+    return [
+        edge.model_copy(update={"source": source, "target": target})
+        for edge, (source, target) in zip(edges, pairs, strict=True)
+    ]
+
+
+def with_judges(
+    card: Scorecard,
+    cases: Sequence[tuple[Analysis, Label]],
+    verdicts: Mapping[str, Sequence[Verdict | None]],
+    taxonomy: Taxonomy,
+) -> Scorecard:
+    """`card` with a row for each method that gave any verdict. Each has one entry a case."""
+    locating: Table = {}
+    detecting: Table = {}
+    listing: Table = {}
+    for method, own in verdicts.items():
+        if not any(own):
+            continue
+        judged = [
+            (apply_verdict(analysis, verdict, quote=False) if verdict else analysis, label)
+            for (analysis, label), verdict in zip(cases, own, strict=True)
+        ]
+        scored = score(judged)
+        locating[method] = scored.locating.get(MODEL, {})
+        detecting[method] = scored.detecting.get(MODEL, {})
+        detecting[method].pop("auroc", None)  # A judge flags a run, and leaves its score.
+        pairs = [
+            (labelled_errors(label, taxonomy), {(e.span_id, e.category) for e in it.report.errors})
+            for it, label in judged
+            if lists_errors(label)
+        ]
+        listing[method] = error_scores(pairs)
+    return Scorecard(
+        _after_model(card.locating, locating),
+        _after_model(card.detecting, detecting),
+        _after_model(card.listing, listing),
+    )
+
+
+def _after_model(table: Table, rows: Table) -> Table:
+    merged = {MODEL: table.get(MODEL, {})} | rows | table
+    return {method: row for method, row in merged.items() if row}

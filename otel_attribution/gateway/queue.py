@@ -1,0 +1,83 @@
+"""The queue of acknowledged spans, which enter the pipeline as fast as it has room for them."""
+
+import asyncio
+import time
+from collections import deque
+from collections.abc import Sequence
+
+from otel_attribution.exporters.span_size import SPAN_BYTES, span_bytes
+from otel_attribution.gateway.spans import ReceivedSpan
+from otel_attribution.gateway.wire import WireSpan
+from otel_attribution.processors.pipeline import Pipeline
+from otel_attribution.schemas.settings import Settings
+
+_POLL_SECONDS = 0.01
+_TURN_SPANS = 32
+# Time enough for the rest of a span's request to join it.
+_SHORTEST_HOLD_SECONDS = 3.0
+_STALE_SECONDS = 10.0
+
+
+def hold_used_seconds(age_seconds: float, max_hold_seconds: float) -> float:
+    """How much of its hold a span has spent on its way to the pipeline."""
+    # A replayed file, or a wrong clock: hurrying would save nothing, and split its trace.
+    if age_seconds > max_hold_seconds + _STALE_SECONDS:
+        return 0.0
+    return max(0.0, min(age_seconds, max_hold_seconds - _SHORTEST_HOLD_SECONDS))
+
+
+class Feeder:
+    """For the event loop's thread alone. It never drops a span: when it is full, refuse more."""
+
+    def __init__(self, pipeline: Pipeline, settings: Settings) -> None:
+        self.size_bytes = 0
+        self._pipeline = pipeline
+        self._max_hold_seconds = settings.max_hold_seconds
+        self._max_bytes = settings.max_memory_bytes // 8
+        self._queue: deque[WireSpan] = deque()
+        self._changed = asyncio.Event()
+        self._is_finishing = False
+
+    @property
+    def is_full(self) -> bool:
+        return self.size_bytes >= self._max_bytes
+
+    def add(self, spans: Sequence[WireSpan]) -> None:
+        for span in spans:
+            self._pipeline.expect(span.trace_id)
+        self._queue += spans
+        self.size_bytes += sum(span.size_bytes for span in spans)
+        self._changed.set()
+
+    async def run(self) -> None:
+        """Feed the pipeline, until `finish` has been called and the queue is empty."""
+        while self._queue or not self._is_finishing:
+            if not self._queue:
+                self._changed.clear()
+                await self._changed.wait()
+            for _ in range(_TURN_SPANS):
+                if self._queue and self._pipeline.has_room:
+                    self._feed_one()
+            await asyncio.sleep(0 if self._pipeline.has_room else _POLL_SECONDS)
+
+    def finish(self) -> None:
+        self._is_finishing = True
+        self._changed.set()
+
+    def feed_rest(self) -> None:
+        """Without waiting for room, at the cost of scores."""
+        while self._queue:
+            self._feed_one()
+
+    def _feed_one(self) -> None:
+        source = self._queue.popleft()
+        self.size_bytes -= source.size_bytes
+        try:
+            span = ReceivedSpan(source)
+            size = span_bytes(span)
+        except Exception as error:  # Our own bug, which may cost the span its score and no more.
+            self._pipeline.health.failed("read", error)
+            span, size = ReceivedSpan(source, only_ids=True), SPAN_BYTES
+        age_seconds = time.time() - (span.end_time or 0) / 1e9
+        used_seconds = hold_used_seconds(age_seconds, self._max_hold_seconds)
+        self._pipeline.feed(span, time.monotonic() - used_seconds, source.size_bytes + size)

@@ -1,0 +1,120 @@
+"""Sum up, over many traces, which facts the spans record and which they lack."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable
+
+from otel_attribution.ingest.parsed_span import read_span
+from otel_attribution.ingest.tree.build import (
+    CONTENT_CURE,
+    LONE_MODEL_CALL,
+    NO_MESSAGES,
+    build_trace,
+    has_messages,
+)
+from otel_attribution.schemas.span import Span
+from otel_attribution.schemas.steps import Step, StepKind
+
+_TOKENS = "model calls with token counts"
+_MESSAGES = "model calls with messages"
+_ARGUMENTS = "tool calls with arguments"
+_OUTCOMES = "runs with a reported outcome"
+_FACTS: dict[str, tuple[StepKind, Callable[[Step], object]]] = {
+    _TOKENS: (StepKind.LLM, lambda step: step.input_tokens is not None),
+    _MESSAGES: (StepKind.LLM, has_messages),
+    _ARGUMENTS: (StepKind.TOOL, lambda step: step.input is not None),
+}
+_IF_NEVER_RECORDED = {
+    _TOKENS: "no model call has token counts, so blow-ups go unseen; for streamed calls, ask for "
+    'usage with stream_options={"include_usage": True}',
+    _ARGUMENTS: "no tool call has its arguments, so a loop looks like progress; " + CONTENT_CURE,
+}
+_NO_RUNS = (
+    "no span is an agent, a model call or a tool call; instrument your framework "
+    "(docs/frameworks.md), or describe your own spans with register_dialect"
+)
+_NO_TOOL_SPANS = (
+    "models ask for tools, but no tool call is recorded, so tool errors go unseen; wrap each in a "
+    "span with gen_ai.operation.name=execute_tool and gen_ai.tool.name"
+)
+_SPAN_ID = re.compile(r"\b[0-9a-f]{16,32}\b( \(like \d+ more\))?")
+_MAX_WARNINGS = 12
+
+_CallMark = tuple[int | None, int | None, int]  # Tokens in and out, and the second of the end.
+
+
+class Checkup:
+    def __init__(self) -> None:
+        self.traces = self.spans = self.runs = 0
+        self.dialects: Counter[str] = Counter()
+        self.kinds: Counter[str] = Counter()
+        self.agents: Counter[str] = Counter()
+        self.possible: Counter[str] = Counter(dict.fromkeys([*_FACTS, _OUTCOMES], 0))
+        self.recorded: Counter[str] = Counter()
+        self._warnings: Counter[str] = Counter()
+        self._examples: dict[str, str] = {}
+        self._lone_calls: Counter[_CallMark] = Counter()
+        self._other_calls: set[_CallMark] = set()
+        self._asks_for_tools = False
+
+    def add(self, spans: list[Span], warnings: Iterable[str] = ()) -> None:
+        """Take one trace."""
+        facts = [read_span(span) for span in spans]
+        trace = build_trace(facts, warnings)
+        self.traces += 1
+        self.spans += len(spans)
+        self.dialects.update(span.dialect for span in facts if span.dialect)
+        for warning in trace.warnings:
+            kind = _SPAN_ID.sub("", warning)
+            self._warnings[kind] += 1
+            self._examples.setdefault(kind, warning)
+        for run in trace.runs:
+            for step in run.steps:
+                self._add_step(step, is_lone=LONE_MODEL_CALL in trace.warnings)
+            self.runs += 1
+            self.possible[_OUTCOMES] += 1
+            self.recorded[_OUTCOMES] += run.outcome is not None
+
+    def problems(self) -> list[str]:
+        """Each with its cure."""
+        found = [] if self.runs else [_NO_RUNS]
+        warnings = self._warnings.copy()
+        if doubled := self._doubled_calls():
+            warnings -= Counter({LONE_MODEL_CALL: doubled})
+            found.append(
+                f"model calls are recorded twice, the second time in a trace of their own "
+                f"({doubled:,} seen); keep the framework's instrumentor and turn off the client's"
+            )
+        for kind, count in warnings.most_common(_MAX_WARNINGS):
+            share = f" (in {count:,} of {self.traces:,} traces)" if self.traces > 1 else ""
+            found.append(self._examples[kind] + share)
+        lacking = [f for f in _IF_NEVER_RECORDED if self.possible[f] and not self.recorded[f]]
+        if NO_MESSAGES in warnings and _ARGUMENTS in lacking:
+            lacking.remove(_ARGUMENTS)  # One switch cures both.
+        found += [_IF_NEVER_RECORDED[fact] for fact in lacking]
+        if self._asks_for_tools and not self.kinds[StepKind.TOOL]:
+            found.append(_NO_TOOL_SPANS)
+        return found
+
+    def _add_step(self, step: Step, is_lone: bool) -> None:
+        self.kinds[step.kind] += 1
+        self.agents[step.agent] += 1
+        for fact, (kind, is_recorded) in _FACTS.items():
+            if step.kind is kind:
+                self.possible[fact] += 1
+                self.recorded[fact] += bool(is_recorded(step))
+        self._asks_for_tools |= step.finish_reason == "tool_calls"
+        if step.input_tokens is not None:
+            mark = step.input_tokens, step.output_tokens, (step.end_ns or 0) // 10**9
+            if is_lone:
+                self._lone_calls[mark] += 1
+            else:
+                self._other_calls.add(mark)
+
+    def _doubled_calls(self) -> int:
+        # The framework's span ends just after the client's, perhaps in the next second.
+        return sum(
+            count
+            for (heard, said, second), count in self._lone_calls.items()
+            if {(heard, said, second), (heard, said, second + 1)} & self._other_calls
+        )

@@ -1,0 +1,1 @@
+"""Build the tree of steps from one trace's parsed spans."""

@@ -1,0 +1,162 @@
+"""Build the dialect-neutral tree of steps from the facts of one trace's spans."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+from otel_attribution.ingest.parsed_span import ATTRIBUTES_DROPPED, SpanFacts
+from otel_attribution.ingest.tree.backfill import fill_agents, fill_arguments
+from otel_attribution.ingest.tree.dedupe import fold
+from otel_attribution.ingest.tree.error_propagation import fold_echoing_plumbing, trace_errors
+from otel_attribution.ingest.tree.outcomes import attach_events
+from otel_attribution.ingest.tree.parents import Node, link
+from otel_attribution.schemas.steps import Run, Step, StepKind, Trace
+
+NO_MODEL_CALLS = (
+    "no model call is recorded, so tokens and replies cannot be scored; instrument the model's "
+    "client too, for example with opentelemetry-instrumentation-openai-v2"
+)
+LONE_MODEL_CALL = (
+    "this model call is a trace of its own; if a framework's instrumentor records it too, turn "
+    "off the client's, and otherwise wrap each request's calls in one span"
+)
+CONTENT_CURE = (
+    "set OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT=SPAN_ONLY and "
+    "OTEL_SEMCONV_STABILITY_OPT_IN=gen_ai_latest_experimental, or your instrumentor's own switch "
+    "(docs/frameworks.md)"
+)
+NO_MESSAGES = (
+    "no model call has its messages, so only structure, tokens and timing are scored; "
+    + CONTENT_CURE
+)
+
+
+def build_trace(facts: Iterable[SpanFacts], warnings: Iterable[str] = ()) -> Trace:
+    """Take facts in any order, in time near linear in their number, and leave them unchanged."""
+    facts = list(facts)
+    forest = link(facts)
+    nodes = forest.nodes
+    fold(nodes)
+    fold_echoing_plumbing(nodes)
+    roots = _local_roots(nodes)
+    owners, runs = _gather(nodes, roots)
+    attach_events(nodes, owners, runs)
+    tops = [node for node in runs if node.step.parent < 0]
+    _settle_errors(tops, runs, roots)
+    is_synthetic = any(span.is_synthetic for span in facts)
+    for top in tops:
+        runs[top].synthetic = is_synthetic
+        fill_arguments(runs[top].steps)
+        fill_agents(runs[top])
+    found = [*warnings, *forest.warnings]
+    found += [node.facts.warning for node in nodes if node.facts.warning]
+    found += _gaps(nodes, [runs[top] for top in tops]) if forest.complete else []
+    # Messages that were lost to the limit on attributes have another cure.
+    if ATTRIBUTES_DROPPED not in found and _is_content_off(runs[top] for top in tops):
+        found.append(NO_MESSAGES)
+    return Trace(
+        trace_id=facts[0].trace_id if facts else "",
+        runs=[runs[top] for top in tops],
+        complete=forest.complete,
+        warnings=list(dict.fromkeys(found)),
+    )
+
+
+def has_messages(step: Step) -> bool:
+    return step.output is not None or bool(step.input or step.tool_calls or step.tool_results)
+
+
+def _is_content_off(runs: Iterable[Run]) -> bool:
+    calls = [step for run in runs for step in run.steps if step.kind is StepKind.LLM]
+    # Some instrumentors record messages only once a call has succeeded.
+    has_succeeded = any(call.end_ns is not None and call.error is None for call in calls)
+    return has_succeeded and not any(map(has_messages, calls))
+
+
+def _local_roots(nodes: list[Node]) -> dict[Node, Node]:
+    roots: dict[Node, Node] = {}
+    for node in nodes:
+        parent = None if node.facts.parent_is_remote else node.parent
+        roots[node] = roots[parent] if parent else node
+    return roots
+
+
+def _tops(nodes: list[Node], roots: dict[Node, Node]) -> dict[Node, Node]:
+    """For each span in a run, that run's top: its outermost agent, else its local root."""
+    agents: dict[Node | None, Node | None] = {None: None}
+    for node in nodes:
+        is_folded = node.facts.is_step and not node.is_step
+        is_top = node.facts.is_agent and not is_folded
+        agents[node] = agents[node.parent] or (node if is_top else None)
+    # Spans that lost the same parent still belong together, under the first of them.
+    eldest: dict[str | None, Node] = {}
+    tops: dict[Node, Node] = {}
+    for node in nodes:
+        top = agents[node] or roots[node]
+        if top.is_orphan and agents[node] is None:
+            top = eldest.setdefault(top.facts.parent_id, top)
+        tops[node] = top
+    used = {tops[node] for node in nodes if node.is_step and not node.facts.is_plumbing}
+    # A chain that failed before its first model call is a run too, unless it only holds others.
+    holding = {roots[top] for top in used}
+    used |= {tops[node] for node in nodes if node.is_step and roots[node] not in holding}
+    return {node: top for node, top in tops.items() if top in used}
+
+
+def _gather(nodes: list[Node], roots: dict[Node, Node]) -> tuple[dict[Node, Node], dict[Node, Run]]:
+    """Place each step in its run. Gives each span's nearest step, and each step's run."""
+    owners: dict[Node, Node] = {}
+    runs: dict[Node, Run] = {}
+    places: dict[Node, int] = {}
+    for node, top in _tops(nodes, roots).items():
+        step, facts = node.step, node.facts
+        if node is top:
+            run = Run([], roots[node].step.span_id)
+            run.service, run.service_version = facts.service, facts.service_version
+            step.agent = step.agent or _top_agent(node)
+        else:
+            owner = owners.get(node.parent, top) if node.parent else top
+            if not node.is_step:
+                owners[node] = owner
+                continue
+            run = runs[owner]
+            step.parent = places[owner]
+            if owner.facts.is_wrapper and owner.step.kind is StepKind.LLM and owner is not top:
+                step.parent = owner.step.parent  # Tools run beside the call that asked for them.
+            step.agent = step.agent or owner.facts.delegate or owner.step.agent
+        owners[node], runs[node], places[node] = node, run, len(run.steps)
+        run.steps.append(step)
+    return owners, runs
+
+
+def _top_agent(top: Node) -> str:
+    if top.step.kind is StepKind.WORKFLOW:
+        return top.step.operator
+    service = top.facts.service
+    return service if service and not service.startswith("unknown_service") else "agent"
+
+
+def _settle_errors(tops: list[Node], runs: dict[Node, Run], roots: dict[Node, Node]) -> None:
+    under: defaultdict[Node, list[Run]] = defaultdict(list)
+    for top in tops:
+        if top is not roots[top]:
+            trace_errors(runs[top], whole=True)
+            under[roots[top]].append(runs[top])
+    for top in tops:
+        if top is roots[top]:
+            if any(run.crashed for run in under[top]):
+                top.step.error = top.step.error_message = None  # It is that run's error.
+            # An orphan that stands in for its lost parent does not speak for the run.
+            trace_errors(runs[top], whole=not top.is_orphan or top.facts.is_agent)
+    for root, beneath in under.items():
+        is_explained = any(run.crashed for run in beneath) or root in runs
+        if root.step.failed and not is_explained:
+            max(beneath, key=lambda run: run.steps[0].end_ns or 0).crashed = True
+
+
+def _gaps(nodes: list[Node], runs: list[Run]) -> list[str]:
+    """What the spans of a complete trace cannot tell us."""
+    kinds = [step.kind for run in runs for step in run.steps]
+    if kinds == [StepKind.LLM] and nodes[0].is_step and nodes[0].facts.parent_id is None:
+        return [LONE_MODEL_CALL]
+    is_silent = runs and StepKind.LLM not in kinds and not any(run.crashed for run in runs)
+    return [NO_MODEL_CALLS] if is_silent else []

@@ -1,0 +1,96 @@
+"""Link one trace's spans by their parent ids, whatever is repeated, missing or circular."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field, fields
+from operator import attrgetter
+
+from otel_attribution.ingest.parsed_span import SpanFacts
+from otel_attribution.schemas.steps import Step
+
+_step_values = attrgetter(*(item.name for item in fields(Step)))
+
+
+@dataclass(slots=True, eq=False)
+class Node:
+    """A span in one build of its trace. Links point up only, so nodes need no garbage collector."""
+
+    facts: SpanFacts
+    step: Step  # This build's own copy.
+    parent: "Node | None" = None
+    is_step: bool = False
+    is_orphan: bool = False
+
+
+@dataclass(slots=True)
+class Forest:
+    nodes: list[Node]  # In start order, except that a parent precedes its children.
+    complete: bool
+    warnings: list[str] = field(default_factory=list)
+
+
+def link(facts: Iterable[SpanFacts]) -> Forest:
+    by_id: dict[str, Node] = {}
+    repeated: list[str] = []
+    for span in facts:
+        known = by_id.get(span.span_id)
+        if known is not None and known.step.end_ns is not None:
+            if span.step.end_ns is not None:
+                repeated.append(span.span_id)
+        elif not span.is_ours:
+            by_id[span.span_id] = Node(span, Step(*_step_values(span.step)), is_step=span.is_step)
+    # The id breaks ties, so that the order of arrival changes nothing.
+    nodes = sorted(
+        by_id.values(), key=lambda n: (n.step.start_ns, n.step.end_ns or 0, n.step.span_id)
+    )
+    for node in nodes:
+        span = node.facts
+        if span.parent_id:
+            node.parent = by_id.get(span.parent_id)
+            node.is_orphan = node.parent is None and not (span.parent_is_remote or span.is_entry)
+    nodes, cut = _parents_first(nodes)
+    orphans = [node.step.span_id for node in nodes if node.is_orphan]
+    problems = (
+        (repeated, "is repeated, and counts once; is it exported twice?"),
+        (orphans, "has no parent in the trace; was the parent still open, or not exported?"),
+        (cut, "is its own ancestor, and is read as a root"),
+    )
+    return Forest(
+        nodes,
+        complete=not orphans and all(node.step.end_ns is not None for node in nodes),
+        warnings=[f"span {_some(ids)} {problem}" for ids, problem in problems if ids],
+    )
+
+
+def _some(ids: list[str]) -> str:
+    return f"{min(ids)} (like {len(ids) - 1} more)" if len(ids) > 1 else ids[0]
+
+
+def _parents_first(nodes: list[Node]) -> tuple[list[Node], list[str]]:
+    """Move each parent before its first descendant; also give the spans where a cycle was cut."""
+    placed: dict[Node, None] = {}
+    cut: list[str] = []
+    for node in nodes:
+        if node.parent is None or node.parent in placed:
+            placed[node] = None
+            continue
+        path: dict[Node, None] = {}
+        above: Node | None = node
+        while above is not None and above not in placed and above not in path:
+            path[above] = None
+            above = above.parent
+        chain = list(path)
+        if above is not None and above in path:
+            above.parent = None
+            cut.append(above.step.span_id)
+            del chain[chain.index(above) + 1 :]  # The rest of the cycle hangs beneath it.
+        placed.update(dict.fromkeys(reversed(chain)))
+    return list(placed), cut
+
+
+def step_parents(nodes: list[Node]) -> dict[Node, Node | None]:
+    """For each span, the nearest step above it."""
+    above: dict[Node, Node | None] = {}
+    for node in nodes:
+        parent = node.parent
+        above[node] = parent if parent is None or parent.is_step else above[parent]
+    return above

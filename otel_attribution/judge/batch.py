@@ -1,0 +1,144 @@
+"""Requests and replies as files in the OpenAI Batch format, in place of calls."""
+
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TextIO
+
+from otel_attribution._internal.errors import AttributionError
+from otel_attribution.ingest.files import json_stream
+from otel_attribution.judge.review import fingerprint
+from otel_attribution.judge.strategies import Unanswered
+from otel_attribution.llm.client import (
+    OVERFLOW,
+    Completion,
+    ContextOverflow,
+    Messages,
+    Usage,
+    estimate_prompt_tokens,
+    estimate_tokens,
+)
+from otel_attribution.otlp.fields import Warn
+
+
+class Batch:
+    """Answers from the replies of earlier rounds, and writes the requests that have none."""
+
+    def __init__(
+        self, model: str, replies: Sequence[Path], requests: TextIO | None, warn: Warn
+    ) -> None:
+        self._model = model.removeprefix("openai/")  # The prefix is litellm's, not OpenAI's.
+        self._requests = requests
+        self._replies: dict[str, Completion] = {}
+        self._overflowed: set[str] = set()
+        self._failed: set[str] = set()
+        self._used: set[str] = set()
+        self.unanswered: set[str] = set()
+        for path in replies:
+            for entry in _entries(path, warn):
+                self._note(entry)
+
+    @property
+    def failed(self) -> int:
+        """How many of the unanswered requests came back as errors."""
+        return len(self.unanswered & self._failed)
+
+    @property
+    def unused(self) -> int:
+        return len(self._replies.keys() - self._used)
+
+    def model_for(self, trace_id: str) -> "_TraceModel":
+        return _TraceModel(self, trace_id)
+
+    def answer(self, trace_id: str, messages: Messages) -> Completion:
+        # Made of the prompt, so that a reply can only ever be taken for its own question.
+        custom_id = f"{trace_id}-{fingerprint(messages)}"
+        if reply := self._replies.get(custom_id):
+            self._used.add(custom_id)
+            heard = reply.usage.input_tokens or estimate_prompt_tokens(messages)
+            said = reply.usage.output_tokens or estimate_tokens(reply.text)
+            return Completion(reply.text, Usage(heard, said))
+        if custom_id in self._overflowed:
+            raise ContextOverflow(f"the prompt is too long for {self._model}; lower its budget")
+        if self._requests and custom_id not in self.unanswered:
+            request = {
+                "custom_id": custom_id,
+                "method": "POST",
+                "url": "/v1/chat/completions",
+                "body": {"model": self._model, "messages": messages},
+            }
+            self._requests.write(json.dumps(request) + "\n")
+        self.unanswered.add(custom_id)
+        raise Unanswered("a request has no reply yet")
+
+    def _note(self, entry: dict[str, Any]) -> None:
+        """The first reply that succeeded stands, so that later rounds build on the same one."""
+        custom_id, body = entry["custom_id"], _dig(entry, "response", "body")
+        message = _dig(body, "choices", 0, "message")
+        status = _dig(entry, "response", "status_code")
+        if isinstance(message, dict) and status in (200, "200", None):
+            counts = (_dig(body, "usage", key) for key in ("prompt_tokens", "completion_tokens"))
+            usage = Usage(*(count if isinstance(count, int) else 0 for count in counts))
+            self._replies.setdefault(custom_id, Completion(_text(message.get("content")), usage))
+        elif OVERFLOW.search(str([entry.get("error"), body])):
+            self._overflowed.add(custom_id)
+        else:
+            self._failed.add(custom_id)
+
+
+@dataclass(frozen=True, slots=True)
+class _TraceModel:
+    batch: Batch
+    trace_id: str
+
+    def complete(self, messages: Messages) -> Completion:
+        return self.batch.answer(self.trace_id, messages)
+
+
+def _entries(path: Path, warn: Warn) -> Iterator[dict[str, Any]]:
+    good, bad = 0, []
+    for line, entry in json_lines(path):
+        is_reply = isinstance(entry, dict) and not entry.keys().isdisjoint(("response", "error"))
+        if is_reply and isinstance(entry.get("custom_id"), str):
+            good += 1
+            yield entry
+        else:
+            bad.append(line)
+    if bad and not good:
+        raise AttributionError(
+            f"{path} line {bad[0]}: is not a reply; give the batch's output file, "
+            'whose lines have "custom_id" and "response"'
+        )
+    if bad:
+        warn(f"{path} line {bad[0]}: is not a reply; lines skipped in this file: {len(bad)}")
+
+
+def json_lines(path: Path) -> Iterator[tuple[int, Any]]:
+    """Each JSON value of a file with its line. A damaged one is None."""
+    try:
+        source = json_stream.open_source(path, lambda _: None)
+        if source.encoding is None:
+            raise AttributionError("is not JSON lines; check the path")
+        for item in json_stream.json_documents(source, lambda _: None):
+            value = None if isinstance(item, json_stream.Damage) else item.value
+            yield from (
+                (item.line, each) for each in (value if isinstance(value, list) else [value])
+            )
+    except AttributionError as error:
+        raise AttributionError(f"{path}: {error}") from None
+
+
+def _dig(value: Any, *keys: str | int) -> Any:
+    try:
+        for key in keys:
+            value = value[key]
+    except (LookupError, TypeError):
+        return None
+    return value
+
+
+def _text(content: object) -> str:
+    if isinstance(content, list):
+        return "".join(_text(_dig(part, "text")) for part in content)
+    return content if isinstance(content, str) else ""

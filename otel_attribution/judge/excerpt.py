@@ -1,0 +1,265 @@
+"""A run as the judge reads it: chosen steps, redacted, delimited, and cut to fit a budget."""
+
+import math
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
+from typing import NamedTuple
+
+from otel_attribution._internal.gil import pause
+from otel_attribution._internal.redaction import redact
+from otel_attribution.ingest.values import ELISION
+from otel_attribution.judge.redacted_run import redacted, system_prompts
+from otel_attribution.judge.selection import Neighbours
+from otel_attribution.llm.client import ContextOverflow, delimit, estimate_tokens
+from otel_attribution.schemas.report import StepReport
+from otel_attribution.schemas.steps import ErrorKind, Run, Step, StepKind
+from otel_attribution.scoring.parsed_run import is_call
+
+# A step that would get fewer tokens than this says too little to be worth its place.
+_MIN_STEP_TOKENS = 110
+_MIN_SHARE_CHARACTERS = 40
+_MAX_SHARE_CHARACTERS = 2**16
+# Each text is cut to its weight times one share, the largest that fits.
+_TASK, _INSTRUCTIONS, _ANSWER, _USER, _KEPT, _CONTEXT = 24, 40, 6, 4, 2, 1
+_BY_RANK = (7, 7, 7, 4, 4, 4, 4, 4)  # The likeliest steps get the most room; later ones, _KEPT.
+_SUSPECTS = 3
+_MIN_TAIL_CHARACTERS = 60
+_TURNS_PER_STEP = 2
+_MAX_HINTS = 6
+_MIN_HINT_VALUE = 0.5
+_NAME_CHARACTERS = 60
+_DIGITS = "0123456789"
+_MIN_REPEAT_CHARACTERS = 60
+_RESULT_LABELS = {StepKind.LLM: "said", StepKind.AGENT: "returned", StepKind.WORKFLOW: "returned"}
+_ERROR_MARKS: dict[ErrorKind | None, str] = {
+    ErrorKind.RAISED: "failed",
+    ErrorKind.RETURNED: "failed",
+    ErrorKind.ECHO: "passed on an error",
+}
+
+
+class _Block(NamedTuple):
+    tag: str
+    head: str  # Never cut.
+    fields: list[tuple[str, str, int]]  # Label, text and weight.
+
+
+class Excerpt:
+    """Raises if redaction does, before there is anything to send."""
+
+    def __init__(
+        self, run: Run, reports: Mapping[str, StepReport], distill: bool, max_tokens: int
+    ) -> None:
+        steps = run.steps
+        self._neighbours = Neighbours(run)
+        self._reports = [reports[step.span_id] for step in steps]
+        ranked = sorted(range(len(steps)), key=lambda index: self._reports[index].rank)
+        kept = self._neighbours.distill(ranked) if distill else ranked
+        self._distill = distill
+        self._picks = list(map(self._neighbours.pick, kept[: _room_for(max_tokens)]))
+        self.run = run  # Only to choose the steps whose text the redacted copy keeps.
+        wanted = {0, *self.shown, *self._turns(len(self._picks))}
+        self.run = redacted(run, wanted, max_tokens if distill else math.inf)
+
+    @property
+    def kept(self) -> list[int]:
+        """The suspected steps, in start order."""
+        return sorted(pick.step for pick in self._picks)
+
+    @property
+    def shown(self) -> list[int]:
+        """The suspected steps and those joined to them."""
+        return sorted(self._weights(len(self._picks)))
+
+    def render(self, max_tokens: int, last: int | None = None) -> str:
+        """The run, or the run as far as step `last`."""
+        count = min(len(self._picks), _room_for(max_tokens))
+        while True:
+            blocks = self._blocks(count, len(self.run.steps) if last is None else last + 1)
+            if estimate_tokens(self._text(blocks, _MIN_SHARE_CHARACTERS)) <= max_tokens:
+                return self._fullest(blocks, max_tokens)
+            if count == 1:
+                raise ContextOverflow("the token budget cannot hold one step; raise it")
+            count = count * 3 // 4
+
+    def _fullest(self, blocks: list[_Block], max_tokens: int) -> str:
+        fits, too_big = _MIN_SHARE_CHARACTERS, _MAX_SHARE_CHARACTERS
+        while too_big - fits > 1:
+            share = (fits + too_big) // 2
+            if estimate_tokens(self._text(blocks, share)) <= max_tokens:
+                fits = share
+            else:
+                too_big = share
+        return self._text(blocks, fits)
+
+    def _text(self, blocks: list[_Block], share: int) -> str:
+        parts = []
+        for tag, head, fields in blocks:
+            pause()
+            lines = [label + _cut(text, share * size) for label, text, size in fields]
+            parts.append(delimit(tag, "\n".join(filter(None, [head, *lines]))))
+        return "\n".join(parts)
+
+    def _turns(self, count: int) -> Sequence[int]:
+        return self._neighbours.user_turns[: _TURNS_PER_STEP * count]
+
+    def _weights(self, count: int) -> dict[int, int]:
+        steps = self.run.steps
+        # A user's "yes" means nothing without the reply that it answers.
+        claims = [(turn - 1, _KEPT) for turn in self._turns(count)]
+        for place, pick in enumerate(self._picks[:count]):
+            weight = _BY_RANK[place] if place < len(_BY_RANK) and self._distill else _KEPT
+            claims.append((pick.step, weight))
+            # A step can be checked only against the whole of the results that it rests on.
+            claims += (
+                (index, weight if is_call(steps[index]) else max(weight // 3, _CONTEXT))
+                for index in pick.context
+            )
+        if (answer := self._neighbours.answer) is not None:
+            claims.append((answer, _ANSWER))
+        claims.sort(key=lambda claim: claim[1])
+        # A repeated text is printed once, so its first copy needs the room of the heaviest.
+        by_text = {steps[index].output: weight for index, weight in claims if steps[index].output}
+        return {index: by_text.get(steps[index].output, weight) for index, weight in claims}
+
+    def _blocks(self, count: int, end: int) -> list[_Block]:
+        """With the `count` likeliest steps, and nothing from step `end` on."""
+        run = self.run
+        weights = {index: size for index, size in self._weights(count).items() if index < end}
+        turns = {index for index in self._turns(count) if index < end}
+        blocks = [_Block("task", "", [("", run.task or "(not recorded)", _TASK)])]
+        blocks += _instructions(run.steps[:end])
+        said = {run.task: "the task"} if run.task else {}
+        previous = 0
+        for index in sorted(weights.keys() | turns):
+            blocks += _omitted(run.steps[previous:index])
+            previous = index + 1
+            if index in turns:
+                blocks.append(_Block("user", "", [("", run.steps[index].input or "", _USER)]))
+            if index in weights:
+                fields = self._fields(index, weights, index in turns)
+                head = _head(run.steps[index], self._hidden_caller(index, weights))
+                blocks.append(self._step(index, head, fields, weights[index], said))
+        if end == len(run.steps):
+            blocks += [*_omitted(run.steps[previous:]), self._ending(said)]
+        return blocks + self._hints(count, end)
+
+    def _hidden_caller(self, index: int, shown: Mapping[int, int]) -> int | None:
+        caller = self._neighbours.callers[index]
+        return None if caller in shown else caller
+
+    def _fields(
+        self, index: int, shown: Mapping[int, int], is_turn: bool
+    ) -> Iterator[tuple[str, str | None]]:
+        steps = self.run.steps
+        step, before = steps[index], steps[index - 1]
+        caller = self._neighbours.callers[index]
+        is_known = is_turn or (index > 0 and step.input == before.output)
+        if caller is not None and caller in shown:
+            asked = [call.name for call in steps[caller].tool_calls]
+            is_known |= asked.count(step.operator) == 1
+        if not is_known:
+            yield "given", step.input
+        if not is_call(before):  # Else the tool's own step has it.
+            yield "read", step.tool_results
+        yield _RESULT_LABELS.get(step.kind, "result"), step.output
+        yield "calls", "\n".join(f"{call.name}({call.arguments})" for call in step.tool_calls)
+        if step.error is ErrorKind.RAISED and step.error_message != step.output:
+            yield "error", step.error_message
+
+    def _step(
+        self,
+        index: int,
+        head: str,
+        texts: Iterator[tuple[str, str | None]],
+        weight: int,
+        said: dict[str, str],
+    ) -> _Block:
+        fields = []
+        for label, text in texts:
+            if text and not (label == "given" and said.get(text) == "the task"):
+                is_prompt = label in ("given", "read") and not is_call(self.run.steps[index])
+                size = max(weight // 2, _CONTEXT) if is_prompt else weight
+                size = max(size, _ANSWER) if label == "calls" else size
+                fields.append((f"{label}: ", self._unless_said(text, said), size))
+                if not is_prompt:  # Else it may be cut too short to stand for a later copy.
+                    said.setdefault(text, f"in S{index}")
+        return _Block(f"S{index}", head, fields)
+
+    def _unless_said(self, text: str, said: Mapping[str, str]) -> str:
+        if len(text) >= _MIN_REPEAT_CHARACTERS and text in said:
+            return f"(the same as {said[text]})"
+        task = self.run.task or ""
+        return text.replace(task, "(the task)") if len(task) >= _MIN_REPEAT_CHARACTERS else text
+
+    def _ending(self, said: Mapping[str, str]) -> _Block:
+        top, answer = self.run.steps[0], self._neighbours.answer
+        head = f"{len(self.run.steps)} steps, from S0."
+        if answer is not None:
+            head += f" The last reply is S{answer}."
+        fields = [
+            (label, self._unless_said(text, said), _ANSWER)
+            for label, text in (("final answer: ", top.output), ("error: ", top.error_message))
+            if text
+        ]
+        return _Block("ending", head, fields)
+
+    def _hints(self, count: int, end: int) -> list[_Block]:
+        picked = [pick.step for pick in self._picks[:count] if pick.step < end]
+        found: dict[str, str] = {}  # Each signal once: one that holds everywhere says little.
+        for index in picked:
+            for piece in self._reports[index].evidence:
+                if piece.value >= _MIN_HINT_VALUE and piece.signal not in found:
+                    found[piece.signal] = f"S{index}: {redact(piece.reason)}"
+                    break
+        suspects = ", ".join(f"S{index}" for index in picked[:_SUSPECTS])
+        lines = "\n".join([f"Most suspected: {suspects}", *islice(found.values(), _MAX_HINTS)])
+        return [_Block("hints", "", [("", lines, _TASK)])] if picked else []
+
+
+def _room_for(max_tokens: int) -> int:
+    return max(1, max_tokens // _MIN_STEP_TOKENS)
+
+
+def _instructions(steps: Sequence[Step]) -> list[_Block]:
+    prompts = system_prompts(steps)
+    weight = _INSTRUCTIONS // max(len(prompts), 1)
+    return [
+        _Block("instructions", f"The system prompt of {_name(agent)}:", [("", text, weight)])
+        for text, agent in prompts.items()
+    ]
+
+
+def _omitted(steps: Sequence[Step]) -> list[_Block]:
+    """So that the judge does not take a call that was left out for one that was never made."""
+    calls = Counter(_name(step.operator) for step in steps if is_call(step))
+    names = ", ".join(name + f" x{count}" * (count > 1) for name, count in calls.items())
+    return [_Block("omitted", "", [("calls to ", names, _USER)])] if calls else []
+
+
+def _head(step: Step, caller: int | None) -> str:
+    what = "" if step.kind is StepKind.LLM else f"{step.kind.value} {_name(step.operator)}"
+    marks = [
+        _name(step.agent),
+        what,
+        f"under S{step.parent}" if step.parent > 0 else "",
+        f"called by S{caller}" if caller is not None else "",
+        _ERROR_MARKS.get(step.error, ""),
+        "cut off" if step.finish_reason == "length" else "",
+    ]
+    return ", ".join(filter(None, marks))
+
+
+def _name(name: str) -> str:
+    return " ".join(name.split())[:_NAME_CHARACTERS]
+
+
+def _cut(text: str, limit: int) -> str:
+    """More head than tail: a step says first what it did, and last what it concluded."""
+    if len(text) <= limit + len(ELISION):
+        return text
+    tail = limit // 3 if limit // 3 >= _MIN_TAIL_CHARACTERS else 0
+    head, end = text[: limit - tail], text[len(text) - tail :]
+    # Half a number would read as another number.
+    return head.rstrip(_DIGITS) + ELISION + end.lstrip(_DIGITS)

@@ -1,0 +1,68 @@
+"""The verdicts file: appended to as verdicts come, so that an interrupted command loses none."""
+
+import threading
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from otel_attribution._internal.errors import AttributionError, first_problem
+from otel_attribution.judge.batch import json_lines
+from otel_attribution.judge.verdicts import VERDICT_VERSION, Verdict
+from otel_attribution.otlp.fields import Warn
+
+_CURE = "name a new file, or one that --verdicts wrote"
+
+
+class VerdictFile:
+    """The newest verdict on each trace. The file may also hold older ones until it is rewritten."""
+
+    def __init__(self, path: Path, warn: Warn) -> None:
+        self._path = path
+        self._lock = threading.Lock()  # Guards the file and `_verdicts`.
+        self._verdicts = _read(path, warn) if path.exists() else {}
+
+    def get(self, trace_id: str, key: str) -> Verdict | None:
+        verdict = self._verdicts.get(trace_id)
+        return verdict if verdict and verdict.key == key else None
+
+    def add(self, verdict: Verdict) -> None:
+        with self._lock:
+            self._verdicts[verdict.trace_id] = verdict
+            try:
+                with self._path.open("a", encoding="utf-8", newline="\n") as stream:
+                    stream.write(verdict.model_dump_json() + "\n")
+            except OSError as error:
+                raise AttributionError(
+                    f"cannot write {self._path}: {error.strerror}; choose another path"
+                ) from None
+
+    def lines(self) -> list[str]:
+        with self._lock:
+            return [verdict.model_dump_json() + "\n" for verdict in self._verdicts.values()]
+
+
+def _read(path: Path, warn: Warn) -> dict[str, Verdict]:
+    verdicts: dict[str, Verdict] = {}
+    damaged: list[int] = []
+    for line, entry in json_lines(path):
+        if entry is None:
+            damaged.append(line)
+            continue
+        version = entry.get("version") if isinstance(entry, dict) else None
+        if isinstance(version, int) and version > VERDICT_VERSION:
+            raise AttributionError(
+                f"{path} line {line}: version {version} is newer than {VERDICT_VERSION}; "
+                "upgrade otel-attribution"
+            )
+        try:
+            verdict = Verdict.model_validate(entry)
+        except ValidationError as error:
+            raise AttributionError(
+                f"{path} line {line}: is not a verdict ({first_problem(error)}); {_CURE}"
+            ) from None
+        verdicts[verdict.trace_id] = verdict
+    if damaged and not verdicts:  # It may be some other file, which rewriting would destroy.
+        raise AttributionError(f"{path} line {damaged[0]}: is not a verdict; {_CURE}")
+    if damaged:
+        warn(f"{path} line {damaged[0]}: is damaged and is dropped; its trace is judged again")
+    return verdicts

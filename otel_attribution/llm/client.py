@@ -1,0 +1,304 @@
+"""Asking a language model: a client over litellm, a spending cap, and validated replies.
+
+Nothing here redacts. Pass trace text through `redaction.redact`, and then through `delimit`.
+"""
+
+import json
+import logging
+import math
+import os
+import re
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from contextvars import Context
+from dataclasses import dataclass
+from email.utils import parsedate_to_datetime
+from functools import cache
+from itertools import islice
+from typing import Any, Protocol, TypeVar
+
+from opentelemetry import context
+from pydantic import BaseModel, ValidationError
+
+from otel_attribution._internal.errors import AttributionError, first_problem, needs_extra
+from otel_attribution._internal.redaction import redact
+
+Messages = Sequence[Mapping[str, str]]  # Each has a "role" and a "content", as in OpenAI's API.
+Schema = TypeVar("Schema", bound=BaseModel)
+
+# Dollars for an input and an output token of a model that litellm has no price for: those of a
+# large hosted model, so that a cap errs towards stopping early.
+ASSUMED_PRICES = (5e-6, 25e-6)
+
+_ATTEMPTS = 3
+_MAX_OUTPUT_TOKENS = 8192
+_UNKNOWN_MODEL_OUTPUT_TOKENS = 4096
+_MAX_JSON_STARTS = 200
+_MAX_ECHOED_CHARACTERS = 2000
+OVERFLOW = re.compile(r"context[ _](?:length|window|size)|prompt is too long", re.IGNORECASE)
+# Without these, importing litellm fetches a price list and loads the folder's .env file.
+_QUIET_IMPORT = {"LITELLM_LOCAL_MODEL_COST_MAP": "True", "LITELLM_MODE": "PRODUCTION"}
+_import_lock = threading.Lock()
+
+
+class ModelError(AttributionError):
+    """A call gave no usable reply."""
+
+
+class ModelUnusable(ModelError):
+    """The key or the model's name is wrong, so further calls would fail too."""
+
+
+class BudgetSpent(ModelError):
+    """The call was not made, because it could pass the spending cap."""
+
+
+class ContextOverflow(ModelError):
+    """The prompt is longer than the model takes."""
+
+
+class InvalidReply(ModelError):
+    """The model replied twice with something other than what was asked for."""
+
+
+@dataclass(frozen=True, slots=True)
+class Usage:
+    input_tokens: int = 0
+    output_tokens: int = 0
+    dollars: float = 0.0
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(
+            self.input_tokens + other.input_tokens,
+            self.output_tokens + other.output_tokens,
+            self.dollars + other.dollars,
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class Completion:
+    text: str
+    usage: Usage = Usage()
+
+
+class ChatModel(Protocol):
+    def complete(self, messages: Messages) -> Completion:
+        """Raises `ModelError`. Threads may share a model."""
+
+
+class Budget:
+    """Counts what was spent, and refuses a call whose longest reply could pass the cap."""
+
+    def __init__(self, max_dollars: float = math.inf) -> None:
+        self.max_dollars = max_dollars
+        self.spent = Usage()
+        self._held: list[float] = []  # The most that each call in flight can cost.
+        self._settled = threading.Condition()  # Guards `spent` and `_held`.
+
+    @contextmanager
+    def holding(self, dollars: float) -> Iterator[None]:
+        with self._settled:
+            while self.spent.dollars + sum(self._held) + dollars > self.max_dollars:
+                if not self._held:
+                    raise BudgetSpent(
+                        f"the next call could pass the spending cap of ${self.max_dollars:g} "
+                        f"(${self.spent.dollars:.2f} spent); raise the cap to go on"
+                    )
+                self._settled.wait()
+            self._held.append(dollars)
+        try:
+            yield
+        finally:
+            with self._settled:
+                self._held.remove(dollars)
+                self._settled.notify_all()
+
+    def charge(self, usage: Usage) -> None:
+        with self._settled:
+            self.spent += usage
+
+
+class LiteLLM:
+    """Any model that litellm can call, with the provider's usual variables for key and address.
+
+    Making one imports litellm, which takes seconds. `timeout_seconds` covers a call's retries too.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        budget: Budget | None = None,
+        *,
+        timeout_seconds: float = 180.0,
+        temperature: float | None = None,
+        sleep: Callable[[float], object] = time.sleep,
+    ) -> None:
+        self.name = name
+        self.budget = budget or Budget()
+        self._timeout_seconds = timeout_seconds
+        self._temperature = temperature
+        self._sleep = sleep
+        with _import_lock:
+            self._litellm = _import_litellm()
+        known = self._look_up()
+        prices = known.get("input_cost_per_token"), known.get("output_cost_per_token")
+        self.has_known_price = any(prices)
+        self._prices = [price or 0.0 for price in prices] if any(prices) else ASSUMED_PRICES
+        most = known.get("max_output_tokens") or _UNKNOWN_MODEL_OUTPUT_TOKENS
+        self._max_output_tokens = min(most, _MAX_OUTPUT_TOKENS)
+
+    def complete(self, messages: Messages, timeout_seconds: float | None = None) -> Completion:
+        prompt_tokens = estimate_prompt_tokens(messages)
+        with self.budget.holding(self._usage(prompt_tokens, self._max_output_tokens).dollars):
+            response = self._call_with_retries(messages, timeout_seconds or self._timeout_seconds)
+            text = (response.choices[0].message.content or "") if response.choices else ""
+            counted = getattr(response, "usage", None)  # Some local servers count nothing.
+            usage = self._usage(
+                getattr(counted, "prompt_tokens", 0) or prompt_tokens,
+                getattr(counted, "completion_tokens", 0) or estimate_tokens(text),
+            )
+            self.budget.charge(usage)
+        return Completion(text, usage)
+
+    def _look_up(self) -> Mapping[str, Any]:
+        """From the price list alone: `get_model_info` asks some providers over the network."""
+        listed: Mapping[str, Mapping[str, Any]] = self._litellm.model_cost
+        return listed.get(self.name) or listed.get(self.name.partition("/")[2]) or {}
+
+    def _usage(self, input_tokens: int, output_tokens: int) -> Usage:
+        dollars = input_tokens * self._prices[0] + output_tokens * self._prices[1]
+        return Usage(input_tokens, output_tokens, dollars)
+
+    def _call_with_retries(self, messages: Messages, timeout_seconds: float) -> Any:
+        deadline, attempt = time.monotonic() + timeout_seconds, 0
+        while True:
+            attempt += 1
+            try:
+                return Context().run(self._call, messages, max(deadline - time.monotonic(), 0.1))
+            except Exception as error:
+                status = getattr(error, "status_code", None) or 0
+                wait = _retry_after_seconds(error) or 0.5 * 2**attempt
+                may_pass = status in (408, 409, 429) or status >= 500
+                if not may_pass or attempt == _ATTEMPTS or time.monotonic() + wait >= deadline:
+                    raise self._explain(error, status) from None
+            self._sleep(wait)
+
+    def _call(self, messages: Messages, timeout_seconds: float) -> Any:
+        """Run in an empty context, so that the call cannot join the trace that it is about."""
+        context.attach(context.set_value(context._SUPPRESS_INSTRUMENTATION_KEY, True))
+        # Skips litellm's logging pool, which raises once the process has begun to exit.
+        if is_internal := getattr(self._litellm.utils, "is_internal_call", None):
+            is_internal.set(True)
+        return self._litellm.completion(
+            model=self.name,
+            messages=[dict(message) for message in messages],
+            max_tokens=self._max_output_tokens,
+            temperature=self._temperature,
+            drop_params=True,  # Reasoning models take no temperature.
+            timeout=timeout_seconds,
+            max_retries=0,  # Its own retries each get the whole timeout.
+            num_retries=0,
+            **{"no-log": True},  # Keeps the app's litellm callbacks from tracing this call.
+        )
+
+    def _explain(self, error: Exception, status: int) -> ModelError:
+        said = redact(str(error).strip().partition("\n")[0])[:300]
+        if isinstance(error, self._litellm.ContextWindowExceededError) or OVERFLOW.search(said):
+            return ContextOverflow(f"the prompt is too long for {self.name}; lower its budget")
+        if "provider not provided" in said.lower():
+            return ModelUnusable(f"{self.name} names no provider; write it as openai/{self.name}")
+        if status in (401, 402, 403, 404) or re.search(r"api[ _]?key", said, re.IGNORECASE):
+            return ModelUnusable(f"cannot call {self.name}; check its name and key ({said})")
+        return ModelError(f"{self.name} did not answer; try again later ({said})")
+
+
+@cache
+def _import_litellm() -> Any:
+    added = {name: value for name, value in _QUIET_IMPORT.items() if name not in os.environ}
+    os.environ.update(added)
+    try:
+        with needs_extra("judge"):
+            import litellm
+    finally:
+        for name in added:  # The app's child processes must not inherit them.
+            os.environ.pop(name, None)
+    litellm.suppress_debug_info = True  # Or each error prints to standard output.
+    if logging.getLogger("LiteLLM").level == logging.NOTSET:
+        logging.getLogger("LiteLLM").setLevel(logging.WARNING)
+    return litellm
+
+
+def _retry_after_seconds(error: Exception) -> float | None:
+    headers = getattr(error, "litellm_response_headers", None) or {}
+    value = headers.get("retry-after", "")
+    with suppress(ValueError):
+        return max(0.0, float(value))
+    with suppress(ValueError):
+        return max(0.0, parsedate_to_datetime(value).timestamp() - time.time())
+    return None
+
+
+def estimate_tokens(text: str) -> int:
+    """Without a tokenizer. Counting bytes keeps it from running low on other scripts."""
+    return math.ceil(len(text.encode(errors="replace")) / 3.5)
+
+
+def estimate_prompt_tokens(messages: Messages) -> int:
+    return sum(estimate_tokens(message["content"]) + 4 for message in messages)
+
+
+def delimit(tag: str, text: str) -> str:
+    """Untrusted text as `<tag>…</tag>`. It can open or close no tag, its own or any other."""
+    safe = re.sub(r"<(?=[\s\u200b-\u200f\ufeff]{0,20}/|[A-Za-z_|!?])", "&lt;", text)
+    return f"<{tag}>\n{safe.encode(errors='replace').decode()}\n</{tag}>"
+
+
+def ask(
+    model: ChatModel,
+    messages: Messages,
+    schema: type[Schema],
+    check: Callable[[Schema], object] = bool,
+) -> Schema:
+    """A reply that fits `schema`, asking once more if need be. The prompt must describe the JSON.
+
+    `check` raises `ValueError`, in words that the model can act on, to reject a reply that fits.
+    """
+    text = model.complete(messages).text
+    try:
+        return _parse(text, schema, check)
+    except ValueError as problem:
+        correction = f"That reply cannot be used: {problem}. Reply again, with JSON only."
+    again = [
+        *messages,
+        {"role": "assistant", "content": text[:_MAX_ECHOED_CHARACTERS].strip() or "(nothing)"},
+        {"role": "user", "content": correction},
+    ]
+    try:
+        return _parse(model.complete(again).text, schema, check)
+    except ValueError as problem:
+        raise InvalidReply(f"two replies were unusable ({problem}); try a stronger model") from None
+
+
+def _parse(text: str, schema: type[Schema], check: Callable[[Schema], object]) -> Schema:
+    """Models wrap JSON in fences and prose, and may quote other JSON before their own."""
+    problem = ""
+    for found in reversed(list(_json_objects(text.rpartition("</think>")[2]))):
+        try:
+            reply = schema.model_validate(found)
+        except ValidationError as error:
+            problem = problem or first_problem(error)
+        else:
+            check(reply)
+            return reply
+    raise ValueError(problem or "it holds no JSON object")
+
+
+def _json_objects(text: str) -> Iterator[object]:
+    decoder, end = json.JSONDecoder(strict=False), 0
+    for brace in islice(re.finditer(r'\{\s*["}]', text), _MAX_JSON_STARTS):
+        if brace.start() >= end:
+            with suppress(ValueError, RecursionError):
+                found, end = decoder.raw_decode(text, brace.start())
+                yield found

@@ -1,0 +1,1 @@
+"""Hold spans by trace, and decide when each is exported."""

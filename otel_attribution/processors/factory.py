@@ -1,0 +1,116 @@
+"""From settings to a pipeline with its judge and observers, for the processor and the gateway."""
+
+import inspect
+import logging
+from collections.abc import Callable
+from functools import partial
+
+from opentelemetry.metrics import MeterProvider
+from opentelemetry.sdk.trace.export import SpanExporter
+
+from otel_attribution._internal.errors import AttributionError
+from otel_attribution._internal.rotating_file import LineFile
+from otel_attribution.analysis import Analyzer
+from otel_attribution.exporters.drift import DriftWatch
+from otel_attribution.exporters.evaluation_events import EvaluationEvents
+from otel_attribution.exporters.metrics import RunMetrics
+from otel_attribution.processors.listeners import Observer, Reviewer
+from otel_attribution.processors.pipeline import Pipeline
+from otel_attribution.schemas.report import Analysis, Report
+from otel_attribution.schemas.settings import Settings
+
+OnAnomaly = Callable[[Report], object]
+
+_logger = logging.getLogger("otel_attribution")
+
+
+class Wiring:
+    """What is checked and made once, before any fork. It holds no thread and no open file."""
+
+    def __init__(
+        self,
+        analyzer: Analyzer,
+        settings: Settings,
+        *,
+        starts_seen: bool = True,
+        relaying: bool = False,
+        meter_provider: MeterProvider | None = None,
+        on_anomaly: OnAnomaly | None = None,
+    ) -> None:
+        self._analyzer = analyzer
+        self._settings = settings
+        self._starts_seen = starts_seen
+        self._relaying = relaying
+        self._meter_provider = meter_provider
+        files = _files(analyzer, settings)
+        callbacks = [] if on_anomaly is None else [_alerter(on_anomaly)]
+        metrics = RunMetrics(DriftWatch(analyzer.bundle.manifest), meter_provider)
+        # The app's own code comes last, so that a slow callback delays nothing about its trace.
+        self._observers: list[Observer] = [metrics, EvaluationEvents(), *files, *callbacks]
+
+    def pipeline(self, connect: Callable[[], SpanExporter], *, forked: bool = False) -> Pipeline:
+        """One process's pipeline, not yet started."""
+        return Pipeline(
+            connect,
+            partial(self._analyzer.analyze, rank_healthy=False),
+            self._settings,
+            observers=self._observers,
+            reviewer=self._judge_if_possible() if forked else self._judge(),
+            meter_provider=self._meter_provider,
+            starts_seen=self._starts_seen,
+            relaying=self._relaying,
+        )
+
+    def _judge(self) -> Reviewer | None:
+        if self._settings.judge is None:
+            return None
+        from otel_attribution.processors.live_judge import LiveJudge
+
+        return LiveJudge.of(
+            self._settings.judge,
+            self._settings,
+            self._analyzer.graph,
+            meter_provider=self._meter_provider,
+        )
+
+    def _judge_if_possible(self) -> Reviewer | None:
+        """A child is already serving, and must not lose its spans for want of a judge."""
+        try:
+            return self._judge()
+        except Exception as error:
+            kind = type(error).__name__
+            _logger.warning("otel-attribution: %s after a fork; this process has no judge", kind)
+            return None
+
+
+def _files(analyzer: Analyzer, settings: Settings) -> list[Observer]:
+    episodes = settings.episode_file and LineFile(settings.episode_file)
+    runs = settings.record_file and LineFile(settings.record_file)
+    if episodes and runs and episodes.path == runs.path:
+        raise AttributionError("episode_file and record_file are the same; give each its own file")
+    # Imported on demand: most apps write neither, and should not pay for them at start-up.
+    observers: list[Observer] = []
+    if episodes:
+        from otel_attribution.exporters.episode_file import EpisodeWriter
+
+        vae = analyzer.bundle.observer.vae
+        observers.append(EpisodeWriter(episodes, vae, settings.episode_text))
+    if runs:
+        from otel_attribution.exporters.recording import RunRecorder
+
+        observers.append(RunRecorder(runs))
+    return observers
+
+
+def _alerter(on_anomaly: OnAnomaly) -> Observer:
+    if not callable(on_anomaly) or inspect.iscoroutinefunction(on_anomaly):
+        raise AttributionError(
+            "on_anomaly must be a plain function that takes a Report; to reach an event loop, "
+            "call asyncio.run_coroutine_threadsafe in it"
+        )
+    return partial(_alert, on_anomaly)
+
+
+def _alert(on_anomaly: OnAnomaly, analysis: Analysis) -> None:
+    if analysis.report.anomalous:
+        on_anomaly(analysis.report)

@@ -1,0 +1,174 @@
+"""Everything that is measured of a run, before any of it is weighed."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from math import log
+from typing import Literal
+
+import numpy as np
+
+from otel_attribution._internal.caching import cached_property
+from otel_attribution._internal.gil import pause
+from otel_attribution.schemas.steps import Run
+from otel_attribution.scoring.parsed_run import Reading, read_run
+from otel_attribution.scoring.run_index import Memory, Recollection, Sketch, sketch
+from otel_attribution.scoring.signals import SIGNALS
+from otel_attribution.scoring.signals.finding import Finding
+from otel_attribution.scoring.text.encoders import Floats, NameEncoder, token_table
+from otel_attribution.scoring.transition_counts import Habits, habit_terms
+from otel_attribution.scoring.vae import EXCESS, Vae
+from otel_attribution.scoring.vae_inputs import MEASURES, Features, featurize, join
+
+# How well the bundle knows a run: its app and its task, only its app, or neither.
+Acquaintance = Literal["known_task", "new_task", "new_app"]
+# Whether runs were recorded with content capture on. A few stray runs make no mix.
+Content = Literal["on", "off", "mixed"]
+_STRAY_SHARE = 0.1
+
+RESIDUALS = ("vae", "names", "content", "action", "stop", "new_turn", *MEASURES)
+RECALLED = ("unusual_call", "unusual_argument", "missing_call")
+# A channel is one number a step, higher when the step is odder.
+CHANNELS = (*RESIDUALS, *RECALLED, *SIGNALS)
+COLUMNS = {name: column for column, name in enumerate(CHANNELS)}
+
+
+@dataclass
+class Prepared:
+    """What can be worked out from a run alone."""
+
+    reading: Reading
+    findings: list[tuple[str, Finding]]  # With the name of the signal.
+    features: Features
+    task: Floats
+
+    @cached_property
+    def sketch(self) -> Sketch:
+        return sketch(self.reading, self.task)
+
+
+@dataclass(slots=True)
+class Observation:
+    prepared: Prepared
+    acquaintance: Acquaintance
+    channels: Floats  # Steps by CHANNELS; NaN where there is no data.
+    excess: dict[str, Floats]  # By measure: the logarithm of what was used over what was expected.
+    facts: dict[str, float]  # How the run compares with remembered ones.
+
+
+def prepare(runs: Iterable[Run], embed_name: NameEncoder) -> list[Prepared]:
+    """Stage by stage, which keeps each stage's code and tables in the CPU's cache."""
+    readings = list(map(read_run, runs))
+    findings: list[list[tuple[str, Finding]]] = [[] for _ in readings]
+    for name, signal in SIGNALS.items():
+        pause()
+        for reading, found in zip(readings, findings, strict=True):
+            for finding in signal(reading):
+                found.append((name, finding))
+    tasks = [token_table().embed_words(reading.task) for reading in readings]
+    features = map(partial(featurize, embed_name=embed_name), readings, tasks)
+    return list(map(Prepared, readings, findings, features, tasks))
+
+
+def content_of(runs: Sequence[Prepared]) -> Content:
+    with_text = sum(
+        bool(run.reading.task) or any(text.words or text.arguments for text in run.reading.texts)
+        for run in runs
+    )
+    if with_text <= _STRAY_SHARE * len(runs):
+        return "off"
+    return "on" if with_text >= (1 - _STRAY_SHARE) * len(runs) else "mixed"
+
+
+@dataclass(frozen=True, slots=True)
+class Observer:
+    """What was learned from successful runs. `habits` is empty until it has met an app."""
+
+    vae: Vae
+    memory: Memory
+    habits: Habits
+    content: Content = "mixed"
+
+    def observe(self, runs: Sequence[Prepared]) -> list[Observation]:
+        if not runs:
+            return []
+        terms = self.vae.residuals(join([run.features for run in runs]))
+        channels = np.zeros((len(terms["vae"]), len(CHANNELS)), np.float32)
+        channels[:, : len(RESIDUALS) + len(RECALLED)] = np.nan
+        excess = np.empty((len(channels), len(MEASURES)), np.float32)
+        _enter(terms, channels, excess)
+        sketches = [run.sketch if self._knows_app(run) else None for run in runs]
+        recollections = [self.memory.recall(each) if each else None for each in sketches]
+        observations, start = [], 0
+        for run, known, recalled in zip(runs, sketches, recollections, strict=True):
+            rows = slice(start, start := start + len(run.reading.steps))
+            observation = self._observe(run, bool(known), recalled, channels[rows], excess[rows])
+            observations.append(observation)
+        return observations
+
+    def _observe(
+        self,
+        run: Prepared,
+        knows_app: bool,
+        recollection: Recollection | None,
+        channels: Floats,
+        excess: Floats,
+    ) -> Observation:
+        """Fills in the run's own rows, which so far hold the VAE's terms."""
+        pause()
+        acquaintance: Acquaintance = "new_app"
+        facts: dict[str, float] = {}
+        if knows_app:
+            acquaintance = "new_task"
+            _enter(habit_terms(self.habits, run.features, self.vae.spec.general), channels, excess)
+            if recollection:
+                facts = recollection.facts
+                self._enter_recalled(run, recollection, channels)
+                acquaintance = "known_task" if recollection.familiar else "new_task"
+        else:
+            # In a strange app every step is odd, so only what stands out from its own run counts.
+            channels[:, COLUMNS["action"]] = channels[:, COLUMNS["stop"]] = np.nan
+            _centre(channels[:, : len(RESIDUALS)])
+            _centre(excess)
+        for name, finding in run.findings:
+            cell = finding.step, COLUMNS[name]
+            channels[cell] = max(channels.item(cell), finding.value)
+        by_measure = {measure: excess[:, column] for column, measure in enumerate(MEASURES)}
+        return Observation(run, acquaintance, channels, by_measure, facts)
+
+    def _enter_recalled(self, run: Prepared, recollection: Recollection, channels: Floats) -> None:
+        # With n alike runs, something that none of them did scores log(n + 1).
+        share, doubt = recollection.shares.item, recollection.doubt
+        for index, bit in run.sketch.call_bits.items():
+            channels[index, COLUMNS["unusual_call"]] = -log(share(bit) + doubt)
+        for index, bits in run.sketch.argument_bits.items():
+            if bits:
+                channels[index, COLUMNS["unusual_argument"]] = -log(min(map(share, bits)) + doubt)
+        if run.reading.run.ended:
+            has_action = self.vae.spec.predictive or self.vae.spec.general
+            # The call was due where the run took its most surprising turn.
+            place = np.fmax(channels[:, COLUMNS["action"]], 0).argmax() if has_action else -1
+            missed = recollection.facts["memory_calls_most_missed"]
+            channels[place, COLUMNS["missing_call"]] = missed
+
+    def _knows_app(self, run: Prepared) -> bool:
+        # With content capture switched, every step would be news. A prefix may have no text yet.
+        if run.reading.run.ended and self.content not in ("mixed", content_of([run])):
+            return False
+        # One known action besides the top step's is enough: a run gone astray is still the app's.
+        actions = run.features.actions
+        return any(action in self.habits for action in actions[min(1, len(actions) - 1) :])
+
+
+def _enter(terms: dict[str, Floats], channels: Floats, excess: Floats) -> None:
+    for name, values in terms.items():
+        if name == EXCESS:
+            excess[:] = values
+        else:
+            channels[:, COLUMNS[name]] = values
+
+
+def _centre(columns: Floats) -> None:
+    """Take from each column the median of its known values."""
+    middles = (columns == columns).sum(axis=0) // 2  # NaN is not equal to itself, and sorts last.
+    columns -= np.sort(columns, axis=0)[middles, np.arange(len(middles))]

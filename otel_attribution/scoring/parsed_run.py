@@ -1,0 +1,173 @@
+"""One pass over a run: its model calls, tool calls and errors, and what each step said."""
+
+import re
+from dataclasses import dataclass
+
+from otel_attribution._internal.caching import cached_property
+from otel_attribution._internal.gil import pause
+from otel_attribution.schemas.steps import ErrorKind, Run, Step, StepKind
+from otel_attribution.scoring.text.provenance import Flow, StepText, follow
+from otel_attribution.scoring.text.words import spaced, split_words, values_in
+
+# Arguments with more words are prose or code, which a model is meant to make up.
+_SHORT_ARGUMENTS = 24
+_JSON_SYNTAX = re.compile(r"""["'](?:\w+["']\s*:)|: ?(?:true|false|null)\b""")
+# Python 3.11 takes long to look up a member of an enum.
+_CHAT = StepKind.LLM
+_CALLS = (StepKind.TOOL, StepKind.RETRIEVAL)
+_OWN_ERRORS = (ErrorKind.RAISED, ErrorKind.RETURNED)
+
+
+@dataclass(slots=True)
+class Sourceless:
+    """The words of one step that are in neither the task nor any earlier step."""
+
+    step: int
+    arguments: set[str]  # Empty where the arguments are long.
+    values: set[str]  # The numbers and ids of its reply.
+
+
+@dataclass
+class Reading:
+    run: Run
+    steps: list[Step]
+    chats: list[int]  # The model calls.
+    calls: list[int]  # The tool calls and retrievals.
+    errors: list[int]  # The steps where an error began.
+    task: list[str]
+    asked: set[str]  # The task's words.
+    texts: list[StepText]
+    leaves: list[bool]
+    callers: list[int | None]  # For a tool call, the model call that asked for it.
+    answer: int | None  # The step that holds the run's last reply.
+
+    def all_said(self, index: int) -> set[str]:
+        """Every word of a step's output, be it a reply or a result."""
+        text = self.texts[index]
+        return set(text.result.decode().split()) if text.result else text.said
+
+    @cached_property
+    def sourceless(self) -> list[Sourceless]:
+        """Of the steps that can be checked. Scoring needs no more of the flow than this."""
+        texts = [text for text in self.texts if text.checkable]  # They all come before the others.
+        arguments = [t.arguments if len(t.arguments) <= _SHORT_ARGUMENTS else set() for t in texts]
+        values = [values_in(text.said) for text in texts]
+        flow = follow(set().union(*arguments, *values) - self.asked, texts)
+        return [
+            Sourceless(index, fresh & arguments[index], fresh & values[index])
+            for index, fresh in enumerate(flow.fresh)
+            if fresh
+        ]
+
+    @cached_property
+    def flow(self) -> Flow:
+        """Of every word that some step chose. A tool's result is not its choice."""
+        chosen = (words for text in self.texts for words in (text.said, text.arguments))
+        return follow(set().union(*chosen) - self.asked, self.texts)
+
+    def sources(self, index: int) -> set[int]:
+        """The earlier steps whose values this one uses."""
+        text, flow = self.texts[index], self.flow
+        used = values_in(text.said | text.arguments) - flow.fresh[index]
+        return {flow.origins[value] for value in used if value in flow.origins}
+
+
+def read_run(run: Run) -> Reading:
+    steps = run.steps
+    parents = {step.parent for step in steps}
+    leaves = [index not in parents for index in range(len(steps))]
+    chats = [index for index, step in enumerate(steps) if step.kind is _CHAT]
+    task = split_words(run.task)
+    return Reading(
+        run,
+        steps,
+        chats,
+        calls=[index for index, step in enumerate(steps) if step.kind in _CALLS],
+        errors=[index for index, step in enumerate(steps) if step.error in _OWN_ERRORS],
+        task=task,
+        asked=set(task),
+        texts=list(map(_Reader(run).read, steps, leaves)),
+        leaves=leaves,
+        callers=_callers(steps),
+        answer=_answer(run, chats),
+    )
+
+
+def is_call(step: Step) -> bool:
+    return step.kind in _CALLS
+
+
+class _Reader:
+    """Takes a run's steps in order, and reads only the text that is new."""
+
+    def __init__(self, run: Run) -> None:
+        self._whole = run.task is not None
+        self._read: set[str] = set()  # Frameworks repeat their texts.
+        self._results_recorded = False
+        self._arguments: dict[str, set[str]] = {"": set()}  # A model call's are also its tool's.
+
+    def read(self, step: Step, leaf: bool) -> StepText:
+        pause()
+        self._whole &= not step.clipped
+        if step.kind in _CALLS:
+            return self._call(step, leaf)
+        given, heard, arguments = [], b"", ""
+        if step.kind is _CHAT:
+            given.append(self._take(step.instructions))
+            if not self._results_recorded:
+                given.append(self._take(step.tool_results))
+            given.append(heard := self._take(step.input))
+            arguments = " ".join([call.arguments for call in step.tool_calls])
+        words = []
+        # A container's output comes after its children's, and repeats theirs.
+        if step.output and (leaf or step.kind is _CHAT):
+            self._read.add(step.output)
+            words = split_words(step.output)
+        given = list(filter(None, given))
+        return StepText(given, heard, words, set(words), self._chosen(arguments), b"", self._whole)
+
+    def _call(self, step: Step, leaf: bool) -> StepText:
+        text = StepText([], b"", [], set(), self._chosen(step.input or ""), b"", self._whole)
+        if leaf and step.output:
+            self._read.add(step.output)
+            self._results_recorded = True
+            text.result = spaced(step.output)
+        elif leaf and step.output is None and not step.failed:
+            self._whole = False
+        return text
+
+    def _take(self, given: str | None) -> bytes:
+        if not given or given in self._read:
+            return b""
+        self._read.add(given)
+        return spaced(given)
+
+    def _chosen(self, arguments: str) -> set[str]:
+        if arguments not in self._arguments:
+            self._arguments[arguments] = set(split_words(_JSON_SYNTAX.sub(" ", arguments)))
+        return self._arguments[arguments]
+
+
+def _callers(steps: list[Step]) -> list[int | None]:
+    """The agent's own last model call, or failing that, the last model call beside the tool."""
+    by_agent: dict[str, int] = {}
+    by_parent: dict[int, int] = {}
+    callers: list[int | None] = [None] * len(steps)
+    for index, step in enumerate(steps):
+        if step.kind is _CHAT:
+            by_agent[step.agent] = by_parent[step.parent] = by_parent[index] = index
+        elif step.kind in _CALLS:
+            callers[index] = by_agent.get(step.agent, by_parent.get(step.parent))
+    return callers
+
+
+def _answer(run: Run, chats: list[int]) -> int | None:
+    if not run.ended:
+        return None
+    if chats and (calls := run.steps[chats[-1]].tool_calls):
+        # Some frameworks take the answer, or a structured one, as the arguments of a tool call.
+        returned = set(split_words(run.steps[0].output))
+        if returned and returned.issubset(split_words(" ".join(c.arguments for c in calls))):
+            return chats[-1]
+    replies = (i for i in reversed(chats) if run.steps[i].output and not run.steps[i].tool_calls)
+    return next(replies, None)

@@ -1,0 +1,165 @@
+"""A bounded memory of successful runs, looked up by task. It holds vectors and bits, never text."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from zlib import crc32
+
+import numpy as np
+from numpy.typing import NDArray
+
+from otel_attribution._internal.gil import pause
+from otel_attribution.scoring.parsed_run import Reading
+from otel_attribution.scoring.text.encoders import TABLE_WIDTH, Floats
+from otel_attribution.scoring.text.tool_effects import is_write
+
+Bits = NDArray[np.uint8]
+
+MAX_RUNS = 2000
+# Tasks at least this alike count as the same task.
+SAME_TASK = 0.9
+
+# A run is hashed into one row of bits. So many words share each bit that none can be read back.
+FACETS = {
+    "calls": slice(0, 512),
+    "reads": slice(512, 1024),
+    "writes": slice(1024, 2048),
+    "answer": slice(2048, 4096),
+}
+WIDTH = 4096
+_STARTS = np.array([facet.start for facet in FACETS.values()])
+_BYTE_STARTS = _STARTS // 8
+_BITS_IN_BYTE = np.array([byte.bit_count() for byte in range(256)], np.float32)
+_PREFIX = "memory_"
+_PEERS = 32
+# How fast a peer's say fades as its task gets less alike than the nearest one.
+_BANDWIDTH = 0.02
+_COUNTED_REPEATS = 3
+_MARKED_WORDS = 200
+
+
+@dataclass(slots=True)
+class Sketch:
+    """One run, as the memory sees it."""
+
+    task: Floats
+    bits: Bits
+    call_bits: dict[int, int]  # By step.
+    argument_bits: dict[int, list[int]]  # By step; without the words that the task gave.
+
+
+@dataclass(slots=True)
+class Recollection:
+    """How a run compares with the successful runs of the most alike tasks."""
+
+    familiar: bool
+    facts: dict[str, float]
+    shares: Floats  # For each bit, the share of those runs that have it.
+    doubt: float  # The share left for what none of them did; it falls as they get more.
+
+
+def sketch(reading: Reading, task: Floats) -> Sketch:
+    pause()
+    steps, texts = reading.steps, reading.texts
+    made: dict[str, int] = {}
+    calls, arguments, marked = {}, {}, []
+    for index in sorted(set(range(1, len(steps))).difference(reading.chats)):
+        operator = steps[index].operator
+        count = made[operator] = min(made.get(operator, 0) + 1, _COUNTED_REPEATS)
+        [calls[index]] = _hashed("calls", operator, [str(count)])
+        if words := texts[index].arguments:
+            facet = "writes" if is_write(operator) else "reads"
+            arguments[index] = _hashed(facet, operator, words - reading.asked)
+            marked += arguments[index] + _hashed(facet, operator, words & reading.asked)
+    if reading.answer is not None:
+        marked += _hashed("answer", "", set(texts[reading.answer].words[:_MARKED_WORDS]))
+    bits = np.zeros(WIDTH, np.uint8)
+    bits[[*marked, *calls.values()]] = 1
+    return Sketch(task, bits, calls, arguments)
+
+
+class Memory:
+    def __init__(self, tasks: Floats, packed: Bits) -> None:
+        self.tasks, self.packed = tasks.astype(np.float32), packed
+        self._usual = np.unpackbits(packed, axis=1).sum(axis=0, dtype=np.float32) / (
+            len(packed) + 1
+        )
+        self._sizes = _count(packed)
+
+    @classmethod
+    def of(cls, sketches: Sequence[Sketch]) -> "Memory":
+        kept = sketches[:MAX_RUNS]
+        tasks = np.array([run.task for run in kept], np.float16).reshape(-1, TABLE_WIDTH)
+        bits = np.array([run.bits for run in kept], np.uint8).reshape(-1, WIDTH)
+        return cls(tasks.astype(np.float32), np.packbits(bits, axis=1))
+
+    def recall(self, run: Sketch) -> Recollection | None:
+        if not len(self.tasks):
+            return None
+        pause()
+        if run.task.any():
+            likeness = self.tasks @ run.task
+            peers = np.argsort(-likeness)[:_PEERS]
+            nearest = float(likeness[peers[0]])
+            weights = np.exp((likeness[peers] - nearest) / _BANDWIDTH)
+        else:  # With content off, the runs that made the most alike calls stand in.
+            calls = np.packbits(run.bits[FACETS["calls"]])
+            distances = np.unpackbits(self.packed[:, : len(calls)] ^ calls, axis=1).sum(axis=1)
+            peers = np.argsort(distances, kind="stable")[:_PEERS]
+            nearest, weights = 0.0, np.ones(len(peers), np.float32)
+        bits = np.unpackbits(self.packed.take(peers, axis=0), axis=1)
+        support = float(weights.sum())
+        # Unlike `dot`, it makes no copy of the bits as floats, which would fill the CPU's cache.
+        shares = np.einsum("p,pb->b", weights / (support + 1), bits)
+        facts = self._compare(run.bits, peers[weights > 0.1], shares)
+        pause()
+        facts |= {"likeness": nearest, "peers": float(np.log(support))}
+        return Recollection(
+            nearest >= SAME_TASK,
+            {_PREFIX + k: v for k, v in facts.items()},
+            shares,
+            1 / (support + 1),
+        )
+
+    def _compare(self, own: Bits, peers: NDArray[np.intp], shares: Floats) -> dict[str, float]:
+        # What sets this task's runs apart: "the" is in every answer, and shows nothing.
+        expected = _squared(shares, times=2) * np.maximum(shares - self._usual, 0.1)
+        lacking = expected * (1 - own)
+        missing = np.add.reduceat(lacking, _STARTS)
+        packed = np.packbits(own)
+        both = _count(self.packed.take(peers, axis=0) & packed)
+        either = self._sizes.take(peers, axis=0) + _count(packed) - both
+        measures = {
+            "missing": np.log1p(missing),
+            "missing_share": missing / (np.add.reduceat(expected, _STARTS) + 0.1),
+            "most_missed": np.maximum.reduceat(lacking, _STARTS),
+            "strange": np.log1p(np.add.reduceat(own * _squared(1 - shares, times=4), _STARTS)),
+            "distance": ((either - both) / (either + 1)).min(axis=0),
+        }
+        return {
+            f"{facet}_{measure}": value
+            for measure, values in measures.items()
+            for facet, value in zip(FACETS, values.tolist(), strict=True)
+        }
+
+
+def is_recalled(trait: str) -> bool:
+    """Whether a run's trait is one of a recollection's facts."""
+    return trait.startswith(_PREFIX)
+
+
+def _count(packed: Bits) -> Floats:
+    """For each row and facet, how many bits are set."""
+    return np.add.reduceat(_BITS_IN_BYTE.take(packed), _BYTE_STARTS, axis=-1)
+
+
+def _squared(values: Floats, times: int) -> Floats:
+    """Many times quicker than `**`."""
+    for _ in range(times):
+        values = values * values
+    return values
+
+
+def _hashed(facet: str, salt: str, words: Iterable[str]) -> list[int]:
+    place, seed = FACETS[facet], crc32(salt.encode(errors="replace"))
+    start, size = place.start, place.stop - place.start
+    return [start + crc32(word.encode(), seed) % size for word in words]

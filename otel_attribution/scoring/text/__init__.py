@@ -1,0 +1,1 @@
+"""Text as words, values and vectors."""

@@ -1,0 +1,100 @@
+"""What an app usually does, as counts."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from math import log, nan
+
+import numpy as np
+from pydantic import BaseModel
+
+from otel_attribution._internal.caching import cached_property
+from otel_attribution.scoring.text.encoders import Floats
+from otel_attribution.scoring.vae import MIN_SPREADS, usage_terms
+from otel_attribution.scoring.vae_inputs import MEASURES, Features
+
+MAX_ACTIONS = 512
+_END = ""
+_MIN_SAMPLES = 5
+_UNSEEN_COUNT = 0.02
+# The median absolute deviation of a Gaussian, in standard deviations.
+_MAD = 0.6745
+
+
+class Habit(BaseModel, ignored_types=(cached_property,)):
+    followers: dict[str, int]  # How often each action came next beside it; "" is none.
+    usage: dict[str, tuple[float, float]]  # By measure: the logarithm's centre and spread.
+
+    @cached_property
+    def typical(self) -> list[float]:
+        """The centre and the spread of each of MEASURES in turn."""
+        return [value for measure in MEASURES for value in self.usage.get(measure, (nan, nan))]
+
+
+Habits = dict[str, Habit]
+_NO_HABIT = Habit(followers={}, usage={})
+
+
+def learn_habits(runs: Sequence[Features]) -> Habits:
+    followers: dict[str, Counter[str]] = defaultdict(Counter)
+    usage: dict[str, list[Floats]] = defaultdict(list)
+    for run in runs:
+        for _, action, follower in _turns(run):
+            followers[action][follower] += 1
+        for action, used in zip(run.actions, run.usage, strict=True):
+            usage[action].append(used)
+    common = set(sorted(usage, key=lambda action: -len(usage[action]))[:MAX_ACTIONS])
+    return {
+        action: Habit(
+            followers={k: n for k, n in followers[action].items() if k in common or k == _END},
+            usage=_typical(np.array(usage[action])),
+        )
+        for action in sorted(common)
+    }
+
+
+def habit_terms(habits: Habits, run: Features, stand_in: bool) -> dict[str, Floats]:
+    """`new_turn`: for a step that never followed its elder sibling, the log of the chances it had.
+
+    With `stand_in`, also the terms of a VAE that was not trained on this app.
+    """
+    count = len(run.actions)
+    terms = {"new_turn": [0.0] * count, "action": [nan] * count, "stop": [nan] * count}
+    for index, action, follower in _turns(run):
+        if habit := habits.get(action):
+            chances = sum(habit.followers.values()) + 1
+            if follower not in habit.followers:
+                terms["new_turn"][index] = max(terms["new_turn"][index], log(chances))
+            surprise = log(chances / habit.followers.get(follower, _UNSEEN_COUNT))
+            terms["stop" if follower == _END else "action"][index] = surprise
+    if not stand_in:
+        return {"new_turn": np.array(terms["new_turn"], np.float32)}
+    rows = [habits.get(action, _NO_HABIT).typical for action in run.actions.tolist()]
+    centres, spreads = np.array(rows, np.float32).reshape(count, -1, 2).transpose(2, 0, 1)
+    arrays = {name: np.array(values, np.float32) for name, values in terms.items()}
+    return arrays | usage_terms(run.usage - centres, spreads)
+
+
+def _turns(run: Features) -> Iterator[tuple[int, str, str]]:
+    """A step, the action before it and its own; and for a last child, its own and _END.
+
+    Siblings are compared, and not neighbours in time, so that parallel agents do not mix.
+    Errors are too rare to have habits, so whatever follows one is left out.
+    """
+    actions, failed, youngest = run.actions.tolist(), run.failed.tolist(), dict[int, int]()
+    for index, parent in enumerate(run.parents.tolist()):
+        if parent >= 0:
+            elder = youngest.get(parent, parent)
+            if elder == parent or not failed[elder]:
+                yield index, actions[elder], actions[index]
+            youngest[parent] = index
+    if run.stop[-1] == 1:
+        yield from ((index, actions[index], _END) for index in youngest.values())
+
+
+def _typical(usage: Floats) -> dict[str, tuple[float, float]]:
+    typical = {}
+    for measure, column, floor in zip(MEASURES, usage.T, MIN_SPREADS, strict=True):
+        if len(values := column[np.isfinite(column)]) >= _MIN_SAMPLES:
+            centre = float(np.median(values))
+            typical[measure] = (centre, float(floor + np.median(abs(values - centre)) / _MAD))
+    return typical

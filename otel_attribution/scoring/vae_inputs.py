@@ -1,0 +1,206 @@
+"""A run as the arrays that the VAE reads. Training and inference share this one function."""
+
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from math import log, log1p, nan
+
+import numpy as np
+from numpy.typing import NDArray
+
+from otel_attribution._internal.gil import pause
+from otel_attribution.schemas.steps import Step, StepKind
+from otel_attribution.scoring.parsed_run import Reading, is_call
+from otel_attribution.scoring.text.encoders import TABLE_WIDTH, Floats, NameEncoder, token_table
+
+Indices = NDArray[np.int64]
+
+SHORT = 32  # The leading columns of an embedding, which are enough to tell names apart.
+TASK_WIDTH = 64
+HISTORY_WIDTH = 7
+CONTEXT_WIDTH = TASK_WIDTH + 9 * SHORT + HISTORY_WIDTH
+MEASURES = ("input_tokens", "output_tokens", "latency")
+REPLY = "reply"
+
+# Centres log token counts near zero.
+_TYPICAL_LOG_TOKENS = 5.0
+# Added to each duration, so that 1 ms against 10 ms is no blow-up.
+_LATENCY_FLOOR_SECONDS = 0.1
+# Brings the entries of a short embedding near unit size.
+_GAIN = 6.0
+
+
+@dataclass(slots=True)
+class Features:
+    """One row a step. NaN marks a value that the spans do not give."""
+
+    # What the encoder reads.
+    names: Floats  # The agent's and the operator's embeddings.
+    parents: Indices
+    depths: Indices
+    # What the decoder is told.
+    context: Floats  # The task and the earlier steps: nothing of the step itself.
+    choice: Floats  # What the step set out to do.
+    # What the decoder predicts, besides the names.
+    usage: Floats  # One column for each of MEASURES, as a logarithm.
+    content: Floats
+    stop: Floats  # 1 on the last step of a run that has ended.
+    actions: NDArray[np.object_]  # Who did what, as text.
+    failed: NDArray[np.bool_]
+    # For the ranker: how near a model call's reply is to the task.
+    on_task: Floats
+
+    def prefix(self, length: int) -> "Features":
+        """The run as it stood after `length` steps."""
+        return Features(*(getattr(self, field.name)[:length] for field in fields(self)))
+
+
+def featurize(reading: Reading, task: Floats, embed_name: NameEncoder) -> Features:
+    pause()
+    steps, table = reading.steps, token_table()
+    count = len(steps)
+    choices = _choices(reading)
+    history, requested, siblings, depths = _history(reading)
+    parents = np.array([step.parent for step in steps])
+
+    # One more row, of zeros, stands for "no such step" at index -1.
+    short = np.zeros((count + 1, 5, SHORT), np.float32)
+    named = [s.agent for s in steps] + [s.operator for s in steps] + choices + requested
+    vocabulary = {name: row for row, name in enumerate(dict.fromkeys(named))}
+    rows = np.array(list(map(vocabulary.get, named))).reshape(4, count).T
+    short[:count, :4] = np.array(list(map(table.embed_name, vocabulary)))[rows, :SHORT]
+    said = np.zeros((count, TABLE_WIDTH), np.float32)
+    spoke = []
+    for index, text in enumerate(reading.texts):
+        if words := text.words:
+            pause()
+            said[index] = table.embed_words(words)
+            spoke.append(index)
+    short[:count, 4] = said[:, :SHORT]
+    short *= _GAIN
+    previous = short.take(np.arange(-1, count - 1), 0)
+    context = np.concatenate(
+        [
+            (task[None, :TASK_WIDTH] * _GAIN).repeat(count, 0),
+            short[parents, :2].reshape(count, -1),
+            previous[:, :3].reshape(count, -1),
+            previous[:, 4],
+            np.tanh(previous[:, 1].cumsum(axis=0) / 4),
+            short[siblings, 2],
+            short[:count, 3],
+            history,
+        ],
+        axis=1,
+    )
+    names = np.array(list(map(embed_name, vocabulary)))
+    names *= np.float32(names.shape[1] ** 0.5)
+    content = np.full((count, SHORT), nan, np.float32)
+    content[spoke] = short[spoke, 4]
+    on_task = np.zeros(count, np.float32)
+    on_task[reading.chats] = said.dot(task).take(reading.chats)
+    stop = np.zeros(count, np.float32)
+    stop[-1] = 1 if reading.run.ended else nan
+    return Features(
+        names=names.take(rows[:, :2], 0).reshape(count, -1),
+        parents=parents,
+        depths=np.array(depths),
+        context=context,
+        choice=short[:count, 2],
+        usage=np.array(list(map(_usage, steps, reading.leaves)), np.float32),
+        content=content,
+        stop=stop,
+        actions=np.array(list(map(_action, steps, choices)), object),
+        failed=np.array([step.failed for step in steps]),
+        on_task=on_task,
+    )
+
+
+def join(parts: Sequence[Features]) -> Features:
+    """Several runs as one forest."""
+    if len(parts) == 1:
+        return parts[0]
+    joined = Features(
+        *(np.concatenate([getattr(p, field.name) for p in parts]) for field in fields(Features))
+    )
+    sizes = np.array([len(part.parents) for part in parts])
+    offsets = np.repeat(sizes.cumsum() - sizes, sizes)
+    joined.parents = np.where(joined.parents < 0, -1, joined.parents + offsets)
+    return joined
+
+
+def levels(features: Features) -> list[tuple[Indices, Indices]]:
+    """Deepest first: a level's rows, and the place in it of each parent of the level below."""
+    order = np.argsort(-features.depths, kind="stable")
+    bounds = np.flatnonzero(np.diff(features.depths[order])) + 1
+    below = order[:0]
+    found = []
+    for rows in np.split(order, bounds):
+        found.append((rows, np.searchsorted(rows, features.parents[below])))
+        below = rows
+    return found
+
+
+def _choices(reading: Reading) -> list[str]:
+    """A model call's choice is the first tool that it called, seen even with content off."""
+    steps = reading.steps
+    called: dict[int | None, str] = {}
+    for step, caller in zip(steps, reading.callers, strict=True):
+        called.setdefault(caller, step.operator)
+    choices = [step.operator for step in steps]
+    for index in reading.chats:
+        calls = steps[index].tool_calls
+        choices[index] = calls[0].name if calls else called.get(index, REPLY)
+    return choices
+
+
+def _history(reading: Reading) -> tuple[Floats, list[str], list[int], list[int]]:
+    """For each step: facts from before it, the tool then awaited, its elder sibling, its depth."""
+    facts, requested, siblings = [], [], []
+    depths: list[int] = []
+    youngest: dict[int, int] = {}
+    awaited: dict[int, deque[str]] = {}
+    # By parent: the last prompt's size in tokens, and the characters gathered since.
+    prompts: dict[int, float] = {}
+    gathered: dict[int, int] = {}
+    failed, chat = False, StepKind.LLM
+    for index, step in enumerate(reading.steps):
+        parent = step.parent
+        queue, prompt = awaited.get(parent), prompts.get(parent)
+        depths.append(depths[parent] + 1 if parent >= 0 else 0)
+        requested.append(queue[0] if queue else "")
+        siblings.append(youngest.get(parent, -1))
+        facts.append(
+            (
+                log1p(index) / 2,
+                log1p(depths[index]),
+                failed,
+                bool(queue),
+                prompt is not None,
+                prompt or 0.0,
+                log1p(gathered.get(parent, 0)) / 4,
+            )
+        )
+        youngest[parent], failed = index, step.failed
+        if step.kind is chat:
+            awaited[parent] = deque([call.name for call in step.tool_calls])
+            gathered[parent] = 0
+            if step.input_tokens is not None:
+                prompts[parent] = log1p(step.input_tokens) - _TYPICAL_LOG_TOKENS
+        elif queue and is_call(step):
+            queue.popleft()
+        gathered[parent] = gathered.get(parent, 0) + len(step.output or "")
+    return np.array(facts, np.float32), requested, siblings, depths
+
+
+def _usage(step: Step, leaf: bool) -> tuple[float, float, float]:
+    # A parent's duration only repeats its children's.
+    seconds = (step.end_ns - step.start_ns) / 1e9 if leaf and step.end_ns is not None else 0
+    return (
+        nan if step.input_tokens is None else log1p(step.input_tokens) - _TYPICAL_LOG_TOKENS,
+        nan if step.output_tokens is None else log1p(step.output_tokens) - _TYPICAL_LOG_TOKENS,
+        log(seconds + _LATENCY_FLOOR_SECONDS) if seconds > 0 else nan,
+    )
+
+
+def _action(step: Step, choice: str) -> str:
+    return f"{step.agent}/{step.operator}/{choice}"

@@ -1,0 +1,128 @@
+"""Observe each training run through models that were not fitted on it.
+
+Each fold holds out some tasks whole and some runs of the other tasks. So a run is seen once as a
+new task and once as a known one, and each case gets thresholds of its own.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from otel_attribution.scoring.feature_extractor import Observation, Observer, content_of
+from otel_attribution.scoring.run_index import MAX_RUNS, SAME_TASK, Memory
+from otel_attribution.scoring.transition_counts import learn_habits
+from otel_attribution.scoring.vae import Vae
+from otel_attribution.scoring.vae_inputs import Features, Indices
+from otel_attribution.training.examples import Example
+
+FOLDS = 4
+_BATCH_RUNS = 64
+# Counts are cheap to refit, so each fold is split again for them. With half of a small set held
+# out, a rare branch would look new, and lift the threshold.
+_MAX_PARTS = 4
+_PARTED_STEPS = 50_000
+
+VaeLearner = Callable[[list[Features]], Vae]
+Mask = NDArray[np.bool_]
+
+
+@dataclass(slots=True)
+class View:
+    """An example, as a fold that held it out sees it."""
+
+    example: Example
+    observation: Observation
+    fold: int
+
+
+def task_groups(examples: Sequence[Example]) -> Indices:
+    """The same number for runs of the same task."""
+    tasks = np.array([example.prepared.task for example in examples])
+    groups = np.arange(len(tasks))
+    leaders: list[int] = []
+    for index, task in enumerate(tasks):
+        likeness = tasks[leaders] @ task
+        if leaders and likeness.max() >= SAME_TASK:
+            groups[index] = leaders[int(likeness.argmax())]
+        elif len(leaders) < MAX_RUNS:
+            leaders.append(index)
+    return groups
+
+
+def remember(vae: Vae, healthy: Sequence[Example]) -> Observer:
+    real = [example.prepared for example in healthy if not example.synthetic]
+    return Observer(
+        vae,
+        Memory.of([run.sketch for run in real]),
+        learn_habits([run.features for run in real]),
+        content_of(real),
+    )
+
+
+def cross_observe(
+    examples: Sequence[Example],
+    groups: Indices,
+    learn_vae: VaeLearner,
+    rng: np.random.Generator,
+    whole: bool = False,
+) -> list[View]:
+    """At most one view of each example for each acquaintance; `whole` never splits a group."""
+    healthy = np.array([example.healthy for example in examples])
+    as_new, as_known = _folds(groups, healthy, rng)
+    steps = sum(len(example.prepared.reading.steps) for example in examples)
+    parts = min(max(_PARTED_STEPS // steps, 1), _MAX_PARTS)
+    by_group = rng.integers(parts, size=groups.max() + 1)[groups]
+    by_run = rng.integers(parts, size=len(groups))
+
+    def without(held: Mask) -> list[Example]:
+        # A single healthy run leaves nothing else to fit on.
+        fitted = healthy & ~held if (healthy & ~held).any() else healthy
+        return [examples[index] for index in np.flatnonzero(fitted).tolist()]
+
+    views: dict[tuple[int, str], View] = {}
+    for fold in range(FOLDS):
+        new, known = as_new == fold, (as_known == fold) & (as_new != fold) & (not whole)
+        vae = learn_vae([e.prepared.features for e in without(new | known)])
+        if whole:
+            chosen = [(Observer(vae, Memory.of([]), {}), new)]
+        else:
+            chosen = [
+                (remember(vae, without(held)), held)
+                for part in range(parts)
+                for held in (known & (by_run == part), new & (by_group == part))
+                if held.any()
+            ]
+            # Without habits, an observer takes each run for one of a new app.
+            chosen += [(replace(who, habits={}), held & new) for who, held in chosen]
+        for who, held in chosen:
+            indices = np.flatnonzero(held).tolist()
+            for index, seen in zip(indices, _observe(who, examples, indices), strict=True):
+                views.setdefault((index, seen.acquaintance), View(examples[index], seen, fold))
+    return list(views.values())
+
+
+def _observe(observer: Observer, examples: Sequence[Example], rows: list[int]) -> list[Observation]:
+    runs = [examples[row].prepared for row in rows]
+    batches = (runs[start : start + _BATCH_RUNS] for start in range(0, len(runs), _BATCH_RUNS))
+    return [seen for batch in batches for seen in observer.observe(batch)]
+
+
+def _folds(groups: Indices, healthy: Mask, rng: np.random.Generator) -> tuple[Indices, Indices]:
+    """For each run, the fold that holds out its task, and the fold that holds it out alone."""
+    as_new = _deal(groups, healthy, rng)
+    # Without its commonest task, an app with few kinds of task is another app.
+    sizes = np.bincount(as_new[healthy], minlength=FOLDS)
+    if sizes.min() == 0 or sizes.max() > healthy.sum() / 2:
+        by_run = _deal(np.arange(len(groups)), healthy, rng)
+        return by_run, by_run
+    elsewhere = (as_new + rng.integers(1, FOLDS, len(as_new))) % FOLDS
+    return as_new, np.where(np.bincount(groups)[groups] == 1, as_new, elsewhere)
+
+
+def _deal(groups: Indices, healthy: Mask, rng: np.random.Generator) -> Indices:
+    """A fold for each run, by group, with the groups that hold healthy runs spread evenly."""
+    names, places = np.unique(groups, return_inverse=True)
+    order = np.lexsort((rng.random(len(names)), -np.bincount(places, healthy)))
+    return (np.argsort(order) % FOLDS)[places]

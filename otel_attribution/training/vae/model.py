@@ -1,0 +1,113 @@
+"""DUOTRACE's Child-Sum Tree-LSTM VAE in torch, with an optional predictive decoder."""
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from otel_attribution.scoring import vae
+from otel_attribution.scoring.text.encoders import Floats
+from otel_attribution.scoring.vae import HIDDEN, VaeSpec
+from otel_attribution.scoring.vae_inputs import CONTEXT_WIDTH, MEASURES, SHORT, Features, levels
+
+LATENT = 64
+KL_WEIGHT = 0.01
+CONTEXT_DROPOUT = 0.1
+# Keeps every action possible, and teaches the class that stands for unknown ones.
+LABEL_SMOOTHING = 0.002
+
+
+class TreeVae(nn.Module):
+    def __init__(self, spec: VaeSpec, name_width: int) -> None:
+        super().__init__()
+        self.spec = spec
+        self.project = nn.Linear(name_width, HIDDEN)
+        # The input, output and update gates read the children's sum; each child has a forget gate.
+        self.gates = nn.Linear(2 * HIDDEN, 3 * HIDDEN)
+        self.forget_own = nn.Linear(HIDDEN, HIDDEN)
+        self.forget_child = nn.Linear(HIDDEN, HIDDEN)
+        self.mean = nn.Linear(HIDDEN, LATENT)
+        self.log_variance = nn.Linear(HIDDEN, LATENT)
+        self.names = _mlp(LATENT, name_width)
+        if spec.predictive:
+            self.situation = nn.Linear(CONTEXT_WIDTH, HIDDEN)
+            self.details = _mlp(LATENT + HIDDEN + SHORT, vae.STOP + 1)
+            self.actions = _mlp(HIDDEN, len(spec.actions) + 1)
+        else:
+            self.details = _mlp(LATENT, vae.LOG_SPREADS.stop)
+        self._classes = vae.action_classes(spec)
+
+    def encode(self, features: Features) -> Tensor:
+        inputs = self.project(torch.from_numpy(features.names))
+        hidden = cell = inputs[:0]
+        states, order = [], []
+        for rows, places in levels(features):
+            hidden, cell = self._level(inputs[rows], hidden, cell, torch.from_numpy(places))
+            states.append(hidden)
+            order.append(rows)
+        return torch.cat(states)[np.argsort(np.concatenate(order))]
+
+    def decode(self, latent: Tensor, features: Features) -> list[Tensor]:
+        if not self.spec.predictive:
+            return [self.names(latent), self.details(latent)]
+        situation = torch.relu(self.situation(torch.from_numpy(features.context)))
+        situation = functional.dropout(situation, CONTEXT_DROPOUT, self.training)
+        details = self.details(torch.cat([latent, situation, torch.from_numpy(features.choice)], 1))
+        # The latent has seen the step, so the action is predicted without it.
+        return [self.names(latent), details, self.actions(situation).log_softmax(1)]
+
+    def predict(self, features: Features) -> list[Tensor]:
+        """What the exported graphs compute."""
+        return self.decode(self.mean(self.encode(features)), features)
+
+    def loss(self, features: Features) -> Tensor:
+        hidden = self.encode(features)
+        latent, log_variance = self.mean(hidden), self.log_variance(hidden)
+        divergence = (latent**2 + log_variance.exp() - 1 - log_variance).mean(1) / 2
+        if self.training:
+            latent = latent + torch.randn_like(latent) * (log_variance / 2).exp()
+        names, details, *actions = self.decode(latent, features)
+        total = (names - torch.from_numpy(features.names)).square().mean(1)
+        total = total + self._usage_loss(details, features) + KL_WEIGHT * divergence
+        if actions:
+            total = total + self._prediction_loss(details, actions[0], features)
+        return torch.mean(total)
+
+    def _level(self, own: Tensor, hidden: Tensor, cell: Tensor, places: Tensor) -> list[Tensor]:
+        nothing = torch.zeros_like(own)
+        gates = self.gates(torch.cat([own, nothing.index_add(0, places, hidden)], 1))
+        admit, emit, update = gates.chunk(3, 1)
+        forget = torch.sigmoid(self.forget_own(own)[places] + self.forget_child(hidden))
+        cell = admit.sigmoid() * update.tanh() + nothing.index_add(0, places, forget * cell)
+        return [emit.sigmoid() * cell.tanh(), cell]
+
+    def _usage_loss(self, details: Tensor, features: Features) -> Tensor:
+        usage, known = _masked(features.usage)
+        known = known & torch.from_numpy(np.isin(MEASURES, self.spec.measures))
+        spreads = torch.from_numpy(vae.MIN_SPREADS) + details[:, vae.LOG_SPREADS].exp()
+        likelihood = ((usage - details[:, vae.MEANS]) / spreads).square() / 2 + spreads.log()
+        return (likelihood * known).sum(1)
+
+    def _prediction_loss(self, details: Tensor, actions: Tensor, features: Features) -> Tensor:
+        classes = torch.from_numpy(vae.classify(features.actions.tolist(), self._classes))
+        content, said = _masked(features.content)
+        stop, known = _masked(features.stop)
+        stopping = functional.binary_cross_entropy_with_logits(
+            details[:, vae.STOP], stop, reduction="none"
+        )
+        return (
+            functional.cross_entropy(
+                actions, classes, reduction="none", label_smoothing=LABEL_SMOOTHING
+            )
+            + ((details[:, vae.CONTENT] - content).square() * said).mean(1)
+            + stopping * known
+        )
+
+
+def _mlp(inputs: int, outputs: int) -> nn.Sequential:
+    return nn.Sequential(nn.Linear(inputs, HIDDEN), nn.ReLU(), nn.Linear(HIDDEN, outputs))
+
+
+def _masked(values: Floats) -> tuple[Tensor, Tensor]:
+    tensor = torch.from_numpy(values)
+    return tensor.nan_to_num(), ~tensor.isnan()
