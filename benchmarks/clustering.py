@@ -19,7 +19,7 @@ from otel_attribution.analysis import Analyzer
 from otel_attribution.demo import app, script
 from otel_attribution.demo.pipeline import BUNDLE
 from otel_attribution.episodes import build_episodes
-from otel_attribution.ingest.parsed_span import read_span
+from otel_attribution.ingest.parsed_span import parse_span
 from otel_attribution.ingest.sdk import from_sdk
 from otel_attribution.ingest.tree.build import build_trace
 from otel_attribution.reports.clusters import cluster_episodes
@@ -36,7 +36,7 @@ Faulty = Iterator[tuple[str, Run]]
 def demo_run(scenario: str, seed: int) -> Run:
     exporter = InMemorySpanExporter()
     app.play(app.new_provider(SimpleSpanProcessor(exporter)).get_tracer("app"), scenario, seed)
-    return build_trace(read_span(from_sdk(span)) for span in exporter.get_finished_spans()).runs[0]
+    return build_trace(parse_span(from_sdk(span)) for span in exporter.get_finished_spans()).runs[0]
 
 
 def scripted(seed: int) -> Faulty:

@@ -21,7 +21,7 @@ from otel_attribution.attribution.chain import mark_chain
 from otel_attribution.error_graph import build_graph, inference_edges
 from otel_attribution.error_graph.inference import chain_links, explaining_edges
 from otel_attribution.schemas.taxonomy import load_taxonomy
-from otel_attribution.scoring.parsed_run import read_run
+from otel_attribution.scoring.parsed_run import parse_run
 from tests.support import planted, spans
 from tests.support.trace_files import otlp_line
 
@@ -115,7 +115,7 @@ def chain():
         start = time.process_time()
         (analysis,) = analyzer.analyze([trace])
         whole = time.process_time() - start
-        reading = read_run(trace.runs[0])
+        reading = parse_run(trace.runs[0])
         start = time.process_time()
         mark_chain(reading, analysis.report.steps, 2, links)
         part = time.process_time() - start

@@ -298,7 +298,7 @@ def shares(workloads):
         return call
 
     parts = {
-        "reading spans": (assembler, "read_span"),
+        "reading spans": (assembler, "parse_span"),
         "building trees": (batch_scorer, "build_trace"),
         "scoring and attributing": (Analyzer, "analyze"),
     }

@@ -19,7 +19,7 @@ from otel_attribution.analysis import Analyzer
 from otel_attribution.judge.session import JUDGE_TEXT_LIMIT
 from otel_attribution.llm.client import Completion, Messages
 from otel_attribution.schemas.steps import Run, StepKind
-from otel_attribution.training.augment.batch import Batch
+from otel_attribution.training.augment.batch import ReplayBatch
 from otel_attribution.training.augment.recordings import fields_of
 from otel_attribution.training.augment.sources import find_sources, redacted
 
@@ -53,7 +53,7 @@ def fates(cases: Sequence[Case]) -> Iterator[tuple[Case, bool]]:
             for source in find_sources([chosen.trace], labels, analyzer, Counter()):
                 for case in runs:
                     if case is not chosen:
-                        batch = Batch(players[case.key], analyzer, workers=1)
+                        batch = ReplayBatch(players[case.key], analyzer, workers=1)
                         (spans,) = batch.run([source], 1)
                         yield case, bool(spans)
 

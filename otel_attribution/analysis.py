@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from otel_attribution.attribution.verdict import Verdict, reach_verdicts
 from otel_attribution.bundle import Bundle, load_bundle
 from otel_attribution.error_graph.inference import bundle_graph, chain_links
-from otel_attribution.ingest.parsed_span import SpanFacts, read_span
+from otel_attribution.ingest.parsed_span import ParsedSpan, parse_span
 from otel_attribution.ingest.tree.build import build_trace
 from otel_attribution.schemas.report import Analysis, Report, RunReport, TraceStatus, worst
 from otel_attribution.schemas.steps import Trace
@@ -95,13 +95,13 @@ def _traces(source: "StrPath | Iterable[StrPath] | Iterable[ReadableSpan]") -> I
     from otel_attribution.ingest.sdk import from_sdk
 
     paths: list[StrPath] = []
-    facts: dict[str, list[SpanFacts]] = defaultdict(list)
+    facts: dict[str, list[ParsedSpan]] = defaultdict(list)
     for item in [source] if isinstance(source, str | PathLike) else source:
         if isinstance(item, str | PathLike):
             paths.append(item)
         elif hasattr(item, "get_span_context"):
             span = from_sdk(item)
-            facts[span.trace_id].append(read_span(span))
+            facts[span.trace_id].append(parse_span(span))
         else:
             raise TypeError(f"analyze takes paths or SDK spans, not {type(item).__name__}")
     if paths:

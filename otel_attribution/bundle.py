@@ -13,9 +13,9 @@ from pydantic import BaseModel, ValidationError, field_validator
 
 from otel_attribution._internal.errors import AttributionError, first_problem
 from otel_attribution.scoring.baseline import Baseline, Weights
-from otel_attribution.scoring.feature_extractor import Acquaintance, Content, Observer
-from otel_attribution.scoring.run_index import Memory
-from otel_attribution.scoring.transition_counts import Habits
+from otel_attribution.scoring.feature_extractor import Content, Familiarity, FeatureExtractor
+from otel_attribution.scoring.run_index import RunIndex
+from otel_attribution.scoring.transition_counts import TransitionCounts
 from otel_attribution.scoring.vae import Vae, VaeSpec
 
 FORMAT_VERSION = 1
@@ -52,15 +52,15 @@ class Manifest(BaseModel):
     calibration: Calibration | None  # None until the bundle is fitted to an app.
     vae: VaeSpec
     ranker: Weights
-    detector_priors: dict[Acquaintance, Weights] = {}  # Where fitting to an app starts.
-    baselines: dict[Acquaintance, Baseline]
-    habits: Habits
+    detector_priors: dict[Familiarity, Weights] = {}  # Where fitting to an app starts.
+    baselines: dict[Familiarity, Baseline]
+    habits: TransitionCounts
     content: Content = "mixed"
     checksums: dict[str, str] = {}
 
     @field_validator("baselines")
     @classmethod
-    def _covers_new_apps(cls, value: dict[Acquaintance, Baseline]) -> dict[Acquaintance, Baseline]:
+    def _covers_new_apps(cls, value: dict[Familiarity, Baseline]) -> dict[Familiarity, Baseline]:
         if "new_app" not in value:
             raise ValueError("new_app is missing")
         return value
@@ -69,9 +69,9 @@ class Manifest(BaseModel):
 @dataclass(frozen=True, slots=True)
 class Bundle:
     manifest: Manifest
-    observer: Observer
+    observer: FeatureExtractor
 
-    def baseline(self, acquaintance: Acquaintance) -> Baseline:
+    def baseline(self, acquaintance: Familiarity) -> Baseline:
         baselines = self.manifest.baselines
         return baselines.get(acquaintance) or baselines["new_app"]
 
@@ -95,9 +95,9 @@ def load_bundle(folder: str | os.PathLike[str] | None = None) -> Bundle:
     manifest = _read_manifest(path / MANIFEST)
     encoder, decoder, arrays = (_read_part(path / name, manifest) for name in PARTS)
     with np.load(BytesIO(arrays), allow_pickle=False) as stored:
-        memory = Memory(stored["tasks"], stored["bits"])
+        memory = RunIndex(stored["tasks"], stored["bits"])
     vae = Vae(manifest.vae, encoder, decoder)
-    return Bundle(manifest, Observer(vae, memory, manifest.habits, manifest.content))
+    return Bundle(manifest, FeatureExtractor(vae, memory, manifest.habits, manifest.content))
 
 
 def _read_manifest(path: Path) -> Manifest:

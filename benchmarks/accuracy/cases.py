@@ -12,10 +12,10 @@ from otel_attribution.ingest.files.traces import load_traces
 from otel_attribution.schemas.labels import Label
 from otel_attribution.schemas.steps import TEXT_LIMIT, Trace
 from otel_attribution.scoring.vae import Vae
-from otel_attribution.scoring.vae_inputs import Features
+from otel_attribution.scoring.vae_inputs import VaeInputs
 from otel_attribution.training.cross_validation import VaeLearner
-from otel_attribution.training.examples import Known, label_runs
-from otel_attribution.training.fitting import Recipe
+from otel_attribution.training.examples import LabeledRun, label_runs
+from otel_attribution.training.fitting import FitConfig
 from otel_attribution.training.train import CONFIGURATIONS, Advance, Configuration, train
 
 FOLDS = 3
@@ -37,7 +37,7 @@ class Remembering(Configuration):
     def learner(self, seed: int, advance: Advance) -> VaeLearner:
         learn = super().learner(seed, advance)
 
-        def recall(runs: list[Features]) -> Vae:
+        def recall(runs: list[VaeInputs]) -> Vae:
             digest = sha256(repr((self, seed)).encode())
             for run in runs:
                 digest.update(run.context.tobytes() + run.usage.tobytes())
@@ -72,15 +72,15 @@ def folds(cases: Sequence[Case], by_task: bool) -> Iterator[tuple[list[Case], li
         yield fitted, [case for case, place in zip(cases, places, strict=True) if place == fold]
 
 
-def known(cases: Sequence[Case]) -> list[Known]:
+def known(cases: Sequence[Case]) -> list[LabeledRun]:
     labels = {case.trace.trace_id: case.label for case in cases}
     return label_runs((case.trace for case in cases), labels, 0, lambda _: None)
 
 
 def fit(
-    runs: Sequence[Known],
+    runs: Sequence[LabeledRun],
     chosen: Configuration | None = None,
     uses: Callable[[str], bool] = lambda _: True,
 ) -> Bundle:
     """As `train --from-scratch` does, since the bundled ranker has seen these corpora."""
-    return train(runs, chosen or configuration(), Recipe(uses=uses), lambda _: None)
+    return train(runs, chosen or configuration(), FitConfig(uses=uses), lambda _: None)

@@ -10,7 +10,7 @@ from otel_attribution.analysis import Analyzer
 from otel_attribution.bundle import Bundle
 from otel_attribution.schemas.report import Report
 from otel_attribution.schemas.steps import Run, Trace
-from otel_attribution.training.examples import Known
+from otel_attribution.training.examples import LabeledRun
 from otel_attribution.training.synthetic import generate_runs
 from otel_attribution.training.synthetic.faults import FAULTS, inject
 
@@ -43,14 +43,14 @@ def reports(bundle: Bundle, runs: Sequence[Run]) -> list[Report]:
     return [found.report for found in Analyzer(bundle).analyze([Trace("", [run]) for run in runs])]
 
 
-def generated_apps(apps: Sequence[int] = APPS) -> Iterator[tuple[list[Known], list[Run]]]:
+def generated_apps(apps: Sequence[int] = APPS) -> Iterator[tuple[list[LabeledRun], list[Run]]]:
     """For each app, unlabelled runs to fit on, and runs to score."""
     for app in apps:
         fitted, held = generate_runs(TRAINING_RUNS, 1, app), generate_runs(TEST_RUNS, 2, app)
-        yield [Known(replace(run, synthetic=False), None) for run in fitted], held
+        yield [LabeledRun(replace(run, synthetic=False), None) for run in fitted], held
 
 
-def real_apps(corpus: list[cases.Case]) -> Iterator[tuple[list[Known], list[Run]]]:
+def real_apps(corpus: list[cases.Case]) -> Iterator[tuple[list[LabeledRun], list[Run]]]:
     for fitted, held in cases.folds([case for case in corpus if case.label.success], False):
         runs = [run for case in held for run in case.trace.runs]
         services = (case.corpus for case in held for _ in case.trace.runs)

@@ -14,7 +14,7 @@ from otel_attribution.schemas.steps import TEXT_LIMIT, Run, ToolCall
 from otel_attribution.scoring.feature_extractor import CHANNELS, RECALLED, RESIDUALS
 from otel_attribution.scoring.run_index import is_recalled
 from otel_attribution.scoring.signals import SIGNALS
-from otel_attribution.training.examples import Known
+from otel_attribution.training.examples import LabeledRun
 from otel_attribution.training.priors import RANKER
 from otel_attribution.training.train import Configuration
 
@@ -87,11 +87,11 @@ def _shuffle(analysis: Analysis, rng: Random) -> None:
         step.rank = rank
 
 
-def _replays(folder: Path, fitted: Sequence[Case]) -> list[Known]:
+def _replays(folder: Path, fitted: Sequence[Case]) -> list[LabeledRun]:
     """What `augment` wrote, if its source is in this fold's training runs."""
     sources = {case.trace.trace_id for case in fitted}
     return [
-        Known(run, True)
+        LabeledRun(run, True)
         for group in read_traces(sorted(folder.glob("*.replays.jsonl")), print)
         if any(link.trace_id in sources for span in group.spans for link in span.links)
         for run in to_trace(group).runs

@@ -12,7 +12,7 @@ from otel_attribution.error_graph.symptoms import COSTS, symptoms
 from otel_attribution.schemas.graph import Edge
 from otel_attribution.schemas.report import Evidence, StepReport
 from otel_attribution.schemas.steps import ErrorKind, Step, StepKind
-from otel_attribution.scoring.parsed_run import Reading, is_call
+from otel_attribution.scoring.parsed_run import ParsedRun, is_call
 from otel_attribution.scoring.text.tool_effects import is_write
 
 OBSERVED = "observed, not validated"
@@ -33,7 +33,7 @@ class Chain(NamedTuple):
         return f"{summary}; its link to {self.categories[-1]} is {OBSERVED}"
 
 
-def mark_chain(reading: Reading, steps: list[StepReport], cause: int, links: Links) -> Chain:
+def mark_chain(reading: ParsedRun, steps: list[StepReport], cause: int, links: Links) -> Chain:
     """Mark the steps that `steps[cause]` spoiled, and give the longest chain that leads from it."""
     spread = _Spread(reading, steps, links)
     spread.begin(cause)
@@ -45,7 +45,7 @@ def mark_chain(reading: Reading, steps: list[StepReport], cause: int, links: Lin
 
 
 class _Spread:
-    def __init__(self, reading: Reading, reports: list[StepReport], links: Links) -> None:
+    def __init__(self, reading: ParsedRun, reports: list[StepReport], links: Links) -> None:
         self._reading, self._steps, self._reports = reading, reading.steps, reports
         self._links = links
         self._readers = _readers(reading.steps)

@@ -8,7 +8,7 @@ import numpy as np
 from otel_attribution.schemas.report import Evidence
 from otel_attribution.schemas.steps import Step, StepKind
 from otel_attribution.scoring.baseline import NOTABLE
-from otel_attribution.scoring.feature_extractor import COLUMNS, Observation
+from otel_attribution.scoring.feature_extractor import COLUMNS, RunFeatures
 from otel_attribution.scoring.signals.finding import Finding
 from otel_attribution.scoring.surprise import Reals
 from otel_attribution.scoring.vae_inputs import REPLY
@@ -38,7 +38,7 @@ def is_hard(signal: str, finding: Finding, step: Step, polling_tools: Collection
 
 
 def gather_evidence(
-    observation: Observation, surprises: Reals, polling_tools: Collection[str]
+    observation: RunFeatures, surprises: Reals, polling_tools: Collection[str]
 ) -> list[list[Evidence]]:
     """For each step, its evidence: the hard first, then the rarest among healthy runs."""
     steps = observation.prepared.reading.steps
@@ -61,7 +61,7 @@ def gather_evidence(
     return found
 
 
-def _describe(observation: Observation, index: int, name: str) -> tuple[str, str] | None:
+def _describe(observation: RunFeatures, index: int, name: str) -> tuple[str, str] | None:
     """A category and a reason."""
     step = observation.prepared.reading.steps[index]
     times = exp(min(observation.excess[name][index], 30)) if name in observation.excess else None

@@ -6,7 +6,7 @@ from functools import lru_cache
 from math import log1p
 
 from otel_attribution.schemas.steps import StepKind
-from otel_attribution.scoring.parsed_run import Reading, is_call
+from otel_attribution.scoring.parsed_run import ParsedRun, is_call
 from otel_attribution.scoring.signals.errors import outages
 from otel_attribution.scoring.text.tool_effects import is_write
 from otel_attribution.scoring.text.words import values_in
@@ -21,13 +21,13 @@ _APPROVALS = frozenset(
 _QUOTED_WORDS = 12
 
 
-def roles(reading: Reading) -> Traits:
+def roles(reading: ParsedRun) -> Traits:
     team = len({reading.steps[index].agent for index in reading.chats}) > 1
     for part in (_place, _teamwork if team else _dialogue, _commitment, _wording, _influence):
         yield from part(reading)
 
 
-def _place(reading: Reading) -> Traits:
+def _place(reading: ParsedRun) -> Traits:
     steps = reading.steps
     for index, step in enumerate(steps):
         yield index, "position", index / len(steps)
@@ -47,7 +47,7 @@ def _place(reading: Reading) -> Traits:
         yield reading.answer, "answer", 1
 
 
-def _teamwork(reading: Reading) -> Traits:
+def _teamwork(reading: ParsedRun) -> Traits:
     """Among several agents, early work errs most, and doing it more than handing it out."""
     steps = reading.steps
     lead, turns = steps[reading.chats[0]], Counter[str]()
@@ -66,7 +66,7 @@ def _teamwork(reading: Reading) -> Traits:
         turns[step.agent] += 1
 
 
-def _dialogue(reading: Reading) -> Traits:
+def _dialogue(reading: ParsedRun) -> Traits:
     """A lone agent can hardly err before it has facts, and often does on hearing the user again."""
     steps = reading.steps
     first_call = min(reading.calls, default=len(steps))
@@ -78,7 +78,7 @@ def _dialogue(reading: Reading) -> Traits:
             yield index, "hears_user", 1
 
 
-def _commitment(reading: Reading) -> Traits:
+def _commitment(reading: ParsedRun) -> Traits:
     """A write, or code, is where a wrong belief becomes a wrong outcome."""
     steps = reading.steps
     writers = [
@@ -96,7 +96,7 @@ def _commitment(reading: Reading) -> Traits:
             yield index, "arguments", log1p(len(reading.texts[index].arguments))
 
 
-def _wording(reading: Reading) -> Traits:
+def _wording(reading: ParsedRun) -> Traits:
     """Restating and asking seldom err; what the next step makes of a reply says something."""
     texts, said = reading.texts, lru_cache(2)(reading.all_said)
     opening = " ".join(reading.task[:_QUOTED_WORDS])
@@ -115,7 +115,7 @@ def _wording(reading: Reading) -> Traits:
             yield index, "approved", log1p(len(_APPROVALS & said(index + 1)))
 
 
-def _influence(reading: Reading) -> Traits:
+def _influence(reading: ParsedRun) -> Traits:
     """What a step brings into the run, and whether it travels into the answer."""
     for index in reading.chats[1:]:
         yield index, "fresh_words", log1p(len(reading.flow.fresh[index])) / 2

@@ -6,7 +6,7 @@ import numpy as np
 
 from otel_attribution.attribution.position_features import roles
 from otel_attribution.scoring.baseline import ALARMS, NOTABLE
-from otel_attribution.scoring.feature_extractor import COLUMNS, Observation
+from otel_attribution.scoring.feature_extractor import COLUMNS, RunFeatures
 from otel_attribution.scoring.signals import SIGNALS
 from otel_attribution.scoring.surprise import Reals
 
@@ -17,7 +17,7 @@ _SIGNAL_COLUMNS, _MILD_COLUMNS, _ALARM_COLUMNS = (
 )
 
 
-def step_traits(observation: Observation, surprises: Reals) -> tuple[list[str], Reals]:
+def step_traits(observation: RunFeatures, surprises: Reals) -> tuple[list[str], Reals]:
     """The traits' names, and a row of values for each. A trait that is left out is 0."""
     prepared = observation.prepared
     played: dict[str, list[float]] = defaultdict(lambda: [0.0] * len(surprises))

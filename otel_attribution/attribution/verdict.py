@@ -15,7 +15,7 @@ from otel_attribution.error_graph.inference import Links
 from otel_attribution.schemas.report import Evidence, RootCause, RunReport, StepReport
 from otel_attribution.schemas.steps import Run, Step, StepKind
 from otel_attribution.scoring.baseline import Scores, Weights
-from otel_attribution.scoring.feature_extractor import Observation
+from otel_attribution.scoring.feature_extractor import RunFeatures
 from otel_attribution.scoring.surprise import Reals
 
 DIGITS = 4
@@ -34,13 +34,13 @@ class Verdict:
 
 
 def reach_verdicts(
-    observations: list[Observation], bundle: Bundle, links: Links
+    observations: list[RunFeatures], bundle: Bundle, links: Links
 ) -> Iterator[Verdict]:
     scores = [bundle.baseline(each.acquaintance).score(each) for each in observations]
     return map(partial(_verdict, bundle, links), observations, scores)
 
 
-def _verdict(bundle: Bundle, links: Links, observation: Observation, scores: Scores) -> Verdict:
+def _verdict(bundle: Bundle, links: Links, observation: RunFeatures, scores: Scores) -> Verdict:
     reading, calibration = observation.prepared.reading, bundle.manifest.calibration
     run = reading.run
     pause()
@@ -95,7 +95,7 @@ def _hard_weights(evidence: list[list[Evidence]]) -> Reals:
     return weights
 
 
-def _blame(observation: Observation, surprises: Reals, ranker: Weights, hard: Reals) -> Reals:
+def _blame(observation: RunFeatures, surprises: Reals, ranker: Weights, hard: Reals) -> Reals:
     names, traits = step_traits(observation, surprises)
     logits = np.array([ranker.get(name, 0.0) for name in names]) @ traits + hard
     return np.asarray(logits - np.logaddexp.reduce(logits))

@@ -14,7 +14,7 @@ from otel_attribution.reports.text import plural
 
 if TYPE_CHECKING:
     from otel_attribution.bundle import Bundle
-    from otel_attribution.training.examples import Known
+    from otel_attribution.training.examples import LabeledRun
 
 PATH = click.Path(path_type=Path, allow_dash=True, readable=False)
 
@@ -55,7 +55,7 @@ def fitting_options(function: Callable[..., None]) -> Callable[..., None]:
     return function
 
 
-def read_runs(paths: Sequence[Path], labels: Path | None, out: Path, seed: int) -> list[Known]:
+def read_runs(paths: Sequence[Path], labels: Path | None, out: Path, seed: int) -> list[LabeledRun]:
     from otel_attribution.ingest.files.labels import read_labels
     from otel_attribution.ingest.files.traces import load_traces
     from otel_attribution.training.examples import label_runs

@@ -9,7 +9,7 @@ from otel_attribution._internal.errors import AttributionError
 from otel_attribution.analysis import Analyzer
 from otel_attribution.demo.app import Played, new_provider, play
 from otel_attribution.demo.script import FAULTS, HEALTHY
-from otel_attribution.ingest.parsed_span import read_span
+from otel_attribution.ingest.parsed_span import parse_span
 from otel_attribution.ingest.sdk import from_sdk
 from otel_attribution.ingest.tree.build import build_trace
 from otel_attribution.processors.span_processor import AttributionSpanProcessor
@@ -55,5 +55,5 @@ def run_scenarios() -> list[Exported]:
     if not spans:
         raise AttributionError("the SDK recorded no spans; unset OTEL_SDK_DISABLED")
     groups = [[span for span in spans if span.trace_id == run.trace_id] for run in runs]
-    analyses = Analyzer(BUNDLE).analyze([build_trace(map(read_span, group)) for group in groups])
+    analyses = Analyzer(BUNDLE).analyze([build_trace(map(parse_span, group)) for group in groups])
     return [Exported(*parts) for parts in zip(SCENARIOS, runs, groups, analyses, strict=True)]

@@ -8,7 +8,7 @@ import numpy as np
 
 from otel_attribution.schemas.episode import EmbeddingFields, Episode
 from otel_attribution.schemas.steps import Run, StepKind
-from otel_attribution.scoring.parsed_run import read_run
+from otel_attribution.scoring.parsed_run import parse_run
 from otel_attribution.scoring.text.encoders import TABLE_FILE, Floats, token_table
 from otel_attribution.scoring.text.words import split_words
 from otel_attribution.scoring.vae import Vae
@@ -47,7 +47,7 @@ def _of_names(names: Iterable[str | None]) -> list[float] | None:
 def _of_tree(run: Run, vae: Vae) -> list[float] | None:
     """The mean state of the steps. The encoder reads names and the tree's shape, and no text."""
     no_task = token_table().embed_words([])
-    return _direction(vae.encode(featurize(read_run(run), no_task, vae.embed_name)))
+    return _direction(vae.encode(featurize(parse_run(run), no_task, vae.embed_name)))
 
 
 def _direction(vectors: Iterable[Floats]) -> list[float] | None:

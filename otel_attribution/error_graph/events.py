@@ -14,14 +14,14 @@ from otel_attribution.schemas.steps import StepKind
 from otel_attribution.schemas.taxonomy import Taxonomy
 
 
-class Event(NamedTuple):
+class ErrorEvent(NamedTuple):
     """`onset` only orders the events of one trace: it is a time, or a label's `step`."""
 
     onset: int | None = None
     span_id: str | None = None  # Set only if the span was found.
 
 
-Events = dict[str, Event]  # One trace's, by category.
+Events = dict[str, ErrorEvent]  # One trace's, by category.
 
 
 def onsets(events: Events) -> Onsets:
@@ -39,7 +39,7 @@ def signal_events(analysis: Analysis) -> Events:
     events: Events = {}
     for report in sorted(analysis.report.steps, key=lambda report: times[report.span_id]):
         for piece in symptoms(report):
-            events.setdefault(piece.category, Event(times[report.span_id], report.span_id))
+            events.setdefault(piece.category, ErrorEvent(times[report.span_id], report.span_id))
     return events
 
 
@@ -68,13 +68,14 @@ def label_events(
 
 def _place(
     errors: list[LabelledError], starts: dict[str, int]
-) -> list[tuple[LabelledError, Event]]:
+) -> list[tuple[LabelledError, ErrorEvent]]:
     """Times and step numbers cannot be compared, so use whichever places more of the errors."""
     by_span = [
-        Event(starts[e.span_id], e.span_id) if e.span_id in starts else Event() for e in errors
+        ErrorEvent(starts[e.span_id], e.span_id) if e.span_id in starts else ErrorEvent()
+        for e in errors
     ]
-    by_step = [Event(error.step) for error in errors]
-    chosen = min(by_span, by_step, key=lambda events: events.count(Event()))
+    by_step = [ErrorEvent(error.step) for error in errors]
+    chosen = min(by_span, by_step, key=lambda events: events.count(ErrorEvent()))
     return list(zip(errors, chosen, strict=True))
 
 

@@ -1,7 +1,7 @@
 """Ask a judge where each error first shows, for labels that name no span, such as MAST's."""
 
 from otel_attribution.error_graph import prompts
-from otel_attribution.error_graph.events import Event, Events
+from otel_attribution.error_graph.events import ErrorEvent, Events
 from otel_attribution.error_graph.transcript import Transcript, redacted, show
 from otel_attribution.llm.client import ChatModel, ask, delimit
 from otel_attribution.schemas.steps import Trace
@@ -35,5 +35,5 @@ def locate(trace: Trace, events: Events, taxonomy: Taxonomy, judge: ChatModel) -
     located = dict(events)
     for name, number in by_category(reply).items():
         step = transcript.steps[number - 1] if number else None
-        located[name] = Event(step.start_ns, step.span_id) if step else Event()
+        located[name] = ErrorEvent(step.start_ns, step.span_id) if step else ErrorEvent()
     return located

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from otel_attribution.error_graph import prompts
 from otel_attribution.error_graph.events import Events
-from otel_attribution.error_graph.recipes import Recipe, recipe_for
+from otel_attribution.error_graph.recipes import PatchRecipe, recipe_for
 from otel_attribution.error_graph.replay import Fork, Replay
 from otel_attribution.error_graph.transcript import Transcript, Turn, redacted, show
 from otel_attribution.llm.client import ChatModel, ask, delimit
@@ -58,7 +58,9 @@ class Rollout:
             for target in trial.targets
         }
 
-    def _patch(self, category: str, recipe: Recipe, task: str, turns: list[Turn]) -> str | None:
+    def _patch(
+        self, category: str, recipe: PatchRecipe, task: str, turns: list[Turn]
+    ) -> str | None:
         original = turns[-1].input if recipe.side == "input" else turns[-1].output
         blocks = [
             delimit("task", task),
@@ -85,14 +87,14 @@ class Rollout:
         return delimit("error", f"{category}, first at step {at + 1}. {definition}".strip())
 
 
-def _fork(transcript: Transcript, at: int, recipe: Recipe, text: str) -> Fork:
+def _fork(transcript: Transcript, at: int, recipe: PatchRecipe, text: str) -> Fork:
     turns = transcript.turns
     later = range(at if recipe.side == "input" else at + 1, len(turns))
     recorded = [turns[i] for i in later if turns[i].is_call and i not in transcript.containers]
     return Fork(transcript.task, [*turns[:at], _patched(turns[at], recipe, text)], recorded)
 
 
-def _patched(turn: Turn, recipe: Recipe, text: str) -> Turn:
+def _patched(turn: Turn, recipe: PatchRecipe, text: str) -> Turn:
     if recipe.side == "input":
         return replace(turn, input=text, output="")
     return replace(turn, output=text)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from otel_attribution._internal.redaction import redact_together
-from otel_attribution.error_graph.events import Event
+from otel_attribution.error_graph.events import ErrorEvent
 from otel_attribution.ingest.values import clip
 from otel_attribution.llm.client import delimit
 from otel_attribution.schemas.steps import Step, StepKind, Trace
@@ -46,7 +46,7 @@ class Transcript:
         self.containers = {index for index, (_, holds) in enumerate(rows) if holds}
         self.turns = [_turn(step, holds) for step, holds in rows]
 
-    def place(self, event: Event) -> int:
+    def place(self, event: ErrorEvent) -> int:
         """The event's turn. A span that is no step stands for the first step that follows it."""
         for index, step in enumerate(self.steps):
             if step.span_id == event.span_id:

@@ -23,7 +23,7 @@ Plan = dict[str, dict[str, list[str]]]
 
 
 @dataclass(slots=True)
-class Tally:
+class TrialCounts:
     """How one edge's trials went."""
 
     planned: int = 0
@@ -39,7 +39,7 @@ class Tally:
 @dataclass(slots=True)
 class Validation:
     graph: ErrorGraph
-    tallies: dict[tuple[str, str], Tally]  # For each candidate.
+    tallies: dict[tuple[str, str], TrialCounts]  # For each candidate.
     stopped: AttributionError | None = None  # Why some trials were not run.
 
 
@@ -73,7 +73,7 @@ def validate(
     advance: Callable[[], object] = bool,
 ) -> Validation:
     """An edge changes only once all its trials have run, so that a stop decides no verdict."""
-    tallies = {(edge.source, edge.target): Tally() for edge in graph.edges if edge.candidate}
+    tallies = {(edge.source, edge.target): TrialCounts() for edge in graph.edges if edge.candidate}
     for trial in trials:
         for target in trial.targets:
             tallies[trial.source, target].planned += 1
@@ -99,7 +99,7 @@ def _is_eligible(events: Events, edge: Edge) -> bool:
     return (source.onset or 0) < (target.onset or 0)
 
 
-def _measured(edge: Edge, tally: Tally | None) -> Edge:
+def _measured(edge: Edge, tally: TrialCounts | None) -> Edge:
     if tally is None or not tally.finished or not (patches := tally.fates.total()):
         return edge
     gone = tally.fates["disappeared"]

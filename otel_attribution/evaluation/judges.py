@@ -15,7 +15,7 @@ from otel_attribution.evaluation.error_scores import (
 )
 from otel_attribution.evaluation.scorecard import MODEL, Scorecard, Table, score
 from otel_attribution.judge.review import Judge, edges_in
-from otel_attribution.judge.verdicts import Verdict, apply_verdict
+from otel_attribution.judge.verdicts import JudgeVerdict, apply_verdict
 from otel_attribution.schemas.graph import Edge
 from otel_attribution.schemas.labels import Label
 from otel_attribution.schemas.report import Analysis
@@ -35,7 +35,7 @@ class Account:
     edges_by_fold: list[int]
 
     @classmethod
-    def of(cls, judges: Sequence[Judge], verdicts: Sequence[Verdict | None]) -> "Account":
+    def of(cls, judges: Sequence[Judge], verdicts: Sequence[JudgeVerdict | None]) -> "Account":
         tokens = [each.input_tokens + each.output_tokens for each in verdicts if each]
         mean = round(sum(tokens) / len(tokens)) if tokens else None
         edges = [len(judge.edges) for judge in judges]
@@ -82,7 +82,7 @@ def random_edges(edges: Sequence[Edge], taxonomy: Taxonomy, seed: int) -> list[E
 def with_judges(
     card: Scorecard,
     cases: Sequence[tuple[Analysis, Label]],
-    verdicts: Mapping[str, Sequence[Verdict | None]],
+    verdicts: Mapping[str, Sequence[JudgeVerdict | None]],
     taxonomy: Taxonomy,
 ) -> Scorecard:
     """`card` with a row for each method that gave any verdict. Each has one entry a case."""

@@ -10,7 +10,7 @@ from opentelemetry.sdk.trace.export import SpanExporter, SpanExportResult
 
 from otel_attribution._internal.gil import pause
 from otel_attribution.exporters.attributes import Values
-from otel_attribution.exporters.health import Fate, Health
+from otel_attribution.exporters.health import Health, SpanOutcome
 from otel_attribution.exporters.span_copy import with_attributes
 
 # In memory. Encoded, a batch is at most twice this, and gRPC servers take 4 MiB by default.
@@ -22,7 +22,9 @@ class Outgoing:
     span: ReadableSpan
     added: Values
     size_bytes: int
-    fate: Fate | None  # If it arrives. None for a span of our own, which the account leaves out.
+    fate: (
+        SpanOutcome | None
+    )  # If it arrives. None for a span of our own, which the account leaves out.
 
 
 def batches(spans: Iterable[Outgoing], max_bytes: int = BATCH_BYTES) -> Iterator[list[Outgoing]]:
@@ -71,7 +73,7 @@ class AttachingExporter:
             return with_attributes(outgoing.span, outgoing.added)
         except Exception as error:
             self._health.failed("attach", error)
-            outgoing.fate = outgoing.fate and Fate.ERROR
+            outgoing.fate = outgoing.fate and SpanOutcome.ERROR
             return outgoing.span
 
     def _send(self, spans: Sequence[ReadableSpan]) -> bool:
@@ -82,13 +84,22 @@ class AttachingExporter:
             return False
         return result is not SpanExportResult.FAILURE
 
-    def _salvage(self, spans: list[ReadableSpan], fates: list[Fate | None]) -> list[Fate | None]:
+    def _salvage(
+        self, spans: list[ReadableSpan], fates: list[SpanOutcome | None]
+    ) -> list[SpanOutcome | None]:
         """Send a failed batch again only if it cannot have left: it could not even be encoded."""
         good = [self._is_encodable(span) for span in spans]
         rest = [span for span, is_good in zip(spans, good, strict=True) if is_good]
         sent = 0 < len(rest) < len(spans) and self._send(rest)
         return [
-            fate and (Fate.UNENCODABLE if not is_good else fate if sent else Fate.EXPORT_FAILED)
+            fate
+            and (
+                SpanOutcome.UNENCODABLE
+                if not is_good
+                else fate
+                if sent
+                else SpanOutcome.EXPORT_FAILED
+            )
             for fate, is_good in zip(fates, good, strict=True)
         ]
 

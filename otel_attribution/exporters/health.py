@@ -17,7 +17,7 @@ LOG_INTERVAL_SECONDS = 60.0
 _logger = logging.getLogger("otel_attribution")
 
 
-class Fate(Enum):
+class SpanOutcome(Enum):
     """What became of a span: its outcome and the reason."""
 
     SCORED = "scored", "analyzed"
@@ -36,12 +36,12 @@ class Fate(Enum):
 
 
 _ADVICE = {
-    Fate.OVERLOAD: "spans came faster than they could be scored or sent",
-    Fate.ERROR: "please report this as a bug",
-    Fate.MEMORY_FULL: "check the backend, or raise max_memory_bytes",
-    Fate.EXPORT_FAILED: "check the backend and its limit on the size of a request",
-    Fate.UNENCODABLE: "OTLP cannot express them; check their ids, kind, scope and resource",
-    Fate.SHUTDOWN: "they ended after shutdown, or it timed out",
+    SpanOutcome.OVERLOAD: "spans came faster than they could be scored or sent",
+    SpanOutcome.ERROR: "please report this as a bug",
+    SpanOutcome.MEMORY_FULL: "check the backend, or raise max_memory_bytes",
+    SpanOutcome.EXPORT_FAILED: "check the backend and its limit on the size of a request",
+    SpanOutcome.UNENCODABLE: "OTLP cannot express them; check their ids, kind, scope and resource",
+    SpanOutcome.SHUTDOWN: "they ended after shutdown, or it timed out",
 }
 
 
@@ -67,24 +67,24 @@ class Health:
         self._publishers: set[int] = set()
         # Guards all below. Re-entrant, because the garbage collector can end a span anywhere.
         self._lock = threading.RLock()
-        self._spans = dict.fromkeys(Fate, 0)
+        self._spans = dict.fromkeys(SpanOutcome, 0)
         self._errors: Counter[str] = Counter()
         self._last_errors: dict[str, str] = {}
         self._closed_after = math.inf  # This many spans had ended when the account was closed.
-        self._published: Counter[Fate | str] = Counter()
+        self._published: Counter[SpanOutcome | str] = Counter()
         self._published_bytes = 0
-        self._logged: Counter[Fate | str] = Counter()
+        self._logged: Counter[SpanOutcome | str] = Counter()
         self._logged_at = -math.inf
 
     @property
-    def spans(self) -> dict[Fate, int]:
+    def spans(self) -> dict[SpanOutcome, int]:
         return self._spans.copy()
 
     @property
     def dropped(self) -> int:
         return sum(count for fate, count in self.spans.items() if fate.outcome == "dropped")
 
-    def count(self, fate: Fate, spans: int = 1) -> None:
+    def count(self, fate: SpanOutcome, spans: int = 1) -> None:
         with self._lock:
             if self._closed_after == math.inf:
                 self._spans[fate] += spans
@@ -93,7 +93,7 @@ class Health:
         """Count a span that ended during or after shutdown, unless `close` writes it off."""
         with self._lock:
             if number > self._closed_after:
-                self._spans[Fate.SHUTDOWN] += 1
+                self._spans[SpanOutcome.SHUTDOWN] += 1
 
     def failed(self, stage: str, error: BaseException) -> None:
         """Note an exception by its type and place. Its message may quote a prompt."""
@@ -113,7 +113,7 @@ class Health:
             counted = sum(self.spans.values())
             self._closed_after = ended = next(numbers)
             unknown = max(0, ended - counted)
-            self._spans[Fate.SHUTDOWN] += unknown
+            self._spans[SpanOutcome.SHUTDOWN] += unknown
             self._logged_at = -math.inf
         return unknown
 
@@ -129,7 +129,7 @@ class Health:
 
     def _publish(self, memory_bytes: int | None) -> None:
         with self._lock:
-            totals: Counter[Fate | str] = Counter(dict(self._errors))
+            totals: Counter[SpanOutcome | str] = Counter(dict(self._errors))
             totals.update(self.spans)
             news, self._published = totals - self._published, totals
             growth = 0 if memory_bytes is None else memory_bytes - self._published_bytes
@@ -142,12 +142,12 @@ class Health:
         except Exception as error:
             self.failed("metrics", error)
 
-    def _due_line(self, totals: Counter[Fate | str]) -> str:
+    def _due_line(self, totals: Counter[SpanOutcome | str]) -> str:
         if self._clock() < self._logged_at + LOG_INTERVAL_SECONDS:
             return ""
         parts = [
             f"{count} {key.outcome} spans ({key.reason}: {_ADVICE[key]})"
-            if isinstance(key, Fate)
+            if isinstance(key, SpanOutcome)
             else f"{count} errors in {key} ({self._last_errors[key]})"
             for key, count in (totals - self._logged).items()
             if isinstance(key, str) or key in _ADVICE
@@ -157,9 +157,9 @@ class Health:
         self._logged, self._logged_at = totals, self._clock()
         return "otel-attribution: " + "; ".join(parts)
 
-    def _record(self, news: Mapping[Fate | str, int], growth_bytes: int) -> None:
+    def _record(self, news: Mapping[SpanOutcome | str, int], growth_bytes: int) -> None:
         for key, count in news.items():
-            if isinstance(key, Fate):
+            if isinstance(key, SpanOutcome):
                 self._span_counter.add(count, {"outcome": key.outcome, "reason": key.reason})
             else:
                 self._error_counter.add(count, {"stage": key})

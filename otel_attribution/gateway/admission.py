@@ -14,7 +14,7 @@ from otel_attribution.gateway import bodies
 from otel_attribution.gateway.backend import Backend
 from otel_attribution.gateway.errors import Reason, RefusalError
 from otel_attribution.gateway.options import Options
-from otel_attribution.gateway.queue import Feeder
+from otel_attribution.gateway.queue import SpanQueue
 from otel_attribution.gateway.telemetry import Telemetry
 from otel_attribution.gateway.wire import WireSpan
 from otel_attribution.otlp.client import PROTOBUF
@@ -60,14 +60,14 @@ class _Budget:
             hold(0)
 
 
-class Intake:
+class Admission:
     """For the event loop's thread alone."""
 
     def __init__(
         self,
         options: Options,
         max_memory_bytes: int,
-        feeder: Feeder,
+        feeder: SpanQueue,
         relays: Mapping[str, Backend],
         telemetry: Telemetry,
     ) -> None:

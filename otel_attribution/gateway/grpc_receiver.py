@@ -15,7 +15,7 @@ from google.rpc.error_details_pb2 import RetryInfo  # type: ignore[import-untype
 from google.rpc.status_pb2 import Status  # type: ignore[import-untyped]
 
 from otel_attribution._internal.errors import AttributionError
-from otel_attribution.gateway.admission import Intake, Request
+from otel_attribution.gateway.admission import Admission, Request
 from otel_attribution.gateway.errors import Reason, RefusalError
 from otel_attribution.gateway.options import Address, Options
 from otel_attribution.otlp.client import RETRYABLE
@@ -37,7 +37,9 @@ _CODES = {
 
 
 @asynccontextmanager
-async def grpc_door(address: Address, options: Options, intake: Intake) -> AsyncIterator[Address]:
+async def grpc_door(
+    address: Address, options: Options, intake: Admission
+) -> AsyncIterator[Address]:
     """Listen, and give the address with its real port."""
     # Read as streams, which is the same on the wire, so that the token is checked first.
     handlers = [
@@ -67,7 +69,7 @@ async def grpc_door(address: Address, options: Options, intake: Intake) -> Async
         await server.stop(_CLOSE_SECONDS)
 
 
-async def _export(intake: Intake, signal: str, _: object, call: Any) -> bytes:
+async def _export(intake: Admission, signal: str, _: object, call: Any) -> bytes:
     authorization = dict(call.invocation_metadata()).get("authorization", "")
     try:
         return await intake.take(Request(signal, authorization, _message(call)))

@@ -13,7 +13,7 @@ from aiohttp.typedefs import Handler
 from google.rpc.status_pb2 import Status  # type: ignore[import-untyped]
 
 from otel_attribution._internal.errors import AttributionError
-from otel_attribution.gateway.admission import RELAYED, TRACES, Intake, Request
+from otel_attribution.gateway.admission import RELAYED, TRACES, Admission, Request
 from otel_attribution.gateway.bodies import JSON
 from otel_attribution.gateway.errors import Reason, RefusalError
 from otel_attribution.gateway.options import Address, Options
@@ -26,7 +26,7 @@ _SILENT = logging.Logger("silent", logging.CRITICAL + 1)
 
 @asynccontextmanager
 async def http_door(
-    options: Options, intake: Intake, is_backend_failing: Callable[[], bool]
+    options: Options, intake: Admission, is_backend_failing: Callable[[], bool]
 ) -> AsyncIterator[Address]:
     """Listen, and give the address with its real port."""
     tls = options.tls.context() if options.tls else None
@@ -59,7 +59,7 @@ async def http_door(
 
 
 async def _health(
-    intake: Intake, is_backend_failing: Callable[[], bool], _: web.Request
+    intake: Admission, is_backend_failing: Callable[[], bool], _: web.Request
 ) -> web.Response:
     # Healthy even if the backend is not: a restart would lose the spans that wait for it.
     state = {
@@ -69,7 +69,7 @@ async def _health(
     return web.json_response(state, status=503 if intake.is_draining else 200)
 
 
-async def _export(intake: Intake, signal: str, http: web.Request) -> web.Response:
+async def _export(intake: Admission, signal: str, http: web.Request) -> web.Response:
     request = Request(
         signal,
         http.headers.get("authorization", ""),

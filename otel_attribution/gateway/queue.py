@@ -26,7 +26,7 @@ def hold_used_seconds(age_seconds: float, max_hold_seconds: float) -> float:
     return max(0.0, min(age_seconds, max_hold_seconds - _SHORTEST_HOLD_SECONDS))
 
 
-class Feeder:
+class SpanQueue:
     """For the event loop's thread alone. It never drops a span: when it is full, refuse more."""
 
     def __init__(self, pipeline: Pipeline, settings: Settings) -> None:

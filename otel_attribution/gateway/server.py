@@ -10,15 +10,15 @@ import aiohttp
 
 from otel_attribution._internal.errors import AttributionError
 from otel_attribution.analysis import Analyzer
-from otel_attribution.exporters.health import Fate
-from otel_attribution.gateway.admission import RELAYED, TRACES, Intake
+from otel_attribution.exporters.health import SpanOutcome
+from otel_attribution.gateway.admission import RELAYED, TRACES, Admission
 from otel_attribution.gateway.backend import Backend
 from otel_attribution.gateway.forwarding import Forwarder
 from otel_attribution.gateway.http_receiver import http_door
 from otel_attribution.gateway.options import TOKEN_VARIABLE, Options
-from otel_attribution.gateway.queue import Feeder
+from otel_attribution.gateway.queue import SpanQueue
 from otel_attribution.gateway.telemetry import Telemetry, logger, pushing_provider
-from otel_attribution.processors.factory import Wiring
+from otel_attribution.processors.factory import PipelineFactory
 from otel_attribution.processors.pipeline import Pipeline
 from otel_attribution.schemas.settings import Settings
 
@@ -42,10 +42,12 @@ async def serve(options: Options, settings: Settings, tell: Tell) -> int:
         telemetry = Telemetry(meters)
         forwarder = Forwarder(backend, telemetry)
         analyzer = Analyzer(settings.model)
-        wiring = Wiring(analyzer, settings, starts_seen=False, relaying=True, meter_provider=meters)
+        wiring = PipelineFactory(
+            analyzer, settings, starts_seen=False, relaying=True, meter_provider=meters
+        )
         pipeline = wiring.pipeline(lambda: forwarder)
-        feeder = Feeder(pipeline, settings)
-        intake = Intake(options, settings.max_memory_bytes, feeder, relays, telemetry)
+        feeder = SpanQueue(pipeline, settings)
+        intake = Admission(options, settings.max_memory_bytes, feeder, relays, telemetry)
         stop = _stop_on_signals()
         doors = await _open_doors(stack, options, intake, forwarder)
         pipeline.start()
@@ -70,7 +72,7 @@ def _backend(session: aiohttp.ClientSession, options: Options, url: str, name: s
 
 
 async def _open_doors(
-    stack: AsyncExitStack, options: Options, intake: Intake, forwarder: Forwarder
+    stack: AsyncExitStack, options: Options, intake: Admission, forwarder: Forwarder
 ) -> str:
     bound = await stack.enter_async_context(
         http_door(options, intake, lambda: forwarder.is_failing)
@@ -109,7 +111,7 @@ def _stop_on_signals() -> asyncio.Event:
 
 
 async def _drain(
-    feeder: Feeder,
+    feeder: SpanQueue,
     feeding: asyncio.Task[None],
     pipeline: Pipeline,
     forwarder: Forwarder,
@@ -124,4 +126,4 @@ async def _drain(
     feeder.feed_rest()
     await asyncio.to_thread(pipeline.shutdown, max(0.0, deadline - time.monotonic()) * 1000)
     forwarder.abandon()
-    return pipeline.health.spans[Fate.SHUTDOWN] + forwarder.rejected_spans - rejected_before
+    return pipeline.health.spans[SpanOutcome.SHUTDOWN] + forwarder.rejected_spans - rejected_before

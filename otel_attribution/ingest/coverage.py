@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterable
 
-from otel_attribution.ingest.parsed_span import read_span
+from otel_attribution.ingest.parsed_span import parse_span
 from otel_attribution.ingest.tree.build import (
     CONTENT_CURE,
     LONE_MODEL_CALL,
@@ -43,7 +43,7 @@ _MAX_WARNINGS = 12
 _CallMark = tuple[int | None, int | None, int]  # Tokens in and out, and the second of the end.
 
 
-class Checkup:
+class Coverage:
     def __init__(self) -> None:
         self.traces = self.spans = self.runs = 0
         self.dialects: Counter[str] = Counter()
@@ -59,7 +59,7 @@ class Checkup:
 
     def add(self, spans: list[Span], warnings: Iterable[str] = ()) -> None:
         """Take one trace."""
-        facts = [read_span(span) for span in spans]
+        facts = [parse_span(span) for span in spans]
         trace = build_trace(facts, warnings)
         self.traces += 1
         self.spans += len(spans)

@@ -5,7 +5,7 @@ from typing import Any
 
 from otel_attribution.ingest import dialects
 from otel_attribution.ingest.dialects.messages import joined
-from otel_attribution.ingest.dialects.span_fields import Reading
+from otel_attribution.ingest.dialects.span_fields import SpanFields
 from otel_attribution.ingest.failures import is_error_text, raised_error
 from otel_attribution.ingest.values import (
     as_count,
@@ -46,7 +46,7 @@ VALUES_CUT = (
 
 
 @dataclass(slots=True)
-class SpanFacts:
+class ParsedSpan:
     """Never changed once made, so the same facts can serve many builds of a growing trace."""
 
     trace_id: str
@@ -72,11 +72,11 @@ class SpanFacts:
     warning: str | None = None
 
 
-def read_span(span: Span, text_limit: int = TEXT_LIMIT) -> SpanFacts:
+def parse_span(span: Span, text_limit: int = TEXT_LIMIT) -> ParsedSpan:
     """Read a span in whichever dialect it speaks. It may be open, and may hold anything."""
     end_ns = None if span.end_ns is None else max(span.end_ns, span.start_ns)
     step = Step(span.span_id, -1, StepKind.WORKFLOW, "", "", span.start_ns, end_ns)
-    facts = SpanFacts(span.trace_id, span.span_id, span.parent_id, step, scope=span.scope.name)
+    facts = ParsedSpan(span.trace_id, span.span_id, span.parent_id, step, scope=span.scope.name)
     facts.parent_is_remote, facts.is_entry = span.parent_is_remote, span.kind in _ENTRY_KINDS
     if span.name == names.LATE_SPAN_NAME and any(
         key.startswith("attribution.") for key in span.attributes
@@ -106,7 +106,7 @@ def read_span(span: Span, text_limit: int = TEXT_LIMIT) -> SpanFacts:
     return facts
 
 
-def _reading(span: Span, facts: SpanFacts) -> Reading | None:
+def _reading(span: Span, facts: ParsedSpan) -> SpanFields | None:
     for read in (dialects.read_registered, dialects.read):
         try:
             facts.dialect, reading = read(span)
@@ -121,7 +121,7 @@ def _reading(span: Span, facts: SpanFacts) -> Reading | None:
     return None
 
 
-def _read_role(span: Span, reading: Reading, facts: SpanFacts) -> None:
+def _read_role(span: Span, reading: SpanFields, facts: ParsedSpan) -> None:
     kind = reading.kind
     facts.is_plumbing = kind is None
     facts.is_step = kind is not None or facts.step.error is not None
@@ -136,7 +136,7 @@ def _read_role(span: Span, reading: Reading, facts: SpanFacts) -> None:
         facts.warning = VALUES_CUT
 
 
-def _read_error(span: Span, reading: Reading | None, step: Step) -> None:
+def _read_error(span: Span, reading: SpanFields | None, step: Step) -> None:
     step.error, message = raised_error(span, reading is not None and reading.failed)
     if reading is not None and reading.paused:
         step.error = ErrorKind.PAUSE
@@ -148,7 +148,7 @@ def _read_error(span: Span, reading: Reading | None, step: Step) -> None:
     step.error_message = clip(message, _MESSAGE_LIMIT) if message else None
 
 
-def _read_step(reading: Reading, step: Step, limit: int) -> None:
+def _read_step(reading: SpanFields, step: Step, limit: int) -> None:
     step.kind = reading.kind or StepKind.WORKFLOW
     step.agent = as_name(reading.agent) or ""
     step.operator = "chat" if step.kind is StepKind.LLM else as_name(reading.name) or ""
@@ -174,7 +174,7 @@ def _read_step(reading: Reading, step: Step, limit: int) -> None:
         step.documents = tuple(filter(None, map(_label, reading.documents)))
 
 
-def _read_model_call(reading: Reading, step: Step, limit: int) -> None:
+def _read_model_call(reading: SpanFields, step: Step, limit: int) -> None:
     step.model = _label(reading.model)
     step.input_tokens = as_count(reading.input_tokens)
     step.output_tokens = as_count(reading.output_tokens)
@@ -214,7 +214,7 @@ def _is_kept(event: Event) -> bool:
     return event.name in _KEPT_EVENTS and not (as_text(evaluation) or "").startswith("attribution")
 
 
-def _content_bytes(facts: SpanFacts) -> int:
+def _content_bytes(facts: ParsedSpan) -> int:
     step = facts.step
     texts = [step.input, step.output, step.instructions, step.tool_results, step.error_message]
     texts += [call.arguments for call in step.tool_calls]

@@ -11,8 +11,8 @@ from otel_attribution.judge import prompts
 from otel_attribution.judge.excerpt import Excerpt
 from otel_attribution.judge.redacted_run import system_prompts
 from otel_attribution.judge.replies import Finding, FoundError
-from otel_attribution.judge.strategies import STRATEGIES, Hearing, second_stage
-from otel_attribution.judge.verdicts import RunVerdict, Verdict
+from otel_attribution.judge.strategies import STRATEGIES, JudgeSession, second_stage
+from otel_attribution.judge.verdicts import JudgeRunVerdict, JudgeVerdict
 from otel_attribution.llm.client import (
     BudgetSpent,
     ChatModel,
@@ -73,8 +73,8 @@ def edges_in(graph: ErrorGraph, taxonomy: Taxonomy) -> list[Edge]:
 
 
 @dataclass(slots=True)
-class Outcome:
-    verdict: Verdict | None  # None leaves the model's verdict as it is.
+class JudgeResult:
+    verdict: JudgeVerdict | None  # None leaves the model's verdict as it is.
     problem: ModelError | None = None  # With a verdict: a stage or a run is missing from it.
 
 
@@ -94,12 +94,14 @@ class Review:
             if report.anomalous or judge.every_run:
                 budget = judge.budget(run)
                 excerpt = Excerpt(run, reports, judge.distill, budget - estimate_tokens(system))
-                self.hearings.append(Hearing(self._model, excerpt, system, judge.taxonomy, budget))
+                self.hearings.append(
+                    JudgeSession(self._model, excerpt, system, judge.taxonomy, budget)
+                )
         asked = [hearing.messages("") for hearing in self.hearings]
         self.key = fingerprint([judge.name, judge.strategy, judge.guidance, asked])
 
-    def conduct(self) -> Outcome:
-        runs: list[RunVerdict] = []
+    def conduct(self) -> JudgeResult:
+        runs: list[JudgeRunVerdict] = []
         errors: list[JudgedError] = []
         problem: ModelError | None = None
         for hearing in self.hearings:
@@ -115,10 +117,10 @@ class Review:
                 problem = error
                 if isinstance(error, BudgetSpent | ModelUnusable):
                     break
-        return Outcome(self._verdict(runs, errors) if runs else None, problem)
+        return JudgeResult(self._verdict(runs, errors) if runs else None, problem)
 
-    def _verdict(self, runs: list[RunVerdict], errors: list[JudgedError]) -> Verdict:
-        return Verdict(
+    def _verdict(self, runs: list[JudgeRunVerdict], errors: list[JudgedError]) -> JudgeVerdict:
+        return JudgeVerdict(
             trace_id=self._trace_id,
             root_cause_span_id=next((run.root_cause_span_id for run in runs if run.failed), None),
             errors=list({(error.span_id, error.category): error for error in errors}.values()),
@@ -147,9 +149,9 @@ def fingerprint(value: object) -> str:
     return hashlib.sha256(json.dumps(value).encode()).hexdigest()[:24]
 
 
-def _run_verdict(run: Run, finding: Finding) -> RunVerdict:
+def _run_verdict(run: Run, finding: Finding) -> JudgeRunVerdict:
     cause = finding.root_cause
-    return RunVerdict(
+    return JudgeRunVerdict(
         span_id=run.steps[0].span_id,
         failed=finding.failed or run.success is False,
         root_cause_span_id=None if cause is None else run.steps[cause].span_id,

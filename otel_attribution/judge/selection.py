@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from otel_attribution._internal.caching import cached_property
 from otel_attribution.schemas.steps import Run, StepKind
-from otel_attribution.scoring.parsed_run import is_call, read_run
+from otel_attribution.scoring.parsed_run import is_call, parse_run
 from otel_attribution.scoring.text.tool_effects import is_write
 
 KEPT_SHARE = 0.2
@@ -28,7 +28,7 @@ class Neighbours:
 
     def __init__(self, run: Run) -> None:
         self._steps = run.steps
-        self._reading = read_run(run)
+        self._reading = parse_run(run)
         self.callers = self._reading.callers
         self.answer = self._reading.answer
 

@@ -4,12 +4,12 @@ import threading
 from collections import Counter
 from collections.abc import Callable, Sequence
 
-from otel_attribution.ingest.parsed_span import read_span
+from otel_attribution.ingest.parsed_span import parse_span
 from otel_attribution.ingest.tree.build import build_trace
 from otel_attribution.judge.review import Judge, Review
 from otel_attribution.judge.store import VerdictFile
 from otel_attribution.judge.strategies import Unanswered
-from otel_attribution.judge.verdicts import Verdict
+from otel_attribution.judge.verdicts import JudgeVerdict
 from otel_attribution.llm.client import (
     BudgetSpent,
     ChatModel,
@@ -44,7 +44,7 @@ class Session:
         self._failures = 0
         self._is_stopped = False
 
-    def verdict(self, judge: Judge, analysis: Analysis, save: bool = True) -> Verdict | None:
+    def verdict(self, judge: Judge, analysis: Analysis, save: bool = True) -> JudgeVerdict | None:
         """None if the model's verdict stands. Threads may call this at once."""
         trace_id = analysis.trace.trace_id
         try:
@@ -66,7 +66,9 @@ class Session:
         self._note(trace_id, outcome.problem, outcome.verdict)
         return outcome.verdict
 
-    def _note(self, trace_id: str, problem: ModelError | None, verdict: Verdict | None) -> None:
+    def _note(
+        self, trace_id: str, problem: ModelError | None, verdict: JudgeVerdict | None
+    ) -> None:
         if isinstance(problem, Unanswered):
             self._count("begun" if verdict else "waiting")
             return
@@ -91,7 +93,7 @@ def with_long_texts(analysis: Analysis, spans: Sequence[Span]) -> Analysis:
     """The same steps, read again with more of their text."""
     if not any(step.clipped or step.instructions for r in analysis.trace.runs for step in r.steps):
         return analysis
-    trace = build_trace([read_span(span, JUDGE_TEXT_LIMIT) for span in spans])
+    trace = build_trace([parse_span(span, JUDGE_TEXT_LIMIT) for span in spans])
     return Analysis(trace, analysis.report) if _ids(trace) == _ids(analysis.trace) else analysis
 
 

@@ -7,7 +7,7 @@ from pydantic import ValidationError
 
 from otel_attribution._internal.errors import AttributionError, first_problem
 from otel_attribution.judge.batch import json_lines
-from otel_attribution.judge.verdicts import VERDICT_VERSION, Verdict
+from otel_attribution.judge.verdicts import VERDICT_VERSION, JudgeVerdict
 from otel_attribution.otlp.fields import Warn
 
 _CURE = "name a new file, or one that --verdicts wrote"
@@ -21,11 +21,11 @@ class VerdictFile:
         self._lock = threading.Lock()  # Guards the file and `_verdicts`.
         self._verdicts = _read(path, warn) if path.exists() else {}
 
-    def get(self, trace_id: str, key: str) -> Verdict | None:
+    def get(self, trace_id: str, key: str) -> JudgeVerdict | None:
         verdict = self._verdicts.get(trace_id)
         return verdict if verdict and verdict.key == key else None
 
-    def add(self, verdict: Verdict) -> None:
+    def add(self, verdict: JudgeVerdict) -> None:
         with self._lock:
             self._verdicts[verdict.trace_id] = verdict
             try:
@@ -41,8 +41,8 @@ class VerdictFile:
             return [verdict.model_dump_json() + "\n" for verdict in self._verdicts.values()]
 
 
-def _read(path: Path, warn: Warn) -> dict[str, Verdict]:
-    verdicts: dict[str, Verdict] = {}
+def _read(path: Path, warn: Warn) -> dict[str, JudgeVerdict]:
+    verdicts: dict[str, JudgeVerdict] = {}
     damaged: list[int] = []
     for line, entry in json_lines(path):
         if entry is None:
@@ -55,7 +55,7 @@ def _read(path: Path, warn: Warn) -> dict[str, Verdict]:
                 "upgrade otel-attribution"
             )
         try:
-            verdict = Verdict.model_validate(entry)
+            verdict = JudgeVerdict.model_validate(entry)
         except ValidationError as error:
             raise AttributionError(
                 f"{path} line {line}: is not a verdict ({first_problem(error)}); {_CURE}"

@@ -37,7 +37,7 @@ class Unanswered(ModelError):
 
 
 @dataclass(slots=True)
-class Hearing:
+class JudgeSession:
     """One run before one model."""
 
     model: ChatModel
@@ -73,15 +73,15 @@ class Hearing:
         ]
 
 
-def every_error(hearing: Hearing) -> Finding:
+def every_error(hearing: JudgeSession) -> Finding:
     return hearing.ask(prompts.EVERY_ERROR, Finding)
 
 
-def all_at_once(hearing: Hearing) -> Finding:
+def all_at_once(hearing: JudgeSession) -> Finding:
     return hearing.ask(prompts.DECISIVE_ERROR, Finding)
 
 
-def step_by_step(hearing: Hearing) -> Finding:
+def step_by_step(hearing: JudgeSession) -> Finding:
     """The first kept step that the model, seeing nothing after it, calls decisive."""
     found = Finding(errors=[], root_cause=None, failed=False)
     waiting: Unanswered | None = None
@@ -99,7 +99,7 @@ def step_by_step(hearing: Hearing) -> Finding:
     return found
 
 
-def binary_search(hearing: Hearing) -> Finding:
+def binary_search(hearing: JudgeSession) -> Finding:
     steps = hearing.excerpt.kept
     while len(steps) > 1:
         first, second = steps[: len(steps) // 2], steps[len(steps) // 2 :]
@@ -108,7 +108,7 @@ def binary_search(hearing: Hearing) -> Finding:
     return hearing.ask(prompts.describe(steps[0]), Finding)
 
 
-STRATEGIES: dict[str, Callable[[Hearing], Finding]] = {
+STRATEGIES: dict[str, Callable[[JudgeSession], Finding]] = {
     "edge": every_error,
     "all-at-once": all_at_once,
     "step-by-step": step_by_step,
@@ -117,7 +117,7 @@ STRATEGIES: dict[str, Callable[[Hearing], Finding]] = {
 
 
 def second_stage(
-    hearing: Hearing, found: Sequence[FoundError], edges: Sequence[Edge]
+    hearing: JudgeSession, found: Sequence[FoundError], edges: Sequence[Edge]
 ) -> list[tuple[FoundError, Edge]]:
     """The errors that the graph says may follow from those found, and that the model confirms."""
     onsets: dict[str, int] = {}

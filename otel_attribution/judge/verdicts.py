@@ -20,21 +20,21 @@ VERDICT_VERSION: Final = 1
 _OBSERVED = "suggested by a link that is observed, not validated"
 
 
-class RunVerdict(BaseModel):
+class JudgeRunVerdict(BaseModel):
     span_id: str
     failed: bool
     root_cause_span_id: str | None  # In a run that did not fail, the likeliest cause if it had.
     reasoning: str
 
 
-class Verdict(BaseModel):
+class JudgeVerdict(BaseModel):
     """One line of a verdicts file, and of a labels file."""
 
     version: Literal[1] = VERDICT_VERSION
     trace_id: str
     root_cause_span_id: str | None
     errors: list[JudgedError]
-    runs: list[RunVerdict]
+    runs: list[JudgeRunVerdict]
     model: str
     strategy: str
     taxonomy: str
@@ -43,7 +43,7 @@ class Verdict(BaseModel):
     key: str  # A hash of the model, the settings and the prompts.
 
 
-def apply_verdict(analysis: Analysis, verdict: Verdict, quote: bool) -> Analysis:
+def apply_verdict(analysis: Analysis, verdict: JudgeVerdict, quote: bool) -> Analysis:
     """A new analysis. Without `quote` it holds none of the judge's words, which may be private."""
     report = analysis.report
     errors = verdict.errors if quote else [replace(e, evidence="") for e in verdict.errors]
@@ -73,7 +73,7 @@ def apply_verdict(analysis: Analysis, verdict: Verdict, quote: bool) -> Analysis
 def _apply_to_run(
     run: Run,
     before: RunReport,
-    verdict: RunVerdict,
+    verdict: JudgeRunVerdict,
     errors: Sequence[JudgedError],
     steps: Mapping[str, StepReport],
 ) -> RunReport:
@@ -139,7 +139,7 @@ def _chain(cause: JudgedError, errors: Sequence[JudgedError]) -> list[JudgedErro
 def _rank(
     runs: Sequence[Run],
     reports: Sequence[RunReport],
-    verdict: Verdict,
+    verdict: JudgeVerdict,
     steps: Mapping[str, StepReport],
 ) -> None:
     """Worst run first; in each the judge's cause, its other errors, and then the ranker's order."""

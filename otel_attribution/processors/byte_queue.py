@@ -15,7 +15,7 @@ Item = TypeVar("Item")
 _NEVER = 2**100  # Whole numbers are compared quicker with each other than with infinity.
 
 
-class Mailbox(Generic[Item]):
+class ByteQueue(Generic[Item]):
     """Many writers, one reader. The garbage collector may call `put` from inside `put`."""
 
     def __init__(self) -> None:

@@ -24,7 +24,7 @@ OnAnomaly = Callable[[Report], object]
 _logger = logging.getLogger("otel_attribution")
 
 
-class Wiring:
+class PipelineFactory:
     """What is checked and made once, before any fork. It holds no thread and no open file."""
 
     def __init__(

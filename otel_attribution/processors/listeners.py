@@ -7,7 +7,7 @@ from typing import Protocol
 
 from otel_attribution._internal.gil import pace, pause
 from otel_attribution.exporters.health import Health
-from otel_attribution.processors.byte_queue import Mailbox, start_thread
+from otel_attribution.processors.byte_queue import ByteQueue, start_thread
 from otel_attribution.processors.sender import Flush
 from otel_attribution.schemas.report import Analysis
 
@@ -32,7 +32,7 @@ class Observers:
     """Calls observers on a thread of their own, so that a slow one holds up no span."""
 
     def __init__(self, observers: Sequence[Observer], health: Health, max_bytes: int) -> None:
-        self.mailbox: Mailbox[Analysis | Flush] = Mailbox()
+        self.mailbox: ByteQueue[Analysis | Flush] = ByteQueue()
         self._observers = tuple(observers)
         self._health = health
         self._max_bytes = max_bytes

@@ -13,7 +13,7 @@ from opentelemetry.metrics import MeterProvider
 from opentelemetry.sdk.trace import ReadableSpan
 from opentelemetry.sdk.trace.export import SpanExporter
 
-from otel_attribution.exporters.health import Fate, Health
+from otel_attribution.exporters.health import Health, SpanOutcome
 from otel_attribution.processors.assembly.host import Analyze, Limits
 from otel_attribution.processors.assembly.trace_buffer import LINK_BYTES, TRACE_BYTES
 from otel_attribution.processors.listeners import Observer, Observers, Reviewer
@@ -103,7 +103,7 @@ class Pipeline:
             self.health.count_late(number)
             self._publish()  # Our threads are gone.
             return
-        self.health.count(Fate.MEMORY_FULL)
+        self.health.count(SpanOutcome.MEMORY_FULL)
         if not self.inbox:  # The worker publishes the count after any message.
             self.inbox.put(lambda: None, 1)
 

@@ -12,7 +12,7 @@ from otel_attribution._internal.gil import pace
 from otel_attribution.exporters.attaching import BATCH_BYTES, AttachingExporter, Outgoing
 from otel_attribution.exporters.fork_safety import shut_down
 from otel_attribution.exporters.health import Health
-from otel_attribution.processors.byte_queue import Mailbox, start_thread
+from otel_attribution.processors.byte_queue import ByteQueue, start_thread
 
 
 @dataclass(slots=True)
@@ -38,7 +38,7 @@ class Sender:
         enough_bytes: int,
         publish: Callable[[], None],
     ) -> None:
-        self.mailbox: Mailbox[Outgoing | Flush] = Mailbox()
+        self.mailbox: ByteQueue[Outgoing | Flush] = ByteQueue()
         self._connect = connect
         self._connected: SpanExporter | None = None
         self._health = health

@@ -14,7 +14,7 @@ from otel_attribution.exporters.fork_safety import (
     make_exporter,
 )
 from otel_attribution.processors import shutdown_hooks
-from otel_attribution.processors.factory import OnAnomaly, Wiring
+from otel_attribution.processors.factory import OnAnomaly, PipelineFactory
 from otel_attribution.processors.hooks import Hooks
 from otel_attribution.processors.pipeline import DEFAULT_TIMEOUT_MILLIS, Pipeline
 from otel_attribution.schemas.settings import Settings
@@ -84,7 +84,7 @@ class AttributionSpanProcessor(Hooks):
                 "record_file": record_file,
             }
         )
-        self._wiring = Wiring(
+        self._wiring = PipelineFactory(
             Analyzer(settings.model),
             settings,
             starts_seen=self._starts_seen,

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from opentelemetry.sdk.trace import ReadableSpan
 
 from otel_attribution._internal.gil import pause
-from otel_attribution.processors.byte_queue import Mailbox
+from otel_attribution.processors.byte_queue import ByteQueue
 
 # A span with the time at which it ended and its size; a span that has started; or a command.
 Message = tuple[ReadableSpan, float, int] | ReadableSpan | Callable[[], None]
@@ -16,10 +16,10 @@ Message = tuple[ReadableSpan, float, int] | ReadableSpan | Callable[[], None]
 _AHEAD_MESSAGES = 2048
 
 
-class Backlog:
+class TraceQueue:
     """For the mailbox's reader alone. Messages are sorted by trace only when that is asked for."""
 
-    def __init__(self, mailbox: Mailbox[Message], handle: Callable[[Message], None]) -> None:
+    def __init__(self, mailbox: ByteQueue[Message], handle: Callable[[Message], None]) -> None:
         self._mailbox = mailbox
         self._handle = handle
         self._numbers = itertools.count()

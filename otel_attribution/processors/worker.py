@@ -11,18 +11,18 @@ from opentelemetry.sdk.trace import ReadableSpan
 from otel_attribution._internal.gil import pace
 from otel_attribution.exporters.attaching import Outgoing
 from otel_attribution.exporters.attributes import Values
-from otel_attribution.exporters.health import Fate, Health
+from otel_attribution.exporters.health import Health, SpanOutcome
 from otel_attribution.exporters.span_copy import late_span, stub_of
 from otel_attribution.exporters.span_size import SPAN_BYTES
 from otel_attribution.ingest.sdk import from_sdk, ids_of
 from otel_attribution.processors.assembly.assembler import Assembler
 from otel_attribution.processors.assembly.host import Analyze, Limits
 from otel_attribution.processors.assembly.pending_reviews import SKIPPED
-from otel_attribution.processors.assembly.trace_buffer import Arrival, OpenSpan
-from otel_attribution.processors.byte_queue import Mailbox, start_thread
+from otel_attribution.processors.assembly.trace_buffer import EndedSpan, OpenSpan
+from otel_attribution.processors.byte_queue import ByteQueue, start_thread
 from otel_attribution.processors.listeners import Observers, Reviewer
 from otel_attribution.processors.sender import Flush, Sender
-from otel_attribution.processors.trace_queue import Backlog, Message
+from otel_attribution.processors.trace_queue import Message, TraceQueue
 from otel_attribution.schemas.report import Analysis
 from otel_attribution.schemas.span import Span
 from otel_attribution.schemas.steps import Trace
@@ -50,16 +50,16 @@ class Worker:
         reviewer: Reviewer | None,
         expected: Container[str] | None,
     ) -> None:
-        self.mailbox: Mailbox[Message] = Mailbox()
+        self.mailbox: ByteQueue[Message] = ByteQueue()
         self.shed_after = math.inf
-        self._backlog = Backlog(self.mailbox, self._handle)
+        self._backlog = TraceQueue(self.mailbox, self._handle)
         self._expected = () if expected is None else expected
         self._new_assembler: Callable[[], Assembler[ReadableSpan]] = partial(
             Assembler, self, partial(_contained, analyze), limits, time.monotonic
         )
         self._assembler = self._new_assembler()
         # By identity: what the assembler has been given and has not sent, in case it fails.
-        self._unsent: dict[int, Arrival[ReadableSpan]] = {}
+        self._unsent: dict[int, EndedSpan[ReadableSpan]] = {}
         self._health = health
         self._sender = sender
         self._observers = observers
@@ -109,7 +109,7 @@ class Worker:
         """An assembler that failed halfway cannot be trusted to let go of its spans."""
         self._assembler = self._new_assembler()
         for arrival in list(self._unsent.values()):
-            self.send(arrival, SKIPPED, Fate.ERROR)
+            self.send(arrival, SKIPPED, SpanOutcome.ERROR)
 
     def _round(self) -> float:
         self._backlog.handle(_ROUND_MESSAGES)
@@ -134,9 +134,11 @@ class Worker:
             is_root = parent_id is None or bool(span.parent and span.parent.is_remote)
         except Exception as error:  # It has no place in any trace, but the exporter may take it.
             self.failed("read", error)
-            self._sender.mailbox.put(Outgoing(span, SKIPPED, size_bytes, Fate.ERROR), size_bytes)
+            self._sender.mailbox.put(
+                Outgoing(span, SKIPPED, size_bytes, SpanOutcome.ERROR), size_bytes
+            )
             return
-        arrival = Arrival(span, trace_id, span_id, parent_id, is_root, size_bytes, ended_at)
+        arrival = EndedSpan(span, trace_id, span_id, parent_id, is_root, size_bytes, ended_at)
         is_late = time.monotonic() > min(ended_at + self._overload_seconds, self.shed_after)
         self._unsent[id(arrival)] = arrival
         self._assembler.ended(arrival, is_late or self.size_bytes > self._overload_bytes)
@@ -163,7 +165,7 @@ class Worker:
     def stub(self, span: ReadableSpan) -> ReadableSpan:
         return stub_of(span)
 
-    def send(self, arrival: Arrival[ReadableSpan], added: Values, fate: Fate) -> None:
+    def send(self, arrival: EndedSpan[ReadableSpan], added: Values, fate: SpanOutcome) -> None:
         del self._unsent[id(arrival)]
         outgoing = Outgoing(arrival.span, added, arrival.size_bytes, fate)
         self._sender.mailbox.put(outgoing, arrival.size_bytes)

@@ -9,9 +9,9 @@ from pydantic import BaseModel, FiniteFloat
 
 from otel_attribution._internal.caching import cached_property
 from otel_attribution._internal.gil import pause
-from otel_attribution.scoring.feature_extractor import CHANNELS, COLUMNS, Observation
+from otel_attribution.scoring.feature_extractor import CHANNELS, COLUMNS, RunFeatures
 from otel_attribution.scoring.signals import SIGNALS
-from otel_attribution.scoring.surprise import Reals, Scale, Tail, Tails, damp
+from otel_attribution.scoring.surprise import EmpiricalCDF, Reals, Tail, Tails, damp
 from otel_attribution.scoring.text.tool_effects import is_write
 from otel_attribution.scoring.vae_inputs import MEASURES
 
@@ -77,20 +77,20 @@ class Baseline(BaseModel, ignored_types=(cached_property,)):
     horizon: FiniteFloat  # The highest surprise that the healthy steps can vouch for.
     detector: Weights  # Over `run_traits`; their sum tells failed runs from healthy ones.
     detector_odds: FiniteFloat  # Its part of the false alarms against odd steps', as a log.
-    steps: Scale
-    novelties: Scale
-    suspicions: Scale
-    runs: Scale
+    steps: EmpiricalCDF
+    novelties: EmpiricalCDF
+    suspicions: EmpiricalCDF
+    runs: EmpiricalCDF
     thresholds: list[Threshold] = []  # By rising length.
 
     @cached_property
     def _tails(self) -> Tails:
         return tails_of(self.tails)
 
-    def surprises(self, observation: Observation) -> Reals:
+    def surprises(self, observation: RunFeatures) -> Reals:
         return self._tails.surprises(observation.channels)
 
-    def score(self, observation: Observation) -> Scores:
+    def score(self, observation: RunFeatures) -> Scores:
         pause()
         surprises = self.surprises(observation)
         raw = self.raw(observation, surprises)
@@ -107,7 +107,7 @@ class Baseline(BaseModel, ignored_types=(cached_property,)):
     def _is_proven(self) -> bool:
         return self.detector_odds > -1
 
-    def raw(self, observation: Observation, surprises: Reals) -> float:
+    def raw(self, observation: RunFeatures, surprises: Reals) -> float:
         """The detector orders ordinary runs, and one very odd step overrules it."""
         novel = self.novelties.surprise(novelty(surprises, self.horizon))
         novel -= max(_CROSSOVER - novel, 0)
@@ -119,7 +119,7 @@ class Baseline(BaseModel, ignored_types=(cached_property,)):
         return float(np.logaddexp(novel, suspect + self.detector_odds))
 
 
-def _stands_out(observation: Observation, surprises: Reals) -> bool:
+def _stands_out(observation: RunFeatures, surprises: Reals) -> bool:
     """In a very steady app the oddest run in a hundred is not odd at all."""
     notable = surprises > NOTABLE
     for measure, excess in observation.excess.items():
@@ -146,7 +146,7 @@ def novelty(surprises: Reals, horizon: float = inf) -> float:
     return max(float(total) - log(len(surprises)), _FLOOR)
 
 
-def run_traits(observation: Observation, surprises: Reals) -> dict[str, float]:
+def run_traits(observation: RunFeatures, surprises: Reals) -> dict[str, float]:
     reading = observation.prepared.reading
     steps = reading.steps
     calls = [steps[index].operator for index in reading.calls]

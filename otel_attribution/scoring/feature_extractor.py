@@ -11,17 +11,17 @@ import numpy as np
 from otel_attribution._internal.caching import cached_property
 from otel_attribution._internal.gil import pause
 from otel_attribution.schemas.steps import Run
-from otel_attribution.scoring.parsed_run import Reading, read_run
-from otel_attribution.scoring.run_index import Memory, Recollection, Sketch, sketch
+from otel_attribution.scoring.parsed_run import ParsedRun, parse_run
+from otel_attribution.scoring.run_index import NeighborStats, RunIndex, Sketch, sketch
 from otel_attribution.scoring.signals import SIGNALS
 from otel_attribution.scoring.signals.finding import Finding
 from otel_attribution.scoring.text.encoders import Floats, NameEncoder, token_table
-from otel_attribution.scoring.transition_counts import Habits, habit_terms
+from otel_attribution.scoring.transition_counts import TransitionCounts, habit_terms
 from otel_attribution.scoring.vae import EXCESS, Vae
-from otel_attribution.scoring.vae_inputs import MEASURES, Features, featurize, join
+from otel_attribution.scoring.vae_inputs import MEASURES, VaeInputs, featurize, join
 
 # How well the bundle knows a run: its app and its task, only its app, or neither.
-Acquaintance = Literal["known_task", "new_task", "new_app"]
+Familiarity = Literal["known_task", "new_task", "new_app"]
 # Whether runs were recorded with content capture on. A few stray runs make no mix.
 Content = Literal["on", "off", "mixed"]
 _STRAY_SHARE = 0.1
@@ -37,9 +37,9 @@ COLUMNS = {name: column for column, name in enumerate(CHANNELS)}
 class Prepared:
     """What can be worked out from a run alone."""
 
-    reading: Reading
+    reading: ParsedRun
     findings: list[tuple[str, Finding]]  # With the name of the signal.
-    features: Features
+    features: VaeInputs
     task: Floats
 
     @cached_property
@@ -48,9 +48,9 @@ class Prepared:
 
 
 @dataclass(slots=True)
-class Observation:
+class RunFeatures:
     prepared: Prepared
-    acquaintance: Acquaintance
+    acquaintance: Familiarity
     channels: Floats  # Steps by CHANNELS; NaN where there is no data.
     excess: dict[str, Floats]  # By measure: the logarithm of what was used over what was expected.
     facts: dict[str, float]  # How the run compares with remembered ones.
@@ -58,7 +58,7 @@ class Observation:
 
 def prepare(runs: Iterable[Run], embed_name: NameEncoder) -> list[Prepared]:
     """Stage by stage, which keeps each stage's code and tables in the CPU's cache."""
-    readings = list(map(read_run, runs))
+    readings = list(map(parse_run, runs))
     findings: list[list[tuple[str, Finding]]] = [[] for _ in readings]
     for name, signal in SIGNALS.items():
         pause()
@@ -81,15 +81,15 @@ def content_of(runs: Sequence[Prepared]) -> Content:
 
 
 @dataclass(frozen=True, slots=True)
-class Observer:
+class FeatureExtractor:
     """What was learned from successful runs. `habits` is empty until it has met an app."""
 
     vae: Vae
-    memory: Memory
-    habits: Habits
+    memory: RunIndex
+    habits: TransitionCounts
     content: Content = "mixed"
 
-    def observe(self, runs: Sequence[Prepared]) -> list[Observation]:
+    def observe(self, runs: Sequence[Prepared]) -> list[RunFeatures]:
         if not runs:
             return []
         terms = self.vae.residuals(join([run.features for run in runs]))
@@ -110,13 +110,13 @@ class Observer:
         self,
         run: Prepared,
         knows_app: bool,
-        recollection: Recollection | None,
+        recollection: NeighborStats | None,
         channels: Floats,
         excess: Floats,
-    ) -> Observation:
+    ) -> RunFeatures:
         """Fills in the run's own rows, which so far hold the VAE's terms."""
         pause()
-        acquaintance: Acquaintance = "new_app"
+        acquaintance: Familiarity = "new_app"
         facts: dict[str, float] = {}
         if knows_app:
             acquaintance = "new_task"
@@ -134,9 +134,9 @@ class Observer:
             cell = finding.step, COLUMNS[name]
             channels[cell] = max(channels.item(cell), finding.value)
         by_measure = {measure: excess[:, column] for column, measure in enumerate(MEASURES)}
-        return Observation(run, acquaintance, channels, by_measure, facts)
+        return RunFeatures(run, acquaintance, channels, by_measure, facts)
 
-    def _enter_recalled(self, run: Prepared, recollection: Recollection, channels: Floats) -> None:
+    def _enter_recalled(self, run: Prepared, recollection: NeighborStats, channels: Floats) -> None:
         # With n alike runs, something that none of them did scores log(n + 1).
         share, doubt = recollection.shares.item, recollection.doubt
         for index, bit in run.sketch.call_bits.items():

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from otel_attribution._internal.caching import cached_property
 from otel_attribution._internal.gil import pause
 from otel_attribution.schemas.steps import ErrorKind, Run, Step, StepKind
-from otel_attribution.scoring.text.provenance import Flow, StepText, follow
+from otel_attribution.scoring.text.provenance import StepText, WordProvenance, follow
 from otel_attribution.scoring.text.words import spaced, split_words, values_in
 
 # Arguments with more words are prose or code, which a model is meant to make up.
@@ -28,7 +28,7 @@ class Sourceless:
 
 
 @dataclass
-class Reading:
+class ParsedRun:
     run: Run
     steps: list[Step]
     chats: list[int]  # The model calls.
@@ -60,7 +60,7 @@ class Reading:
         ]
 
     @cached_property
-    def flow(self) -> Flow:
+    def flow(self) -> WordProvenance:
         """Of every word that some step chose. A tool's result is not its choice."""
         chosen = (words for text in self.texts for words in (text.said, text.arguments))
         return follow(set().union(*chosen) - self.asked, self.texts)
@@ -72,13 +72,13 @@ class Reading:
         return {flow.origins[value] for value in used if value in flow.origins}
 
 
-def read_run(run: Run) -> Reading:
+def parse_run(run: Run) -> ParsedRun:
     steps = run.steps
     parents = {step.parent for step in steps}
     leaves = [index not in parents for index in range(len(steps))]
     chats = [index for index, step in enumerate(steps) if step.kind is _CHAT]
     task = split_words(run.task)
-    return Reading(
+    return ParsedRun(
         run,
         steps,
         chats,

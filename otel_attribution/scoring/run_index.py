@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from otel_attribution._internal.gil import pause
-from otel_attribution.scoring.parsed_run import Reading
+from otel_attribution.scoring.parsed_run import ParsedRun
 from otel_attribution.scoring.text.encoders import TABLE_WIDTH, Floats
 from otel_attribution.scoring.text.tool_effects import is_write
 
@@ -48,7 +48,7 @@ class Sketch:
 
 
 @dataclass(slots=True)
-class Recollection:
+class NeighborStats:
     """How a run compares with the successful runs of the most alike tasks."""
 
     familiar: bool
@@ -57,7 +57,7 @@ class Recollection:
     doubt: float  # The share left for what none of them did; it falls as they get more.
 
 
-def sketch(reading: Reading, task: Floats) -> Sketch:
+def sketch(reading: ParsedRun, task: Floats) -> Sketch:
     pause()
     steps, texts = reading.steps, reading.texts
     made: dict[str, int] = {}
@@ -77,7 +77,7 @@ def sketch(reading: Reading, task: Floats) -> Sketch:
     return Sketch(task, bits, calls, arguments)
 
 
-class Memory:
+class RunIndex:
     def __init__(self, tasks: Floats, packed: Bits) -> None:
         self.tasks, self.packed = tasks.astype(np.float32), packed
         self._usual = np.unpackbits(packed, axis=1).sum(axis=0, dtype=np.float32) / (
@@ -86,13 +86,13 @@ class Memory:
         self._sizes = _count(packed)
 
     @classmethod
-    def of(cls, sketches: Sequence[Sketch]) -> "Memory":
+    def of(cls, sketches: Sequence[Sketch]) -> "RunIndex":
         kept = sketches[:MAX_RUNS]
         tasks = np.array([run.task for run in kept], np.float16).reshape(-1, TABLE_WIDTH)
         bits = np.array([run.bits for run in kept], np.uint8).reshape(-1, WIDTH)
         return cls(tasks.astype(np.float32), np.packbits(bits, axis=1))
 
-    def recall(self, run: Sketch) -> Recollection | None:
+    def recall(self, run: Sketch) -> NeighborStats | None:
         if not len(self.tasks):
             return None
         pause()
@@ -113,7 +113,7 @@ class Memory:
         facts = self._compare(run.bits, peers[weights > 0.1], shares)
         pause()
         facts |= {"likeness": nearest, "peers": float(np.log(support))}
-        return Recollection(
+        return NeighborStats(
             nearest >= SAME_TASK,
             {_PREFIX + k: v for k, v in facts.items()},
             shares,

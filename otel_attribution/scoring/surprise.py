@@ -70,7 +70,7 @@ class Tails:
         return np.asarray(np.fmax(surprises, -np.inf))
 
 
-class Scale(BaseModel):
+class EmpiricalCDF(BaseModel):
     """The healthy distribution of one number."""
 
     values: list[FiniteFloat] = Field(min_length=1)
@@ -78,13 +78,13 @@ class Scale(BaseModel):
     unit: FiniteFloat = Field(gt=0)  # Beyond the last value, the rise that adds 1 to the surprise.
 
     @model_validator(mode="after")
-    def _paired(self) -> "Scale":
+    def _paired(self) -> "EmpiricalCDF":
         if len(self.values) != len(self.surprises):
             raise ValueError("values and surprises differ in length")
         return self
 
     @classmethod
-    def of(cls, healthy: ArrayLike, smooth_tail: bool = False) -> "Scale":
+    def of(cls, healthy: ArrayLike, smooth_tail: bool = False) -> "EmpiricalCDF":
         """With `smooth_tail`, an exponential stands in for the few highest values."""
         ordered = np.sort(np.asarray(healthy, np.float64))
         count = len(ordered)

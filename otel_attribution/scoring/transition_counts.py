@@ -10,7 +10,7 @@ from pydantic import BaseModel
 from otel_attribution._internal.caching import cached_property
 from otel_attribution.scoring.text.encoders import Floats
 from otel_attribution.scoring.vae import MIN_SPREADS, usage_terms
-from otel_attribution.scoring.vae_inputs import MEASURES, Features
+from otel_attribution.scoring.vae_inputs import MEASURES, VaeInputs
 
 MAX_ACTIONS = 512
 _END = ""
@@ -20,7 +20,7 @@ _UNSEEN_COUNT = 0.02
 _MAD = 0.6745
 
 
-class Habit(BaseModel, ignored_types=(cached_property,)):
+class TransitionCount(BaseModel, ignored_types=(cached_property,)):
     followers: dict[str, int]  # How often each action came next beside it; "" is none.
     usage: dict[str, tuple[float, float]]  # By measure: the logarithm's centre and spread.
 
@@ -30,11 +30,11 @@ class Habit(BaseModel, ignored_types=(cached_property,)):
         return [value for measure in MEASURES for value in self.usage.get(measure, (nan, nan))]
 
 
-Habits = dict[str, Habit]
-_NO_HABIT = Habit(followers={}, usage={})
+TransitionCounts = dict[str, TransitionCount]
+_NO_HABIT = TransitionCount(followers={}, usage={})
 
 
-def learn_habits(runs: Sequence[Features]) -> Habits:
+def learn_habits(runs: Sequence[VaeInputs]) -> TransitionCounts:
     followers: dict[str, Counter[str]] = defaultdict(Counter)
     usage: dict[str, list[Floats]] = defaultdict(list)
     for run in runs:
@@ -44,7 +44,7 @@ def learn_habits(runs: Sequence[Features]) -> Habits:
             usage[action].append(used)
     common = set(sorted(usage, key=lambda action: -len(usage[action]))[:MAX_ACTIONS])
     return {
-        action: Habit(
+        action: TransitionCount(
             followers={k: n for k, n in followers[action].items() if k in common or k == _END},
             usage=_typical(np.array(usage[action])),
         )
@@ -52,7 +52,7 @@ def learn_habits(runs: Sequence[Features]) -> Habits:
     }
 
 
-def habit_terms(habits: Habits, run: Features, stand_in: bool) -> dict[str, Floats]:
+def habit_terms(habits: TransitionCounts, run: VaeInputs, stand_in: bool) -> dict[str, Floats]:
     """`new_turn`: for a step that never followed its elder sibling, the log of the chances it had.
 
     With `stand_in`, also the terms of a VAE that was not trained on this app.
@@ -74,7 +74,7 @@ def habit_terms(habits: Habits, run: Features, stand_in: bool) -> dict[str, Floa
     return arrays | usage_terms(run.usage - centres, spreads)
 
 
-def _turns(run: Features) -> Iterator[tuple[int, str, str]]:
+def _turns(run: VaeInputs) -> Iterator[tuple[int, str, str]]:
     """A step, the action before it and its own; and for a last child, its own and _END.
 
     Siblings are compared, and not neighbours in time, so that parallel agents do not mix.

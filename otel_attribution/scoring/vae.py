@@ -9,7 +9,7 @@ import numpy as np
 from pydantic import BaseModel
 
 from otel_attribution.scoring.text.encoders import EncoderName, Floats, name_encoder
-from otel_attribution.scoring.vae_inputs import MEASURES, SHORT, Features, Indices, levels
+from otel_attribution.scoring.vae_inputs import MEASURES, SHORT, Indices, VaeInputs, levels
 
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # It is read on import.
 
@@ -47,7 +47,7 @@ class Vae:
         self._classes = action_classes(spec)
         self._measured = np.where(np.isin(MEASURES, spec.measures), 1, np.nan).astype(np.float32)
 
-    def encode(self, features: Features) -> Floats:
+    def encode(self, features: VaeInputs) -> Floats:
         """Each step's hidden state, which sums up its subtree."""
         states = np.empty((len(features.parents), HIDDEN), np.float32)
         hidden = cell = states[:0]
@@ -62,14 +62,14 @@ class Vae:
             states[rows] = hidden
         return states
 
-    def predict(self, features: Features) -> list[Floats]:
+    def predict(self, features: VaeInputs) -> list[Floats]:
         """Names, details and, if predictive, the log probability of each action."""
         feed = {"hidden": self.encode(features)}
         if self.spec.predictive:
             feed |= {"context": features.context, "choice": features.choice}
         return list(self._decoder.run(None, feed))
 
-    def residuals(self, features: Features) -> dict[str, Floats]:
+    def residuals(self, features: VaeInputs) -> dict[str, Floats]:
         """Each term by step, and their sum as `vae`. NaN marks a term with no data."""
         names, details, *actions = self.predict(features)
         spreads = MIN_SPREADS + np.exp(np.minimum(details[:, LOG_SPREADS], 10))
@@ -82,7 +82,9 @@ class Vae:
         terms["vae"] = np.nansum([*terms.values(), *likelihoods.T], axis=0)
         return terms | usage_terms(excess, spreads)
 
-    def _surprises(self, features: Features, details: Floats, actions: Floats) -> dict[str, Floats]:
+    def _surprises(
+        self, features: VaeInputs, details: Floats, actions: Floats
+    ) -> dict[str, Floats]:
         classes = classify(features.actions.tolist(), self._classes)
         action = -actions[np.arange(len(classes)), classes]
         stop = np.logaddexp(0, -details[:, STOP])

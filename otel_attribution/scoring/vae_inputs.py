@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from otel_attribution._internal.gil import pause
 from otel_attribution.schemas.steps import Step, StepKind
-from otel_attribution.scoring.parsed_run import Reading, is_call
+from otel_attribution.scoring.parsed_run import ParsedRun, is_call
 from otel_attribution.scoring.text.encoders import TABLE_WIDTH, Floats, NameEncoder, token_table
 
 Indices = NDArray[np.int64]
@@ -31,7 +31,7 @@ _GAIN = 6.0
 
 
 @dataclass(slots=True)
-class Features:
+class VaeInputs:
     """One row a step. NaN marks a value that the spans do not give."""
 
     # What the encoder reads.
@@ -50,12 +50,12 @@ class Features:
     # For the ranker: how near a model call's reply is to the task.
     on_task: Floats
 
-    def prefix(self, length: int) -> "Features":
+    def prefix(self, length: int) -> "VaeInputs":
         """The run as it stood after `length` steps."""
-        return Features(*(getattr(self, field.name)[:length] for field in fields(self)))
+        return VaeInputs(*(getattr(self, field.name)[:length] for field in fields(self)))
 
 
-def featurize(reading: Reading, task: Floats, embed_name: NameEncoder) -> Features:
+def featurize(reading: ParsedRun, task: Floats, embed_name: NameEncoder) -> VaeInputs:
     pause()
     steps, table = reading.steps, token_table()
     count = len(steps)
@@ -100,7 +100,7 @@ def featurize(reading: Reading, task: Floats, embed_name: NameEncoder) -> Featur
     on_task[reading.chats] = said.dot(task).take(reading.chats)
     stop = np.zeros(count, np.float32)
     stop[-1] = 1 if reading.run.ended else nan
-    return Features(
+    return VaeInputs(
         names=names.take(rows[:, :2], 0).reshape(count, -1),
         parents=parents,
         depths=np.array(depths),
@@ -115,12 +115,12 @@ def featurize(reading: Reading, task: Floats, embed_name: NameEncoder) -> Featur
     )
 
 
-def join(parts: Sequence[Features]) -> Features:
+def join(parts: Sequence[VaeInputs]) -> VaeInputs:
     """Several runs as one forest."""
     if len(parts) == 1:
         return parts[0]
-    joined = Features(
-        *(np.concatenate([getattr(p, field.name) for p in parts]) for field in fields(Features))
+    joined = VaeInputs(
+        *(np.concatenate([getattr(p, field.name) for p in parts]) for field in fields(VaeInputs))
     )
     sizes = np.array([len(part.parents) for part in parts])
     offsets = np.repeat(sizes.cumsum() - sizes, sizes)
@@ -128,7 +128,7 @@ def join(parts: Sequence[Features]) -> Features:
     return joined
 
 
-def levels(features: Features) -> list[tuple[Indices, Indices]]:
+def levels(features: VaeInputs) -> list[tuple[Indices, Indices]]:
     """Deepest first: a level's rows, and the place in it of each parent of the level below."""
     order = np.argsort(-features.depths, kind="stable")
     bounds = np.flatnonzero(np.diff(features.depths[order])) + 1
@@ -140,7 +140,7 @@ def levels(features: Features) -> list[tuple[Indices, Indices]]:
     return found
 
 
-def _choices(reading: Reading) -> list[str]:
+def _choices(reading: ParsedRun) -> list[str]:
     """A model call's choice is the first tool that it called, seen even with content off."""
     steps = reading.steps
     called: dict[int | None, str] = {}
@@ -153,7 +153,7 @@ def _choices(reading: Reading) -> list[str]:
     return choices
 
 
-def _history(reading: Reading) -> tuple[Floats, list[str], list[int], list[int]]:
+def _history(reading: ParsedRun) -> tuple[Floats, list[str], list[int], list[int]]:
     """For each step: facts from before it, the tool then awaited, its elder sibling, its depth."""
     facts, requested, siblings = [], [], []
     depths: list[int] = []

@@ -9,8 +9,8 @@ from otel_attribution.scoring import baseline as scoring
 from otel_attribution.scoring.baseline import Baseline, Threshold, Weights
 from otel_attribution.scoring.feature_extractor import CHANNELS
 from otel_attribution.scoring.signals import SIGNALS
-from otel_attribution.scoring.surprise import Reals, Scale, Tail
-from otel_attribution.training.cross_validation import View
+from otel_attribution.scoring.surprise import EmpiricalCDF, Reals, Tail
+from otel_attribution.training.cross_validation import OutOfFoldExample
 from otel_attribution.training.linear import fit_classifier
 
 # Says whether a channel or a trait may be used.
@@ -36,7 +36,9 @@ def runs_needed(rate: float) -> int:
     return ceil(round(1 / rate, 6)) - 1
 
 
-def fit_baseline(views: Sequence[View], prior: Weights, rate: float, uses: Filter) -> Baseline:
+def fit_baseline(
+    views: Sequence[OutOfFoldExample], prior: Weights, rate: float, uses: Filter
+) -> Baseline:
     """The flag is set by each healthy run's score from a baseline fitted without its fold."""
     fitted = _fit(views, prior, uses)
     scored: list[tuple[int, float]] = []
@@ -47,12 +49,12 @@ def fit_baseline(views: Sequence[View], prior: Weights, rate: float, uses: Filte
         baseline.novelties = fitted.novelties
         held = [v.observation for v in views if v.fold == fold and _is_judged(v)]
         scored += [(len(o.channels), baseline.raw(o, baseline.surprises(o))) for o in held]
-    fitted.runs = Scale.of([raw for _, raw in scored])
+    fitted.runs = EmpiricalCDF.of([raw for _, raw in scored])
     fitted.thresholds = _thresholds(scored, rate)
     return fitted
 
 
-def fit_tails(views: Sequence[View], uses: Filter) -> dict[str, Tail]:
+def fit_tails(views: Sequence[OutOfFoldExample], uses: Filter) -> dict[str, Tail]:
     values = np.concatenate([v.observation.channels for v in views if v.example.healthy])
     return {
         name: _tail(name, known.astype(np.float64))
@@ -68,12 +70,12 @@ def _tail(name: str, values: Reals) -> Tail:
     return Tail.of(values, unit, least_rise=2 * unit)
 
 
-def _is_judged(view: View) -> bool:
+def _is_judged(view: OutOfFoldExample) -> bool:
     """A loop is flagged whatever its score, so it must not also raise the threshold."""
     return view.example.healthy and not view.example.loops
 
 
-def _fit(views: Sequence[View], prior: Weights, uses: Filter) -> Baseline:
+def _fit(views: Sequence[OutOfFoldExample], prior: Weights, uses: Filter) -> Baseline:
     tails = fit_tails(views, uses)
     table = scoring.tails_of(tails)
     surprises = [table.surprises(view.observation.channels) for view in views]
@@ -94,10 +96,14 @@ def _fit(views: Sequence[View], prior: Weights, uses: Filter) -> Baseline:
         horizon=horizon,
         detector=detector,
         detector_odds=(failures - PROVEN_FAILED_RUNS) / (failures + PROVEN_FAILED_RUNS),
-        steps=Scale.of(scoring.step_oddness(np.concatenate([surprises[i] for i in healthy]))),
-        novelties=Scale.of(novelties, True),
-        suspicions=Scale.of([scoring.weigh(detector, traits[index]) for index in healthy], True),
-        runs=Scale.of([0.0]),
+        steps=EmpiricalCDF.of(
+            scoring.step_oddness(np.concatenate([surprises[i] for i in healthy]))
+        ),
+        novelties=EmpiricalCDF.of(novelties, True),
+        suspicions=EmpiricalCDF.of(
+            [scoring.weigh(detector, traits[index]) for index in healthy], True
+        ),
+        runs=EmpiricalCDF.of([0.0]),
     )
 
 

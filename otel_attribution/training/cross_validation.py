@@ -10,11 +10,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from otel_attribution.scoring.feature_extractor import Observation, Observer, content_of
-from otel_attribution.scoring.run_index import MAX_RUNS, SAME_TASK, Memory
+from otel_attribution.scoring.feature_extractor import FeatureExtractor, RunFeatures, content_of
+from otel_attribution.scoring.run_index import MAX_RUNS, SAME_TASK, RunIndex
 from otel_attribution.scoring.transition_counts import learn_habits
 from otel_attribution.scoring.vae import Vae
-from otel_attribution.scoring.vae_inputs import Features, Indices
+from otel_attribution.scoring.vae_inputs import Indices, VaeInputs
 from otel_attribution.training.examples import Example
 
 FOLDS = 4
@@ -24,16 +24,16 @@ _BATCH_RUNS = 64
 _MAX_PARTS = 4
 _PARTED_STEPS = 50_000
 
-VaeLearner = Callable[[list[Features]], Vae]
+VaeLearner = Callable[[list[VaeInputs]], Vae]
 Mask = NDArray[np.bool_]
 
 
 @dataclass(slots=True)
-class View:
+class OutOfFoldExample:
     """An example, as a fold that held it out sees it."""
 
     example: Example
-    observation: Observation
+    observation: RunFeatures
     fold: int
 
 
@@ -51,11 +51,11 @@ def task_groups(examples: Sequence[Example]) -> Indices:
     return groups
 
 
-def remember(vae: Vae, healthy: Sequence[Example]) -> Observer:
+def remember(vae: Vae, healthy: Sequence[Example]) -> FeatureExtractor:
     real = [example.prepared for example in healthy if not example.synthetic]
-    return Observer(
+    return FeatureExtractor(
         vae,
-        Memory.of([run.sketch for run in real]),
+        RunIndex.of([run.sketch for run in real]),
         learn_habits([run.features for run in real]),
         content_of(real),
     )
@@ -67,7 +67,7 @@ def cross_observe(
     learn_vae: VaeLearner,
     rng: np.random.Generator,
     whole: bool = False,
-) -> list[View]:
+) -> list[OutOfFoldExample]:
     """At most one view of each example for each acquaintance; `whole` never splits a group."""
     healthy = np.array([example.healthy for example in examples])
     as_new, as_known = _folds(groups, healthy, rng)
@@ -81,12 +81,12 @@ def cross_observe(
         fitted = healthy & ~held if (healthy & ~held).any() else healthy
         return [examples[index] for index in np.flatnonzero(fitted).tolist()]
 
-    views: dict[tuple[int, str], View] = {}
+    views: dict[tuple[int, str], OutOfFoldExample] = {}
     for fold in range(FOLDS):
         new, known = as_new == fold, (as_known == fold) & (as_new != fold) & (not whole)
         vae = learn_vae([e.prepared.features for e in without(new | known)])
         if whole:
-            chosen = [(Observer(vae, Memory.of([]), {}), new)]
+            chosen = [(FeatureExtractor(vae, RunIndex.of([]), {}), new)]
         else:
             chosen = [
                 (remember(vae, without(held)), held)
@@ -99,11 +99,15 @@ def cross_observe(
         for who, held in chosen:
             indices = np.flatnonzero(held).tolist()
             for index, seen in zip(indices, _observe(who, examples, indices), strict=True):
-                views.setdefault((index, seen.acquaintance), View(examples[index], seen, fold))
+                views.setdefault(
+                    (index, seen.acquaintance), OutOfFoldExample(examples[index], seen, fold)
+                )
     return list(views.values())
 
 
-def _observe(observer: Observer, examples: Sequence[Example], rows: list[int]) -> list[Observation]:
+def _observe(
+    observer: FeatureExtractor, examples: Sequence[Example], rows: list[int]
+) -> list[RunFeatures]:
     runs = [examples[row].prepared for row in rows]
     batches = (runs[start : start + _BATCH_RUNS] for start in range(0, len(runs), _BATCH_RUNS))
     return [seen for batch in batches for seen in observer.observe(batch)]

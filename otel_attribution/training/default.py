@@ -14,8 +14,8 @@ from otel_attribution.bundle import DEFAULT_BUNDLE, Bundle
 from otel_attribution.ingest.files.labels import read_labels
 from otel_attribution.ingest.files.traces import load_traces
 from otel_attribution.schemas.steps import Run
-from otel_attribution.training.examples import Known, label_runs
-from otel_attribution.training.fitting import Recipe
+from otel_attribution.training.examples import LabeledRun, label_runs
+from otel_attribution.training.fitting import FitConfig
 from otel_attribution.training.saving import save_bundle
 from otel_attribution.training.synthetic import generate_runs
 from otel_attribution.training.synthetic.faults import FAULTS, inject
@@ -43,14 +43,14 @@ def build(folder: Path) -> Bundle:
     # A corpus of failures alone would teach the detector that its kind of app always fails.
     mixed = [known for runs in corpora if any(k.success for k in runs) for known in runs]
     Random(SEED).shuffle(mixed)
-    fitted = train(mixed, configuration, Recipe(seed=SEED), click.echo).manifest.baselines
+    fitted = train(mixed, configuration, FitConfig(seed=SEED), click.echo).manifest.baselines
     detectors = {kind: baseline.detector for kind, baseline in fitted.items()}
     del detectors["new_app"]["no_calls"]  # Every task in the corpora needs a tool; not every app's.
 
     synthetic = generate_runs(SYNTHETIC_RUNS, SEED)
     runs = [known for runs in corpora for known in runs]
-    runs += [Known(run, success=True) for run in synthetic] + _faulty(synthetic)
-    recipe = Recipe(command=f"python -m {__spec__.name}", seed=SEED, detectors=detectors)
+    runs += [LabeledRun(run, success=True) for run in synthetic] + _faulty(synthetic)
+    recipe = FitConfig(command=f"python -m {__spec__.name}", seed=SEED, detectors=detectors)
     longer = replace(configuration, schedule=replace(configuration.schedule, max_updates=1500))
     bundle = train_general(runs, longer, recipe, lambda _: None)
     bundle.manifest.detector_priors = detectors
@@ -58,7 +58,7 @@ def build(folder: Path) -> Bundle:
     return bundle
 
 
-def _read(file: Path) -> list[Known]:
+def _read(file: Path) -> list[LabeledRun]:
     name = file.name.removesuffix(".otlp.jsonl")
     labels = read_labels(file.with_name(f"{name}.labels.jsonl"))
     runs = label_runs(load_traces([file], click.echo), labels, SEED, click.echo)
@@ -69,14 +69,14 @@ def _read(file: Path) -> list[Known]:
     return runs
 
 
-def _faulty(runs: list[Run]) -> list[Known]:
+def _faulty(runs: list[Run]) -> list[LabeledRun]:
     """The corpora hold few operational faults, so a ranker fitted on them alone misses these."""
     rng, faulty = Random(SEED), []
     for fault, count in RUNS_PER_FAULT.items():
         for run in rng.sample(runs, count):
             if injection := inject(run, fault, rng):
                 ids = [step.span_id for step in injection.run.steps]
-                faulty.append(Known(injection.run, False, {ids.index(injection.span_id): 1.0}))
+                faulty.append(LabeledRun(injection.run, False, {ids.index(injection.span_id): 1.0}))
     return faulty
 
 

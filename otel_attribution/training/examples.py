@@ -23,7 +23,7 @@ OTHER_ERRORS_WEIGHT = 0.5
 
 
 @dataclass(slots=True)
-class Known:
+class LabeledRun:
     run: Run
     success: bool | None  # None if nothing is known: most such runs are healthy.
     blame: dict[int, float] = field(default_factory=dict)  # Each labelled step's share.
@@ -48,10 +48,10 @@ class Example:
 
 def label_runs(
     traces: Iterable[Trace], labels: Mapping[str, Label], seed: int, warn: Warn
-) -> list[Known]:
+) -> list[LabeledRun]:
     """The finished runs in random order, sampled down to MAX_STEPS."""
     rng = Random(seed)
-    kept: list[tuple[float, Known]] = []
+    kept: list[tuple[float, LabeledRun]] = []
     cutoff, steps, matched, lost, total = 1.0, 0, 0, 0, 0
     for trace in traces:
         label = labels.get(trace.trace_id)
@@ -81,7 +81,7 @@ def label_runs(
     return [known for _, known in kept]
 
 
-def prepare_examples(runs: Iterable[Known], embed_name: NameEncoder) -> list[Example]:
+def prepare_examples(runs: Iterable[LabeledRun], embed_name: NameEncoder) -> list[Example]:
     return [Example(prepare([k.run], embed_name)[0], k.success, k.blame) for k in runs]
 
 
@@ -105,19 +105,19 @@ def looping_tools(example: Example, polling: list[str]) -> set[str]:
     }
 
 
-def _known(run: Run, label: Label | None, trace: Trace) -> Known:
+def _known(run: Run, label: Label | None, trace: Trace) -> LabeledRun:
     if label is None:
-        return Known(run, run.success)
+        return LabeledRun(run, run.success)
     if label.success:
-        return Known(run, True)
+        return LabeledRun(run, True)
     if blame := _blame(run, label):
         # A listed error need not have failed the run, as a root cause has.
         has_failed = label.root_cause_span_id or label.success is False
-        return Known(run, False if has_failed else run.success, blame)
+        return LabeledRun(run, False if has_failed else run.success, blame)
     if label.root_cause_span_id and len(trace.runs) > 1:  # The trace failed in another run.
-        return Known(run, run.success)
+        return LabeledRun(run, run.success)
     failed = label.success is False or label.root_cause_span_id
-    return Known(run, False if failed else run.success)
+    return LabeledRun(run, False if failed else run.success)
 
 
 def _blame(run: Run, label: Label) -> dict[int, float]:
@@ -129,7 +129,9 @@ def _blame(run: Run, label: Label) -> dict[int, float]:
     return {index: weight / sum(weights.values()) for index, weight in weights.items()}
 
 
-def _lowest_lots(lots: list[tuple[float, Known]]) -> tuple[list[tuple[float, Known]], int]:
+def _lowest_lots(
+    lots: list[tuple[float, LabeledRun]],
+) -> tuple[list[tuple[float, LabeledRun]], int]:
     kept, steps = [], 0
     for lot, known in sorted(lots, key=lambda entry: entry[0]):
         if steps >= MAX_STEPS:

@@ -11,21 +11,21 @@ from otel_attribution.attribution.ranker_features import step_traits
 from otel_attribution.bundle import Bundle, Calibration, Manifest, Provenance
 from otel_attribution.otlp.fields import Warn
 from otel_attribution.scoring.baseline import Baseline, Weights
-from otel_attribution.scoring.feature_extractor import Acquaintance, Observer
-from otel_attribution.scoring.run_index import Memory, is_recalled
+from otel_attribution.scoring.feature_extractor import Familiarity, FeatureExtractor
+from otel_attribution.scoring.run_index import RunIndex, is_recalled
 from otel_attribution.scoring.vae import Vae
 from otel_attribution.training import outliers, priors
 from otel_attribution.training.calibration import Filter, fit_baseline, runs_needed
 from otel_attribution.training.cross_validation import (
+    OutOfFoldExample,
     VaeLearner,
-    View,
     cross_observe,
     remember,
     task_groups,
 )
 from otel_attribution.training.examples import (
     Example,
-    Known,
+    LabeledRun,
     polling_tools,
     prepare_examples,
 )
@@ -37,27 +37,27 @@ _TASK_BOUND = ("action", "stop", "new_turn", "vae", "content", "names", "unusual
 
 
 @dataclass(frozen=True, slots=True)
-class Recipe:
+class FitConfig:
     command: str = "train"
     rate: float = DEFAULT_RATE
     seed: int = 0
     ranker: Weights = field(default_factory=priors.RANKER.copy)
-    detectors: dict[Acquaintance, Weights] = field(default_factory=dict)
+    detectors: dict[Familiarity, Weights] = field(default_factory=dict)
     prior: str | None = None  # The version of the bundle that those weights come from.
     refits_ranker: bool = True
     uses: Filter = lambda _: True
 
-    def detector(self, acquaintance: Acquaintance) -> Weights:
+    def detector(self, acquaintance: Familiarity) -> Weights:
         return self.detectors.get(acquaintance, priors.DETECTOR)
 
 
-def starting_from(manifest: Manifest) -> Recipe:
+def starting_from(manifest: Manifest) -> FitConfig:
     detectors = {name: baseline.detector for name, baseline in manifest.baselines.items()}
     detectors |= manifest.detector_priors
-    return Recipe(ranker=manifest.ranker, detectors=detectors, prior=manifest.version)
+    return FitConfig(ranker=manifest.ranker, detectors=detectors, prior=manifest.version)
 
 
-def calibrate(runs: Sequence[Known], vae: Vae, recipe: Recipe, warn: Warn) -> Bundle:
+def calibrate(runs: Sequence[LabeledRun], vae: Vae, recipe: FitConfig, warn: Warn) -> Bundle:
     """Fit to one app around a VAE that stays as it is."""
     real = [known for known in runs if not known.run.synthetic]
     if all(known.success is False for known in real):
@@ -66,7 +66,7 @@ def calibrate(runs: Sequence[Known], vae: Vae, recipe: Recipe, warn: Warn) -> Bu
 
 
 def fit_bundle(
-    examples: Sequence[Example], learn_vae: VaeLearner, recipe: Recipe, warn: Warn
+    examples: Sequence[Example], learn_vae: VaeLearner, recipe: FitConfig, warn: Warn
 ) -> Bundle:
     """Fit to one app. Synthetic examples train the VAE, and nothing else."""
 
@@ -93,7 +93,7 @@ def fit_bundle(
 
 
 def fit_general_bundle(
-    examples: Sequence[Example], learn_vae: VaeLearner, recipe: Recipe
+    examples: Sequence[Example], learn_vae: VaeLearner, recipe: FitConfig
 ) -> Bundle:
     """Fit to apps at large, holding out whole apps, for use on apps that it has never seen."""
 
@@ -106,17 +106,17 @@ def fit_general_bundle(
     baseline = fit_baseline(healthy, recipe.detector("new_app"), recipe.rate, recipe.uses)
     baseline.thresholds = []
     vae = learn_vae([example.prepared.features for example in examples if example.healthy])
-    observer = Observer(vae, Memory.of([]), {})
+    observer = FeatureExtractor(vae, RunIndex.of([]), {})
     return assemble(examples, views, observer, {"new_app": baseline}, None, recipe)
 
 
 def assemble(
     examples: Sequence[Example],
-    views: Sequence[View],
-    observer: Observer,
-    baselines: dict[Acquaintance, Baseline],
+    views: Sequence[OutOfFoldExample],
+    observer: FeatureExtractor,
+    baselines: dict[Familiarity, Baseline],
     calibration: Calibration | None,
-    recipe: Recipe,
+    recipe: FitConfig,
 ) -> Bundle:
     provenance = Provenance(
         command=recipe.command,
@@ -141,8 +141,8 @@ def assemble(
 
 
 def _fit_baselines(
-    views: Sequence[View], recipe: Recipe, warn: Warn
-) -> tuple[dict[Acquaintance, Baseline], float]:
+    views: Sequence[OutOfFoldExample], recipe: FitConfig, warn: Warn
+) -> tuple[dict[Familiarity, Baseline], float]:
     """A baseline for each acquaintance, and the false-alarm rate that they can vouch for."""
     pooled = _closest(views)
     healthy = [view.example for view in pooled if view.example.healthy]
@@ -156,7 +156,7 @@ def _fit_baselines(
     looping = sum(example.loops for example in healthy) / len(healthy)
     rate = max(recipe.rate - looping, recipe.rate / 2)
     baselines = {}
-    kind: Acquaintance
+    kind: Familiarity
     for kind in ("known_task", "new_task", "new_app"):
         own = [view for view in views if view.observation.acquaintance == kind]
         count, uses = sum(view.example.healthy for view in own), recipe.uses
@@ -173,7 +173,7 @@ def _task_blind(uses: Filter) -> Filter:
     return lambda name: uses(name) and not name.startswith(_TASK_BOUND) and not is_recalled(name)
 
 
-def _closest(views: Sequence[View]) -> list[View]:
+def _closest(views: Sequence[OutOfFoldExample]) -> list[OutOfFoldExample]:
     """Each example's view with the best acquaintance: the one that its like will get in use."""
     order = ["new_app", "new_task", "known_task"]
     ranked = sorted(views, key=lambda view: order.index(view.observation.acquaintance))
@@ -181,7 +181,7 @@ def _closest(views: Sequence[View]) -> list[View]:
 
 
 def _fit_ranker(
-    views: Sequence[View], baselines: dict[Acquaintance, Baseline], recipe: Recipe
+    views: Sequence[OutOfFoldExample], baselines: dict[Familiarity, Baseline], recipe: FitConfig
 ) -> Weights:
     prior = {name: weight for name, weight in recipe.ranker.items() if recipe.uses(name)}
     traits, blame = [], []

@@ -14,7 +14,7 @@ from otel_attribution.scoring.feature_extractor import COLUMNS
 from otel_attribution.scoring.surprise import Reals, Tails
 from otel_attribution.scoring.vae_inputs import MEASURES
 from otel_attribution.training.calibration import Filter, fit_tails
-from otel_attribution.training.cross_validation import View
+from otel_attribution.training.cross_validation import OutOfFoldExample
 from otel_attribution.training.examples import Example, looping_tools
 
 # Swallowed errors are faults if they are this rare, and a habit of the app otherwise.
@@ -50,7 +50,9 @@ def set_aside_faults(examples: Sequence[Example]) -> None:
             example.set_aside = True
 
 
-def set_aside_outliers(views: Sequence[View], examples: Sequence[Example], uses: Filter) -> None:
+def set_aside_outliers(
+    views: Sequence[OutOfFoldExample], examples: Sequence[Example], uses: Filter
+) -> None:
     """`views` has one view of each real example."""
     healthy = [view for view in views if view.example.healthy]
     unlabelled = [view for view in healthy if view.example.success is None]
@@ -65,7 +67,7 @@ def set_aside_outliers(views: Sequence[View], examples: Sequence[Example], uses:
     certain = sum(e.set_aside or e.prepared.reading.run.crashed for e in examples)
     plain = certain + _count_plain(measured, _are_beyond(measured, healthy), len(healthy))
     # Faults of one kind hide each other, so the suspects are measured against the rest alone.
-    suspects: list[View] = []
+    suspects: list[OutOfFoldExample] = []
     while len(suspects) < (count := min(limit, (1 + _SUBTLE_PER_PLAIN) * plain - certain)):
         suspects = oddest[:count]
         doubted = set(map(id, suspects))
@@ -77,7 +79,7 @@ def set_aside_outliers(views: Sequence[View], examples: Sequence[Example], uses:
         plain = certain + _count_plain(measured, beyond, len(others))
 
 
-def _are_beyond(measured: Sequence[Reals], others: Sequence[View]) -> list[bool]:
+def _are_beyond(measured: Sequence[Reals], others: Sequence[OutOfFoldExample]) -> list[bool]:
     horizon = log(sum(len(view.observation.channels) for view in others))
     return [bool(each[:, _ALARM_COLUMNS].max() > horizon + _MARGIN) for each in measured]
 
@@ -89,7 +91,9 @@ def _count_plain(measured: Sequence[Reals], beyond: Sequence[bool], other_runs: 
     return sum(is_beyond and novelty(each) > limit for each, is_beyond in pairs)
 
 
-def _surprises(views: Sequence[View], against: Sequence[View], uses: Filter) -> list[Reals]:
+def _surprises(
+    views: Sequence[OutOfFoldExample], against: Sequence[OutOfFoldExample], uses: Filter
+) -> list[Reals]:
     def tails(kind: str) -> Tails:
         alike = [view for view in against if view.observation.acquaintance == kind]
         return tails_of(fit_tails(alike or against, uses))

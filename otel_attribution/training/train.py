@@ -10,8 +10,8 @@ from otel_attribution.otlp.fields import Warn
 from otel_attribution.scoring.text.encoders import name_encoder
 from otel_attribution.scoring.vae import VaeSpec
 from otel_attribution.training.cross_validation import FOLDS, VaeLearner
-from otel_attribution.training.examples import Known, prepare_examples
-from otel_attribution.training.fitting import Recipe, fit_bundle, fit_general_bundle
+from otel_attribution.training.examples import LabeledRun, prepare_examples
+from otel_attribution.training.fitting import FitConfig, fit_bundle, fit_general_bundle
 from otel_attribution.training.synthetic import generate_runs
 from otel_attribution.training.vae.export import export
 from otel_attribution.training.vae.train_loop import Schedule, fit_vae
@@ -47,9 +47,9 @@ CONFIGURATIONS = {
 
 
 def train(
-    runs: Sequence[Known],
+    runs: Sequence[LabeledRun],
     configuration: Configuration,
-    recipe: Recipe,
+    recipe: FitConfig,
     warn: Warn,
     advance: Advance = lambda _: None,
 ) -> Bundle:
@@ -64,7 +64,7 @@ def train(
         "no real run is healthy, so the model learns from synthetic runs and stays uncalibrated; "
         "add successful runs to calibrate it"
     )
-    stand_ins = [Known(run, True) for run in generate_runs(_STAND_IN_RUNS, recipe.seed)]
+    stand_ins = [LabeledRun(run, True) for run in generate_runs(_STAND_IN_RUNS, recipe.seed)]
     brief = replace(configuration.schedule, epochs=_STAND_IN_EPOCHS)
     return train_general(
         [*runs, *stand_ins], replace(configuration, schedule=brief), recipe, advance
@@ -72,14 +72,14 @@ def train(
 
 
 def train_general(
-    runs: Sequence[Known], configuration: Configuration, recipe: Recipe, advance: Advance
+    runs: Sequence[LabeledRun], configuration: Configuration, recipe: FitConfig, advance: Advance
 ) -> Bundle:
     general = replace(configuration, spec=configuration.spec.model_copy(update={"general": True}))
     examples = prepare_examples(runs, name_encoder(general.spec.encoder))
     return fit_general_bundle(examples, general.learner(recipe.seed, advance), recipe)
 
 
-def _as_in_the_paper(recipe: Recipe) -> Recipe:
+def _as_in_the_paper(recipe: FitConfig) -> FitConfig:
     """The VAE's score alone orders the steps that do work, the earlier first."""
     ranker = {"vae": 1.0, "rare_vae": 1.0, "position": -0.1, "container": -100.0}
     return replace(recipe, ranker=ranker, refits_ranker=False, uses=ranker.__contains__)

@@ -6,7 +6,7 @@ from collections import Counter
 from otel_attribution.analysis import Analyzer
 from otel_attribution.ingest.values import as_object
 from otel_attribution.llm.client import Completion
-from otel_attribution.training.augment.batch import Batch
+from otel_attribution.training.augment.batch import ReplayBatch
 from otel_attribution.training.augment.sources import find_sources
 from tests.support.spans import agent, llm, tool, trace_of
 
@@ -84,5 +84,5 @@ def replay(spans, player, labels=None, replays=1):
     """The spans of the replays that were kept, and the tally."""
     sources, skipped = sources_of(trace_of(spans), labels)
     assert not skipped
-    batch = Batch(player, Analyzer(), workers=1)
+    batch = ReplayBatch(player, Analyzer(), workers=1)
     return [spans for spans in batch.run(sources, replays) if spans], batch.tally

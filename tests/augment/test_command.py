@@ -8,7 +8,7 @@ from click.testing import CliRunner
 from otel_attribution.bundle import load_bundle
 from otel_attribution.cli.main import main
 from otel_attribution.ingest.files.traces import load_traces
-from otel_attribution.training.augment.batch import Batch
+from otel_attribution.training.augment.batch import ReplayBatch
 from tests.augment.players import Player, move, refund_moves, refund_run, replay, run_of
 from tests.support.scripted_model import Fail, Reply, ScriptedModel
 from tests.support.trace_files import healthy_run, otlp_line, write
@@ -77,13 +77,13 @@ def test_cap_stops_the_calls_and_keeps_what_was_paid_for(augment):
 
 
 def test_ctrl_c_keeps_what_was_paid_for(augment, monkeypatch):
-    whole = Batch.run
+    whole = ReplayBatch.run
 
     def interrupted(*arguments):
         yield next(whole(*arguments))
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(Batch, "run", interrupted)
+    monkeypatch.setattr(ReplayBatch, "run", interrupted)
     result, out, _ = augment(refund_moves())
     assert (result.exit_code, len(read_runs(out))) == (130, 1)
 

@@ -5,7 +5,7 @@ import pytest
 from otel_attribution.analysis import Analyzer
 from otel_attribution.ingest.files.traces import load_traces
 from otel_attribution.schemas.labels import Label
-from otel_attribution.scoring.parsed_run import read_run
+from otel_attribution.scoring.parsed_run import parse_run
 from otel_attribution.training.augment import answers, batch, sources
 from otel_attribution.training.augment import replay as rules
 from otel_attribution.training.augment.alignment import alignment
@@ -169,18 +169,18 @@ def test_private_text_reaches_neither_the_model_nor_the_output_and_closes_no_tag
 
 
 def test_alignment_falls_as_runs_part():
-    source = read_run(only_run(refund_run()))
+    source = parse_run(only_run(refund_run()))
     (reworded,), tally = replay(refund_run(), Player(refund_moves()))
-    close = alignment(source, read_run(only_run(reworded)))
+    close = alignment(source, parse_run(only_run(reworded)))
     assert alignment(source, source) == pytest.approx(1, abs=1e-5)
-    assert 0.99 > close > alignment(source, read_run(only_run(healthy_run()))) + 0.2
+    assert 0.99 > close > alignment(source, parse_run(only_run(healthy_run()))) + 0.2
     assert tally.alignments == [pytest.approx(close)]
 
 
 def test_warping_forgives_a_repeated_step():
     def reading(*cities):
         top = agent("a")
-        return read_run(only_run([top, *(tool(top, "go", None, city) for city in cities)]))
+        return parse_run(only_run([top, *(tool(top, "go", None, city) for city in cities)]))
 
     route = reading("paris", "rome")
     assert alignment(route, reading("paris", "paris", "rome")) == pytest.approx(1, abs=1e-5)
@@ -192,7 +192,7 @@ def test_faithful_replay_of_each_framework_rebuilds_its_tree(shared):
     for path in sorted((shared / "data" / "frameworks").glob("*-ok.jsonl")):
         for trace in load_traces([path], lambda _: None):
             for source in sources_of(trace)[0]:
-                played = batch.Batch(Player(own_moves(source.run)), Analyzer(), workers=1)
+                played = batch.ReplayBatch(Player(own_moves(source.run)), Analyzer(), workers=1)
                 (spans,) = played.run([source], 1)
                 assert spans, (path.name, played.tally.rejected)
                 assert outline(only_run(spans)) == outline(source.run), path.name

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from otel_attribution.exporters.health import Fate
+from otel_attribution.exporters.health import SpanOutcome
 from otel_attribution.schemas import attributes as names
 from otel_attribution.schemas.settings import Settings
 from tests.backends.programs import INTEGRATIONS, ROOT, TOOLS, run
@@ -77,7 +77,7 @@ def test_rules_name_only_fates_that_we_count():
 
     assert matchers
     for label, values in matchers:
-        assert set(values.split("|")) <= {getattr(fate, label) for fate in Fate}
+        assert set(values.split("|")) <= {getattr(fate, label) for fate in SpanOutcome}
 
 
 @pytest.mark.parametrize("name", ["tempo/tempo.yaml", "grafana/datasources.yaml"])

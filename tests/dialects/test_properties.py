@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from otel_attribution.ingest import dialects
-from otel_attribution.ingest.parsed_span import read_span
+from otel_attribution.ingest.parsed_span import parse_span
 from otel_attribution.ingest.tree.build import build_trace
 from otel_attribution.schemas.span import Event, Scope
 from tests.support.spans import agent, llm, outcome, span, tool
@@ -60,8 +60,8 @@ def test_odd_content_never_raises_and_gives_clean_text(random):
         events=[Event(name, 0, odd_attributes(random, WORDS)) for name in random.sample(EVENTS, 2)],
         dropped_attributes=random.randrange(4) // 3,
     )
-    dialects.read(made)  # `read_span` would turn a dialect's exception into a warning.
-    for run in build_trace([read_span(made, text_limit=50)]).runs:
+    dialects.read(made)  # `parse_span` would turn a dialect's exception into a warning.
+    for run in build_trace([parse_span(made, text_limit=50)]).runs:
         (step,) = run.steps
         texts = [step.input, step.output, step.instructions, step.tool_results]
         texts += [call.arguments for call in step.tool_calls]
@@ -102,7 +102,7 @@ def tangle(random, scopes):
 @SEEDED
 @given(st.randoms(use_true_random=True))
 def test_any_tangle_gives_well_formed_runs_in_any_order(random):
-    facts = [read_span(made) for made in tangle(random, ["one", "two"])]
+    facts = [parse_span(made) for made in tangle(random, ["one", "two"])]
     before = copy.deepcopy(facts)
     trace = build_trace(facts)
     assert facts == before
@@ -119,7 +119,7 @@ def test_any_tangle_gives_well_formed_runs_in_any_order(random):
 @SEEDED
 @given(st.randoms(use_true_random=True))
 def test_one_instrumentors_calls_all_become_steps(random):
-    facts = [read_span(made) for made in tangle(random, ["one"])]
+    facts = [parse_span(made) for made in tangle(random, ["one"])]
     steps = [step for run in build_trace(facts).runs for step in run.steps]
     for kind in ("llm", "tool"):
         recorded = {span.span_id for span in facts if span.step.kind == kind}

@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from otel_attribution import register_dialect
-from otel_attribution.ingest.parsed_span import ATTRIBUTES_DROPPED, VALUES_CUT, read_span
+from otel_attribution.ingest.parsed_span import ATTRIBUTES_DROPPED, VALUES_CUT, parse_span
 from otel_attribution.schemas.span import Event, Scope
 from otel_attribution.schemas.steps import ToolCall
 from tests.support.spans import agent, llm, message, only_run, outline, span, tool, trace_of
@@ -115,7 +115,7 @@ RECORDS = {
 
 
 def step_of(made, **options):
-    return read_span(made, **options).step
+    return parse_span(made, **options).step
 
 
 @pytest.mark.parametrize("dialect", RECORDS)
@@ -149,12 +149,12 @@ def test_long_text_keeps_its_head_and_tail():
 
 
 def test_facts_do_not_grow_with_the_history():
-    short, long = (read_span(llm(prompt=GENAI_HISTORY * turns)) for turns in (1, 500))
+    short, long = (parse_span(llm(prompt=GENAI_HISTORY * turns)) for turns in (1, 500))
     assert long.size_bytes == short.size_bytes
 
 
 def test_prompt_cut_by_the_length_limit_is_missing_and_not_stale():
-    facts = read_span(llm(attributes={"gen_ai.input.messages": json.dumps(GENAI_HISTORY)[:170]}))
+    facts = parse_span(llm(attributes={"gen_ai.input.messages": json.dumps(GENAI_HISTORY)[:170]}))
     assert (facts.step.instructions, facts.step.input) == ("Help.", None)
     assert (facts.step.call_digest, facts.warning) == (None, VALUES_CUT)
 
@@ -164,7 +164,7 @@ def test_arguments_cut_by_the_length_limit_have_no_digest():
 
 
 def test_full_span_that_lost_its_kind_is_still_a_model_call():
-    facts = read_span(
+    facts = parse_span(
         span("x", None, flattened("llm.input_messages.{}.message."), dropped_attributes=9)
     )
     assert (facts.step.kind, facts.step.input, facts.warning) == ("llm", None, ATTRIBUTES_DROPPED)

@@ -7,7 +7,7 @@ import pytest
 
 from otel_attribution.error_graph import load_graph
 from otel_attribution.error_graph.inference import chain_links
-from otel_attribution.judge.verdicts import Verdict
+from otel_attribution.judge.verdicts import JudgeVerdict
 from otel_attribution.schemas.report import JudgedError
 from tests.graph import world
 from tests.support.planted import PLANTED, draw, pairs, shuffled, write_labels
@@ -91,7 +91,9 @@ def test_saved_verdicts_are_read_as_labels(build):
             JudgedError(e["span_id"], steps.index(e["span_id"]), e["category"], "Seen.", 0.9)
             for e in label["errors"]
         ]
-        verdicts.append(Verdict(trace_id=label["trace_id"], errors=errors, **fields).model_dump())
+        verdicts.append(
+            JudgeVerdict(trace_id=label["trace_id"], errors=errors, **fields).model_dump()
+        )
     build(world.write_lines("verdicts.jsonl", verdicts))
     assert pairs(built().edges) == BOTH
 

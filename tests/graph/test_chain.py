@@ -15,7 +15,7 @@ from otel_attribution.analysis import Analyzer
 from otel_attribution.attribution.chain import mark_chain
 from otel_attribution.error_graph.inference import chain_links
 from otel_attribution.schemas.graph import ErrorGraph
-from otel_attribution.scoring.parsed_run import read_run
+from otel_attribution.scoring.parsed_run import parse_run
 from tests.support.planted import edge
 from tests.support.spans import agent, llm, tool, trace_of
 from tests.support.trace_files import write
@@ -36,7 +36,7 @@ def follow():
             step.role = step.category = step.caused_by = None
         steps[cause].role, steps[cause].category = "root_cause", category
         links = chain_links(ErrorGraph(edges=list(edges)))
-        chain = mark_chain(read_run(analysis.trace.runs[0]), steps, cause, links)
+        chain = mark_chain(parse_run(analysis.trace.runs[0]), steps, cause, links)
         ids = [step.span_id for step in steps]
         sources = {i: ids.index(s.caused_by) for i, s in enumerate(steps) if s.role == "downstream"}
         return chain, sources, steps

@@ -5,7 +5,7 @@ from itertools import chain, repeat
 import pytest
 
 from otel_attribution._internal.errors import AttributionError
-from otel_attribution.error_graph.events import Event
+from otel_attribution.error_graph.events import ErrorEvent
 from otel_attribution.error_graph.replay import (
     NOT_RECORDED,
     Fork,
@@ -30,7 +30,10 @@ FORK = Fork("Book", [Turn("llm", "desk", "chat")], [Turn("tool", "desk", "seats"
 
 def trial(number=1, source=world.CAUSAL[0]):
     spans, _ = world.record(number)
-    events = {source: Event(1, spans[1].span_id), world.CAUSAL[1]: Event(3, spans[3].span_id)}
+    events = {
+        source: ErrorEvent(1, spans[1].span_id),
+        world.CAUSAL[1]: ErrorEvent(3, spans[3].span_id),
+    }
     return Trial(trace_of(spans), events, source, [world.CAUSAL[1]])
 
 
@@ -129,7 +132,7 @@ def test_trace_text_can_close_no_block_and_fake_no_step():
 
 def test_only_candidates_are_tried_and_only_where_the_source_is_strictly_first():
     onsets = {"first": (1, 2), "tied": (2, 2), "second": (3, 2), "also first": (1, 9)}
-    events = {k: {"A": Event(a, "a"), "B": Event(b, "b")} for k, (a, b) in onsets.items()}
+    events = {k: {"A": ErrorEvent(a, "a"), "B": ErrorEvent(b, "b")} for k, (a, b) in onsets.items()}
     graph = ErrorGraph(edges=[edge("A", "B"), edge("B", "A", candidate=False)])
     assert plan_trials(graph, events, 9) == {"first": {"A": ["B"]}, "also first": {"A": ["B"]}}
     assert len(plan_trials(graph, events, 1)) == 1

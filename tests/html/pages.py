@@ -4,7 +4,7 @@ import json
 from html.parser import HTMLParser
 
 from otel_attribution.error_graph import load_graph
-from otel_attribution.judge.verdicts import RunVerdict, Verdict, apply_verdict
+from otel_attribution.judge.verdicts import JudgeRunVerdict, JudgeVerdict, apply_verdict
 from otel_attribution.reports.html import Page
 from otel_attribution.schemas.report import Analysis, JudgedError
 from tests.support.episodes import analysis_of
@@ -47,14 +47,14 @@ def long_run(calls, result="ok"):
 def judged_run(evidence):
     spans = healthy_run()
     top, cause, _, symptom = (span.span_id for span in spans)
-    verdict = Verdict(
+    verdict = JudgeVerdict(
         trace_id=spans[0].trace_id,
         root_cause_span_id=cause,
         errors=[
             JudgedError(cause, 1, "Tool Selection Errors", evidence, 0.9),
             JudgedError(symptom, 3, "Goal Deviation", "answers another", 0.6, cause, "observed"),
         ],
-        runs=[RunVerdict(span_id=top, failed=True, root_cause_span_id=cause, reasoning="")],
+        runs=[JudgeRunVerdict(span_id=top, failed=True, root_cause_span_id=cause, reasoning="")],
         model="judge",
         strategy="all",
         taxonomy="trail",

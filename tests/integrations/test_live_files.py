@@ -14,7 +14,7 @@ from otel_attribution.demo.script import FAULTS, HEALTHY
 from otel_attribution.exporters import recording
 from otel_attribution.ingest.files.episodes import read_episodes
 from otel_attribution.ingest.files.traces import load_traces
-from otel_attribution.scoring.parsed_run import read_run
+from otel_attribution.scoring.parsed_run import parse_run
 from tests.processor.harness import blame
 from tests.support import spans
 
@@ -85,7 +85,7 @@ def test_redacted_value_can_still_be_followed_and_an_invented_one_still_has_no_s
         spans.tool(top, "send", {"to": EMAIL}, "sent"),
     ]
     run = read_back(spans.only_run([top, *steps]))
-    assert [found.step for found in read_run(run).sourceless if found.arguments] == [3]
+    assert [found.step for found in parse_run(run).sourceless if found.arguments] == [3]
     assert run.steps[2].call_digest == run.steps[4].call_digest != run.steps[3].call_digest
 
 

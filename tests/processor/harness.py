@@ -13,7 +13,7 @@ from opentelemetry.trace import StatusCode
 
 from otel_attribution.processors.assembly.assembler import Assembler
 from otel_attribution.processors.assembly.host import Limits
-from otel_attribution.processors.assembly.trace_buffer import Arrival, OpenSpan
+from otel_attribution.processors.assembly.trace_buffer import EndedSpan, OpenSpan
 from otel_attribution.schemas.report import (
     Analysis,
     Report,
@@ -83,7 +83,7 @@ class Core:
         for span in spans:
             is_root = span.parent_id is None or span.parent_is_remote
             ids = span.trace_id, span.span_id, span.parent_id
-            arrival = Arrival(span, *ids, is_root, size_bytes, self.now - age)
+            arrival = EndedSpan(span, *ids, is_root, size_bytes, self.now - age)
             self.assembler.ended(arrival, overloaded)
         self.wake_at = self.assembler.advance()
 

@@ -4,7 +4,7 @@ import math
 
 import pytest
 
-from otel_attribution.exporters.health import Fate
+from otel_attribution.exporters.health import SpanOutcome
 from otel_attribution.processors.assembly.host import Limits
 from otel_attribution.schemas import attributes as names
 from otel_attribution.schemas.span import Scope
@@ -94,7 +94,7 @@ def test_trace_without_steps_is_not_analysed_or_marked(core):
 def test_span_that_has_a_score_is_forwarded_as_it_is(core):
     top = agent("a", attributes={names.SCORE: 0.25})
     core.play(top)
-    assert (core.added(top), core.fates()) == ({}, {Fate.ALREADY_SCORED: 1})
+    assert (core.added(top), core.fates()) == ({}, {SpanOutcome.ALREADY_SCORED: 1})
 
 
 def test_run_under_a_root_that_never_ends_gets_its_verdict_in_seconds(core):
@@ -184,7 +184,7 @@ def test_long_run_leaves_in_time_and_its_root_has_the_whole_verdict(core):
     core.end(top)
     core.wait(1)
     assert all(left_at - arrival.ended_at <= HOLD for arrival, _, _, left_at in core.sent)
-    assert core.fates() == {Fate.SCORED: 201}
+    assert core.fates() == {SpanOutcome.SCORED: 201}
     assert core.added(top)[names.ROOT_CAUSE_SPAN_ID] == steps[0].span_id
     assert core.added(top)[names.TRACE_STATUS] == "complete"
     ((parent_id, late),) = core.late
@@ -218,7 +218,7 @@ def test_memory_is_flat_under_a_root_that_never_ends(core):
         core.wait(1)
         sizes.append(core.assembler.size_bytes)
     assert max(sizes[150:]) <= 1.05 * max(sizes[:150])
-    assert Fate.OVERLOAD not in core.fates()
+    assert SpanOutcome.OVERLOAD not in core.fates()
 
 
 def test_run_with_an_abandoned_step_is_concluded_as_partial(core):
@@ -260,7 +260,7 @@ def test_ten_thousand_abandoned_spans_stay_under_the_cap_and_spoil_nothing():
     top = agent("a")
     core.play(top, tool(top, "t"))
     core.wait(1)
-    assert core.fates() == {Fate.SCORED: 2}
+    assert core.fates() == {SpanOutcome.SCORED: 2}
 
 
 def play_large_run(max_bytes):
@@ -279,13 +279,13 @@ def play_large_run(max_bytes):
 
 def test_spans_too_big_to_hold_leave_early_with_their_scores():
     core, top = play_large_run(max_bytes=500_000)
-    assert core.fates() == {Fate.SCORED: 51}
+    assert core.fates() == {SpanOutcome.SCORED: 51}
     assert core.added(top)[names.TRACE_STATUS] == "complete"
 
 
 def test_skeleton_too_big_to_keep_costs_scores_not_spans():
     core, top = play_large_run(max_bytes=60_000)
-    assert set(core.fates()) == {Fate.SCORED, Fate.OVERLOAD}
+    assert set(core.fates()) == {SpanOutcome.SCORED, SpanOutcome.OVERLOAD}
     assert len(core.sent) == 51
     assert core.added(top) == {names.TRACE_STATUS: "skipped"}
 
@@ -333,4 +333,4 @@ def test_error_in_building_the_tree_is_contained(core, monkeypatch):
     )
     core.play(agent("a"))
     core.wait(1)
-    assert (core.fates(), core.errors) == ({Fate.ERROR: 1}, ["tree"])
+    assert (core.fates(), core.errors) == ({SpanOutcome.ERROR: 1}, ["tree"])

@@ -8,7 +8,7 @@ import tracemalloc
 import pytest
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor, SpanExportResult
 
-from otel_attribution.exporters.health import LOG_INTERVAL_SECONDS, Fate, Health
+from otel_attribution.exporters.health import LOG_INTERVAL_SECONDS, Health, SpanOutcome
 from otel_attribution.exporters.span_size import span_bytes
 from otel_attribution.schemas import attributes as names
 from tests.processor.harness import WAIT, App, blame_first_tool
@@ -168,7 +168,7 @@ def test_losses_are_logged_once_a_minute_and_none_is_left_out(caplog):
     health = Health(clock=lambda: now[0])
     with caplog.at_level(logging.WARNING, "otel_attribution"):
         for _ in range(5):
-            health.count(Fate.MEMORY_FULL, 2)
+            health.count(SpanOutcome.MEMORY_FULL, 2)
             health.publish()
         now[0] += LOG_INTERVAL_SECONDS
         health.publish()
@@ -190,7 +190,9 @@ def test_loss_behind_a_flush_that_timed_out_is_admitted_by_the_next(make_wired_a
     assert [app.processor.force_flush(), app.processor.force_flush()] == [False, True]
 
 
-@pytest.mark.parametrize("place", ["pending_reviews.Verdicts.release", "trace_buffer.Skeleton.add"])
+@pytest.mark.parametrize(
+    "place", ["pending_reviews.Verdicts.release", "trace_buffer.TraceBuffer.add"]
+)
 def test_error_in_assembly_loses_no_span_and_no_memory(
     make_wired_app, backend, meters, monkeypatch, place
 ):

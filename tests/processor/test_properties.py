@@ -8,7 +8,7 @@ from hypothesis import HealthCheck, Phase, seed, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
-from otel_attribution.exporters.health import Fate
+from otel_attribution.exporters.health import SpanOutcome
 from otel_attribution.processors.assembly.host import Limits
 from otel_attribution.schemas import attributes as names
 from tests.processor.harness import HOLD, Core, blame, blame_first_tool
@@ -104,9 +104,11 @@ class Machine(RuleBasedStateMachine):
     def spans_leave_in_time_and_fates_are_true(self):
         for arrival, added, fate, left_at in self.core.sent:
             assert left_at - arrival.ended_at <= HOLD + 1e-9
-            assert (fate is Fate.SCORED) == (names.SCORE in added or names.TRACE_SCORE in added)
+            assert (fate is SpanOutcome.SCORED) == (
+                names.SCORE in added or names.TRACE_SCORE in added
+            )
             is_marked = added.get(names.TRACE_STATUS) == "skipped"
-            assert is_marked == (fate in (Fate.OVERLOAD, Fate.ERROR))
+            assert is_marked == (fate in (SpanOutcome.OVERLOAD, SpanOutcome.ERROR))
 
     @invariant()
     def only_injected_faults_occur(self):

@@ -9,12 +9,12 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from otel_attribution._internal import gil
-from otel_attribution.processors.byte_queue import Mailbox
+from otel_attribution.processors.byte_queue import ByteQueue
 from tests.processor.harness import WAIT
 
 
 def test_item_that_was_overtaken_inside_put_still_wakes_the_reader():
-    mailbox, is_asleep = Mailbox(), threading.Event()
+    mailbox, is_asleep = ByteQueue(), threading.Event()
 
     class Bell:
         def __init__(self, bell):

@@ -1,13 +1,13 @@
 import numpy as np
 import pytest
 
-from otel_attribution.scoring.surprise import Scale, Tail, Tails
+from otel_attribution.scoring.surprise import EmpiricalCDF, Tail, Tails
 from otel_attribution.scoring.text.encoders import token_table
 
 
 def test_a_score_is_the_share_of_healthy_values_below_it():
     rng = np.random.default_rng(0)
-    scale, fresh = Scale.of(rng.gamma(2, size=5000)), rng.gamma(2, size=5000)
+    scale, fresh = EmpiricalCDF.of(rng.gamma(2, size=5000)), rng.gamma(2, size=5000)
     for share in (0.1, 0.5, 0.9, 0.99):
         assert np.mean([scale.share_below(value) < share for value in fresh]) == pytest.approx(
             share, abs=0.02
@@ -15,7 +15,7 @@ def test_a_score_is_the_share_of_healthy_values_below_it():
 
 
 def test_values_beyond_the_healthy_range_keep_their_order():
-    surprises = list(map(Scale.of([1, 2, 3]).surprise, [-5, 0, 2, 4, 400, 40_000]))
+    surprises = list(map(EmpiricalCDF.of([1, 2, 3]).surprise, [-5, 0, 2, 4, 400, 40_000]))
     assert (np.diff(surprises) > 0).all()
 
 

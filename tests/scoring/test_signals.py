@@ -1,7 +1,7 @@
 import pytest
 
 from otel_attribution.schemas.taxonomy import load_taxonomy
-from otel_attribution.scoring.parsed_run import read_run
+from otel_attribution.scoring.parsed_run import parse_run
 from otel_attribution.scoring.signals import SIGNALS
 from otel_attribution.scoring.text.words import split_words
 from tests.support.spans import agent, llm, only_run, tool
@@ -27,7 +27,7 @@ def run_of(*moves, task=TASK, **top_fields):
 
 
 def findings(signal, run):
-    return list(SIGNALS[signal](read_run(run)))
+    return list(SIGNALS[signal](parse_run(run)))
 
 
 LOOKUP = ("get_order", {"id": "A-1042"}, '{"parcel": 77120}')
@@ -146,7 +146,7 @@ def test_a_value_is_not_called_invented_if_earlier_text_was_clipped():
 
 
 def test_a_value_points_back_to_the_step_where_it_first_appeared():
-    reading = read_run(run_of(LOOKUP, "Looking.", ("get_parcel", {"id": 77120}, "ok"), "77120."))
+    reading = parse_run(run_of(LOOKUP, "Looking.", ("get_parcel", {"id": 77120}, "ok"), "77120."))
     assert [sorted(reading.sources(index)) for index in range(7)] == [[], [], [], [], [2], [2], [2]]
 
 

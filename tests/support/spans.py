@@ -12,7 +12,7 @@ import json
 from dataclasses import dataclass
 from itertools import count
 
-from otel_attribution.ingest.parsed_span import read_span
+from otel_attribution.ingest.parsed_span import parse_span
 from otel_attribution.ingest.tree.build import build_trace
 from otel_attribution.schemas.attributes import OUTCOME_EVENT
 from otel_attribution.schemas.span import Event, Span, Status
@@ -101,7 +101,7 @@ def outcome(success, **attributes):
 
 
 def trace_of(spans):
-    return build_trace([read_span(one) for one in spans])
+    return build_trace([parse_span(one) for one in spans])
 
 
 def only_run(spans):

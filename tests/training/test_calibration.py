@@ -7,7 +7,7 @@ from otel_attribution.analysis import Analyzer
 from otel_attribution.bundle import load_bundle
 from otel_attribution.exporters.drift import DriftWatch
 from otel_attribution.schemas.steps import StepKind, Trace
-from otel_attribution.training.examples import Known
+from otel_attribution.training.examples import LabeledRun
 from otel_attribution.training.fitting import calibrate, starting_from
 from otel_attribution.training.synthetic import generate_runs
 from otel_attribution.training.synthetic.faults import FAULTS, inject
@@ -21,7 +21,7 @@ def runs_of(count, seed, app=APP):
 
 def calibrated(runs, rate=0.01, warn=pytest.fail):
     base = load_bundle()
-    known = [run if isinstance(run, Known) else Known(run, None) for run in runs]
+    known = [run if isinstance(run, LabeledRun) else LabeledRun(run, None) for run in runs]
     recipe = replace(starting_from(base.manifest), rate=rate)
     return calibrate(known, base.observer.vae, recipe, warn)
 
@@ -41,7 +41,7 @@ def faulty(runs, fault):
 
 @pytest.fixture(scope="module")
 def bundle():
-    return calibrated([Known(run, True) for run in runs_of(300, 1)])
+    return calibrated([LabeledRun(run, True) for run in runs_of(300, 1)])
 
 
 @pytest.fixture(scope="module")
@@ -51,13 +51,15 @@ def fresh():
 
 def test_the_default_rate_holds_on_fresh_runs():
     """On average: one threshold rests on the three oddest of its runs."""
-    bundles = {seed: calibrated([Known(r, True) for r in runs_of(300, seed)]) for seed in range(4)}
+    bundles = {
+        seed: calibrated([LabeledRun(r, True) for r in runs_of(300, seed)]) for seed in range(4)
+    }
     rates = [flagged(each, runs_of(300, 100 + seed)) for seed, each in bundles.items()]
     assert sum(rates) / len(rates) <= 0.02
 
 
 def test_a_chosen_rate_holds_for_short_and_long_runs(bundle, fresh):
-    loose = calibrated([Known(run, True) for run in runs_of(400, 1)], rate=0.2)
+    loose = calibrated([LabeledRun(run, True) for run in runs_of(400, 1)], rate=0.2)
     ordered = sorted(fresh, key=lambda run: len(run.steps))
     for third in (ordered[:166], ordered[-166:]):
         assert flagged(loose, third) <= 0.3
@@ -130,7 +132,7 @@ def without_content(run):
 
 
 def test_with_content_off_a_loop_is_still_flagged_and_content_then_cries_no_wolf(fresh):
-    blind = calibrated([Known(without_content(run), True) for run in runs_of(200, 1)])
+    blind = calibrated([LabeledRun(without_content(run), True) for run in runs_of(200, 1)])
     assert flagged(blind, [without_content(made.run) for made in faulty(fresh[:30], "loop")]) > 0.8
     found = reports(blind, fresh[:100])
     assert not any(report.anomalous or report.calibrated for report in found)
@@ -152,14 +154,14 @@ def test_a_costly_step_spoils_nothing_after_it(bundle, fresh):
 @pytest.mark.parametrize("count", [1, 2, 19])
 def test_too_few_runs_give_the_tightest_rate_and_say_how_many_are_needed(count):
     warnings = []
-    few = calibrated([Known(run, True) for run in runs_of(count, 1)], warn=warnings.append)
+    few = calibrated([LabeledRun(run, True) for run in runs_of(count, 1)], warn=warnings.append)
     assert "needs 99 healthy runs" in warnings[0]
     assert few.manifest.calibration.false_alarm_rate == pytest.approx(1 / (count + 1))
 
 
 def test_synthetic_runs_never_calibrate():
-    real = [Known(run, True) for run in runs_of(20, 1)]
-    replays = [Known(run, True) for run in generate_runs(100, 3, APP)]
+    real = [LabeledRun(run, True) for run in runs_of(20, 1)]
+    replays = [LabeledRun(run, True) for run in generate_runs(100, 3, APP)]
     alone, mixed = (calibrated(runs, rate=0.1) for runs in (real, real + replays))
     assert mixed.manifest.baselines == alone.manifest.baselines
 

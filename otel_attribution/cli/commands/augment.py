@@ -19,8 +19,8 @@ from otel_attribution.reports.text import plural
 if TYPE_CHECKING:
     from otel_attribution.analysis import Analyzer
     from otel_attribution.llm.client import Usage
-    from otel_attribution.training.augment.batch import Batch, Tally
-    from otel_attribution.training.augment.sources import Source
+    from otel_attribution.training.augment.batch import ReplayBatch, ReplayCounts
+    from otel_attribution.training.augment.sources import SourceRun
 
 # Replays of one task are only worth having if they differ.
 _TEMPERATURE = 1.0
@@ -60,7 +60,7 @@ def command(
     """
     from otel_attribution.analysis import Analyzer
     from otel_attribution.llm.client import Budget, LiteLLM
-    from otel_attribution.training.augment.batch import Batch
+    from otel_attribution.training.augment.batch import ReplayBatch
 
     if math.isnan(max_dollars):
         raise click.BadParameter("give an amount, such as 5", param_hint="--max-dollars")
@@ -70,7 +70,7 @@ def command(
         model = LiteLLM(llm, Budget(max_dollars), temperature=_TEMPERATURE)
         if not model.has_known_price:
             output.warn(f"{llm} has no known price, so the cap counts it as a large hosted model")
-        batch = Batch(model, analyzer, concurrency)
+        batch = ReplayBatch(model, analyzer, concurrency)
         is_interrupted = _write_replays(batch, sources, replays, stream)
         tally = batch.tally
         _summarize(tally, model.budget.spent)
@@ -89,7 +89,7 @@ def command(
         output.warn(f"stopped early: {tally.stopped_by}")
 
 
-def _sources(paths: tuple[Path, ...], labels: Path | None, analyzer: Analyzer) -> list[Source]:
+def _sources(paths: tuple[Path, ...], labels: Path | None, analyzer: Analyzer) -> list[SourceRun]:
     from otel_attribution.ingest.files.labels import read_labels
     from otel_attribution.ingest.files.traces import load_traces
     from otel_attribution.judge.session import JUDGE_TEXT_LIMIT
@@ -106,7 +106,9 @@ def _sources(paths: tuple[Path, ...], labels: Path | None, analyzer: Analyzer) -
     return sources
 
 
-def _write_replays(batch: Batch, sources: list[Source], replays: int, stream: TextIO) -> bool:
+def _write_replays(
+    batch: ReplayBatch, sources: list[SourceRun], replays: int, stream: TextIO
+) -> bool:
     """Whether Ctrl-C ended it. What was paid for by then is still worth keeping."""
     from rich.console import Console
     from rich.progress import track
@@ -125,7 +127,7 @@ def _write_replays(batch: Batch, sources: list[Source], replays: int, stream: Te
     return False
 
 
-def _summarize(tally: Tally, spent: Usage) -> None:
+def _summarize(tally: ReplayCounts, spent: Usage) -> None:
     kept = tally.alignments
     output.say(f"Kept {len(kept):,} of {plural(tally.played, 'replay')}.")
     _list("rejected", tally.rejected)

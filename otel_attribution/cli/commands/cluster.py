@@ -16,7 +16,7 @@ from otel_attribution.reports.text import plural
 
 if TYPE_CHECKING:
     from otel_attribution.reports.clusters import Clustering, Group
-    from otel_attribution.reports.clusters.comparison import Comparison
+    from otel_attribution.reports.clusters.comparison import VersionComparison
     from otel_attribution.schemas.episode import Episode
 
 Origins = dict[Path, set[str]]  # The ids of the episodes in each input.
@@ -88,11 +88,13 @@ def _read(origins: Origins) -> Iterator[Episode]:
             yield episode
 
 
-def _compare(clustering: Clustering, origins: Origins, old: str, new: str) -> Comparison:
-    from otel_attribution.reports.clusters.comparison import Comparison, Side, version_sides
+def _compare(clustering: Clustering, origins: Origins, old: str, new: str) -> VersionComparison:
+    from otel_attribution.reports.clusters.comparison import Side, VersionComparison, version_sides
 
     if Path(old) in origins and Path(new) in origins:
-        return Comparison(*(Side(name, frozenset(origins[Path(name)])) for name in (old, new)))
+        return VersionComparison(
+            *(Side(name, frozenset(origins[Path(name)])) for name in (old, new))
+        )
     return version_sides(clustering, old, new)
 
 

@@ -17,10 +17,10 @@ def command(paths: tuple[Path, ...]) -> None:
     PATH is anything that `analyze` reads. Exits 0 whatever it finds, and 2 on input that it
     cannot read.
     """
-    from otel_attribution.ingest.coverage import Checkup
+    from otel_attribution.ingest.coverage import Coverage
     from otel_attribution.ingest.files.traces import read_traces
 
-    checkup = Checkup()
+    checkup = Coverage()
     for group in read_traces(paths, output.warn):
         checkup.add(group.spans, group.warnings)
     steps = checkup.kinds.total()

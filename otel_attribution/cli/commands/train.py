@@ -39,10 +39,10 @@ def command(
     from rich.progress import Progress
 
     from otel_attribution.bundle import load_bundle
-    from otel_attribution.training.fitting import Recipe, starting_from
+    from otel_attribution.training.fitting import FitConfig, starting_from
 
     runs = read_runs(paths, labels, out, seed)
-    recipe = Recipe() if from_scratch else starting_from(load_bundle().manifest)
+    recipe = FitConfig() if from_scratch else starting_from(load_bundle().manifest)
     recipe = replace(recipe, command="train", rate=rate, seed=seed)
     warnings: list[str] = []
     with Progress(console=Console(stderr=True)) as progress:

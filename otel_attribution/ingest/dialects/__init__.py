@@ -18,13 +18,13 @@ from otel_attribution.ingest.dialects import (
     pydantic_ai,
     smolagents,
 )
-from otel_attribution.ingest.dialects.span_fields import Reading
+from otel_attribution.ingest.dialects.span_fields import SpanFields
 from otel_attribution.schemas.span import Span
 
 Translator = Callable[[str, Mapping[str, Any]], Mapping[str, Any] | None]
 
 # The first to answer wins, so a framework comes before the conventions that it extends.
-DIALECTS: dict[str, Callable[[Span], Reading | None]] = {
+DIALECTS: dict[str, Callable[[Span], SpanFields | None]] = {
     "langchain": langchain.read,
     "openai_agents": openai_agents.read,
     "smolagents": smolagents.read,
@@ -62,7 +62,7 @@ def register_dialect(translate: Translator) -> Callable[[], None]:
     return unregister
 
 
-def read_registered(span: Span) -> tuple[str, Reading | None]:
+def read_registered(span: Span) -> tuple[str, SpanFields | None]:
     """As `read`, for the dialects that the user registered."""
     for translate in tuple(_translators):
         if (translated := translate(span.name, MappingProxyType(span.attributes))) is not None:
@@ -70,7 +70,7 @@ def read_registered(span: Span) -> tuple[str, Reading | None]:
     return "", None
 
 
-def read(span: Span) -> tuple[str, Reading | None]:
+def read(span: Span) -> tuple[str, SpanFields | None]:
     """The name of the span's dialect, and its reading; no reading if it is not about an agent."""
     dialects = DIALECTS if openinference.is_spoken(span) else _WITHOUT_OPENINFERENCE
     for name, read_dialect in dialects.items():

@@ -2,7 +2,7 @@
 
 from otel_attribution.ingest.dialects import genai
 from otel_attribution.ingest.dialects.messages import content_text, read_reply, tool_names
-from otel_attribution.ingest.dialects.span_fields import Reading
+from otel_attribution.ingest.dialects.span_fields import SpanFields
 from otel_attribution.ingest.values import as_list, as_object
 from otel_attribution.schemas.span import Attributes, Span
 from otel_attribution.schemas.steps import StepKind
@@ -12,12 +12,12 @@ _ARGUMENTS = "gcp.vertex.agent.tool_call_args"
 _WITHHELD = "{}"
 
 
-def read(span: Span) -> Reading | None:
+def read(span: Span) -> SpanFields | None:
     attributes = span.attributes
     if span.name.startswith("execute_tool (merged"):
-        return Reading(None)  # A summary of parallel calls, which have their own spans.
+        return SpanFields(None)  # A summary of parallel calls, which have their own spans.
     if span.name == "invocation" and span.scope.name == "gcp.vertex.agent":
-        return Reading(StepKind.WORKFLOW, wrapper=True)  # It holds agents that hand off.
+        return SpanFields(StepKind.WORKFLOW, wrapper=True)  # It holds agents that hand off.
     if _ARGUMENTS in attributes:
         reading = genai.read_as(span, StepKind.TOOL)
         result = attributes.get("gcp.vertex.agent.tool_response")
@@ -32,7 +32,7 @@ def read(span: Span) -> Reading | None:
     return None
 
 
-def _read_call(attributes: Attributes, reading: Reading) -> None:
+def _read_call(attributes: Attributes, reading: SpanFields) -> None:
     request = as_object(attributes[_REQUEST])
     config = as_object(request.get("config"))
     reading.hear(request.get("contents"))

@@ -1,6 +1,6 @@
 """AutoGen's runtime, which starts a trace for each message unless a span is already current."""
 
-from otel_attribution.ingest.dialects.span_fields import Reading
+from otel_attribution.ingest.dialects.span_fields import SpanFields
 from otel_attribution.schemas.span import Span
 
 SPLIT = (
@@ -9,7 +9,7 @@ SPLIT = (
 )
 
 
-def read(span: Span) -> Reading | None:
+def read(span: Span) -> SpanFields | None:
     if span.name.startswith("autogen ") and "messaging.operation" in span.attributes:
-        return Reading(None, warning=SPLIT if span.parent_id is None else None)
+        return SpanFields(None, warning=SPLIT if span.parent_id is None else None)
     return None

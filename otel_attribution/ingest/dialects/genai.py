@@ -11,7 +11,7 @@ from otel_attribution.ingest.dialects.messages import (
     read_reply,
     tool_names,
 )
-from otel_attribution.ingest.dialects.span_fields import Reading
+from otel_attribution.ingest.dialects.span_fields import SpanFields
 from otel_attribution.ingest.values import as_list, as_object, as_text, first, parsed
 from otel_attribution.schemas.span import Attributes, Event, Span
 from otel_attribution.schemas.steps import StepKind
@@ -45,7 +45,7 @@ _CONTENT_EVENTS = (
 )
 
 
-def read(span: Span) -> Reading | None:
+def read(span: Span) -> SpanFields | None:
     attributes = span.attributes
     operation = attributes.get(OPERATION) or attributes.get("llm.request.type")
     if isinstance(operation, str):
@@ -59,9 +59,9 @@ def read(span: Span) -> Reading | None:
     return None
 
 
-def read_as(span: Span, kind: StepKind | None) -> Reading:
+def read_as(span: Span, kind: StepKind | None) -> SpanFields:
     attributes = span.attributes
-    reading = Reading(kind, agent=attributes.get("gen_ai.agent.name"))
+    reading = SpanFields(kind, agent=attributes.get("gen_ai.agent.name"))
     if kind is None:
         return reading
     for event in span.events:
@@ -87,7 +87,7 @@ def read_as(span: Span, kind: StepKind | None) -> Reading:
     return reading
 
 
-def _read_model(attributes: Attributes, reading: Reading) -> None:
+def _read_model(attributes: Attributes, reading: SpanFields) -> None:
     get = attributes.get
     reading.model = get("gen_ai.response.model") or get("gen_ai.request.model")
     reading.response_id = get("gen_ai.response.id")
@@ -104,7 +104,7 @@ def _read_model(attributes: Attributes, reading: Reading) -> None:
         reading.tools_offered = numbered(attributes, "llm.request.functions.{}.name")
 
 
-def _read_chat(span: Span, attributes: Attributes, reading: Reading) -> None:
+def _read_chat(span: Span, attributes: Attributes, reading: SpanFields) -> None:
     if instructions := attributes.get("gen_ai.system_instructions"):
         reading.instructions = content_text(parsed(instructions))
     reading.hear(first(attributes, "gen_ai.input.messages", "gen_ai.prompt"))
@@ -121,7 +121,7 @@ def _read_chat(span: Span, attributes: Attributes, reading: Reading) -> None:
         _read_events(span, reading)
 
 
-def _read_events(span: Span, reading: Reading) -> None:
+def _read_events(span: Span, reading: SpanFields) -> None:
     heard = [event for event in span.events if event.name in _MESSAGE_EVENTS]
     if heard and reading.prompt is None:
         reading.prompt = read_prompt(len(heard), lambda index: _event_message(heard[index]))
@@ -130,7 +130,7 @@ def _read_events(span: Span, reading: Reading) -> None:
         reading.reply = read_reply([_event_message(said[-1])])
 
 
-def _read_tool(span: Span, attributes: Attributes, reading: Reading) -> None:
+def _read_tool(span: Span, attributes: Attributes, reading: SpanFields) -> None:
     reading.arguments = attributes.get("gen_ai.tool.call.arguments")
     reading.output = content_text(attributes.get("gen_ai.tool.call.result"))
     reading.failed = attributes.get("gen_ai.tool.status") == "error"
@@ -148,7 +148,7 @@ def _read_tool(span: Span, attributes: Attributes, reading: Reading) -> None:
             reading.output = content_text(parsed(event.attributes.get("message")))
 
 
-def _read_retrieval(attributes: Attributes, reading: Reading) -> None:
+def _read_retrieval(attributes: Attributes, reading: SpanFields) -> None:
     documents = attributes.get("gen_ai.retrieval.documents")
     reading.arguments = attributes.get("gen_ai.retrieval.query.text")
     reading.output = as_text(documents)

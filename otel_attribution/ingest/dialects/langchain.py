@@ -6,7 +6,7 @@ from typing import Any
 
 from otel_attribution.ingest.dialects import openinference
 from otel_attribution.ingest.dialects.messages import content_text
-from otel_attribution.ingest.dialects.span_fields import Reading
+from otel_attribution.ingest.dialects.span_fields import SpanFields
 from otel_attribution.ingest.values import as_object, first
 from otel_attribution.schemas.span import Span
 from otel_attribution.schemas.steps import StepKind
@@ -17,7 +17,7 @@ _STOCK_NODE = re.compile(
 )
 
 
-def read(span: Span) -> Reading | None:
+def read(span: Span) -> SpanFields | None:
     if not (openinference.is_from(span, "langchain") or _has_metadata(span)):
         return None
     if not openinference.is_spoken(span):
@@ -49,7 +49,7 @@ def chain_kind(name: str, metadata: Mapping[str, Any], default: StepKind | None)
     return StepKind.AGENT if is_graph and node is None else default
 
 
-def place_in_graph(reading: Reading, name: str, metadata: Mapping[str, Any]) -> None:
+def place_in_graph(reading: SpanFields, name: str, metadata: Mapping[str, Any]) -> None:
     if reading.kind is StepKind.AGENT:
         reading.name = name
         # A routing function may be named like an agent, but has no steps beneath.
@@ -61,7 +61,7 @@ def place_in_graph(reading: Reading, name: str, metadata: Mapping[str, Any]) -> 
         reading.agent = metadata.get("lc_agent_name")
 
 
-def read_tool_message(reading: Reading, output: Any) -> None:
+def read_tool_message(reading: SpanFields, output: Any) -> None:
     """A tool's result is wrapped in a serialised `ToolMessage`."""
     outer = as_object(output)
     message = as_object(first(outer, "data", "kwargs")) or outer

@@ -4,7 +4,7 @@ import re
 
 from otel_attribution.ingest.dialects import genai
 from otel_attribution.ingest.dialects.messages import read_call
-from otel_attribution.ingest.dialects.span_fields import Reading
+from otel_attribution.ingest.dialects.span_fields import SpanFields
 from otel_attribution.schemas.span import Span
 from otel_attribution.schemas.steps import StepKind
 
@@ -16,7 +16,7 @@ _COUNT = re.compile(r"""['"](prompt|input|completion|output)_tokens['"]: (\d+)""
 _CALL = "gen_ai.completion.{}.function_call."
 
 
-def read(span: Span) -> Reading | None:
+def read(span: Span) -> SpanFields | None:
     attributes = span.attributes
     if span.name == "raw_gen_ai_request":
         return _read_raw(span)
@@ -35,22 +35,22 @@ def read(span: Span) -> Reading | None:
     return reading
 
 
-def _read_overwritten(span: Span) -> Reading:
+def _read_overwritten(span: Span) -> SpanFields:
     attributes = span.attributes
     if "gen_ai.tool.name" in attributes:
         reading = genai.read_as(span, StepKind.TOOL)
     else:
         agent = attributes.get("gen_ai.agent.name")
-        reading = Reading(StepKind.AGENT if agent else None, name=agent)
+        reading = SpanFields(StepKind.AGENT if agent else None, name=agent)
     reading.warning = OVERWRITTEN
     return reading
 
 
-def _read_raw(span: Span) -> Reading:
+def _read_raw(span: Span) -> SpanFields:
     """The provider's response under `llm.PROVIDER.*`, written as Python reprs."""
     fields = {key.rpartition(".")[2]: value for key, value in span.attributes.items()}
     counts = dict(_COUNT.findall(str(fields.get("usage"))))
-    return Reading(
+    return SpanFields(
         StepKind.LLM if "choices" in fields or "content" in fields or "output" in fields else None,
         model=fields.get("model"),
         response_id=fields.get("id"),

@@ -1,14 +1,14 @@
 """The OpenAI Agents SDK under OpenInference."""
 
 from otel_attribution.ingest.dialects import openinference
-from otel_attribution.ingest.dialects.span_fields import Reading
+from otel_attribution.ingest.dialects.span_fields import SpanFields
 from otel_attribution.schemas.span import Span
 from otel_attribution.schemas.steps import StepKind
 
 _HANDOFF = "handoff to "
 
 
-def read(span: Span) -> Reading | None:
+def read(span: Span) -> SpanFields | None:
     has_stock_name = not span.scope.name and span.name.startswith((_HANDOFF, "Agent workflow"))
     if not (has_stock_name or openinference.is_from(span, "openai_agents")):
         return None
@@ -23,5 +23,5 @@ def read(span: Span) -> Reading | None:
         target = span.name.removeprefix(_HANDOFF)
         reading.name, reading.arguments = f"transfer_to_{target}".replace(" ", "_").lower(), None
     elif reading.kind is StepKind.TOOL and span.name == "mcp_tools":
-        return Reading(None)  # The listing of a server's tools.
+        return SpanFields(None)  # The listing of a server's tools.
     return reading

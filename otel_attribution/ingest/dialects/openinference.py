@@ -4,7 +4,7 @@ from typing import Any
 
 from otel_attribution.ingest.dialects.genai import numbered
 from otel_attribution.ingest.dialects.messages import joined, read_prompt, read_reply, tool_names
-from otel_attribution.ingest.dialects.span_fields import Reading
+from otel_attribution.ingest.dialects.span_fields import SpanFields
 from otel_attribution.ingest.values import as_list, as_object, as_text, first, is_cut, parsed
 from otel_attribution.schemas.span import Attributes, Span
 from otel_attribution.schemas.steps import StepKind
@@ -21,7 +21,7 @@ _KINDS = {
 }
 
 
-def read(span: Span) -> Reading | None:
+def read(span: Span) -> SpanFields | None:
     return read_as(span, kind_of(span)) if is_spoken(span) else None
 
 
@@ -48,9 +48,9 @@ def _lost_its_kind(span: Span) -> bool:
     )
 
 
-def read_as(span: Span, kind: StepKind | None) -> Reading:
+def read_as(span: Span, kind: StepKind | None) -> SpanFields:
     attributes = span.attributes
-    reading = Reading(kind, agent=first(attributes, "agent.name", "gen_ai.agent.name"))
+    reading = SpanFields(kind, agent=first(attributes, "agent.name", "gen_ai.agent.name"))
     asked, answered = attributes.get("input.value"), attributes.get("output.value")
     if kind is StepKind.LLM:
         _read_model(span, reading)
@@ -66,7 +66,7 @@ def read_as(span: Span, kind: StepKind | None) -> Reading:
     return reading
 
 
-def _read_model(span: Span, reading: Reading) -> None:
+def _read_model(span: Span, reading: SpanFields) -> None:
     attributes = span.attributes
     reading.model = attributes.get("llm.model_name")
     reading.input_tokens = attributes.get("llm.token_count.prompt")
@@ -92,7 +92,7 @@ def _read_model(span: Span, reading: Reading) -> None:
         _read_response(first(attributes, "llm.choices.0.completion.text", "output.value"), reading)
 
 
-def _read_response(value: Any, reading: Reading) -> None:
+def _read_response(value: Any, reading: SpanFields) -> None:
     """A reply that is only recorded raw, as a streamed one may be."""
     value = parsed(value)
     response = as_object(value[0] if isinstance(value, list) and value else value)
@@ -127,7 +127,7 @@ def _message(attributes: Attributes, prefix: str) -> dict[str, Any]:
     return {"role": get(prefix + "role"), "content": content, "tool_calls": calls}
 
 
-def _read_documents(attributes: Attributes, reading: Reading) -> None:
+def _read_documents(attributes: Attributes, reading: SpanFields) -> None:
     reading.arguments = attributes.get("reranker.query", reading.arguments)
     ids, texts = [], []
     for family in ("retrieval.documents", "reranker.output_documents"):

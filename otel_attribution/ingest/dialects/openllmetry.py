@@ -4,7 +4,7 @@ from typing import Any
 
 from otel_attribution.ingest.dialects import genai, langchain
 from otel_attribution.ingest.dialects.messages import content_text
-from otel_attribution.ingest.dialects.span_fields import Reading
+from otel_attribution.ingest.dialects.span_fields import SpanFields
 from otel_attribution.ingest.values import as_list, as_object, as_text, first, parsed
 from otel_attribution.schemas.span import Attributes, Span
 from otel_attribution.schemas.steps import StepKind
@@ -16,7 +16,7 @@ _METADATA = {
 }
 
 
-def read(span: Span) -> Reading | None:
+def read(span: Span) -> SpanFields | None:
     attributes = span.attributes
     if "traceloop.span.kind" in attributes:
         return _read_entity(span)
@@ -30,7 +30,7 @@ def read(span: Span) -> Reading | None:
     return reading
 
 
-def _read_entity(span: Span) -> Reading:
+def _read_entity(span: Span) -> SpanFields:
     attributes = span.attributes
     name = str(attributes.get("traceloop.entity.name") or span.name)
     metadata = {key: attributes[full] for key, full in _METADATA.items() if full in attributes}
@@ -41,7 +41,7 @@ def _read_entity(span: Span) -> Reading:
         return known
     if metadata and kind is not StepKind.TOOL:
         kind = langchain.chain_kind(name, metadata, kind and StepKind.AGENT)
-    reading = Reading(kind, name=name, wrapper=kind is StepKind.WORKFLOW and not metadata)
+    reading = SpanFields(kind, name=name, wrapper=kind is StepKind.WORKFLOW and not metadata)
     if kind is None:
         return reading
     asked = _unwrap(first(attributes, "traceloop.entity.input", "gen_ai.tool.call.arguments"))
@@ -56,7 +56,7 @@ def _read_entity(span: Span) -> Reading:
     return reading
 
 
-def _read_retrieval(attributes: Attributes, reading: Reading) -> None:
+def _read_retrieval(attributes: Attributes, reading: SpanFields) -> None:
     reading.arguments = as_object(attributes.get("traceloop.entity.input")).get("query")
     found = as_object(attributes.get("traceloop.entity.output")).get("documents")
     if found is not None:

@@ -1,7 +1,7 @@
 """pydantic-ai: GenAI's keys, with its own for an agent's messages and in older versions."""
 
 from otel_attribution.ingest.dialects import genai
-from otel_attribution.ingest.dialects.span_fields import Reading
+from otel_attribution.ingest.dialects.span_fields import SpanFields
 from otel_attribution.ingest.values import as_count, as_list, as_text
 from otel_attribution.schemas.span import Span
 from otel_attribution.schemas.steps import StepKind
@@ -9,7 +9,7 @@ from otel_attribution.schemas.steps import StepKind
 _MESSAGES = "pydantic_ai.all_messages"
 
 
-def read(span: Span) -> Reading | None:
+def read(span: Span) -> SpanFields | None:
     attributes = span.attributes
     is_ours = span.scope.name == "pydantic-ai"
     if _MESSAGES in attributes or (is_ours and "agent_name" in attributes):

@@ -1,13 +1,13 @@
 """smolagents under OpenInference."""
 
 from otel_attribution.ingest.dialects import openinference
-from otel_attribution.ingest.dialects.span_fields import Reading
+from otel_attribution.ingest.dialects.span_fields import SpanFields
 from otel_attribution.ingest.values import as_object
 from otel_attribution.schemas.span import Span
 from otel_attribution.schemas.steps import StepKind
 
 
-def read(span: Span) -> Reading | None:
+def read(span: Span) -> SpanFields | None:
     is_ours = openinference.is_from(span, "smolagents", "smolagents.max_steps")
     if not is_ours and (span.scope.name or not _is_tool_or_step(span)):
         return None

@@ -21,7 +21,7 @@ _ANSWER_KEYS = ("messages", "output", "answer", "raw", "result", "response")
 
 
 @dataclass(slots=True)
-class Reading:
+class SpanFields:
     """Fields typed `Any` take an attribute's value unchecked."""
 
     kind: StepKind | None  # None for a framework's plumbing.

@@ -11,7 +11,7 @@ from otel_attribution._internal.errors import AttributionError
 from otel_attribution.ingest.files import json_stream
 from otel_attribution.ingest.files.formats import protobuf, spans_in
 from otel_attribution.ingest.files.spool import SpanGroup, open_spool
-from otel_attribution.ingest.parsed_span import read_span
+from otel_attribution.ingest.parsed_span import parse_span
 from otel_attribution.ingest.tree.build import build_trace
 from otel_attribution.otlp import fields
 from otel_attribution.otlp.fields import Warn
@@ -36,7 +36,7 @@ def load_traces(paths: Paths, warn: Warn, text_limit: int = TEXT_LIMIT) -> Itera
 
 def to_trace(group: SpanGroup, text_limit: int = TEXT_LIMIT) -> Trace:
     """The group's tree. A warning about one span, such as an orphan, is given that span's place."""
-    trace = build_trace([read_span(span, text_limit) for span in group.spans], group.warnings)
+    trace = build_trace([parse_span(span, text_limit) for span in group.spans], group.warnings)
     for index, warning in enumerate(trace.warnings):
         if (named := _ABOUT_SPAN.match(warning)) and named[1] in group.places:
             trace.warnings[index] = f"{group.places[named[1]]}: {warning}"

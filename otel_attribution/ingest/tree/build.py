@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
-from otel_attribution.ingest.parsed_span import ATTRIBUTES_DROPPED, SpanFacts
+from otel_attribution.ingest.parsed_span import ATTRIBUTES_DROPPED, ParsedSpan
 from otel_attribution.ingest.tree.backfill import fill_agents, fill_arguments
 from otel_attribution.ingest.tree.dedupe import fold
 from otel_attribution.ingest.tree.error_propagation import fold_echoing_plumbing, trace_errors
@@ -30,7 +30,7 @@ NO_MESSAGES = (
 )
 
 
-def build_trace(facts: Iterable[SpanFacts], warnings: Iterable[str] = ()) -> Trace:
+def build_trace(facts: Iterable[ParsedSpan], warnings: Iterable[str] = ()) -> Trace:
     """Take facts in any order, in time near linear in their number, and leave them unchanged."""
     facts = list(facts)
     forest = link(facts)

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, fields
 from operator import attrgetter
 
-from otel_attribution.ingest.parsed_span import SpanFacts
+from otel_attribution.ingest.parsed_span import ParsedSpan
 from otel_attribution.schemas.steps import Step
 
 _step_values = attrgetter(*(item.name for item in fields(Step)))
@@ -14,7 +14,7 @@ _step_values = attrgetter(*(item.name for item in fields(Step)))
 class Node:
     """A span in one build of its trace. Links point up only, so nodes need no garbage collector."""
 
-    facts: SpanFacts
+    facts: ParsedSpan
     step: Step  # This build's own copy.
     parent: "Node | None" = None
     is_step: bool = False
@@ -28,7 +28,7 @@ class Forest:
     warnings: list[str] = field(default_factory=list)
 
 
-def link(facts: Iterable[SpanFacts]) -> Forest:
+def link(facts: Iterable[ParsedSpan]) -> Forest:
     by_id: dict[str, Node] = {}
     repeated: list[str] = []
     for span in facts:

@@ -6,19 +6,19 @@ from collections import OrderedDict
 from collections.abc import Callable, Iterator
 from typing import Generic
 
-from otel_attribution.exporters.health import Fate
-from otel_attribution.ingest.parsed_span import SpanFacts, read_span
-from otel_attribution.processors.assembly.batch_scorer import Examiner
+from otel_attribution.exporters.health import SpanOutcome
+from otel_attribution.ingest.parsed_span import ParsedSpan, parse_span
+from otel_attribution.processors.assembly.batch_scorer import BatchScorer
 from otel_attribution.processors.assembly.host import Analyze, Host, Limits
 from otel_attribution.processors.assembly.pending_reviews import SKIPPED, Verdicts
 from otel_attribution.processors.assembly.release_policy import Stages
 from otel_attribution.processors.assembly.trace_buffer import (
-    Arrival,
+    EndedSpan,
     OpenSpan,
-    Skeleton,
     T,
     Tally,
     Top,
+    TraceBuffer,
 )
 from otel_attribution.schemas import attributes as names
 
@@ -37,10 +37,10 @@ class Assembler(Generic[T]):
         self._limits = limits
         self._clock = clock
         self.verdicts = Verdicts(host, limits, clock)
-        self._examiner = Examiner(host, analyze)
+        self._examiner = BatchScorer(host, analyze)
         self._stages = Stages(self._examiner, self.verdicts, limits, clock)
         self.tally = Tally()
-        self._traces: OrderedDict[str, Skeleton[T]] = OrderedDict()  # Longest silent first.
+        self._traces: OrderedDict[str, TraceBuffer[T]] = OrderedDict()  # Longest silent first.
         self._timers: list[tuple[float, str]] = []  # A heap; an entry may be out of date.
         self._is_catching_up = False
 
@@ -52,7 +52,7 @@ class Assembler(Generic[T]):
         self._heard(trace_id).start(span_id, span)
         self._make_room()
 
-    def ended(self, arrival: Arrival[T], overloaded: bool = False) -> None:
+    def ended(self, arrival: EndedSpan[T], overloaded: bool = False) -> None:
         """Take a span. Under overload its trace is shed, since half a trace would mislead."""
         trace = self._heard(arrival.trace_id)
         if not trace.close(arrival.span_id) and self._limits.starts_seen:
@@ -60,7 +60,7 @@ class Assembler(Generic[T]):
         if overloaded:
             self._shed(trace)
         if overloaded or trace.heard_at < trace.skip_until:
-            self._host.send(arrival, SKIPPED, Fate.OVERLOAD)
+            self._host.send(arrival, SKIPPED, SpanOutcome.OVERLOAD)
         else:
             self._take(trace, arrival)
         self._wake(trace, self._complete_at(trace))
@@ -69,7 +69,7 @@ class Assembler(Generic[T]):
     def advance(self) -> float:
         """Do what is due. Returns when to call again, which is infinity when nothing waits."""
         now = self._clock()
-        due: dict[str, Skeleton[T]] = {}
+        due: dict[str, TraceBuffer[T]] = {}
         while self._timers and self._timers[0][0] <= now:
             if trace := self._waiting_for(*heapq.heappop(self._timers)):
                 due[trace.trace_id] = trace
@@ -99,19 +99,19 @@ class Assembler(Generic[T]):
     def _idle_seconds(self) -> float:
         return max(self._limits.idle_seconds, self._limits.hold_seconds)
 
-    def _waiting_for(self, wake_at: float, trace_id: str) -> Skeleton[T] | None:
+    def _waiting_for(self, wake_at: float, trace_id: str) -> TraceBuffer[T] | None:
         trace = self._traces.get(trace_id)
         return trace if trace and trace.wake_at == wake_at else None
 
-    def _heard(self, trace_id: str) -> Skeleton[T]:
+    def _heard(self, trace_id: str) -> TraceBuffer[T]:
         trace = self._traces.get(trace_id)
         if trace is None:
-            trace = self._traces[trace_id] = Skeleton(trace_id, self.tally)
+            trace = self._traces[trace_id] = TraceBuffer(trace_id, self.tally)
         self._traces.move_to_end(trace_id)
         trace.heard_at = self._clock()
         return trace
 
-    def _take(self, trace: Skeleton[T], arrival: Arrival[T]) -> None:
+    def _take(self, trace: TraceBuffer[T], arrival: EndedSpan[T]) -> None:
         facts, fate = self._read(trace, arrival)
         limits, span_id = self._limits, arrival.span_id
         # A sender's retry, or an app that reuses ids. Tempo keeps the first of two, so none may
@@ -121,7 +121,7 @@ class Assembler(Generic[T]):
             return
         if span_id in trace.facts:
             said = trace.left.get(span_id)
-            self._host.send(arrival, said.added if said else {}, fate or Fate.NOT_A_STEP)
+            self._host.send(arrival, said.added if said else {}, fate or SpanOutcome.NOT_A_STEP)
             return
         is_orphan = not trace.knows(arrival.parent_id)
         # Not every sender flags a remote parent, but a span that serves a request has one.
@@ -130,7 +130,11 @@ class Assembler(Generic[T]):
         hold = fate is None and (facts.is_step or is_root)
         trace.add(arrival, facts, hold)
         if not hold:
-            self._host.send(arrival, SKIPPED if fate is Fate.ERROR else {}, fate or Fate.NOT_A_STEP)
+            self._host.send(
+                arrival,
+                SKIPPED if fate is SpanOutcome.ERROR else {},
+                fate or SpanOutcome.NOT_A_STEP,
+            )
             return
         wake_at = deadline = arrival.ended_at + limits.hold_seconds
         if limits.starts_seen and (facts.is_agent or is_root):
@@ -138,24 +142,26 @@ class Assembler(Generic[T]):
             trace.tops[span_id] = Top(wake_at, deadline)
         self._wake(trace, wake_at)
 
-    def _read(self, trace: Skeleton[T], arrival: Arrival[T]) -> tuple[SpanFacts, Fate | None]:
+    def _read(
+        self, trace: TraceBuffer[T], arrival: EndedSpan[T]
+    ) -> tuple[ParsedSpan, SpanOutcome | None]:
         """A span's facts, or just its place and the reason why it will not be scored."""
         try:
             span = self._host.read(arrival.span)
             if names.SCORE not in span.attributes and names.TRACE_SCORE not in span.attributes:
-                return read_span(span), None
-            fate = Fate.ALREADY_SCORED
+                return parse_span(span), None
+            fate = SpanOutcome.ALREADY_SCORED
         except Exception as error:
             self._host.failed("read", error)
-            trace.has_gaps, fate = True, Fate.ERROR
-        return read_span(trace.bare(arrival.span_id, arrival.parent_id, ended=True)), fate
+            trace.has_gaps, fate = True, SpanOutcome.ERROR
+        return parse_span(trace.bare(arrival.span_id, arrival.parent_id, ended=True)), fate
 
-    def _is_whole(self, trace: Skeleton[T]) -> bool:
+    def _is_whole(self, trace: TraceBuffer[T]) -> bool:
         if self._limits.starts_seen:
             return not trace.open
         return not trace.missing and (bool(trace.roots) or not trace.facts)
 
-    def _complete_at(self, trace: Skeleton[T]) -> float:
+    def _complete_at(self, trace: TraceBuffer[T]) -> float:
         if not self._is_whole(trace):
             return math.inf
         quiet_at = trace.heard_at + self._limits.quiet_seconds
@@ -163,7 +169,7 @@ class Assembler(Generic[T]):
             return max(quiet_at, trace.answered_at + self._limits.hold_seconds)
         return quiet_at
 
-    def _is_over(self, trace: Skeleton[T], now: float) -> bool:
+    def _is_over(self, trace: TraceBuffer[T], now: float) -> bool:
         if min(self._complete_at(trace), trace.heard_at + self._idle_seconds) <= now:
             return True
         # A root that would stay behind when its first steps leave goes on waiting for its caller.
@@ -173,13 +179,13 @@ class Assembler(Generic[T]):
         # A whole trace gives up its quiet time rather than leave in pieces.
         return self._is_whole(trace) and self._stages.hold_deadline(trace) <= now
 
-    def _caught_up(self, traces: list[Skeleton[T]], now: float) -> list[Skeleton[T]]:
+    def _caught_up(self, traces: list[TraceBuffer[T]], now: float) -> list[TraceBuffer[T]]:
         """Take what is queued for these traces, and give those that may now be judged.
 
         The others only let go of the spans that cannot wait beyond `now`.
         """
-        ready: list[Skeleton[T]] = []
-        behind: list[Skeleton[T]] = []
+        ready: list[TraceBuffer[T]] = []
+        behind: list[TraceBuffer[T]] = []
         self._is_catching_up = True
         for trace in traces:
             (ready if self._host.catch_up(trace.trace_id) else behind).append(trace)
@@ -192,11 +198,11 @@ class Assembler(Generic[T]):
         return ready
 
     def _attend(
-        self, traces: list[Skeleton[T]], now: float, is_over: Callable[[Skeleton[T]], bool]
+        self, traces: list[TraceBuffer[T]], now: float, is_over: Callable[[TraceBuffer[T]], bool]
     ) -> None:
-        going_on: list[Skeleton[T]] = []
+        going_on: list[TraceBuffer[T]] = []
 
-        def over() -> Iterator[Skeleton[T]]:
+        def over() -> Iterator[TraceBuffer[T]]:
             while traces:  # Popped, so that each trace is freed as soon as it has left.
                 trace = traces.pop()
                 if is_over(trace):
@@ -211,15 +217,15 @@ class Assembler(Generic[T]):
             trace.wake_at = math.inf
             self._wake(trace, min(self._complete_at(trace), self._stages.next_time(trace)))
 
-    def _wake(self, trace: Skeleton[T], wake_at: float) -> None:
+    def _wake(self, trace: TraceBuffer[T], wake_at: float) -> None:
         if wake_at < trace.wake_at:
             trace.wake_at = wake_at
             heapq.heappush(self._timers, (wake_at, trace.trace_id))
 
-    def _shed(self, trace: Skeleton[T]) -> None:
+    def _shed(self, trace: TraceBuffer[T]) -> None:
         """Give up on what has ended, and for a while on what ends next. A long trace recovers."""
         self._stages.retire(trace, math.inf)
-        self.verdicts.skip(trace, trace.held, Fate.OVERLOAD)
+        self.verdicts.skip(trace, trace.held, SpanOutcome.OVERLOAD)
         for span_id in list(trace.facts):
             trace.forget(span_id)
         trace.has_gaps = True

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from typing import Generic
 
 from otel_attribution._internal.gil import pause
-from otel_attribution.ingest.parsed_span import SpanFacts, read_span
+from otel_attribution.ingest.parsed_span import ParsedSpan, parse_span
 from otel_attribution.ingest.tree.build import build_trace
 from otel_attribution.processors.assembly.host import Analyze, Host
 from otel_attribution.processors.assembly.pending_reviews import Finding
-from otel_attribution.processors.assembly.trace_buffer import Skeleton, T
+from otel_attribution.processors.assembly.trace_buffer import T, TraceBuffer
 from otel_attribution.schemas.span import Span
 from otel_attribution.schemas.steps import Trace
 
@@ -21,26 +21,26 @@ _LATE_DESCRIBERS = ("openinference.", "opentelemetry.instrumentation.langchain")
 
 
 @dataclass(slots=True)
-class Look(Generic[T]):
-    trace: Skeleton[T]
+class ScoreRequest(Generic[T]):
+    trace: TraceBuffer[T]
     span_ids: Iterable[str]  # An id that the trace does not know stands for an open span.
     complete: bool
     then: Callable[[Finding | None], None]  # Given None if the analysis failed.
     only_under: Container[str] | None = None  # Leave out the runs whose top is not among these.
 
 
-class Examiner(Generic[T]):
+class BatchScorer(Generic[T]):
     def __init__(self, host: Host[T], analyze: Analyze) -> None:
         self._host = host
         self._analyze = analyze
 
-    def examine(self, looks: Iterable[Look[T]]) -> None:
+    def examine(self, looks: Iterable[ScoreRequest[T]]) -> None:
         for batch in self._batches(looks):
             for (look, _), finding in zip(batch, self._findings(batch), strict=True):
                 pause()
                 look.then(finding)
 
-    def may_be_agent(self, trace: Skeleton[T], span_id: str) -> bool:
+    def may_be_agent(self, trace: TraceBuffer[T], span_id: str) -> bool:
         if span_id in trace.facts:
             return trace.facts[span_id].is_agent
         span, facts = self._peek(trace, span_id)
@@ -48,8 +48,10 @@ class Examiner(Generic[T]):
             not facts.is_step and span.scope.name.startswith(_LATE_DESCRIBERS)
         )
 
-    def _batches(self, looks: Iterable[Look[T]]) -> Iterator[list[tuple[Look[T], Trace | None]]]:
-        batch: list[tuple[Look[T], Trace | None]] = []
+    def _batches(
+        self, looks: Iterable[ScoreRequest[T]]
+    ) -> Iterator[list[tuple[ScoreRequest[T], Trace | None]]]:
+        batch: list[tuple[ScoreRequest[T], Trace | None]] = []
         spans = 0
         for look in looks:
             pause()
@@ -62,7 +64,7 @@ class Examiner(Generic[T]):
         if batch:
             yield batch
 
-    def _tree(self, look: Look[T]) -> Trace | None:
+    def _tree(self, look: ScoreRequest[T]) -> Trace | None:
         trace = look.trace
         try:
             facts = [trace.facts.get(key) or self._peek(trace, key)[1] for key in look.span_ids]
@@ -76,7 +78,7 @@ class Examiner(Generic[T]):
             tree.runs = [run for run in tree.runs if run.steps[0].span_id in look.only_under]
         return tree
 
-    def _findings(self, batch: list[tuple[Look[T], Trace | None]]) -> list[Finding | None]:
+    def _findings(self, batch: list[tuple[ScoreRequest[T], Trace | None]]) -> list[Finding | None]:
         trees = [tree for _, tree in batch if tree]
         pause()
         try:
@@ -88,7 +90,7 @@ class Examiner(Generic[T]):
             self._host.failed("analysis", error)
             return [None]
 
-    def _peek(self, trace: Skeleton[T], span_id: str) -> tuple[Span, SpanFacts]:
+    def _peek(self, trace: TraceBuffer[T], span_id: str) -> tuple[Span, ParsedSpan]:
         """What an open span says so far."""
         entry = trace.open.get(span_id)
         # The app lets go of a span as it ends, which may be well before we hear of the end.
@@ -97,8 +99,8 @@ class Examiner(Generic[T]):
             try:
                 span = self._host.read(live)
                 span.end_ns = None  # If it has just ended, its children may not have reached us.
-                return span, read_span(span)
+                return span, parse_span(span)
             except Exception as error:
                 self._host.failed("read", error)
         span = trace.bare(span_id, entry.parent_id if entry else None, ended=False)
-        return span, read_span(span)
+        return span, parse_span(span)

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Protocol, Self
 
 from otel_attribution.exporters.attributes import Values
-from otel_attribution.exporters.health import Fate
-from otel_attribution.processors.assembly.trace_buffer import Arrival, T
+from otel_attribution.exporters.health import SpanOutcome
+from otel_attribution.processors.assembly.trace_buffer import EndedSpan, T
 from otel_attribution.schemas.report import Analysis
 from otel_attribution.schemas.span import Span
 from otel_attribution.schemas.steps import Trace
@@ -28,7 +28,7 @@ class Host(Protocol[T]):
     def stub(self, span: T) -> T:
         """A span without its content, kept for `send_late`."""
 
-    def send(self, arrival: Arrival[T], added: Values, fate: Fate) -> None:
+    def send(self, arrival: EndedSpan[T], added: Values, fate: SpanOutcome) -> None:
         """Export a span. Called exactly once for each arrival."""
 
     def send_late(self, stub: T, parent_id: str, added: Values) -> None:

@@ -8,9 +8,14 @@ from typing import Generic
 
 from otel_attribution._internal.gil import pause
 from otel_attribution.exporters.attributes import Values, root_attributes, span_attributes
-from otel_attribution.exporters.health import Fate
+from otel_attribution.exporters.health import SpanOutcome
 from otel_attribution.processors.assembly.host import Host, Limits
-from otel_attribution.processors.assembly.trace_buffer import Arrival, Left, Skeleton, T
+from otel_attribution.processors.assembly.trace_buffer import (
+    EndedSpan,
+    ExportedSpan,
+    T,
+    TraceBuffer,
+)
 from otel_attribution.schemas import attributes as names
 from otel_attribution.schemas.report import Analysis
 
@@ -39,7 +44,7 @@ class Finding:
 
 @dataclass(slots=True)
 class _Review(Generic[T]):
-    trace: Skeleton[T]
+    trace: TraceBuffer[T]
     finding: Finding
     give_up_at: float
     release_by: float = math.inf  # Set by a flush.
@@ -65,7 +70,7 @@ class Verdicts(Generic[T]):
 
     def release(
         self,
-        trace: Skeleton[T],
+        trace: TraceBuffer[T],
         span_ids: Iterable[str],
         added: Mapping[str, Values],
         remember: bool = True,
@@ -78,16 +83,18 @@ class Verdicts(Generic[T]):
             if span_id in trace.worst and worse(values, trace.worst[span_id]) is not values:
                 values = values | trace.worst[span_id]
             if remember:
-                trace.left[span_id] = Left(self._host.stub(arrival.span), values)
+                trace.left[span_id] = ExportedSpan(self._host.stub(arrival.span), values)
             is_scored = names.SCORE in values or names.TRACE_SCORE in values
-            self._send(trace, arrival, values, Fate.SCORED if is_scored else Fate.NOT_A_STEP)
+            self._send(
+                trace, arrival, values, SpanOutcome.SCORED if is_scored else SpanOutcome.NOT_A_STEP
+            )
 
-    def skip(self, trace: Skeleton[T], span_ids: Iterable[str], fate: Fate) -> None:
+    def skip(self, trace: TraceBuffer[T], span_ids: Iterable[str], fate: SpanOutcome) -> None:
         """Export those of the spans that are still held, unscored and marked."""
         for span_id in [each for each in span_ids if each in trace.held]:
             self._send(trace, trace.held.pop(span_id), SKIPPED, fate)
 
-    def conclude(self, trace: Skeleton[T], finding: Finding) -> None:
+    def conclude(self, trace: TraceBuffer[T], finding: Finding) -> None:
         """Take over a trace, or a part of one, that no more spans will join."""
         ticket = next(self._tickets)
         if finding.is_bad and self._host.offer(finding.analysis, ticket):
@@ -149,7 +156,9 @@ class Verdicts(Generic[T]):
         self.reviewed(next(iter(self._reviews)), None)
         return True
 
-    def _send(self, trace: Skeleton[T], arrival: Arrival[T], values: Values, fate: Fate) -> None:
+    def _send(
+        self, trace: TraceBuffer[T], arrival: EndedSpan[T], values: Values, fate: SpanOutcome
+    ) -> None:
         for copy in arrival.copies:
             self._host.send(copy, values, fate)
             trace.grow(-copy.size_bytes)
@@ -159,13 +168,13 @@ class Verdicts(Generic[T]):
             return math.inf
         return min(review.trace.held_since() + self._limits.hold_seconds, review.release_by)
 
-    def _announce(self, trace: Skeleton[T], finding: Finding, remember: bool = True) -> None:
+    def _announce(self, trace: TraceBuffer[T], finding: Finding, remember: bool = True) -> None:
         self.release(trace, trace.held, finding.added, remember)
         self._send_late(trace, finding)
         if finding.analysis.trace.runs:
             self._host.observe(finding.analysis, trace.size_bytes)
 
-    def _send_late(self, trace: Skeleton[T], finding: Finding) -> None:
+    def _send_late(self, trace: TraceBuffer[T], finding: Finding) -> None:
         """For each run whose cause is not yet told on both the blamed span and the run's top."""
         report = finding.analysis.report
         for run in report.runs:
@@ -182,8 +191,10 @@ class Verdicts(Generic[T]):
             stub = (blamed or next(iter(trace.left.values()))).stub
             self._host.send_late(stub, blamed_id, late)
             for span_id in (blamed_id, run.span_id):
-                trace.left[span_id] = Left(trace.left.get(span_id, Left(stub, {})).stub, values)
+                trace.left[span_id] = ExportedSpan(
+                    trace.left.get(span_id, ExportedSpan(stub, {})).stub, values
+                )
 
 
-def _has_said(left: Left[T] | None, values: Values, keys: Iterable[str]) -> bool:
+def _has_said(left: ExportedSpan[T] | None, values: Values, keys: Iterable[str]) -> bool:
     return left is not None and all(left.added.get(key) == values.get(key) for key in keys)

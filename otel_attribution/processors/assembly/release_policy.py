@@ -5,11 +5,11 @@ from functools import partial
 from typing import Generic
 
 from otel_attribution.exporters.attributes import Values, root_attributes
-from otel_attribution.exporters.health import Fate
-from otel_attribution.processors.assembly.batch_scorer import Examiner, Look
+from otel_attribution.exporters.health import SpanOutcome
+from otel_attribution.processors.assembly.batch_scorer import BatchScorer, ScoreRequest
 from otel_attribution.processors.assembly.host import Limits
 from otel_attribution.processors.assembly.pending_reviews import Finding, Verdicts, worse
-from otel_attribution.processors.assembly.trace_buffer import TRACE_BYTES, Skeleton, T
+from otel_attribution.processors.assembly.trace_buffer import TRACE_BYTES, T, TraceBuffer
 from otel_attribution.schemas import attributes as names
 from otel_attribution.schemas.report import Analysis
 
@@ -17,7 +17,7 @@ from otel_attribution.schemas.report import Analysis
 class Stages(Generic[T]):
     def __init__(
         self,
-        examiner: Examiner[T],
+        examiner: BatchScorer[T],
         verdicts: Verdicts[T],
         limits: Limits,
         clock: Callable[[], float],
@@ -27,24 +27,24 @@ class Stages(Generic[T]):
         self._limits = limits
         self._clock = clock
 
-    def hold_deadline(self, trace: Skeleton[T]) -> float:
+    def hold_deadline(self, trace: TraceBuffer[T]) -> float:
         return trace.held_since() + self._limits.hold_seconds
 
-    def lacks_caller(self, trace: Skeleton[T]) -> bool:
+    def lacks_caller(self, trace: TraceBuffer[T]) -> bool:
         """Whether the trace has steps, and was called by a service whose spans may yet come."""
         return self._limits.joins_services and bool(trace.callers and trace.context)
 
-    def next_time(self, trace: Skeleton[T]) -> float:
+    def next_time(self, trace: TraceBuffer[T]) -> float:
         """When `carry_on` next has something to do."""
         checks = [top.check_at for top in trace.tops.values()]
         return min([self.hold_deadline(trace), *checks, *(at for at, _ in trace.settled.values())])
 
     def finish(
-        self, traces: Iterable[Skeleton[T]], is_whole: Callable[[Skeleton[T]], bool]
+        self, traces: Iterable[TraceBuffer[T]], is_whole: Callable[[TraceBuffer[T]], bool]
     ) -> None:
         """Conclude traces that no more spans will join."""
 
-        def looks() -> Iterator[Look[T]]:
+        def looks() -> Iterator[ScoreRequest[T]]:
             for trace in traces:
                 if not any(facts.is_step for facts in trace.facts.values()):
                     self._verdicts.release(trace, trace.held, {}, remember=False)
@@ -54,37 +54,37 @@ class Stages(Generic[T]):
                 span_ids = [each for each in above if trace.knows(each)] if above else trace.facts
                 lacks_spans = trace.has_gaps or trace.missing or self.lacks_caller(trace)
                 complete = is_whole(trace) and not lacks_spans
-                yield Look(trace, span_ids, complete, partial(self._conclude, trace))
+                yield ScoreRequest(trace, span_ids, complete, partial(self._conclude, trace))
 
         self._examiner.examine(looks())
 
-    def carry_on(self, traces: list[Skeleton[T]], now: float) -> None:
+    def carry_on(self, traces: list[TraceBuffer[T]], now: float) -> None:
         """Release what is due by `now`, which is infinity for a flush, from unfinished traces."""
         self._examiner.examine(look for trace in traces for look in self._run_looks(trace, now))
         self.keep_hold(traces, now)
         for trace in traces:
             self.retire(trace, min(now, self._clock()))
 
-    def keep_hold(self, traces: list[Skeleton[T]], now: float) -> None:
+    def keep_hold(self, traces: list[TraceBuffer[T]], now: float) -> None:
         """Release the spans whose hold is up, and conclude nothing."""
         self._examiner.examine(look for trace in traces for look in self._prefix_looks(trace, now))
 
-    def retire(self, trace: Skeleton[T], now: float) -> None:
+    def retire(self, trace: TraceBuffer[T], now: float) -> None:
         """Forget the healthy runs that have waited long enough for an outcome above them."""
         for top_id, (retire_at, analysis) in list(trace.settled.items()):
             if retire_at <= now and top_id in trace.settled:
                 self._conclude_run(trace, top_id, Finding(analysis, {}))
 
-    def _conclude(self, trace: Skeleton[T], finding: Finding | None) -> None:
+    def _conclude(self, trace: TraceBuffer[T], finding: Finding | None) -> None:
         if finding:
             self._verdicts.conclude(trace, finding)
         else:
-            self._verdicts.skip(trace, trace.held, Fate.ERROR)
+            self._verdicts.skip(trace, trace.held, SpanOutcome.ERROR)
             trace.grow(-trace.size_bytes)
 
-    def _run_looks(self, trace: Skeleton[T], now: float) -> list[Look[T]]:
+    def _run_looks(self, trace: TraceBuffer[T], now: float) -> list[ScoreRequest[T]]:
         """For the runs that have ended while something else in their trace has not."""
-        looks: dict[str, Look[T]] = {}
+        looks: dict[str, ScoreRequest[T]] = {}
         taken: dict[str, None] = {}
         for top_id, top in reversed(list(trace.tops.items())):  # Outer spans mostly end last.
             if top.check_at > now:
@@ -104,16 +104,16 @@ class Stages(Generic[T]):
                 settle = partial(self._settle, trace, top_id)
                 for inner_id in run:  # Or a run that outlived the span above it would count twice.
                     looks.pop(inner_id, None)
-                looks[top_id] = Look(trace, span_ids, complete, settle, only_under=run)
+                looks[top_id] = ScoreRequest(trace, span_ids, complete, settle, only_under=run)
         return list(looks.values())
 
-    def _is_nested(self, trace: Skeleton[T], span_id: str) -> bool:
+    def _is_nested(self, trace: TraceBuffer[T], span_id: str) -> bool:
         return any(
             trace.knows(each) and self._examiner.may_be_agent(trace, each)
             for each in trace.above(span_id)
         )
 
-    def _settle(self, trace: Skeleton[T], top_id: str, finding: Finding | None) -> None:
+    def _settle(self, trace: TraceBuffer[T], top_id: str, finding: Finding | None) -> None:
         if top_id not in trace.facts:  # It went with a run around it.
             return
         if finding is None or finding.is_bad or top_id in trace.roots:
@@ -126,14 +126,14 @@ class Stages(Generic[T]):
             trace.tops.pop(span_id, None)
         trace.settled[top_id] = self._clock() + self._limits.outcome_seconds, finding.analysis
 
-    def _conclude_run(self, trace: Skeleton[T], top_id: str, finding: Finding | None) -> None:
+    def _conclude_run(self, trace: TraceBuffer[T], top_id: str, finding: Finding | None) -> None:
         if finding is None:
             trace.has_gaps = True
         else:
             self._note_worst(trace, finding.analysis)
         self._conclude(trace.split(top_id), finding)
 
-    def _note_worst(self, trace: Skeleton[T], analysis: Analysis) -> None:
+    def _note_worst(self, trace: TraceBuffer[T], analysis: Analysis) -> None:
         """Keep all that a local root needs of a run that is about to be forgotten."""
         for run, verdict in zip(analysis.trace.runs, analysis.report.runs, strict=True):
             root_id = run.local_root_id
@@ -143,20 +143,20 @@ class Stages(Generic[T]):
                 values = root_attributes(verdict, analysis.report)
                 trace.worst[root_id] = worse(trace.worst.get(root_id, {}), values)
 
-    def _prefix_looks(self, trace: Skeleton[T], now: float) -> list[Look[T]]:
+    def _prefix_looks(self, trace: TraceBuffer[T], now: float) -> list[ScoreRequest[T]]:
         if not trace.held or self.hold_deadline(trace) > now:
             return []
         # Those past half their time go too, so that a long trace is looked at twice a hold at most.
         leaving = trace.due(now - self._limits.hold_seconds / 2)
         # Without starts, a missing parent is most likely still open.
         span_ids = [e for e in trace.window() if trace.knows(e) or not self._limits.starts_seen]
-        return [Look(trace, span_ids, False, partial(self._release_prefix, trace, leaving))]
+        return [ScoreRequest(trace, span_ids, False, partial(self._release_prefix, trace, leaving))]
 
     def _release_prefix(
-        self, trace: Skeleton[T], leaving: list[str], finding: Finding | None
+        self, trace: TraceBuffer[T], leaving: list[str], finding: Finding | None
     ) -> None:
         if finding is None:
-            self._verdicts.skip(trace, leaving, Fate.ERROR)
+            self._verdicts.skip(trace, leaving, SpanOutcome.ERROR)
             return
         # Their parent may never come, and then nothing else would say so.
         partial_mark: Values = {names.TRACE_STATUS: "partial"}

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
 from otel_attribution.exporters.attributes import Values
-from otel_attribution.ingest.parsed_span import SpanFacts
+from otel_attribution.ingest.parsed_span import ParsedSpan
 from otel_attribution.schemas.report import Analysis
 from otel_attribution.schemas.span import Span
 
@@ -25,7 +25,7 @@ MAX_PLUMBING = 2048
 
 
 @dataclass(slots=True)
-class Arrival(Generic[T]):
+class EndedSpan(Generic[T]):
     """An ended span, with what can be known of it without reading it."""
 
     span: T
@@ -35,10 +35,10 @@ class Arrival(Generic[T]):
     is_root: bool  # It has no parent, or a remote one.
     size_bytes: int
     ended_at: float  # By the assembler's clock.
-    repeats: "list[Arrival[T]] | None" = None  # With the same id, that came while it was held.
+    repeats: "list[EndedSpan[T]] | None" = None  # With the same id, that came while it was held.
 
     @property
-    def copies(self) -> "list[Arrival[T]]":
+    def copies(self) -> "list[EndedSpan[T]]":
         return [self, *(self.repeats or ())]
 
 
@@ -49,7 +49,7 @@ class OpenSpan(Generic[T]):
 
 
 @dataclass(slots=True)
-class Left(Generic[T]):
+class ExportedSpan(Generic[T]):
     """A span that has been exported, and what we said on it."""
 
     stub: T
@@ -70,19 +70,19 @@ class Tally:
 
 
 @dataclass(slots=True, eq=False)
-class Skeleton(Generic[T]):
+class TraceBuffer(Generic[T]):
     """Every table is by span id."""
 
     trace_id: str
     tally: Tally  # Shared by all traces.
     size_bytes: int = 0
     open: dict[str, OpenSpan[T]] = field(default_factory=dict)
-    facts: dict[str, SpanFacts] = field(default_factory=dict)  # Of the spans that have ended.
+    facts: dict[str, ParsedSpan] = field(default_factory=dict)  # Of the spans that have ended.
     charges: dict[str, int] = field(default_factory=dict)  # The bytes that go with those facts.
     children: dict[str | None, dict[str, None]] = field(default_factory=dict)
-    held: dict[str, Arrival[T]] = field(default_factory=dict)  # In order of arrival.
+    held: dict[str, EndedSpan[T]] = field(default_factory=dict)  # In order of arrival.
     oldest_id: str = ""  # The held span that ended first, unless that has left with its run.
-    left: dict[str, Left[T]] = field(default_factory=dict)
+    left: dict[str, ExportedSpan[T]] = field(default_factory=dict)
     missing: set[str] = field(default_factory=set)  # Parents that have not been seen.
     # The parents of roots, in other processes, that have not been seen; and when such a root ended.
     callers: set[str] = field(default_factory=set)
@@ -123,7 +123,7 @@ class Skeleton(Generic[T]):
             self.grow(-LINK_BYTES)
         return span is not None
 
-    def add(self, arrival: Arrival[T], facts: SpanFacts, hold: bool) -> None:
+    def add(self, arrival: EndedSpan[T], facts: ParsedSpan, hold: bool) -> None:
         span_id, parent_id = arrival.span_id, facts.parent_id
         self.facts[span_id] = facts
         self.children.setdefault(parent_id, {})[span_id] = None
@@ -149,7 +149,7 @@ class Skeleton(Generic[T]):
             if len(self.context) > FIRST_STEPS + LATEST_STEPS:
                 del self.context[FIRST_STEPS]
 
-    def hold_repeat(self, arrival: Arrival[T]) -> None:
+    def hold_repeat(self, arrival: EndedSpan[T]) -> None:
         first = self.held[arrival.span_id]
         first.repeats = first.repeats or []
         first.repeats.append(arrival)
@@ -185,9 +185,9 @@ class Skeleton(Generic[T]):
             self.grow(-TRACE_BYTES)
         self.grow(-self.charges.pop(span_id))
 
-    def split(self, top_id: str) -> "Skeleton[T]":
+    def split(self, top_id: str) -> "TraceBuffer[T]":
         """Move the ended spans of a subtree, and their bytes, to a skeleton of their own."""
-        part: Skeleton[T] = Skeleton(self.trace_id, self.tally, has_gaps=self.has_gaps)
+        part: TraceBuffer[T] = TraceBuffer(self.trace_id, self.tally, has_gaps=self.has_gaps)
         ended = [self.facts[each] for each in self.below([top_id]) if each in self.facts]
         held = [self.held.pop(each.span_id) for each in ended if each.span_id in self.held]
         part.held = {each.span_id: each for each in sorted(held, key=lambda each: each.ended_at)}

@@ -18,7 +18,7 @@ class Side:
 
 
 @dataclass(frozen=True, slots=True)
-class Comparison:
+class VersionComparison:
     old: Side
     new: Side
 
@@ -30,7 +30,7 @@ class Comparison:
         return "gone" if before else "new" if after else None
 
 
-def version_sides(clustering: Clustering, old: str, new: str) -> Comparison:
+def version_sides(clustering: Clustering, old: str, new: str) -> VersionComparison:
     """Split the episodes by the field of their system state in which the two values occur."""
     found: dict[str, dict[str, set[str]]] = {}
     for group in clustering.groups:
@@ -39,7 +39,7 @@ def version_sides(clustering: Clustering, old: str, new: str) -> Comparison:
                 found.setdefault(field, {}).setdefault(value, set()).add(case.episode_id)
     for ids in found.values():
         if old in ids and new in ids:
-            return Comparison(Side(old, frozenset(ids[old])), Side(new, frozenset(ids[new])))
+            return VersionComparison(Side(old, frozenset(ids[old])), Side(new, frozenset(ids[new])))
     known = [
         f"{field} {', '.join(sorted(ids)[:_LISTED_VERSIONS])}"
         for field, ids in found.items()

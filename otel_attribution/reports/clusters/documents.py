@@ -6,13 +6,13 @@ from typing import Any
 
 from otel_attribution.ingest.values import ELISION
 from otel_attribution.reports.clusters.cases import Case
-from otel_attribution.reports.clusters.comparison import Comparison
+from otel_attribution.reports.clusters.comparison import VersionComparison
 from otel_attribution.reports.clusters.groups import Clustering, Group
 
 VERSION = 1
 
 
-def summary(clustering: Clustering, comparison: Comparison | None) -> dict[str, Any]:
+def summary(clustering: Clustering, comparison: VersionComparison | None) -> dict[str, Any]:
     sides = comparison and {"old": comparison.old.name, "new": comparison.new.name}
     return {
         "version": VERSION,
@@ -41,7 +41,7 @@ def regression_set(group: Group) -> Iterator[dict[str, Any]]:
         }
 
 
-def _group(group: Group, comparison: Comparison | None) -> dict[str, Any]:
+def _group(group: Group, comparison: VersionComparison | None) -> dict[str, Any]:
     counts = comparison and {
         "old": comparison.old.count(group),
         "new": comparison.new.count(group),

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from rich.console import Console
 from rich.text import Text
 
-from otel_attribution.reports.clusters.comparison import Comparison
+from otel_attribution.reports.clusters.comparison import VersionComparison
 from otel_attribution.reports.clusters.groups import Clustering, Group, SharedValue, Tally
 from otel_attribution.reports.run_view import labelled
 from otel_attribution.reports.text import one_line, plural
@@ -18,7 +18,9 @@ _BAR_WIDTH = 20
 _CHANGE_STYLES = {"new": "bold red", "gone": "bold green"}
 
 
-def print_groups(console: Console, clustering: Clustering, comparison: Comparison | None) -> None:
+def print_groups(
+    console: Console, clustering: Clustering, comparison: VersionComparison | None
+) -> None:
     text = Text("\n").join(_lines(console, clustering, comparison))
     is_ascii = console.options.ascii_only
     if is_ascii:
@@ -27,7 +29,9 @@ def print_groups(console: Console, clustering: Clustering, comparison: Compariso
     console.print(text, no_wrap=True, overflow="crop" if is_ascii else "ellipsis")
 
 
-def _lines(console: Console, found: Clustering, comparison: Comparison | None) -> Iterator[Text]:
+def _lines(
+    console: Console, found: Clustering, comparison: VersionComparison | None
+) -> Iterator[Text]:
     groups, total = found.groups, found.size
     if not groups:
         yield Text("No episodes, so nothing to group.")
@@ -80,7 +84,9 @@ def _group(console: Console, group: Group, total: int) -> Iterator[Text]:
         )
 
 
-def _comparison(console: Console, groups: list[Group], comparison: Comparison) -> Iterator[Text]:
+def _comparison(
+    console: Console, groups: list[Group], comparison: VersionComparison
+) -> Iterator[Text]:
     sides = (comparison.old, comparison.new)
     names = [one_line(side.name, 24) for side in sides]
     width = max(8, *map(len, names)) + 2

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from otel_attribution.schemas.steps import ErrorKind
-from otel_attribution.scoring.parsed_run import Reading
+from otel_attribution.scoring.parsed_run import ParsedRun
 from otel_attribution.scoring.signals.finding import Finding
 
 _CUTS = {
@@ -12,13 +12,13 @@ _CUTS = {
 }
 
 
-def cut_off(reading: Reading) -> Iterator[Finding]:
+def cut_off(reading: ParsedRun) -> Iterator[Finding]:
     for index, step in enumerate(reading.steps):
         if step.finish_reason in _CUTS:
             yield Finding(index, 1.0, *_CUTS[step.finish_reason])
 
 
-def no_answer(reading: Reading) -> Iterator[Finding]:
+def no_answer(reading: ParsedRun) -> Iterator[Finding]:
     """The run ended, but not on a reply."""
     run, steps = reading.run, reading.steps
     if not run.ended or run.crashed or ErrorKind.PAUSE in [step.error for step in steps]:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from otel_attribution.schemas.steps import ErrorKind, Step, StepKind
-from otel_attribution.scoring.parsed_run import Reading
+from otel_attribution.scoring.parsed_run import ParsedRun
 from otel_attribution.scoring.signals.finding import Finding
 from otel_attribution.scoring.signals.language import admits_trouble
 from otel_attribution.scoring.text.tool_effects import is_write
@@ -43,7 +43,7 @@ _EMPTY_RESULTS = frozenset({"", "[]", "{}", "null", "None", '""'})
 _MESSAGE_LIMIT = 400
 
 
-def crash(reading: Reading) -> Iterator[Finding]:
+def crash(reading: ParsedRun) -> Iterator[Finding]:
     """The error that ended the run."""
     if not reading.run.crashed:
         return
@@ -56,19 +56,19 @@ def crash(reading: Reading) -> Iterator[Finding]:
     yield _about(index, steps[index], 1.0, ", which ended the run")
 
 
-def error(reading: Reading) -> Iterator[Finding]:
+def error(reading: ParsedRun) -> Iterator[Finding]:
     """An error that began here; the first counts most."""
     for count, (index, step) in enumerate(_errors(reading)):
         yield _about(index, step, 0.5 if count else 1.0)
 
 
-def unresolved_error(reading: Reading) -> Iterator[Finding]:
+def unresolved_error(reading: ParsedRun) -> Iterator[Finding]:
     """A call that failed and never succeeded afterwards."""
     for index, step in _unresolved(reading):
         yield _about(index, step, 1.0, ", and never succeeded afterwards")
 
 
-def swallowed_error(reading: Reading) -> Iterator[Finding]:
+def swallowed_error(reading: ParsedRun) -> Iterator[Finding]:
     """A breakdown that was never made good, and that the run's answer does not admit."""
     if (answer := reading.answer) is None or not reading.errors:
         return
@@ -82,7 +82,7 @@ def swallowed_error(reading: Reading) -> Iterator[Finding]:
             yield finding
 
 
-def failing_request(reading: Reading) -> Iterator[Finding]:
+def failing_request(reading: ParsedRun) -> Iterator[Finding]:
     """The model call that asked for a call that failed."""
     for count, (index, step) in enumerate(_errors(reading)):
         if (caller := reading.callers[index]) is not None:
@@ -90,7 +90,7 @@ def failing_request(reading: Reading) -> Iterator[Finding]:
             yield Finding(caller, 0.5 if count else 1.0, "Tool Selection Errors", reason)
 
 
-def empty_result(reading: Reading) -> Iterator[Finding]:
+def empty_result(reading: ParsedRun) -> Iterator[Finding]:
     for index in reading.calls:
         if _came_back_empty(step := reading.steps[index]):
             yield Finding(
@@ -98,7 +98,7 @@ def empty_result(reading: Reading) -> Iterator[Finding]:
             )
 
 
-def blind_write(reading: Reading) -> Iterator[Finding]:
+def blind_write(reading: ParsedRun) -> Iterator[Finding]:
     """A write that follows a read that failed or found nothing."""
     failed_read: Step | None = None
     for index in reading.calls:
@@ -110,18 +110,18 @@ def blind_write(reading: Reading) -> Iterator[Finding]:
             yield Finding(index, 1.0, "Tool Output Misinterpretation", reason)
 
 
-def outages(reading: Reading) -> Iterator[int]:
+def outages(reading: ParsedRun) -> Iterator[int]:
     """Steps where a service was down, slow or closed to the agent, and stayed so."""
     for index, step in _unresolved(reading):
         if _category(step) in _OUTAGES:
             yield index
 
 
-def _errors(reading: Reading) -> Iterator[tuple[int, Step]]:
+def _errors(reading: ParsedRun) -> Iterator[tuple[int, Step]]:
     return ((index, reading.steps[index]) for index in reading.errors)
 
 
-def _unresolved(reading: Reading) -> Iterator[tuple[int, Step]]:
+def _unresolved(reading: ParsedRun) -> Iterator[tuple[int, Step]]:
     if not reading.run.ended or not reading.errors:
         return
     last_success = {s.operator: i for i, s in enumerate(reading.steps) if not s.failed}

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
-from otel_attribution.scoring.parsed_run import Reading
+from otel_attribution.scoring.parsed_run import ParsedRun
 
 
 class Finding(NamedTuple):
@@ -13,7 +13,7 @@ class Finding(NamedTuple):
     reason: str  # It may name agents and tools, and never quotes their text.
 
 
-Signal = Callable[[Reading], Iterable[Finding]]
+Signal = Callable[[ParsedRun], Iterable[Finding]]
 
 
 def ordinal(number: int) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from otel_attribution.schemas.steps import Step, StepKind
-from otel_attribution.scoring.parsed_run import Reading
+from otel_attribution.scoring.parsed_run import ParsedRun
 from otel_attribution.scoring.signals.finding import Finding, counted
 from otel_attribution.scoring.text.words import values_in
 
@@ -11,7 +11,7 @@ from otel_attribution.scoring.text.words import values_in
 _ID_LENGTH = 3
 
 
-def invented_argument(reading: Reading) -> Iterator[Finding]:
+def invented_argument(reading: ParsedRun) -> Iterator[Finding]:
     """A number or id among the arguments that is in neither the task nor any earlier step."""
     for index, fresh in _fresh_arguments(reading):
         if any(len(value) >= _ID_LENGTH for value in values_in(fresh)):
@@ -19,7 +19,7 @@ def invented_argument(reading: Reading) -> Iterator[Finding]:
             yield Finding(index, 1.0, "Tool-related", reason)
 
 
-def improvised_argument(reading: Reading) -> Iterator[Finding]:
+def improvised_argument(reading: ParsedRun) -> Iterator[Finding]:
     """The same for words, except in an answer or a brief to another agent, which are prose."""
     delegates = {
         s.operator for s, leaf in zip(reading.steps, reading.leaves, strict=True) if not leaf
@@ -33,7 +33,7 @@ def improvised_argument(reading: Reading) -> Iterator[Finding]:
             )
 
 
-def unsupported_claim(reading: Reading) -> Iterator[Finding]:
+def unsupported_claim(reading: ParsedRun) -> Iterator[Finding]:
     """Numbers or ids in a reply that are in neither the task nor any earlier step."""
     for found in reading.sourceless:
         if (count := len(found.values)) and reading.steps[found.step].kind is StepKind.LLM:
@@ -41,7 +41,7 @@ def unsupported_claim(reading: Reading) -> Iterator[Finding]:
             yield Finding(found.step, count / (count + 1), "Language-only", reason)
 
 
-def unoffered_tool(reading: Reading) -> Iterator[Finding]:
+def unoffered_tool(reading: ParsedRun) -> Iterator[Finding]:
     steps = reading.steps
     # Some frameworks leave other agents out of the list; what ran must have been on offer.
     ran = {step.operator for step in steps if not step.failed}
@@ -51,7 +51,7 @@ def unoffered_tool(reading: Reading) -> Iterator[Finding]:
             yield Finding(index, 1.0, "Tool Selection Errors", "called a tool that was not offered")
 
 
-def _fresh_arguments(reading: Reading) -> Iterator[tuple[int, set[str]]]:
+def _fresh_arguments(reading: ParsedRun) -> Iterator[tuple[int, set[str]]]:
     return ((found.step, found.arguments) for found in reading.sourceless if found.arguments)
 
 

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from itertools import pairwise
 
-from otel_attribution.scoring.parsed_run import Reading
+from otel_attribution.scoring.parsed_run import ParsedRun
 from otel_attribution.scoring.signals.finding import Finding
-from otel_attribution.scoring.text.word_search import Sieve
+from otel_attribution.scoring.text.word_search import WordSearch
 
 _GUESSES = frozenset(
     """assume assumed assuming assumption guess hypothetical hypothetically placeholder pretend
@@ -13,21 +13,23 @@ _GUESSES = frozenset(
 )
 _APOLOGIES = frozenset("unable cannot couldn sorry unfortunately apologize apologise".split())
 _TROUBLE = _APOLOGIES | frozenset("error errors failed unavailable".split())
-_OBJECTIONS = Sieve(frozenset("wrong incorrect mistake mistaken actually instead meant".split()))
+_OBJECTIONS = WordSearch(
+    frozenset("wrong incorrect mistake mistaken actually instead meant".split())
+)
 
 
-def hedging(reading: Reading) -> Iterator[Finding]:
+def hedging(reading: ParsedRun) -> Iterator[Finding]:
     for index, count in _replies_with(reading, _GUESSES):
         yield Finding(index, count / (count + 1), "Language-only", "went on from a guess")
 
 
-def giving_up(reading: Reading) -> Iterator[Finding]:
+def giving_up(reading: ParsedRun) -> Iterator[Finding]:
     for index, count in _replies_with(reading, _APOLOGIES):
         reason = "said that it could not do what was asked"
         yield Finding(index, count / (count + 1), "Goal Deviation", reason)
 
 
-def objection(reading: Reading) -> Iterator[Finding]:
+def objection(reading: ParsedRun) -> Iterator[Finding]:
     """A reply that the user then corrects."""
     steps, texts = reading.steps, reading.texts
     heard = {
@@ -45,7 +47,7 @@ def admits_trouble(words: set[str]) -> bool:
     return not _TROUBLE.isdisjoint(words)
 
 
-def _replies_with(reading: Reading, lexicon: frozenset[str]) -> Iterator[tuple[int, int]]:
+def _replies_with(reading: ParsedRun, lexicon: frozenset[str]) -> Iterator[tuple[int, int]]:
     """Words that the task itself uses say nothing about the reply."""
     for index in reading.chats:
         if count := len((lexicon & reading.texts[index].said) - reading.asked):

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from otel_attribution.schemas.steps import ErrorKind, Step
-from otel_attribution.scoring.parsed_run import Reading
+from otel_attribution.scoring.parsed_run import ParsedRun
 from otel_attribution.scoring.signals.finding import Finding, ordinal
 from otel_attribution.scoring.text.tool_effects import is_read, is_write
 
@@ -17,14 +17,14 @@ _MIN_RESTATED_WORDS = 8
 _RESTATED_SHARE = 0.8
 
 
-def repeat(reading: Reading) -> Iterator[Finding]:
+def repeat(reading: ParsedRun) -> Iterator[Finding]:
     """A call that was already made, with the same arguments."""
     for index, count, strength in identical_calls(reading):
         reason = f"{ordinal(count)} identical call to {reading.steps[index].operator}"
         yield Finding(index, min(1.0, (strength - 1) / (LOOP_LENGTH - 1)), "Resource Abuse", reason)
 
 
-def streak(reading: Reading) -> Iterator[Finding]:
+def streak(reading: ParsedRun) -> Iterator[Finding]:
     """With arguments unrecorded, a loop shows only as one tool called turn after turn."""
     last: dict[str, tuple[str, int | None, int]] = {}
     for index, step in _made_calls(reading):
@@ -39,7 +39,7 @@ def streak(reading: Reading) -> Iterator[Finding]:
             yield Finding(index, 1 - _RETRY_LENGTH / count, "Resource Abuse", reason)
 
 
-def restatement(reading: Reading) -> Iterator[Finding]:
+def restatement(reading: ParsedRun) -> Iterator[Finding]:
     """A reply that says what the same agent said last time."""
     last: dict[str, set[str]] = {}
     for index in reading.chats:
@@ -54,7 +54,7 @@ def restatement(reading: Reading) -> Iterator[Finding]:
             last[step.agent] = text.said
 
 
-def identical_calls(reading: Reading) -> Iterator[tuple[int, int, float]]:
+def identical_calls(reading: ParsedRun) -> Iterator[tuple[int, int, float]]:
     """Each repeated call's step, its number among its like, and the length of loop that it shows.
 
     A new call that may change something starts the count afresh for all but writes: looking again
@@ -78,7 +78,7 @@ def identical_calls(reading: Reading) -> Iterator[tuple[int, int, float]]:
             yield index, calls[key], strength
 
 
-def _made_calls(reading: Reading) -> list[tuple[int, Step]]:
+def _made_calls(reading: ParsedRun) -> list[tuple[int, Step]]:
     """Without those that only wait for approval."""
     steps, waiting = reading.steps, ErrorKind.PAUSE
     return [(index, steps[index]) for index in reading.calls if steps[index].error is not waiting]

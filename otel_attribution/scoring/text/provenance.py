@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from otel_attribution.scoring.text.encoders import EDGE_WORDS
-from otel_attribution.scoring.text.word_search import Sieve
+from otel_attribution.scoring.text.word_search import WordSearch
 from otel_attribution.scoring.text.words import edge_words
 
 
@@ -28,16 +28,16 @@ class StepText:
 
 
 @dataclass(slots=True)
-class Flow:
+class WordProvenance:
     fresh: list[set[str]]  # By step, the words that it chose and that no earlier text held.
     origins: dict[str, int]  # By word, the step where it first appeared, if not in a prompt.
 
 
-def follow(words: set[str], texts: Sequence[StepText]) -> Flow:
+def follow(words: set[str], texts: Sequence[StepText]) -> WordProvenance:
     """The flow of these words alone. The fewer they are, the less it costs."""
     unseen = words.copy()
-    flow = Flow([], {})
-    found = Sieve(unseen).sift(each for text in texts for each in (*text.given, text.result))
+    flow = WordProvenance([], {})
+    found = WordSearch(unseen).sift(each for text in texts for each in (*text.given, text.result))
     for index, text in enumerate(texts):
         for _ in text.given:
             if unseen:

@@ -21,7 +21,7 @@ _EACH_BYTE = 0x01010101
 _MIXER = 0x9E3779B1  # Any large odd number would do.
 
 
-class Sieve:
+class WordSearch:
     """Compares cheap marks in numpy, and then the few words whose marks match. It is exact."""
 
     def __init__(self, words: Set[str]) -> None:

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from otel_attribution.scoring.parsed_run import Reading
+from otel_attribution.scoring.parsed_run import ParsedRun
 from otel_attribution.scoring.text.encoders import Floats, token_table
 
 
-def alignment(one: Reading, other: Reading) -> float:
+def alignment(one: ParsedRun, other: ParsedRun) -> float:
     """The mean cosine of paired steps along the cheapest warping path; 1 for equal runs."""
     costs = (1 - _embed(one) @ _embed(other).T).clip(0, 1).tolist()
     # Each cell holds the cost and the length of the cheapest path to it.
@@ -22,7 +22,7 @@ def alignment(one: Reading, other: Reading) -> float:
     return 1 - total / length
 
 
-def _embed(reading: Reading) -> Floats:
+def _embed(reading: ParsedRun) -> Floats:
     """One unit vector a step: who did what, and with equal weight, its words."""
     table, rows = token_table(), []
     for step, text in zip(reading.steps, reading.texts, strict=True):

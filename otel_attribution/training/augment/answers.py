@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from otel_attribution.scoring.text.words import values_in
 from otel_attribution.training.augment.arithmetic import unexplained
 from otel_attribution.training.augment.facts import Facts
-from otel_attribution.training.augment.recordings import Played, Recording
+from otel_attribution.training.augment.recordings import Recording, ReplayedCall
 from otel_attribution.training.augment.terms import figures, terms
 
 WRONG_ANSWER = "the answer lacks facts of the right one"
@@ -27,7 +27,7 @@ class Expectation:
     def is_empty(self) -> bool:
         return not self.facts.stated and not self.writes
 
-    def problem(self, answer: str, told: str, calls: list[Played]) -> str | None:
+    def problem(self, answer: str, told: str, calls: list[ReplayedCall]) -> str | None:
         """`told` is the replay's instructions and the user's words."""
         writes = [call for call in calls if call.recording.is_write]
         made = Counter(call.recording for call in writes)

@@ -8,7 +8,7 @@ from itertools import islice
 from threading import Event
 
 from otel_attribution.analysis import Analyzer
-from otel_attribution.ingest.parsed_span import read_span
+from otel_attribution.ingest.parsed_span import parse_span
 from otel_attribution.ingest.tree.build import build_trace
 from otel_attribution.llm.client import (
     BudgetSpent,
@@ -18,10 +18,10 @@ from otel_attribution.llm.client import (
     ModelUnusable,
 )
 from otel_attribution.schemas.span import Span
-from otel_attribution.scoring.parsed_run import read_run
+from otel_attribution.scoring.parsed_run import parse_run
 from otel_attribution.training.augment.alignment import alignment
-from otel_attribution.training.augment.replay import UNFINISHED, Rejected, Turn, check, play
-from otel_attribution.training.augment.sources import Source
+from otel_attribution.training.augment.replay import UNFINISHED, Rejected, ReplayTurn, check, play
+from otel_attribution.training.augment.sources import SourceRun
 from otel_attribution.training.augment.spans import to_spans
 
 DUPLICATE = "the same as an earlier replay"
@@ -34,7 +34,7 @@ _MAX_SILENCES = 5
 
 
 @dataclass(slots=True)
-class Tally:
+class ReplayCounts:
     rejected: Counter[str] = field(default_factory=Counter)
     alignments: list[float] = field(default_factory=list)  # One for each replay that was kept.
     stopped_by: ModelError | None = None
@@ -44,9 +44,9 @@ class Tally:
         return len(self.alignments) + self.rejected.total()
 
 
-class Batch:
+class ReplayBatch:
     def __init__(self, model: ChatModel, analyzer: Analyzer, workers: int) -> None:
-        self.tally = Tally()
+        self.tally = ReplayCounts()
         self._model = model
         self._analyzer = analyzer
         self._workers = workers
@@ -54,11 +54,11 @@ class Batch:
         self._silences = 0
         self._abandoned = Event()
 
-    def run(self, sources: Sequence[Source], replays: int) -> Generator[list[Span], None, None]:
+    def run(self, sources: Sequence[SourceRun], replays: int) -> Generator[list[Span], None, None]:
         """Each replay's spans as it ends; none for one that was rejected."""
         # Every source gets one replay before any gets two, so that a cap spreads evenly.
         waiting = (source for _ in range(replays) for source in sources)
-        running: dict[Future[list[Turn]], Source] = {}
+        running: dict[Future[list[ReplayTurn]], SourceRun] = {}
         with ThreadPoolExecutor(self._workers) as pool:
             try:
                 while True:
@@ -71,7 +71,7 @@ class Batch:
             finally:
                 self._abandoned.set()
 
-    def _play(self, source: Source) -> list[Turn]:
+    def _play(self, source: SourceRun) -> list[ReplayTurn]:
         turns = []
         for turn in play(source, self._model):
             if self._abandoned.is_set():  # Spend nothing more after Ctrl-C.
@@ -79,7 +79,7 @@ class Batch:
             turns.append(turn)
         return turns
 
-    def _settle(self, source: Source, future: Future[list[Turn]]) -> list[Span]:
+    def _settle(self, source: SourceRun, future: Future[list[ReplayTurn]]) -> list[Span]:
         silences, self._silences = self._silences + 1, 0
         try:
             return self._keep(source, future.result())
@@ -96,10 +96,10 @@ class Batch:
                 self.tally.stopped_by = self.tally.stopped_by or error
         return []
 
-    def _keep(self, source: Source, turns: list[Turn]) -> list[Span]:
+    def _keep(self, source: SourceRun, turns: list[ReplayTurn]) -> list[Span]:
         check(source, turns)
         spans = to_spans(source, turns)
-        trace = build_trace(map(read_span, spans))
+        trace = build_trace(map(parse_span, spans))
         if trace.trace_id in self._kept:
             raise Rejected(DUPLICATE)
         # Polling is no fault where the source polls as much.
@@ -109,5 +109,5 @@ class Batch:
         if extra and analysis.report.anomalous:
             raise Rejected(LOOP)
         self._kept.add(trace.trace_id)
-        self.tally.alignments.append(alignment(source.reading, read_run(trace.runs[0])))
+        self.tally.alignments.append(alignment(source.reading, parse_run(trace.runs[0])))
         return spans

@@ -27,7 +27,7 @@ class Recording:
 
 
 @dataclass(frozen=True, slots=True)
-class Played:
+class ReplayedCall:
     """A call as the model made it, and the recording that answers it."""
 
     recording: Recording
@@ -74,9 +74,9 @@ def fields_of(arguments: str | None) -> Mapping[str, object]:
 def find(
     recordings: Sequence[Recording],
     arguments: Mapping[str, object],
-    played: Sequence[Played],
+    played: Sequence[ReplayedCall],
     context: Context,
-) -> Played:
+) -> ReplayedCall:
     """The call that these arguments mean. Of equal ones, as in polling, the next one in turn."""
     used = {each.recording for each in played}
     likenesses = {each: _likeness(each, arguments, context) for each in recordings}
@@ -87,7 +87,7 @@ def find(
     best = min(recordings, key=lambda r: (len(faults(r)), -_mean(likenesses[r]), r in used))
     if faults(best):
         raise Mismatch(faults(best))
-    return Played(best, arguments)
+    return ReplayedCall(best, arguments)
 
 
 def _likeness(each: Recording, given: Mapping[str, object], context: Context) -> dict[str, float]:

@@ -9,8 +9,8 @@ from pydantic import BaseModel
 
 from otel_attribution.llm.client import ChatModel, InvalidReply, ask, delimit
 from otel_attribution.scoring.text.tool_effects import is_write
-from otel_attribution.training.augment.recordings import Mismatch, Played, find
-from otel_attribution.training.augment.sources import Source
+from otel_attribution.training.augment.recordings import Mismatch, ReplayedCall, find
+from otel_attribution.training.augment.sources import SourceRun
 
 MALFORMED = "the model did not write a turn as JSON"
 UNKNOWN_AGENT = "it named an agent that the app lacks"
@@ -49,7 +49,7 @@ class Rejected(ValueError):
         self.reason = reason
 
 
-class Call(BaseModel):
+class ReplayCall(BaseModel):
     tool: str
     arguments: dict[str, Any] = {}
 
@@ -57,17 +57,17 @@ class Call(BaseModel):
 class Move(BaseModel):
     agent: str
     say: str | None = None
-    calls: list[Call] = []
+    calls: list[ReplayCall] = []
     final: bool = False
 
 
 @dataclass(slots=True)
-class Turn:
+class ReplayTurn:
     agent: str
     request: str | None  # What the user said just before.
     text: str
-    results: list[Played] = field(default_factory=list)
-    handovers: list[Call] = field(default_factory=list)
+    results: list[ReplayedCall] = field(default_factory=list)
+    handovers: list[ReplayCall] = field(default_factory=list)
     refusals: list[Rejected] = field(default_factory=list)  # Of reads; they leave no span.
     to_user: bool = False
 
@@ -77,13 +77,13 @@ class Turn:
         return self.text or "\n".join(each.output or "" for each in self.results)
 
 
-def play(source: Source, model: ChatModel) -> Iterator[Turn]:
+def play(source: SourceRun, model: ChatModel) -> Iterator[ReplayTurn]:
     """Each turn as it is taken, up to the last answer. Raises `Rejected` or `ModelError`."""
     requests = iter(source.later_requests)
     request: str | None = source.task
     news = [delimit("user", source.task), *map(_result, source.opening)]
     messages = [{"role": "system", "content": _instructions(source)}]
-    played: list[Played] = []
+    played: list[ReplayedCall] = []
     turns_left, tries_left = 2 * len(source.model_calls) + _SPARE_TURNS, _REFUSED_TURNS
     while turns_left:
         messages.append({"role": "user", "content": "\n".join([*news, "Take the next turn."])})
@@ -107,7 +107,7 @@ def play(source: Source, model: ChatModel) -> Iterator[Turn]:
     raise Rejected(UNFINISHED)
 
 
-def check(source: Source, turns: list[Turn]) -> None:
+def check(source: SourceRun, turns: list[ReplayTurn]) -> None:
     calls = [*source.opening, *(result for turn in turns for result in turn.results)]
     told = "\n".join([_instructions(source), source.context.request])
     answer = "\n".join(turn.answer for turn in turns if turn.to_user)
@@ -116,7 +116,7 @@ def check(source: Source, turns: list[Turn]) -> None:
 
 
 def _next_move(
-    source: Source, model: ChatModel, messages: list[dict[str, str]], played: list[Played]
+    source: SourceRun, model: ChatModel, messages: list[dict[str, str]], played: list[ReplayedCall]
 ) -> Move:
     reasons = [MALFORMED]
 
@@ -133,11 +133,11 @@ def _next_move(
         raise Rejected(reasons[-1]) from None
 
 
-def _resolve(source: Source, move: Move, played: list[Played]) -> Turn:
+def _resolve(source: SourceRun, move: Move, played: list[ReplayedCall]) -> ReplayTurn:
     last = source.model_calls[-1]
     if move.agent not in source.agents:
         raise Rejected(UNKNOWN_AGENT, f"agent must be one of {json.dumps(list(source.agents))}")
-    turn = Turn(move.agent, None, (move.say or "").strip())
+    turn = ReplayTurn(move.agent, None, (move.say or "").strip())
     for call in move.calls:
         try:
             _make(source, turn, call, played)
@@ -155,7 +155,9 @@ def _resolve(source: Source, move: Move, played: list[Played]) -> Turn:
     return turn
 
 
-def _make(source: Source, turn: Turn, call: Call, played: list[Played]) -> None:
+def _make(
+    source: SourceRun, turn: ReplayTurn, call: ReplayCall, played: list[ReplayedCall]
+) -> None:
     tools = list(source.agents[turn.agent].tools)
     if call.tool not in tools:
         raise Rejected(UNKNOWN_TOOL, f"that agent's only tools are {json.dumps(tools)}")
@@ -169,7 +171,7 @@ def _make(source: Source, turn: Turn, call: Call, played: list[Played]) -> None:
         raise Rejected(UNRECORDED_CALL, advice) from None
 
 
-def _instructions(source: Source) -> str:
+def _instructions(source: SourceRun) -> str:
     cards = []
     for name, agent in source.agents.items():
         tools = [f"{tool}({', '.join(names)})" for tool, names in sorted(agent.tools.items())]
@@ -180,5 +182,5 @@ def _instructions(source: Source) -> str:
     return _RULES.format(first=first, last=last, agents="\n".join(cards))
 
 
-def _result(call: Played) -> str:
+def _result(call: ReplayedCall) -> str:
     return delimit("result", f"{call.tool}: {call.output or '(nothing)'}")

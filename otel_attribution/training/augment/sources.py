@@ -10,10 +10,10 @@ from otel_attribution.analysis import Analyzer
 from otel_attribution.schemas.labels import Label
 from otel_attribution.schemas.report import Report
 from otel_attribution.schemas.steps import Run, Step, StepKind, ToolCall, Trace
-from otel_attribution.scoring.parsed_run import Reading, is_call, read_run
+from otel_attribution.scoring.parsed_run import ParsedRun, is_call, parse_run
 from otel_attribution.training.augment.answers import Expectation, expect, expect_exactly
 from otel_attribution.training.augment.arguments import Context
-from otel_attribution.training.augment.recordings import Played, Recording, fields_of
+from otel_attribution.training.augment.recordings import Recording, ReplayedCall, fields_of
 
 # Each turn sends all the earlier ones, so the cost grows with the square of this.
 MAX_MODEL_CALLS = 40
@@ -27,22 +27,22 @@ UNCHECKABLE = "nothing to check: no change made, no fact in the answer"
 
 
 @dataclass(slots=True)
-class Agent:
+class SourceAgent:
     above: tuple[Step, ...]  # The ancestors of its model calls, from the top down.
     instructions: str | None
     tools: dict[str, list[str]] = field(default_factory=dict)  # With their arguments' names.
 
 
 @dataclass(slots=True)
-class Source:
+class SourceRun:
     """Its text is redacted, so neither the model nor the output sees the original."""
 
     trace_id: str
-    reading: Reading
+    reading: ParsedRun
     task: str
     later_requests: list[str]  # What the user said after each answer but the last.
-    agents: dict[str, Agent]
-    opening: list[Played]  # Calls that the app makes before any model call, as in RAG.
+    agents: dict[str, SourceAgent]
+    opening: list[ReplayedCall]  # Calls that the app makes before any model call, as in RAG.
     recordings: list[Recording]
     model_calls: list[Step]
     context: Context
@@ -68,7 +68,7 @@ class _Unfit(Exception):
 
 def find_sources(
     traces: Iterable[Trace], labels: Mapping[str, Label], analyzer: Analyzer, skipped: Counter[str]
-) -> Iterator[Source]:
+) -> Iterator[SourceRun]:
     """`skipped` counts the other runs, by reason."""
     for trace in traces:
         label = labels.get(trace.trace_id) or Label(trace_id=trace.trace_id)
@@ -97,7 +97,7 @@ def _swallowing(report: Report) -> set[str]:
     }
 
 
-def _source(trace_id: str, run: Run, success: bool, answer: str | None) -> Source:
+def _source(trace_id: str, run: Run, success: bool, answer: str | None) -> SourceRun:
     count = sum(step.kind is StepKind.LLM for step in run.steps)
     for reason, holds in {
         SYNTHETIC: run.synthetic,
@@ -108,7 +108,7 @@ def _source(trace_id: str, run: Run, success: bool, answer: str | None) -> Sourc
         if holds:
             raise _Unfit(reason)
     run, answer = redacted(run, answer)
-    reading, task = read_run(run), run.task or ""
+    reading, task = parse_run(run), run.task or ""
     model_calls = [step for step in run.steps if step.kind is StepKind.LLM]
     opening, recordings = _recordings(reading)
     agents, later = _agents(reading, recordings), _later_requests(reading)
@@ -127,8 +127,8 @@ def _source(trace_id: str, run: Run, success: bool, answer: str | None) -> Sourc
         expectation = expect_exactly(answer, expectation.writes if success else None)
     if expectation.is_empty:
         raise _Unfit(UNCHECKABLE)
-    first = [Played(each, fields_of(each.step.input)) for each in opening]
-    return Source(
+    first = [ReplayedCall(each, fields_of(each.step.input)) for each in opening]
+    return SourceRun(
         trace_id, reading, task, later, agents, first, recordings, model_calls, context, expectation
     )
 
@@ -172,7 +172,7 @@ def _above(steps: list[Step], step: Step) -> tuple[Step, ...]:
     return tuple(reversed(found))
 
 
-def _recordings(reading: Reading) -> tuple[list[Recording], list[Recording]]:
+def _recordings(reading: ParsedRun) -> tuple[list[Recording], list[Recording]]:
     """The calls that gave a result: those before the first model call, and those after it."""
     steps, caller = reading.steps, ""
     found: list[Recording] = []
@@ -185,15 +185,15 @@ def _recordings(reading: Reading) -> tuple[list[Recording], list[Recording]]:
     return [r for r in found if not r.caller], [r for r in found if r.caller]
 
 
-def _agents(reading: Reading, recordings: list[Recording]) -> dict[str, Agent]:
+def _agents(reading: ParsedRun, recordings: list[Recording]) -> dict[str, SourceAgent]:
     """An agent's tools are those with a result to play, and those that start another agent."""
     steps = reading.steps
     leaves = {s.operator for s, leaf in zip(steps, reading.leaves, strict=True) if leaf}
-    agents: dict[str, Agent] = {}
+    agents: dict[str, SourceAgent] = {}
     for step in steps:
         if step.kind is StepKind.LLM:
             if step.agent not in agents:
-                agents[step.agent] = Agent(_above(steps, step), step.instructions)
+                agents[step.agent] = SourceAgent(_above(steps, step), step.instructions)
             for call in step.tool_calls:
                 if call.name not in leaves:
                     agents[step.agent].tools[call.name] = list(fields_of(call.arguments))
@@ -203,7 +203,7 @@ def _agents(reading: Reading, recordings: list[Recording]) -> dict[str, Agent]:
     return agents
 
 
-def _later_requests(reading: Reading) -> list[str]:
+def _later_requests(reading: ParsedRun) -> list[str]:
     """New text that an agent hears straight after its own reply can only be the user's."""
     said = {step.output for step in reading.steps} | {reading.run.task}
     return [

@@ -12,9 +12,9 @@ from otel_attribution.ingest.values import as_text
 from otel_attribution.schemas.attributes import SYNTHETIC
 from otel_attribution.schemas.span import Link, Resource, Scope, Span
 from otel_attribution.schemas.steps import Step, StepKind
-from otel_attribution.training.augment.recordings import Played
-from otel_attribution.training.augment.replay import Turn
-from otel_attribution.training.augment.sources import Source
+from otel_attribution.training.augment.recordings import ReplayedCall
+from otel_attribution.training.augment.replay import ReplayTurn
+from otel_attribution.training.augment.sources import SourceRun
 
 Part = dict[str, str]
 
@@ -36,7 +36,7 @@ _FORMS = {
 }
 
 
-def to_spans(source: Source, turns: list[Turn]) -> list[Span]:
+def to_spans(source: SourceRun, turns: list[ReplayTurn]) -> list[Span]:
     """Equal replays of one source get equal ids."""
     top = source.run.steps[0]
     said = [(turn.agent, _reply(turn)) for turn in turns]
@@ -61,7 +61,7 @@ class _Open:
 
 
 class _Writer:
-    def __init__(self, source: Source, trace_id: str) -> None:
+    def __init__(self, source: SourceRun, trace_id: str) -> None:
         self.spans: list[Span] = []
         self._source = source
         self._trace_id = trace_id
@@ -71,11 +71,11 @@ class _Writer:
         }
         self._resource = Resource({key: value for key, value in service.items() if value})
         self._open: list[_Open] = []
-        self._last: Turn | None = None
+        self._last: ReplayTurn | None = None
         self._unread: dict[str, list[dict[str, Any]]] = {name: [] for name in source.agents}
         self._delegating: set[str] = set()
 
-    def turn(self, turn: Turn) -> None:
+    def turn(self, turn: ReplayTurn) -> None:
         agent = self._source.agents[turn.agent]
         self._enter(agent.above)
         step = next(step for step in self._source.model_calls if step.agent == turn.agent)
@@ -94,7 +94,7 @@ class _Writer:
         if turn.handovers:
             self._delegating.add(turn.agent)
 
-    def call(self, call: Played) -> None:
+    def call(self, call: ReplayedCall) -> None:
         self._enter(call.recording.above)
         self._start(call.recording.step, call.input)
         _set_output(self._open.pop(), call.output)
@@ -130,7 +130,7 @@ class _Writer:
         arguments = self._last.handovers[0].arguments
         return _dumps(arguments) if step.kind is StepKind.TOOL else _request(self._last)
 
-    def _heard(self, turn: Turn) -> list[dict[str, Any]]:
+    def _heard(self, turn: ReplayTurn) -> list[dict[str, Any]]:
         heard, self._unread[turn.agent] = self._unread[turn.agent], []
         last = self._last
         if turn.request:
@@ -178,13 +178,13 @@ def _same(one: Step, other: Step) -> bool:
     return (one.kind, one.agent, one.operator) == (other.kind, other.agent, other.operator)
 
 
-def _request(turn: Turn) -> str:
+def _request(turn: ReplayTurn) -> str:
     """What a turn tells the agent that acts next."""
     values = [value for call in turn.handovers for value in call.arguments.values()]
     return "\n".join(filter(None, map(as_text, values))) or turn.text
 
 
-def _reply(turn: Turn) -> list[Part]:
+def _reply(turn: ReplayTurn) -> list[Part]:
     calls = [(each.tool, each.input or "") for each in turn.results]
     calls += [(call.tool, _dumps(call.arguments)) for call in turn.handovers]
     parts = [_text(turn.text)] if turn.text else []

@@ -50,7 +50,7 @@ class Agent:
 
 
 @dataclass(frozen=True, slots=True)
-class Turn:
+class PlannedTurn:
     """Tools that one model call asks for together."""
 
     tools: list[Tool]
@@ -63,7 +63,7 @@ class Plan:
 
     agent: Agent
     goal: str
-    moves: list[Turn | Plan] = field(default_factory=list)
+    moves: list[PlannedTurn | Plan] = field(default_factory=list)
 
 
 @dataclass(frozen=True, slots=True)
@@ -163,12 +163,12 @@ def _plan(agent: Agent, link: Link, rng: Random) -> Plan:
     """Reads come first, then the workers, then the writes."""
     tools = rng.sample(agent.tools, min(len(agent.tools), rng.randint(2, 6)))
     writes = [tool for tool in tools if tool.kind == "write"]
-    turns: list[Turn] = []
+    turns: list[PlannedTurn] = []
     for tool in (tool for tool in tools if tool.kind != "write"):
         if turns and tool.kind == turns[-1].tools[0].kind == "read" and rng.random() < 0.35:
             turns[-1].tools.append(tool)
         else:
-            turns.append(Turn([tool], chance=0.5 if turns and rng.random() < 0.15 else 1.0))
+            turns.append(PlannedTurn([tool], chance=0.5 if turns and rng.random() < 0.15 else 1.0))
     workers = agent.workers
     if workers and link != "pipeline":
         workers = rng.sample(workers, 1 if link == "handoff" else rng.randint(1, len(workers)))
@@ -176,4 +176,4 @@ def _plan(agent: Agent, link: Link, rng: Random) -> Plan:
     goal = rng.choice(words.GOALS)
     if tools:
         goal = f"{goal} the {tools[0].related} and {tools[-1].related} records of"
-    return Plan(agent, goal, [*turns, *subplans, *(Turn([tool]) for tool in writes)])
+    return Plan(agent, goal, [*turns, *subplans, *(PlannedTurn([tool]) for tool in writes)])

@@ -8,7 +8,7 @@ from random import Random
 
 from otel_attribution.schemas.steps import ErrorKind, Outcome, Run, Step, StepKind, ToolCall
 from otel_attribution.training.synthetic import vocabulary as words
-from otel_attribution.training.synthetic.apps import Agent, App, Plan, Turn
+from otel_attribution.training.synthetic.apps import Agent, App, Plan, PlannedTurn
 from otel_attribution.training.synthetic.editing import SIGN_OFFS, count_tokens, digest, new_span_id
 from otel_attribution.training.synthetic.world import Call, World
 
@@ -104,7 +104,7 @@ class _Player:
             self._move(talk, move)
         return self._answer(talk)
 
-    def _move(self, talk: _Conversation, move: Turn | Plan) -> None:
+    def _move(self, talk: _Conversation, move: PlannedTurn | Plan) -> None:
         if isinstance(move, Plan):
             self._delegate(talk, move)
         elif self.rng.random() < move.chance:

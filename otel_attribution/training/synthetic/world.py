@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from random import Random
 
 from otel_attribution.training.synthetic import vocabulary as words
-from otel_attribution.training.synthetic.apps import App, Plan, Tool, ToolKind, Turn
+from otel_attribution.training.synthetic.apps import App, Plan, PlannedTurn, Tool, ToolKind
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,7 +25,7 @@ def needed_nouns(plan: Plan) -> list[str]:
     for move in plan.moves:
         wanted = needed_nouns(move) if isinstance(move, Plan) else [t.noun for t in move.tools]
         needed += [noun for noun in wanted if noun not in found]
-        if isinstance(move, Turn) and move.chance == 1:
+        if isinstance(move, PlannedTurn) and move.chance == 1:
             found.update(tool.related for tool in move.tools if tool.kind in {"read", "list"})
     return list(dict.fromkeys(needed))
 

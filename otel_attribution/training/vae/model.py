@@ -8,7 +8,7 @@ from torch.nn import functional
 from otel_attribution.scoring import vae
 from otel_attribution.scoring.text.encoders import Floats
 from otel_attribution.scoring.vae import HIDDEN, VaeSpec
-from otel_attribution.scoring.vae_inputs import CONTEXT_WIDTH, MEASURES, SHORT, Features, levels
+from otel_attribution.scoring.vae_inputs import CONTEXT_WIDTH, MEASURES, SHORT, VaeInputs, levels
 
 LATENT = 64
 KL_WEIGHT = 0.01
@@ -37,7 +37,7 @@ class TreeVae(nn.Module):
             self.details = _mlp(LATENT, vae.LOG_SPREADS.stop)
         self._classes = vae.action_classes(spec)
 
-    def encode(self, features: Features) -> Tensor:
+    def encode(self, features: VaeInputs) -> Tensor:
         inputs = self.project(torch.from_numpy(features.names))
         hidden = cell = inputs[:0]
         states, order = [], []
@@ -47,7 +47,7 @@ class TreeVae(nn.Module):
             order.append(rows)
         return torch.cat(states)[np.argsort(np.concatenate(order))]
 
-    def decode(self, latent: Tensor, features: Features) -> list[Tensor]:
+    def decode(self, latent: Tensor, features: VaeInputs) -> list[Tensor]:
         if not self.spec.predictive:
             return [self.names(latent), self.details(latent)]
         situation = torch.relu(self.situation(torch.from_numpy(features.context)))
@@ -56,11 +56,11 @@ class TreeVae(nn.Module):
         # The latent has seen the step, so the action is predicted without it.
         return [self.names(latent), details, self.actions(situation).log_softmax(1)]
 
-    def predict(self, features: Features) -> list[Tensor]:
+    def predict(self, features: VaeInputs) -> list[Tensor]:
         """What the exported graphs compute."""
         return self.decode(self.mean(self.encode(features)), features)
 
-    def loss(self, features: Features) -> Tensor:
+    def loss(self, features: VaeInputs) -> Tensor:
         hidden = self.encode(features)
         latent, log_variance = self.mean(hidden), self.log_variance(hidden)
         divergence = (latent**2 + log_variance.exp() - 1 - log_variance).mean(1) / 2
@@ -81,14 +81,14 @@ class TreeVae(nn.Module):
         cell = admit.sigmoid() * update.tanh() + nothing.index_add(0, places, forget * cell)
         return [emit.sigmoid() * cell.tanh(), cell]
 
-    def _usage_loss(self, details: Tensor, features: Features) -> Tensor:
+    def _usage_loss(self, details: Tensor, features: VaeInputs) -> Tensor:
         usage, known = _masked(features.usage)
         known = known & torch.from_numpy(np.isin(MEASURES, self.spec.measures))
         spreads = torch.from_numpy(vae.MIN_SPREADS) + details[:, vae.LOG_SPREADS].exp()
         likelihood = ((usage - details[:, vae.MEANS]) / spreads).square() / 2 + spreads.log()
         return (likelihood * known).sum(1)
 
-    def _prediction_loss(self, details: Tensor, actions: Tensor, features: Features) -> Tensor:
+    def _prediction_loss(self, details: Tensor, actions: Tensor, features: VaeInputs) -> Tensor:
         classes = torch.from_numpy(vae.classify(features.actions.tolist(), self._classes))
         content, said = _masked(features.content)
         stop, known = _masked(features.stop)

@@ -11,7 +11,7 @@ import torch
 
 from otel_attribution.scoring.transition_counts import MAX_ACTIONS
 from otel_attribution.scoring.vae import VaeSpec
-from otel_attribution.scoring.vae_inputs import MEASURES, Features, join
+from otel_attribution.scoring.vae_inputs import MEASURES, VaeInputs, join
 from otel_attribution.training.vae.model import TreeVae
 
 LEARNING_RATE = 2e-3
@@ -31,7 +31,7 @@ class Schedule:
     prefix_share: float = 0.3  # The share of runs that are cut to a random prefix in each epoch.
     decay: bool = True  # Whether the learning rate falls to zero.
 
-    def updates(self, runs: Sequence[Features]) -> int:
+    def updates(self, runs: Sequence[VaeInputs]) -> int:
         wanted = self.epochs * -(-sum(len(run.parents) for run in runs) // BATCH_STEPS)
         if self.max_updates is None:
             return wanted
@@ -42,7 +42,7 @@ class Schedule:
 
 
 def fit_vae(
-    runs: Sequence[Features],
+    runs: Sequence[VaeInputs],
     spec: VaeSpec,
     schedule: Schedule,
     seed: int,
@@ -65,7 +65,7 @@ def fit_vae(
     return model.eval()
 
 
-def describe(runs: Sequence[Features], spec: VaeSpec) -> VaeSpec:
+def describe(runs: Sequence[VaeInputs], spec: VaeSpec) -> VaeSpec:
     """`spec`, with the actions and measures that these runs hold."""
     actions = Counter(action for run in runs for action in run.actions)
     counts = np.sum([np.isfinite(run.usage).sum(axis=0) for run in runs], axis=0)
@@ -77,8 +77,8 @@ def describe(runs: Sequence[Features], spec: VaeSpec) -> VaeSpec:
 
 
 def _batches(
-    runs: Sequence[Features], prefix_share: float, rng: np.random.Generator
-) -> Iterator[Features]:
+    runs: Sequence[VaeInputs], prefix_share: float, rng: np.random.Generator
+) -> Iterator[VaeInputs]:
     while True:
         batch, size = [], 0
         for index in rng.permutation(len(runs)):

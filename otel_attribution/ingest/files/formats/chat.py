@@ -10,8 +10,8 @@ from typing import Any
 
 from otel_attribution._internal.errors import AttributionError
 from otel_attribution.ingest.files.formats.chat_messages import (
-    Call,
-    Message,
+    LogCall,
+    LogMessage,
     is_message,
     parse,
     text_of,
@@ -43,7 +43,7 @@ def matches(document: Json) -> bool:
 def read(document: Json, reject: Warn) -> list[Span]:
     key = next(key for key in _LISTS if is_dialogue(document.get(key)))
     system = text_of(document.get("system"))
-    numbered = [(-1, Message("system", system))] if system else []
+    numbered = [(-1, LogMessage("system", system))] if system else []
     for position, entry in enumerate(document[key]):
         try:
             numbered += [(position, message) for message in parse(entry)]
@@ -59,7 +59,7 @@ def read(document: Json, reject: Warn) -> list[Span]:
     return run.spans
 
 
-def _speakers(messages: list[Message], is_history: bool) -> set[str]:
+def _speakers(messages: list[LogMessage], is_history: bool) -> set[str]:
     """The agents' names. AutoGen gives the role "user" to every agent but the one who logs."""
     agents = {m.name for m in messages if m.role == "assistant"}
     others = {m.name for m in messages if m.role == "user" and m.name}
@@ -69,12 +69,12 @@ def _speakers(messages: list[Message], is_history: bool) -> set[str]:
     return agents
 
 
-def _task(document: Json, messages: list[Message]) -> str:
+def _task(document: Json, messages: list[LogMessage]) -> str:
     stated = (document[key] for key in _TASK_KEYS if isinstance(document.get(key), str))
     return next(stated, "") or next((m.text for m in messages if m.role == "user"), "")
 
 
-def _trace_id(document: Json, messages: list[Message]) -> str:
+def _trace_id(document: Json, messages: list[LogMessage]) -> str:
     """The log's own, else a digest: of its scalar fields too, which tell equal dialogues apart."""
     if _TRACE_ID.fullmatch(own := text(document.get("trace_id"))):
         return fields.trace_id(own)
@@ -92,7 +92,7 @@ def _digits(value: object) -> str:
     return str(value).removesuffix(".0")
 
 
-def _genai_message(role: str, content: str, calls: list[Call] | None = None) -> dict[str, Any]:
+def _genai_message(role: str, content: str, calls: list[LogCall] | None = None) -> dict[str, Any]:
     parts = [{"type": "text", "content": content}] if content else []
     for call in calls or ():
         parts.append(
@@ -116,19 +116,19 @@ class _Run:
         self._agent = "team" if len(speakers) > 1 else next(iter(speakers), "") or "assistant"
         self._parent: Span | None = None
         self._unread: list[dict[str, Any]] = []
-        self._unanswered: list[Call] = []
+        self._unanswered: list[LogCall] = []
         self._last_said = task
         request = {"gen_ai.input.messages": _dumps([_genai_message("user", task)])} if task else {}
         self._parent = self._span("invoke_agent", self._agent, request)
 
-    def add(self, message: Message, position: int) -> None:
+    def add(self, message: LogMessage, position: int) -> None:
         place = {"chat_log.message_index": position}
         is_agent = message.role == "user" and message.name and message.name in self._speakers
         if message.role == "tool":
             span = self._tool(message, self._answered_call(message), place)
         elif _EXECUTOR.fullmatch(message.name):
             self._agent = message.name
-            span = self._tool(message, Call("", "run_code", self._last_said), place)
+            span = self._tool(message, LogCall("", "run_code", self._last_said), place)
             self._last_said = message.text
         elif message.role == "assistant" or is_agent:
             span = self._reply(message, place)
@@ -139,7 +139,7 @@ class _Run:
             span.status, span.status_message = Status.ERROR, message.error
         self._parent = span if message.delegates else self.spans[0]
 
-    def _reply(self, message: Message, attributes: dict[str, Any]) -> Span:
+    def _reply(self, message: LogMessage, attributes: dict[str, Any]) -> Span:
         if not self._unread and len(self._speakers) > 1 and self._last_said:
             self._unread = [_genai_message("user", self._last_said)]
         said = _genai_message("assistant", message.text, message.calls)
@@ -153,16 +153,16 @@ class _Run:
         self._unread, self._unanswered, self._last_said = [], list(message.calls), message.text
         return self._span("chat", "", attributes | _recorded_usage(message.source))
 
-    def _answered_call(self, message: Message) -> Call:
+    def _answered_call(self, message: LogMessage) -> LogCall:
         """By id, else by name, else in order: parallel calls may return in any order."""
         waiting = self._unanswered
         if not waiting:
-            return Call(message.call_id, message.name or "tool", "")
+            return LogCall(message.call_id, message.name or "tool", "")
         call = max(waiting, key=lambda c: (c.id == message.call_id != "", c.name == message.name))
         waiting.remove(call)
         return call
 
-    def _tool(self, message: Message, call: Call, attributes: dict[str, Any]) -> Span:
+    def _tool(self, message: LogMessage, call: LogCall, attributes: dict[str, Any]) -> Span:
         known = {
             "gen_ai.tool.name": call.name,
             "gen_ai.tool.call.id": call.id,

@@ -23,18 +23,18 @@ _SPEAKER = re.compile(r"([^(]*)(\(\s*->)?")
 
 
 @dataclass(slots=True)
-class Call:
+class LogCall:
     id: str
     name: str
     arguments: str
 
 
 @dataclass(slots=True)
-class Message:
+class LogMessage:
     role: str  # "system", "user", "assistant" or "tool".
     text: str
     name: str = ""
-    calls: list[Call] = field(default_factory=list)
+    calls: list[LogCall] = field(default_factory=list)
     call_id: str = ""  # The call that a tool's message answers.
     error: str = ""
     delegates: bool = False  # The next message is the reply to this order.
@@ -48,7 +48,7 @@ def is_message(entry: object) -> bool:
     return isinstance(entry.get("role"), str) or (has_speaker and "content" in entry)
 
 
-def parse(entry: Json) -> list[Message]:
+def parse(entry: Json) -> list[LogMessage]:
     """Usually one message; Anthropic's user turn may also hold the results of several tools."""
     written = text(entry.get("role") or entry.get("type")).strip()
     name = text(entry.get("name") or entry.get("agent"))
@@ -61,7 +61,7 @@ def parse(entry: Json) -> list[Message]:
     if entry.get("function_call"):
         calls.append(entry["function_call"])
     results = [_result(block) for block in blocks if block.get("type") == "tool_result"]
-    message = Message(
+    message = LogMessage(
         role=role or "assistant",
         text=text_of(content),
         name=name,
@@ -91,17 +91,17 @@ def _as_text(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False) if isinstance(value, dict | list) else text(value)
 
 
-def _call(call: Json) -> Call:
+def _call(call: Json) -> LogCall:
     function = call.get("function")
     details = function if isinstance(function, dict) else call
     arguments = next((details[k] for k in ("arguments", "args", "input") if k in details), None)
     name = function if isinstance(function, str) else details.get("name")
-    return Call(text(call.get("id")), text(name), _as_text(arguments))
+    return LogCall(text(call.get("id")), text(name), _as_text(arguments))
 
 
-def _result(block: Json) -> Message:
+def _result(block: Json) -> LogMessage:
     call_id = text(block.get("tool_use_id"))
-    return Message("tool", text_of(block.get("content")), call_id=call_id, error=_error(block))
+    return LogMessage("tool", text_of(block.get("content")), call_id=call_id, error=_error(block))
 
 
 def _error(entry: Json) -> str:
