@@ -18,7 +18,7 @@ SEEDED = settings(derandomize=True, database=None, deadline=None, max_examples=1
 
 # Every string in the dialects' source, so that a new key or marker is covered unasked.
 SOURCES = [*Path(dialects.__file__).parent.glob("*.py")]
-SOURCES.append(SOURCES[0].parents[1] / "messages.py")
+SOURCES.append(SOURCES[0].parents[1] / "dialects/messages.py")
 WORDS = sorted(
     {
         word.replace("{}", "0")
