@@ -67,7 +67,7 @@ def episodes_of(faulty: Faulty, analyzer: Analyzer) -> list[tuple[str, Episode]]
     for number, (fault, run) in enumerate(faulty):
         run.outcome = Outcome(success=False)
         (analysis,) = analyzer.analyze([Trace(f"{number:032x}", [run])])
-        (episode,) = build_episodes(analysis, analyzer.bundle.observer.vae, include_text=True)
+        (episode,) = build_episodes(analysis, analyzer.bundle.extractor.vae, include_text=True)
         found.append((fault, episode))
     return found
 

@@ -40,9 +40,9 @@ class Analyzer:
 
     def analyze(self, traces: Sequence[Trace], rank_healthy: bool = True) -> list[Analysis]:
         """No attribute holds a rank, so a live app can leave a healthy trace's ranks at 0."""
-        observer = self.bundle.observer
-        runs = prepare([run for trace in traces for run in trace.runs], observer.vae.embed_name)
-        verdicts = reach_verdicts(observer.observe(runs), self.bundle, self._links)
+        extractor = self.bundle.extractor
+        runs = prepare([run for trace in traces for run in trace.runs], extractor.vae.embed_name)
+        verdicts = reach_verdicts(extractor.extract(runs), self.bundle, self._links)
         return [
             Analysis(trace, self._report(trace, [*islice(verdicts, len(trace.runs))], rank_healthy))
             for trace in traces

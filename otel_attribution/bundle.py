@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Literal
 
 import numpy as np
-from pydantic import BaseModel, ValidationError, field_validator
+from pydantic import BaseModel, Field, ValidationError, field_validator
 
 from otel_attribution._internal.errors import AttributionError, first_problem
 from otel_attribution.scoring.baseline import Baseline, Weights
@@ -24,7 +24,7 @@ MANIFEST = "manifest.json"
 CARD = "README.md"
 PARTS = ("encoder.onnx", "decoder.onnx", "memory.npz")
 
-_CURE = "write a new one with `otel-attribution train`"
+_HINT = "write a new one with `otel-attribution train`"
 
 
 class Calibration(BaseModel):
@@ -54,7 +54,7 @@ class Manifest(BaseModel):
     ranker: Weights
     detector_priors: dict[Familiarity, Weights] = {}  # Where fitting to an app starts.
     baselines: dict[Familiarity, Baseline]
-    habits: TransitionCounts
+    transition_counts: TransitionCounts = Field(alias="habits")
     content: Content = "mixed"
     checksums: dict[str, str] = {}
 
@@ -69,17 +69,17 @@ class Manifest(BaseModel):
 @dataclass(frozen=True, slots=True)
 class Bundle:
     manifest: Manifest
-    observer: FeatureExtractor
+    extractor: FeatureExtractor
 
-    def baseline(self, acquaintance: Familiarity) -> Baseline:
+    def baseline(self, familiarity: Familiarity) -> Baseline:
         baselines = self.manifest.baselines
-        return baselines.get(acquaintance) or baselines["new_app"]
+        return baselines.get(familiarity) or baselines["new_app"]
 
     def to_files(self) -> dict[str, bytes]:
         """The bundle's files by name. This also sets its checksums and version."""
-        vae, memory = self.observer.vae, self.observer.memory
+        vae, run_index = self.extractor.vae, self.extractor.run_index
         arrays = BytesIO()
-        np.savez_compressed(arrays, tasks=memory.tasks.astype(np.float16), bits=memory.packed)
+        np.savez_compressed(arrays, tasks=run_index.tasks.astype(np.float16), bits=run_index.packed)
         files = dict(zip(PARTS, (vae.encoder, vae.decoder, arrays.getvalue()), strict=True))
         manifest = self.manifest
         manifest.checksums = {name: sha256(data).hexdigest() for name, data in files.items()}
@@ -91,13 +91,15 @@ def load_bundle(folder: str | os.PathLike[str] | None = None) -> Bundle:
     path = DEFAULT_BUNDLE if folder is None else Path(folder).expanduser()
     if not (path / MANIFEST).is_file():
         cause = f"it has no {MANIFEST}" if path.is_dir() else "there is no such folder"
-        raise AttributionError(f"{path} is not a model bundle: {cause}; {_CURE}")
+        raise AttributionError(f"{path} is not a model bundle: {cause}; {_HINT}")
     manifest = _read_manifest(path / MANIFEST)
     encoder, decoder, arrays = (_read_part(path / name, manifest) for name in PARTS)
     with np.load(BytesIO(arrays), allow_pickle=False) as stored:
-        memory = RunIndex(stored["tasks"], stored["bits"])
+        run_index = RunIndex(stored["tasks"], stored["bits"])
     vae = Vae(manifest.vae, encoder, decoder)
-    return Bundle(manifest, FeatureExtractor(vae, memory, manifest.habits, manifest.content))
+    return Bundle(
+        manifest, FeatureExtractor(vae, run_index, manifest.transition_counts, manifest.content)
+    )
 
 
 def _read_manifest(path: Path) -> Manifest:
@@ -111,9 +113,9 @@ def _read_manifest(path: Path) -> Manifest:
             )
         return Manifest.model_validate(fields)
     except ValidationError as error:
-        raise AttributionError(f"{path} is damaged ({first_problem(error)}); {_CURE}") from None
+        raise AttributionError(f"{path} is damaged ({first_problem(error)}); {_HINT}") from None
     except (ValueError, RecursionError):
-        raise AttributionError(f"{path} is not valid JSON; {_CURE}") from None
+        raise AttributionError(f"{path} is not valid JSON; {_HINT}") from None
 
 
 def _read_part(path: Path, manifest: Manifest) -> bytes:
@@ -129,10 +131,15 @@ def _read(path: Path) -> bytes:
     try:
         return path.read_bytes()
     except OSError as error:
-        cure = "copy the whole bundle again"
-        raise AttributionError(f"cannot read {path}: {error.strerror}; {cure}") from None
+        hint = "copy the whole bundle again"
+        raise AttributionError(f"cannot read {path}: {error.strerror}; {hint}") from None
 
 
 def _dump(manifest: Manifest, exclude: set[str] | None = None) -> bytes:
     # Unlike pydantic's writer, json's takes a lone surrogate in a name.
-    return json.dumps(manifest.model_dump(exclude=exclude), separators=(",", ":")).encode() + b"\n"
+    return (
+        json.dumps(
+            manifest.model_dump(by_alias=True, exclude=exclude), separators=(",", ":")
+        ).encode()
+        + b"\n"
+    )

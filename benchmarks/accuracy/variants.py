@@ -12,7 +12,7 @@ from otel_attribution.ingest.files.traces import read_traces, to_trace
 from otel_attribution.schemas.report import Analysis
 from otel_attribution.schemas.steps import TEXT_LIMIT, Run, ToolCall
 from otel_attribution.scoring.feature_extractor import CHANNELS, RECALLED, RESIDUALS
-from otel_attribution.scoring.run_index import is_recalled
+from otel_attribution.scoring.run_index import is_neighbor_feature
 from otel_attribution.scoring.signals import SIGNALS
 from otel_attribution.training.examples import LabeledRun
 from otel_attribution.training.priors import RANKER
@@ -35,13 +35,15 @@ def _without(*names: str) -> Callable[[str], bool]:
 
 def _measured(trait: str) -> bool:
     is_channel = trait.removeprefix("rare_") in CHANNELS
-    return is_channel or is_recalled(trait) or trait in RANKER
+    return is_channel or is_neighbor_feature(trait) or trait in RANKER
 
 
 VARIANTS = {
     "the product": Variant(),
     "without the VAE": Variant(uses=_without(*set(RESIDUALS) - {"new_turn"})),
-    "without the run memory": Variant(uses=lambda t: _without(*RECALLED)(t) and not is_recalled(t)),
+    "without the run memory": Variant(
+        uses=lambda t: _without(*RECALLED)(t) and not is_neighbor_feature(t)
+    ),
     "without the signals": Variant(uses=_without(*SIGNALS, "outage")),
     "without roles and run shape": Variant(uses=_measured),
     "without prefix augmentation": Variant(configuration(prefix_share=0)),

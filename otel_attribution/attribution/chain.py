@@ -33,9 +33,9 @@ class Chain(NamedTuple):
         return f"{summary}; its link to {self.categories[-1]} is {OBSERVED}"
 
 
-def mark_chain(reading: ParsedRun, steps: list[StepReport], cause: int, links: Links) -> Chain:
+def mark_chain(parsed: ParsedRun, steps: list[StepReport], cause: int, links: Links) -> Chain:
     """Mark the steps that `steps[cause]` spoiled, and give the longest chain that leads from it."""
-    spread = _Spread(reading, steps, links)
+    spread = _Spread(parsed, steps, links)
     spread.begin(cause)
     for index in range(cause + 1, len(steps)):
         spread.visit(index)
@@ -45,11 +45,11 @@ def mark_chain(reading: ParsedRun, steps: list[StepReport], cause: int, links: L
 
 
 class _Spread:
-    def __init__(self, reading: ParsedRun, reports: list[StepReport], links: Links) -> None:
-        self._reading, self._steps, self._reports = reading, reading.steps, reports
+    def __init__(self, parsed: ParsedRun, reports: list[StepReport], links: Links) -> None:
+        self._parsed, self._steps, self._reports = parsed, parsed.steps, reports
         self._links = links
-        self._readers = _readers(reading.steps)
-        self._passed_up = _passed_up(reading.steps)
+        self._readers = _readers(parsed.steps)
+        self._passed_up = _passed_up(parsed.steps)
         self.chains: dict[int, Chain] = {}  # For the cause, and each step marked so far.
         self._carriers: set[int] = set()  # Marked steps whose values cannot be trusted.
         self._by_work: dict[Hashable, int] = {}
@@ -76,7 +76,7 @@ class _Spread:
         own = symptoms(report)
         category = own[0].category if own else None
         source, edge = self.link(index), None
-        if index == self._reading.answer and self._swallowed is not None:
+        if index == self._parsed.answer and self._swallowed is not None:
             source, category = self._swallowed, category or _IGNORED_ERROR
         if source is None and (found := self._edge_into(index, own)):
             edge, piece = found
@@ -144,14 +144,14 @@ class _Spread:
 
     def _was_asked(self, index: int) -> int | None:
         """A call that the root cause itself asked for."""
-        caller = self._reading.callers[index]
+        caller = self._parsed.callers[index]
         if caller not in self._carriers or self._reports[caller].role != "root_cause":
             return None
         asked = {call.name for call in self._steps[caller].tool_calls}
         return caller if self._steps[index].operator in asked else None
 
     def _used_value(self, index: int) -> int | None:
-        return max(self._reading.sources(index) & self._carriers, default=None)
+        return max(self._parsed.sources(index) & self._carriers, default=None)
 
     def _edge_into(self, index: int, own: list[Evidence]) -> tuple[Edge, Evidence] | None:
         for piece in own:

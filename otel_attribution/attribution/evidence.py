@@ -38,19 +38,19 @@ def is_hard(signal: str, finding: Finding, step: Step, polling_tools: Collection
 
 
 def gather_evidence(
-    observation: RunFeatures, surprises: Reals, polling_tools: Collection[str]
+    features: RunFeatures, surprises: Reals, polling_tools: Collection[str]
 ) -> list[list[Evidence]]:
     """For each step, its evidence: the hard first, then the rarest among healthy runs."""
-    steps = observation.prepared.reading.steps
+    steps = features.prepared.parsed.steps
     found: list[list[Evidence]] = [[] for _ in steps]
-    for signal, finding in observation.prepared.findings:
+    for signal, finding in features.prepared.findings:
         hard = is_hard(signal, finding, steps[finding.step], polling_tools)
         evidence = Evidence(signal, round(finding.value, 3), finding.category, finding.reason, hard)
         found[finding.step].append(evidence)
     for cell in np.flatnonzero(surprises.take(_COLUMNS, axis=1) > NOTABLE).tolist():
         index, column = divmod(cell, len(_NAMES))
         name = _NAMES[column]
-        if described := _describe(observation, index, name):
+        if described := _describe(features, index, name):
             value = round(1 - NOTABLE / 2 / float(surprises[index, COLUMNS[name]]), 3)
             found[index].append(Evidence(name, value, *described))
     for index, pieces in enumerate(found):
@@ -61,19 +61,19 @@ def gather_evidence(
     return found
 
 
-def _describe(observation: RunFeatures, index: int, name: str) -> tuple[str, str] | None:
+def _describe(features: RunFeatures, index: int, name: str) -> tuple[str, str] | None:
     """A category and a reason."""
-    step = observation.prepared.reading.steps[index]
-    times = exp(min(observation.excess[name][index], 30)) if name in observation.excess else None
+    step = features.prepared.parsed.steps[index]
+    times = exp(min(features.excess[name][index], 30)) if name in features.excess else None
     if times is not None and times < _MIN_TIMES:
         return None
-    subject, deed = step.operator, f"call {step.operator}"
+    subject, action = step.operator, f"call {step.operator}"
     if step.kind is StepKind.LLM:
-        choice = observation.prepared.features.actions[index].removeprefix(f"{step.agent}/")
+        choice = features.prepared.vae_inputs.actions[index].removeprefix(f"{step.agent}/")
         choice = choice.removeprefix(f"{step.operator}/")
         if choice == REPLY and name in ("action", "new_turn"):
             return "Task Orchestration", f"{step.agent} replied where healthy runs go on working"
-        subject, deed = "the model call", f"ask for {choice}"
+        subject, action = "the model call", f"ask for {choice}"
     digits = 1 if (times or 0) < 10 else 0
     category, reason = _RESIDUALS[name]
-    return category, reason.format(times=f"{times or 0:.{digits}f}", subject=subject, deed=deed)
+    return category, reason.format(times=f"{times or 0:.{digits}f}", subject=subject, action=action)

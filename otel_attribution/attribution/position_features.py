@@ -21,87 +21,87 @@ _APPROVALS = frozenset(
 _QUOTED_WORDS = 12
 
 
-def roles(reading: ParsedRun) -> Traits:
-    team = len({reading.steps[index].agent for index in reading.chats}) > 1
+def roles(parsed: ParsedRun) -> Traits:
+    team = len({parsed.steps[index].agent for index in parsed.chats}) > 1
     for part in (_place, _teamwork if team else _dialogue, _commitment, _wording, _influence):
-        yield from part(reading)
+        yield from part(parsed)
 
 
-def _place(reading: ParsedRun) -> Traits:
-    steps = reading.steps
+def _place(parsed: ParsedRun) -> Traits:
+    steps = parsed.steps
     for index, step in enumerate(steps):
         yield index, "position", index / len(steps)
         if step.kind is not StepKind.LLM:
-            if not reading.leaves[index]:
+            if not parsed.leaves[index]:
                 yield index, "container", 1
             elif is_call(step):
                 yield index, "call", 1
         elif index and is_call(steps[index - 1]):
             yield index, "after_call", 1
-    if reading.chats:
-        yield reading.chats[0], "first_turn", 1
+    if parsed.chats:
+        yield parsed.chats[0], "first_turn", 1
     # The agent may apologise or improvise afterwards, but the repair belongs here.
-    if (outage := next(outages(reading), None)) is not None:
+    if (outage := next(outages(parsed), None)) is not None:
         yield outage, "outage", 1
-    if reading.answer is not None:
-        yield reading.answer, "answer", 1
+    if parsed.answer is not None:
+        yield parsed.answer, "answer", 1
 
 
-def _teamwork(reading: ParsedRun) -> Traits:
+def _teamwork(parsed: ParsedRun) -> Traits:
     """Among several agents, early work errs most, and doing it more than handing it out."""
-    steps = reading.steps
-    lead, turns = steps[reading.chats[0]], Counter[str]()
-    totals = Counter(steps[index].agent for index in reading.chats)
+    steps = parsed.steps
+    lead, turns = steps[parsed.chats[0]], Counter[str]()
+    totals = Counter(steps[index].agent for index in parsed.chats)
     delegates = {
-        i for i in reading.chats if steps[i].agent != lead.agent and steps[i].parent != lead.parent
+        i for i in parsed.chats if steps[i].agent != lead.agent and steps[i].parent != lead.parent
     }
-    first_worker = steps[min(delegates, default=reading.chats[0])].agent
-    for index in reading.chats:
+    first_worker = steps[min(delegates, default=parsed.chats[0])].agent
+    for index in parsed.chats:
         step = steps[index]
         yield index, "delegate", index in delegates
         yield index, "first_worker", step.agent == first_worker
         yield index, "team_position", index / len(steps)
         yield index, "own_turn", log1p(turns[step.agent])
-        yield index, "agent_share", totals[step.agent] / len(reading.chats)
+        yield index, "agent_share", totals[step.agent] / len(parsed.chats)
         turns[step.agent] += 1
 
 
-def _dialogue(reading: ParsedRun) -> Traits:
+def _dialogue(parsed: ParsedRun) -> Traits:
     """A lone agent can hardly err before it has facts, and often does on hearing the user again."""
-    steps = reading.steps
-    first_call = min(reading.calls, default=len(steps))
-    for index in reading.chats:
+    steps = parsed.steps
+    first_call = min(parsed.calls, default=len(steps))
+    for index in parsed.chats:
         yield index, "solo_position", index / len(steps)
         if index < first_call:
             yield index, "before_facts", 1
-        elif reading.texts[index].heard.strip():
+        elif parsed.texts[index].heard.strip():
             yield index, "hears_user", 1
 
 
-def _commitment(reading: ParsedRun) -> Traits:
+def _commitment(parsed: ParsedRun) -> Traits:
     """A write, or code, is where a wrong belief becomes a wrong outcome."""
-    steps = reading.steps
+    steps = parsed.steps
     writers = [
         caller
-        for step, caller in zip(steps, reading.callers, strict=True)
+        for step, caller in zip(steps, parsed.callers, strict=True)
         if caller is not None and is_write(step.operator)
     ]
-    coders = [index for index in reading.chats if "```" in (steps[index].output or "")]
+    coders = [index for index in parsed.chats if "```" in (steps[index].output or "")]
     for name, indices in (("write", writers), ("code", coders)):
         yield from ((index, name, 1) for index in indices)
         if indices:
             yield indices[0], f"first_{name}", 1
-    for index in reading.chats:
+    for index in parsed.chats:
         if steps[index].tool_calls:
-            yield index, "arguments", log1p(len(reading.texts[index].arguments))
+            yield index, "arguments", log1p(len(parsed.texts[index].arguments))
 
 
-def _wording(reading: ParsedRun) -> Traits:
+def _wording(parsed: ParsedRun) -> Traits:
     """Restating and asking seldom err; what the next step makes of a reply says something."""
-    texts, said = reading.texts, lru_cache(2)(reading.all_said)
-    opening = " ".join(reading.task[:_QUOTED_WORDS])
-    for index in reading.chats:
-        text, output = texts[index], reading.steps[index].output
+    texts, said = parsed.texts, lru_cache(2)(parsed.all_said)
+    opening = " ".join(parsed.task[:_QUOTED_WORDS])
+    for index in parsed.chats:
+        text, output = texts[index], parsed.steps[index].output
         if not output:
             continue
         yield index, "length", log1p(len(text.words)) / 2
@@ -115,12 +115,14 @@ def _wording(reading: ParsedRun) -> Traits:
             yield index, "approved", log1p(len(_APPROVALS & said(index + 1)))
 
 
-def _influence(reading: ParsedRun) -> Traits:
+def _influence(parsed: ParsedRun) -> Traits:
     """What a step brings into the run, and whether it travels into the answer."""
-    for index in reading.chats[1:]:
-        yield index, "fresh_words", log1p(len(reading.flow.fresh[index])) / 2
-    if reading.answer is not None:
-        values = values_in(reading.texts[reading.answer].said)
-        origins = Counter(reading.flow.origins[v] for v in values if v in reading.flow.origins)
+    for index in parsed.chats[1:]:
+        yield index, "fresh_words", log1p(len(parsed.provenance.fresh[index])) / 2
+    if parsed.answer is not None:
+        values = values_in(parsed.texts[parsed.answer].said)
+        origins = Counter(
+            parsed.provenance.origins[v] for v in values if v in parsed.provenance.origins
+        )
         total = origins.total()
         yield from ((index, "reaches_answer", count / total) for index, count in origins.items())

@@ -17,17 +17,17 @@ _SIGNAL_COLUMNS, _MILD_COLUMNS, _ALARM_COLUMNS = (
 )
 
 
-def step_traits(observation: RunFeatures, surprises: Reals) -> tuple[list[str], Reals]:
+def ranker_features(features: RunFeatures, surprises: Reals) -> tuple[list[str], Reals]:
     """The traits' names, and a row of values for each. A trait that is left out is 0."""
-    prepared = observation.prepared
+    prepared = features.prepared
     played: dict[str, list[float]] = defaultdict(lambda: [0.0] * len(surprises))
-    for index, name, value in roles(prepared.reading):
+    for index, name, value in roles(prepared.parsed):
         played[name][index] = value
     rows = [
-        observation.channels[:, _SIGNAL_COLUMNS].T,
+        features.channels[:, _SIGNAL_COLUMNS].T,
         surprises[:, _MILD_COLUMNS].T.clip(0, NOTABLE) / NOTABLE,
         _rarities(surprises[:, _ALARM_COLUMNS]).T,
-        [prepared.features.on_task],
+        [prepared.vae_inputs.on_task],
         list(played.values()),
     ]
     return [*_MEASURED, *played], np.concatenate(rows)

@@ -9,7 +9,7 @@ import numpy as np
 from otel_attribution._internal.gil import pause
 from otel_attribution.attribution.chain import mark_chain
 from otel_attribution.attribution.evidence import gather_evidence
-from otel_attribution.attribution.ranker_features import step_traits
+from otel_attribution.attribution.ranker_features import ranker_features
 from otel_attribution.bundle import Bundle
 from otel_attribution.error_graph.inference import Links
 from otel_attribution.schemas.report import Evidence, RootCause, RunReport, StepReport
@@ -33,23 +33,21 @@ class Verdict:
     calibrated: bool
 
 
-def reach_verdicts(
-    observations: list[RunFeatures], bundle: Bundle, links: Links
-) -> Iterator[Verdict]:
-    scores = [bundle.baseline(each.acquaintance).score(each) for each in observations]
-    return map(partial(_verdict, bundle, links), observations, scores)
+def reach_verdicts(batch: list[RunFeatures], bundle: Bundle, links: Links) -> Iterator[Verdict]:
+    scores = [bundle.baseline(each.familiarity).score(each) for each in batch]
+    return map(partial(_verdict, bundle, links), batch, scores)
 
 
-def _verdict(bundle: Bundle, links: Links, observation: RunFeatures, scores: Scores) -> Verdict:
-    reading, calibration = observation.prepared.reading, bundle.manifest.calibration
-    run = reading.run
+def _verdict(bundle: Bundle, links: Links, features: RunFeatures, scores: Scores) -> Verdict:
+    parsed, calibration = features.prepared.parsed, bundle.manifest.calibration
+    run = parsed.run
     pause()
-    calibrated = calibration is not None and observation.acquaintance != "new_app"
+    calibrated = calibration is not None and features.familiarity != "new_app"
     polling_tools = calibration.polling_tools if calibration else []
-    evidence = gather_evidence(observation, scores.surprises, polling_tools)
+    evidence = gather_evidence(features, scores.surprises, polling_tools)
     steps = [_report(run, *each) for each in zip(run.steps, scores.steps, evidence, strict=True)]
     hard = _hard_weights(evidence)
-    blame = partial(_blame, observation, scores.surprises, bundle.manifest.ranker, hard)
+    blame = partial(_blame, features, scores.surprises, bundle.manifest.ranker, hard)
     certain = run.success is False or bool(hard.any())
     # The thresholds hold for whole runs, so a prefix is flagged on hard evidence alone.
     anomalous = certain or (calibrated and run.ended and scores.unusual)
@@ -61,7 +59,7 @@ def _verdict(bundle: Bundle, links: Links, observation: RunFeatures, scores: Sco
     cause = int(chances.argmax())
     _flag_steps(steps, soft=calibrated and run.ended)
     verdict.root_cause = _mark_cause(steps[cause], run.steps[cause], float(chances[cause]))
-    chain = mark_chain(reading, steps, cause, links)
+    chain = mark_chain(parsed, steps, cause, links)
     verdict.chain = list(chain.categories)
     verdict.root_cause.summary = chain.explain(verdict.root_cause.summary)
     return Verdict(verdict, steps, lambda: chances, calibrated)
@@ -95,8 +93,8 @@ def _hard_weights(evidence: list[list[Evidence]]) -> Reals:
     return weights
 
 
-def _blame(observation: RunFeatures, surprises: Reals, ranker: Weights, hard: Reals) -> Reals:
-    names, traits = step_traits(observation, surprises)
+def _blame(features: RunFeatures, surprises: Reals, ranker: Weights, hard: Reals) -> Reals:
+    names, traits = ranker_features(features, surprises)
     logits = np.array([ranker.get(name, 0.0) for name in names]) @ traits + hard
     return np.asarray(logits - np.logaddexp.reduce(logits))
 

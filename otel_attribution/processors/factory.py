@@ -93,7 +93,7 @@ def _files(analyzer: Analyzer, settings: Settings) -> list[Observer]:
     if episodes:
         from otel_attribution.exporters.episode_file import EpisodeWriter
 
-        vae = analyzer.bundle.observer.vae
+        vae = analyzer.bundle.extractor.vae
         observers.append(EpisodeWriter(episodes, vae, settings.episode_text))
     if runs:
         from otel_attribution.exporters.recording import RunRecorder

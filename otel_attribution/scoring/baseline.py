@@ -75,7 +75,7 @@ class Baseline(BaseModel, ignored_types=(cached_property,)):
 
     tails: dict[str, Tail]
     horizon: FiniteFloat  # The highest surprise that the healthy steps can vouch for.
-    detector: Weights  # Over `run_traits`; their sum tells failed runs from healthy ones.
+    detector: Weights  # Over `detector_features`; their sum tells failed runs from healthy ones.
     detector_odds: FiniteFloat  # Its part of the false alarms against odd steps', as a log.
     steps: EmpiricalCDF
     novelties: EmpiricalCDF
@@ -87,31 +87,33 @@ class Baseline(BaseModel, ignored_types=(cached_property,)):
     def _tails(self) -> Tails:
         return tails_of(self.tails)
 
-    def surprises(self, observation: RunFeatures) -> Reals:
-        return self._tails.surprises(observation.channels)
+    def surprises(self, features: RunFeatures) -> Reals:
+        return self._tails.surprises(features.channels)
 
-    def score(self, observation: RunFeatures) -> Scores:
+    def score(self, features: RunFeatures) -> Scores:
         pause()
-        surprises = self.surprises(observation)
-        raw = self.raw(observation, surprises)
+        surprises = self.surprises(features)
+        raw = self.raw(features, surprises)
         limits = [t.value for t in self.thresholds if len(surprises) >= t.min_steps]
         is_over = bool(limits) and raw > limits[-1]
         return Scores(
             surprises,
-            steps=list(map(self.steps.share_below, step_oddness(surprises).tolist())),
+            steps=list(map(self.steps.share_below, step_anomaly_scores(surprises).tolist())),
             run=self.runs.share_below(raw),
-            unusual=is_over and (self._is_proven or _stands_out(observation, surprises)),
+            unusual=is_over and (self._is_proven or _stands_out(features, surprises)),
         )
 
     @property
     def _is_proven(self) -> bool:
         return self.detector_odds > -1
 
-    def raw(self, observation: RunFeatures, surprises: Reals) -> float:
+    def raw(self, features: RunFeatures, surprises: Reals) -> float:
         """The detector orders ordinary runs, and one very odd step overrules it."""
         novel = self.novelties.surprise(novelty(surprises, self.horizon))
         novel -= max(_CROSSOVER - novel, 0)
-        suspect = self.suspicions.surprise(weigh(self.detector, run_traits(observation, surprises)))
+        suspect = self.suspicions.surprise(
+            weigh(self.detector, detector_features(features, surprises))
+        )
         # Until it has met this app's failures, the detector cannot raise an alarm by itself.
         start, trust = _PROVEN if self._is_proven else _UNPROVEN
         if suspect > start:
@@ -119,10 +121,10 @@ class Baseline(BaseModel, ignored_types=(cached_property,)):
         return float(np.logaddexp(novel, suspect + self.detector_odds))
 
 
-def _stands_out(observation: RunFeatures, surprises: Reals) -> bool:
+def _stands_out(features: RunFeatures, surprises: Reals) -> bool:
     """In a very steady app the oddest run in a hundred is not odd at all."""
     notable = surprises > NOTABLE
-    for measure, excess in observation.excess.items():
+    for measure, excess in features.excess.items():
         notable[:, COLUMNS[measure]] &= excess > _LEAST_BLOW_UP
     if np.isfinite(surprises[:, COLUMNS["action"]]).any():  # Its terms have spoken for themselves.
         notable[:, COLUMNS["vae"]] = False
@@ -133,7 +135,7 @@ def tails_of(tails: Mapping[str, Tail]) -> Tails:
     return Tails([tails.get(name) for name in CHANNELS])
 
 
-def step_oddness(surprises: Reals) -> Reals:
+def step_anomaly_scores(surprises: Reals) -> Reals:
     return np.maximum(np.logaddexp.reduce(surprises, axis=1), _FLOOR)  # type: ignore[no-any-return]
 
 
@@ -146,25 +148,25 @@ def novelty(surprises: Reals, horizon: float = inf) -> float:
     return max(float(total) - log(len(surprises)), _FLOOR)
 
 
-def run_traits(observation: RunFeatures, surprises: Reals) -> dict[str, float]:
-    reading = observation.prepared.reading
-    steps = reading.steps
-    calls = [steps[index].operator for index in reading.calls]
+def detector_features(features: RunFeatures, surprises: Reals) -> dict[str, float]:
+    parsed = features.prepared.parsed
+    steps = parsed.steps
+    calls = [steps[index].operator for index in parsed.calls]
     # Where only the model calls are traced, what they asked for stands in.
     calls = calls or [call.name for step in steps for call in step.tool_calls]
-    traits = observation.facts | {
+    traits = features.facts | {
         "steps": log(len(steps)),
         "calls": log1p(len(calls)),
         "no_calls": float(not calls),
         "writes": log1p(sum(map(is_write, calls))),
-        "replies": log1p(sum([not steps[index].tool_calls for index in reading.chats])),
+        "replies": log1p(sum([not steps[index].tool_calls for index in parsed.chats])),
     }
     peaks = np.log1p(np.minimum(surprises.max(axis=0, initial=0), 10)).tolist()
     traits.update(zip(CHANNELS, peaks, strict=True))
-    signals = observation.channels.max(axis=0).take(_SIGNAL_COLUMNS).tolist()
+    signals = features.channels.max(axis=0).take(_SIGNAL_COLUMNS).tolist()
     traits.update(zip(SIGNALS, signals, strict=True))
-    if reading.answer is not None:
-        traits["answer_length"] = log1p(len(reading.texts[reading.answer].words)) / 2
+    if parsed.answer is not None:
+        traits["answer_length"] = log1p(len(parsed.texts[parsed.answer].words)) / 2
     return traits
 
 

@@ -16,7 +16,7 @@ from otel_attribution.scoring.run_index import NeighborStats, RunIndex, Sketch, 
 from otel_attribution.scoring.signals import SIGNALS
 from otel_attribution.scoring.signals.finding import Finding
 from otel_attribution.scoring.text.encoders import Floats, NameEncoder, token_table
-from otel_attribution.scoring.transition_counts import TransitionCounts, habit_terms
+from otel_attribution.scoring.transition_counts import TransitionCounts, transition_residuals
 from otel_attribution.scoring.vae import EXCESS, Vae
 from otel_attribution.scoring.vae_inputs import MEASURES, VaeInputs, featurize, join
 
@@ -34,45 +34,45 @@ COLUMNS = {name: column for column, name in enumerate(CHANNELS)}
 
 
 @dataclass
-class Prepared:
+class PreparedRun:
     """What can be worked out from a run alone."""
 
-    reading: ParsedRun
+    parsed: ParsedRun
     findings: list[tuple[str, Finding]]  # With the name of the signal.
-    features: VaeInputs
+    vae_inputs: VaeInputs
     task: Floats
 
     @cached_property
     def sketch(self) -> Sketch:
-        return sketch(self.reading, self.task)
+        return sketch(self.parsed, self.task)
 
 
 @dataclass(slots=True)
 class RunFeatures:
-    prepared: Prepared
-    acquaintance: Familiarity
+    prepared: PreparedRun
+    familiarity: Familiarity
     channels: Floats  # Steps by CHANNELS; NaN where there is no data.
     excess: dict[str, Floats]  # By measure: the logarithm of what was used over what was expected.
     facts: dict[str, float]  # How the run compares with remembered ones.
 
 
-def prepare(runs: Iterable[Run], embed_name: NameEncoder) -> list[Prepared]:
+def prepare(runs: Iterable[Run], embed_name: NameEncoder) -> list[PreparedRun]:
     """Stage by stage, which keeps each stage's code and tables in the CPU's cache."""
-    readings = list(map(parse_run, runs))
-    findings: list[list[tuple[str, Finding]]] = [[] for _ in readings]
+    parsed_runs = list(map(parse_run, runs))
+    findings: list[list[tuple[str, Finding]]] = [[] for _ in parsed_runs]
     for name, signal in SIGNALS.items():
         pause()
-        for reading, found in zip(readings, findings, strict=True):
-            for finding in signal(reading):
+        for parsed, found in zip(parsed_runs, findings, strict=True):
+            for finding in signal(parsed):
                 found.append((name, finding))
-    tasks = [token_table().embed_words(reading.task) for reading in readings]
-    features = map(partial(featurize, embed_name=embed_name), readings, tasks)
-    return list(map(Prepared, readings, findings, features, tasks))
+    tasks = [token_table().embed_words(parsed.task) for parsed in parsed_runs]
+    vae_inputs = map(partial(featurize, embed_name=embed_name), parsed_runs, tasks)
+    return list(map(PreparedRun, parsed_runs, findings, vae_inputs, tasks))
 
 
-def content_of(runs: Sequence[Prepared]) -> Content:
+def content_of(runs: Sequence[PreparedRun]) -> Content:
     with_text = sum(
-        bool(run.reading.task) or any(text.words or text.arguments for text in run.reading.texts)
+        bool(run.parsed.task) or any(text.words or text.arguments for text in run.parsed.texts)
         for run in runs
     )
     if with_text <= _STRAY_SHARE * len(runs):
@@ -82,49 +82,55 @@ def content_of(runs: Sequence[Prepared]) -> Content:
 
 @dataclass(frozen=True, slots=True)
 class FeatureExtractor:
-    """What was learned from successful runs. `habits` is empty until it has met an app."""
+    """What was learned from successful runs. `transition_counts` is empty until it has met an app."""
 
     vae: Vae
-    memory: RunIndex
-    habits: TransitionCounts
+    run_index: RunIndex
+    transition_counts: TransitionCounts
     content: Content = "mixed"
 
-    def observe(self, runs: Sequence[Prepared]) -> list[RunFeatures]:
+    def extract(self, runs: Sequence[PreparedRun]) -> list[RunFeatures]:
         if not runs:
             return []
-        terms = self.vae.residuals(join([run.features for run in runs]))
-        channels = np.zeros((len(terms["vae"]), len(CHANNELS)), np.float32)
+        residuals = self.vae.residuals(join([run.vae_inputs for run in runs]))
+        channels = np.zeros((len(residuals["vae"]), len(CHANNELS)), np.float32)
         channels[:, : len(RESIDUALS) + len(RECALLED)] = np.nan
         excess = np.empty((len(channels), len(MEASURES)), np.float32)
-        _enter(terms, channels, excess)
+        _enter(residuals, channels, excess)
         sketches = [run.sketch if self._knows_app(run) else None for run in runs]
-        recollections = [self.memory.recall(each) if each else None for each in sketches]
-        observations, start = [], 0
-        for run, known, recalled in zip(runs, sketches, recollections, strict=True):
-            rows = slice(start, start := start + len(run.reading.steps))
-            observation = self._observe(run, bool(known), recalled, channels[rows], excess[rows])
-            observations.append(observation)
-        return observations
+        neighbor_stats = [
+            self.run_index.neighbor_stats(each) if each else None for each in sketches
+        ]
+        batch, start = [], 0
+        for run, known, recalled in zip(runs, sketches, neighbor_stats, strict=True):
+            rows = slice(start, start := start + len(run.parsed.steps))
+            features = self._extract(run, bool(known), recalled, channels[rows], excess[rows])
+            batch.append(features)
+        return batch
 
-    def _observe(
+    def _extract(
         self,
-        run: Prepared,
+        run: PreparedRun,
         knows_app: bool,
-        recollection: NeighborStats | None,
+        neighbors: NeighborStats | None,
         channels: Floats,
         excess: Floats,
     ) -> RunFeatures:
         """Fills in the run's own rows, which so far hold the VAE's terms."""
         pause()
-        acquaintance: Familiarity = "new_app"
+        familiarity: Familiarity = "new_app"
         facts: dict[str, float] = {}
         if knows_app:
-            acquaintance = "new_task"
-            _enter(habit_terms(self.habits, run.features, self.vae.spec.general), channels, excess)
-            if recollection:
-                facts = recollection.facts
-                self._enter_recalled(run, recollection, channels)
-                acquaintance = "known_task" if recollection.familiar else "new_task"
+            familiarity = "new_task"
+            _enter(
+                transition_residuals(self.transition_counts, run.vae_inputs, self.vae.spec.general),
+                channels,
+                excess,
+            )
+            if neighbors:
+                facts = neighbors.facts
+                self._enter_recalled(run, neighbors, channels)
+                familiarity = "known_task" if neighbors.familiar else "new_task"
         else:
             # In a strange app every step is odd, so only what stands out from its own run counts.
             channels[:, COLUMNS["action"]] = channels[:, COLUMNS["stop"]] = np.nan
@@ -134,34 +140,38 @@ class FeatureExtractor:
             cell = finding.step, COLUMNS[name]
             channels[cell] = max(channels.item(cell), finding.value)
         by_measure = {measure: excess[:, column] for column, measure in enumerate(MEASURES)}
-        return RunFeatures(run, acquaintance, channels, by_measure, facts)
+        return RunFeatures(run, familiarity, channels, by_measure, facts)
 
-    def _enter_recalled(self, run: Prepared, recollection: NeighborStats, channels: Floats) -> None:
+    def _enter_recalled(self, run: PreparedRun, neighbors: NeighborStats, channels: Floats) -> None:
         # With n alike runs, something that none of them did scores log(n + 1).
-        share, doubt = recollection.shares.item, recollection.doubt
+        share, unseen_share = neighbors.shares.item, neighbors.unseen_share
         for index, bit in run.sketch.call_bits.items():
-            channels[index, COLUMNS["unusual_call"]] = -log(share(bit) + doubt)
+            channels[index, COLUMNS["unusual_call"]] = -log(share(bit) + unseen_share)
         for index, bits in run.sketch.argument_bits.items():
             if bits:
-                channels[index, COLUMNS["unusual_argument"]] = -log(min(map(share, bits)) + doubt)
-        if run.reading.run.ended:
+                channels[index, COLUMNS["unusual_argument"]] = -log(
+                    min(map(share, bits)) + unseen_share
+                )
+        if run.parsed.run.ended:
             has_action = self.vae.spec.predictive or self.vae.spec.general
             # The call was due where the run took its most surprising turn.
             place = np.fmax(channels[:, COLUMNS["action"]], 0).argmax() if has_action else -1
-            missed = recollection.facts["memory_calls_most_missed"]
+            missed = neighbors.facts["memory_calls_most_missed"]
             channels[place, COLUMNS["missing_call"]] = missed
 
-    def _knows_app(self, run: Prepared) -> bool:
+    def _knows_app(self, run: PreparedRun) -> bool:
         # With content capture switched, every step would be news. A prefix may have no text yet.
-        if run.reading.run.ended and self.content not in ("mixed", content_of([run])):
+        if run.parsed.run.ended and self.content not in ("mixed", content_of([run])):
             return False
         # One known action besides the top step's is enough: a run gone astray is still the app's.
-        actions = run.features.actions
-        return any(action in self.habits for action in actions[min(1, len(actions) - 1) :])
+        actions = run.vae_inputs.actions
+        return any(
+            action in self.transition_counts for action in actions[min(1, len(actions) - 1) :]
+        )
 
 
-def _enter(terms: dict[str, Floats], channels: Floats, excess: Floats) -> None:
-    for name, values in terms.items():
+def _enter(residuals: dict[str, Floats], channels: Floats, excess: Floats) -> None:
+    for name, values in residuals.items():
         if name == EXCESS:
             excess[:] = values
         else:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from otel_attribution._internal.caching import cached_property
 from otel_attribution._internal.gil import pause
 from otel_attribution.schemas.steps import ErrorKind, Run, Step, StepKind
-from otel_attribution.scoring.text.provenance import StepText, WordProvenance, follow
+from otel_attribution.scoring.text.provenance import StepText, WordProvenance, word_provenance
 from otel_attribution.scoring.text.words import spaced, split_words, values_in
 
 # Arguments with more words are prose or code, which a model is meant to make up.
@@ -19,7 +19,7 @@ _OWN_ERRORS = (ErrorKind.RAISED, ErrorKind.RETURNED)
 
 
 @dataclass(slots=True)
-class Sourceless:
+class Ungrounded:
     """The words of one step that are in neither the task nor any earlier step."""
 
     step: int
@@ -47,29 +47,29 @@ class ParsedRun:
         return set(text.result.decode().split()) if text.result else text.said
 
     @cached_property
-    def sourceless(self) -> list[Sourceless]:
+    def ungrounded(self) -> list[Ungrounded]:
         """Of the steps that can be checked. Scoring needs no more of the flow than this."""
         texts = [text for text in self.texts if text.checkable]  # They all come before the others.
         arguments = [t.arguments if len(t.arguments) <= _SHORT_ARGUMENTS else set() for t in texts]
         values = [values_in(text.said) for text in texts]
-        flow = follow(set().union(*arguments, *values) - self.asked, texts)
+        provenance = word_provenance(set().union(*arguments, *values) - self.asked, texts)
         return [
-            Sourceless(index, fresh & arguments[index], fresh & values[index])
-            for index, fresh in enumerate(flow.fresh)
+            Ungrounded(index, fresh & arguments[index], fresh & values[index])
+            for index, fresh in enumerate(provenance.fresh)
             if fresh
         ]
 
     @cached_property
-    def flow(self) -> WordProvenance:
+    def provenance(self) -> WordProvenance:
         """Of every word that some step chose. A tool's result is not its choice."""
         chosen = (words for text in self.texts for words in (text.said, text.arguments))
-        return follow(set().union(*chosen) - self.asked, self.texts)
+        return word_provenance(set().union(*chosen) - self.asked, self.texts)
 
     def sources(self, index: int) -> set[int]:
         """The earlier steps whose values this one uses."""
-        text, flow = self.texts[index], self.flow
-        used = values_in(text.said | text.arguments) - flow.fresh[index]
-        return {flow.origins[value] for value in used if value in flow.origins}
+        text, provenance = self.texts[index], self.provenance
+        used = values_in(text.said | text.arguments) - provenance.fresh[index]
+        return {provenance.origins[value] for value in used if value in provenance.origins}
 
 
 def parse_run(run: Run) -> ParsedRun:

@@ -30,7 +30,7 @@ _STARTS = np.array([facet.start for facet in FACETS.values()])
 _BYTE_STARTS = _STARTS // 8
 _BITS_IN_BYTE = np.array([byte.bit_count() for byte in range(256)], np.float32)
 _PREFIX = "memory_"
-_PEERS = 32
+_NEIGHBORS = 32
 # How fast a peer's say fades as its task gets less alike than the nearest one.
 _BANDWIDTH = 0.02
 _COUNTED_REPEATS = 3
@@ -54,24 +54,24 @@ class NeighborStats:
     familiar: bool
     facts: dict[str, float]
     shares: Floats  # For each bit, the share of those runs that have it.
-    doubt: float  # The share left for what none of them did; it falls as they get more.
+    unseen_share: float  # The share left for what none of them did; it falls as they get more.
 
 
-def sketch(reading: ParsedRun, task: Floats) -> Sketch:
+def sketch(parsed: ParsedRun, task: Floats) -> Sketch:
     pause()
-    steps, texts = reading.steps, reading.texts
+    steps, texts = parsed.steps, parsed.texts
     made: dict[str, int] = {}
     calls, arguments, marked = {}, {}, []
-    for index in sorted(set(range(1, len(steps))).difference(reading.chats)):
+    for index in sorted(set(range(1, len(steps))).difference(parsed.chats)):
         operator = steps[index].operator
         count = made[operator] = min(made.get(operator, 0) + 1, _COUNTED_REPEATS)
         [calls[index]] = _hashed("calls", operator, [str(count)])
         if words := texts[index].arguments:
             facet = "writes" if is_write(operator) else "reads"
-            arguments[index] = _hashed(facet, operator, words - reading.asked)
-            marked += arguments[index] + _hashed(facet, operator, words & reading.asked)
-    if reading.answer is not None:
-        marked += _hashed("answer", "", set(texts[reading.answer].words[:_MARKED_WORDS]))
+            arguments[index] = _hashed(facet, operator, words - parsed.asked)
+            marked += arguments[index] + _hashed(facet, operator, words & parsed.asked)
+    if parsed.answer is not None:
+        marked += _hashed("answer", "", set(texts[parsed.answer].words[:_MARKED_WORDS]))
     bits = np.zeros(WIDTH, np.uint8)
     bits[[*marked, *calls.values()]] = 1
     return Sketch(task, bits, calls, arguments)
@@ -92,25 +92,25 @@ class RunIndex:
         bits = np.array([run.bits for run in kept], np.uint8).reshape(-1, WIDTH)
         return cls(tasks.astype(np.float32), np.packbits(bits, axis=1))
 
-    def recall(self, run: Sketch) -> NeighborStats | None:
+    def neighbor_stats(self, run: Sketch) -> NeighborStats | None:
         if not len(self.tasks):
             return None
         pause()
         if run.task.any():
-            likeness = self.tasks @ run.task
-            peers = np.argsort(-likeness)[:_PEERS]
-            nearest = float(likeness[peers[0]])
-            weights = np.exp((likeness[peers] - nearest) / _BANDWIDTH)
+            similarity = self.tasks @ run.task
+            neighbors = np.argsort(-similarity)[:_NEIGHBORS]
+            nearest = float(similarity[neighbors[0]])
+            weights = np.exp((similarity[neighbors] - nearest) / _BANDWIDTH)
         else:  # With content off, the runs that made the most alike calls stand in.
             calls = np.packbits(run.bits[FACETS["calls"]])
             distances = np.unpackbits(self.packed[:, : len(calls)] ^ calls, axis=1).sum(axis=1)
-            peers = np.argsort(distances, kind="stable")[:_PEERS]
-            nearest, weights = 0.0, np.ones(len(peers), np.float32)
-        bits = np.unpackbits(self.packed.take(peers, axis=0), axis=1)
+            neighbors = np.argsort(distances, kind="stable")[:_NEIGHBORS]
+            nearest, weights = 0.0, np.ones(len(neighbors), np.float32)
+        bits = np.unpackbits(self.packed.take(neighbors, axis=0), axis=1)
         support = float(weights.sum())
         # Unlike `dot`, it makes no copy of the bits as floats, which would fill the CPU's cache.
         shares = np.einsum("p,pb->b", weights / (support + 1), bits)
-        facts = self._compare(run.bits, peers[weights > 0.1], shares)
+        facts = self._compare(run.bits, neighbors[weights > 0.1], shares)
         pause()
         facts |= {"likeness": nearest, "peers": float(np.log(support))}
         return NeighborStats(
@@ -120,14 +120,14 @@ class RunIndex:
             1 / (support + 1),
         )
 
-    def _compare(self, own: Bits, peers: NDArray[np.intp], shares: Floats) -> dict[str, float]:
+    def _compare(self, own: Bits, neighbors: NDArray[np.intp], shares: Floats) -> dict[str, float]:
         # What sets this task's runs apart: "the" is in every answer, and shows nothing.
         expected = _squared(shares, times=2) * np.maximum(shares - self._usual, 0.1)
         lacking = expected * (1 - own)
         missing = np.add.reduceat(lacking, _STARTS)
         packed = np.packbits(own)
-        both = _count(self.packed.take(peers, axis=0) & packed)
-        either = self._sizes.take(peers, axis=0) + _count(packed) - both
+        both = _count(self.packed.take(neighbors, axis=0) & packed)
+        either = self._sizes.take(neighbors, axis=0) + _count(packed) - both
         measures = {
             "missing": np.log1p(missing),
             "missing_share": missing / (np.add.reduceat(expected, _STARTS) + 0.1),
@@ -142,7 +142,7 @@ class RunIndex:
         }
 
 
-def is_recalled(trait: str) -> bool:
+def is_neighbor_feature(trait: str) -> bool:
     """Whether a run's trait is one of a recollection's facts."""
     return trait.startswith(_PREFIX)
 

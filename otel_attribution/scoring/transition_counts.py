@@ -9,7 +9,7 @@ from pydantic import BaseModel
 
 from otel_attribution._internal.caching import cached_property
 from otel_attribution.scoring.text.encoders import Floats
-from otel_attribution.scoring.vae import MIN_SPREADS, usage_terms
+from otel_attribution.scoring.vae import MIN_SPREADS, usage_residuals
 from otel_attribution.scoring.vae_inputs import MEASURES, VaeInputs
 
 MAX_ACTIONS = 512
@@ -31,14 +31,14 @@ class TransitionCount(BaseModel, ignored_types=(cached_property,)):
 
 
 TransitionCounts = dict[str, TransitionCount]
-_NO_HABIT = TransitionCount(followers={}, usage={})
+_NO_COUNTS = TransitionCount(followers={}, usage={})
 
 
-def learn_habits(runs: Sequence[VaeInputs]) -> TransitionCounts:
+def count_transitions(runs: Sequence[VaeInputs]) -> TransitionCounts:
     followers: dict[str, Counter[str]] = defaultdict(Counter)
     usage: dict[str, list[Floats]] = defaultdict(list)
     for run in runs:
-        for _, action, follower in _turns(run):
+        for _, action, follower in _transitions(run):
             followers[action][follower] += 1
         for action, used in zip(run.actions, run.usage, strict=True):
             usage[action].append(used)
@@ -52,43 +52,45 @@ def learn_habits(runs: Sequence[VaeInputs]) -> TransitionCounts:
     }
 
 
-def habit_terms(habits: TransitionCounts, run: VaeInputs, stand_in: bool) -> dict[str, Floats]:
+def transition_residuals(
+    transition_counts: TransitionCounts, run: VaeInputs, stand_in: bool
+) -> dict[str, Floats]:
     """`new_turn`: for a step that never followed its elder sibling, the log of the chances it had.
 
     With `stand_in`, also the terms of a VAE that was not trained on this app.
     """
     count = len(run.actions)
-    terms = {"new_turn": [0.0] * count, "action": [nan] * count, "stop": [nan] * count}
-    for index, action, follower in _turns(run):
-        if habit := habits.get(action):
-            chances = sum(habit.followers.values()) + 1
-            if follower not in habit.followers:
-                terms["new_turn"][index] = max(terms["new_turn"][index], log(chances))
-            surprise = log(chances / habit.followers.get(follower, _UNSEEN_COUNT))
-            terms["stop" if follower == _END else "action"][index] = surprise
+    residuals = {"new_turn": [0.0] * count, "action": [nan] * count, "stop": [nan] * count}
+    for index, action, follower in _transitions(run):
+        if counts := transition_counts.get(action):
+            chances = sum(counts.followers.values()) + 1
+            if follower not in counts.followers:
+                residuals["new_turn"][index] = max(residuals["new_turn"][index], log(chances))
+            surprise = log(chances / counts.followers.get(follower, _UNSEEN_COUNT))
+            residuals["stop" if follower == _END else "action"][index] = surprise
     if not stand_in:
-        return {"new_turn": np.array(terms["new_turn"], np.float32)}
-    rows = [habits.get(action, _NO_HABIT).typical for action in run.actions.tolist()]
+        return {"new_turn": np.array(residuals["new_turn"], np.float32)}
+    rows = [transition_counts.get(action, _NO_COUNTS).typical for action in run.actions.tolist()]
     centres, spreads = np.array(rows, np.float32).reshape(count, -1, 2).transpose(2, 0, 1)
-    arrays = {name: np.array(values, np.float32) for name, values in terms.items()}
-    return arrays | usage_terms(run.usage - centres, spreads)
+    arrays = {name: np.array(values, np.float32) for name, values in residuals.items()}
+    return arrays | usage_residuals(run.usage - centres, spreads)
 
 
-def _turns(run: VaeInputs) -> Iterator[tuple[int, str, str]]:
+def _transitions(run: VaeInputs) -> Iterator[tuple[int, str, str]]:
     """A step, the action before it and its own; and for a last child, its own and _END.
 
     Siblings are compared, and not neighbours in time, so that parallel agents do not mix.
     Errors are too rare to have habits, so whatever follows one is left out.
     """
-    actions, failed, youngest = run.actions.tolist(), run.failed.tolist(), dict[int, int]()
+    actions, failed, last_child = run.actions.tolist(), run.failed.tolist(), dict[int, int]()
     for index, parent in enumerate(run.parents.tolist()):
         if parent >= 0:
-            elder = youngest.get(parent, parent)
-            if elder == parent or not failed[elder]:
-                yield index, actions[elder], actions[index]
-            youngest[parent] = index
+            previous = last_child.get(parent, parent)
+            if previous == parent or not failed[previous]:
+                yield index, actions[previous], actions[index]
+            last_child[parent] = index
     if run.stop[-1] == 1:
-        yield from ((index, actions[index], _END) for index in youngest.values())
+        yield from ((index, actions[index], _END) for index in last_child.values())
 
 
 def _typical(usage: Floats) -> dict[str, tuple[float, float]]:

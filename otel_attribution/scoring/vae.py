@@ -47,13 +47,13 @@ class Vae:
         self._classes = action_classes(spec)
         self._measured = np.where(np.isin(MEASURES, spec.measures), 1, np.nan).astype(np.float32)
 
-    def encode(self, features: VaeInputs) -> Floats:
+    def encode(self, inputs: VaeInputs) -> Floats:
         """Each step's hidden state, which sums up its subtree."""
-        states = np.empty((len(features.parents), HIDDEN), np.float32)
+        states = np.empty((len(inputs.parents), HIDDEN), np.float32)
         hidden = cell = states[:0]
-        for rows, places in levels(features):
+        for rows, places in levels(inputs):
             feed = {
-                "names": features.names[rows],
+                "names": inputs.names[rows],
                 "child_hidden": hidden,
                 "child_cell": cell,
                 "places": places,
@@ -62,43 +62,41 @@ class Vae:
             states[rows] = hidden
         return states
 
-    def predict(self, features: VaeInputs) -> list[Floats]:
+    def predict(self, inputs: VaeInputs) -> list[Floats]:
         """Names, details and, if predictive, the log probability of each action."""
-        feed = {"hidden": self.encode(features)}
+        feed = {"hidden": self.encode(inputs)}
         if self.spec.predictive:
-            feed |= {"context": features.context, "choice": features.choice}
+            feed |= {"context": inputs.context, "choice": inputs.choice}
         return list(self._decoder.run(None, feed))
 
-    def residuals(self, features: VaeInputs) -> dict[str, Floats]:
+    def residuals(self, inputs: VaeInputs) -> dict[str, Floats]:
         """Each term by step, and their sum as `vae`. NaN marks a term with no data."""
-        names, details, *actions = self.predict(features)
+        names, details, *actions = self.predict(inputs)
         spreads = MIN_SPREADS + np.exp(np.minimum(details[:, LOG_SPREADS], 10))
-        excess = (features.usage - details[:, MEANS]) * self._measured
+        excess = (inputs.usage - details[:, MEANS]) * self._measured
         deviations = excess / spreads
-        terms = {"names": np.square(names - features.names).mean(axis=1)}
+        residuals = {"names": np.square(names - inputs.names).mean(axis=1)}
         if actions:
-            terms |= self._surprises(features, details, actions[0])
+            residuals |= self._surprises(inputs, details, actions[0])
         likelihoods = deviations**2 / 2 + np.log(spreads)
-        terms["vae"] = np.nansum([*terms.values(), *likelihoods.T], axis=0)
-        return terms | usage_terms(excess, spreads)
+        residuals["vae"] = np.nansum([*residuals.values(), *likelihoods.T], axis=0)
+        return residuals | usage_residuals(excess, spreads)
 
-    def _surprises(
-        self, features: VaeInputs, details: Floats, actions: Floats
-    ) -> dict[str, Floats]:
-        classes = classify(features.actions.tolist(), self._classes)
+    def _surprises(self, inputs: VaeInputs, details: Floats, actions: Floats) -> dict[str, Floats]:
+        classes = classify(inputs.actions.tolist(), self._classes)
         action = -actions[np.arange(len(classes)), classes]
         stop = np.logaddexp(0, -details[:, STOP])
         # Only an ending can come too soon; going on shows in the next step's action.
-        stop[features.stop != 1] = np.nan
+        stop[inputs.stop != 1] = np.nan
         if self.spec.general:
             action[classes == UNKNOWN_ACTION] = np.nan
         else:
             action[classes == UNKNOWN_ACTION] += log(len(self._classes) + 1)
-        content = np.square(details[:, CONTENT] - features.content).mean(axis=1)
+        content = np.square(details[:, CONTENT] - inputs.content).mean(axis=1)
         return {"action": action, "stop": stop, "content": content}
 
 
-def usage_terms(excess: Floats, spreads: Floats) -> dict[str, Floats]:
+def usage_residuals(excess: Floats, spreads: Floats) -> dict[str, Floats]:
     deviations = excess / (spreads + _INDIFFERENCE)
     return {name: deviations[:, column] for column, name in enumerate(MEASURES)} | {EXCESS: excess}
 

@@ -55,12 +55,12 @@ class VaeInputs:
         return VaeInputs(*(getattr(self, field.name)[:length] for field in fields(self)))
 
 
-def featurize(reading: ParsedRun, task: Floats, embed_name: NameEncoder) -> VaeInputs:
+def featurize(parsed: ParsedRun, task: Floats, embed_name: NameEncoder) -> VaeInputs:
     pause()
-    steps, table = reading.steps, token_table()
+    steps, table = parsed.steps, token_table()
     count = len(steps)
-    choices = _choices(reading)
-    history, requested, siblings, depths = _history(reading)
+    choices = _choices(parsed)
+    history, requested, siblings, depths = _history(parsed)
     parents = np.array([step.parent for step in steps])
 
     # One more row, of zeros, stands for "no such step" at index -1.
@@ -71,7 +71,7 @@ def featurize(reading: ParsedRun, task: Floats, embed_name: NameEncoder) -> VaeI
     short[:count, :4] = np.array(list(map(table.embed_name, vocabulary)))[rows, :SHORT]
     said = np.zeros((count, TABLE_WIDTH), np.float32)
     spoke = []
-    for index, text in enumerate(reading.texts):
+    for index, text in enumerate(parsed.texts):
         if words := text.words:
             pause()
             said[index] = table.embed_words(words)
@@ -97,16 +97,16 @@ def featurize(reading: ParsedRun, task: Floats, embed_name: NameEncoder) -> VaeI
     content = np.full((count, SHORT), nan, np.float32)
     content[spoke] = short[spoke, 4]
     on_task = np.zeros(count, np.float32)
-    on_task[reading.chats] = said.dot(task).take(reading.chats)
+    on_task[parsed.chats] = said.dot(task).take(parsed.chats)
     stop = np.zeros(count, np.float32)
-    stop[-1] = 1 if reading.run.ended else nan
+    stop[-1] = 1 if parsed.run.ended else nan
     return VaeInputs(
         names=names.take(rows[:, :2], 0).reshape(count, -1),
         parents=parents,
         depths=np.array(depths),
         context=context,
         choice=short[:count, 2],
-        usage=np.array(list(map(_usage, steps, reading.leaves)), np.float32),
+        usage=np.array(list(map(_usage, steps, parsed.leaves)), np.float32),
         content=content,
         stop=stop,
         actions=np.array(list(map(_action, steps, choices)), object),
@@ -128,47 +128,47 @@ def join(parts: Sequence[VaeInputs]) -> VaeInputs:
     return joined
 
 
-def levels(features: VaeInputs) -> list[tuple[Indices, Indices]]:
+def levels(inputs: VaeInputs) -> list[tuple[Indices, Indices]]:
     """Deepest first: a level's rows, and the place in it of each parent of the level below."""
-    order = np.argsort(-features.depths, kind="stable")
-    bounds = np.flatnonzero(np.diff(features.depths[order])) + 1
+    order = np.argsort(-inputs.depths, kind="stable")
+    bounds = np.flatnonzero(np.diff(inputs.depths[order])) + 1
     below = order[:0]
     found = []
     for rows in np.split(order, bounds):
-        found.append((rows, np.searchsorted(rows, features.parents[below])))
+        found.append((rows, np.searchsorted(rows, inputs.parents[below])))
         below = rows
     return found
 
 
-def _choices(reading: ParsedRun) -> list[str]:
+def _choices(parsed: ParsedRun) -> list[str]:
     """A model call's choice is the first tool that it called, seen even with content off."""
-    steps = reading.steps
+    steps = parsed.steps
     called: dict[int | None, str] = {}
-    for step, caller in zip(steps, reading.callers, strict=True):
+    for step, caller in zip(steps, parsed.callers, strict=True):
         called.setdefault(caller, step.operator)
     choices = [step.operator for step in steps]
-    for index in reading.chats:
+    for index in parsed.chats:
         calls = steps[index].tool_calls
         choices[index] = calls[0].name if calls else called.get(index, REPLY)
     return choices
 
 
-def _history(reading: ParsedRun) -> tuple[Floats, list[str], list[int], list[int]]:
+def _history(parsed: ParsedRun) -> tuple[Floats, list[str], list[int], list[int]]:
     """For each step: facts from before it, the tool then awaited, its elder sibling, its depth."""
     facts, requested, siblings = [], [], []
     depths: list[int] = []
-    youngest: dict[int, int] = {}
+    last_child: dict[int, int] = {}
     awaited: dict[int, deque[str]] = {}
     # By parent: the last prompt's size in tokens, and the characters gathered since.
     prompts: dict[int, float] = {}
     gathered: dict[int, int] = {}
     failed, chat = False, StepKind.LLM
-    for index, step in enumerate(reading.steps):
+    for index, step in enumerate(parsed.steps):
         parent = step.parent
         queue, prompt = awaited.get(parent), prompts.get(parent)
         depths.append(depths[parent] + 1 if parent >= 0 else 0)
         requested.append(queue[0] if queue else "")
-        siblings.append(youngest.get(parent, -1))
+        siblings.append(last_child.get(parent, -1))
         facts.append(
             (
                 log1p(index) / 2,
@@ -180,7 +180,7 @@ def _history(reading: ParsedRun) -> tuple[Floats, list[str], list[int], list[int
                 log1p(gathered.get(parent, 0)) / 4,
             )
         )
-        youngest[parent], failed = index, step.failed
+        last_child[parent], failed = index, step.failed
         if step.kind is chat:
             awaited[parent] = deque([call.name for call in step.tool_calls])
             gathered[parent] = 0

@@ -16,7 +16,7 @@ from otel_attribution.training.linear import fit_classifier
 # Says whether a channel or a trait may be used.
 Filter = Callable[[str], bool]
 
-DETECTOR_STIFFNESS = 5.0
+DETECTOR_L2 = 5.0
 # With fewer failed runs than this, the detector stays as its prior.
 MIN_FAILED_RUNS = 5
 # With this many, it earns half of the false-alarm budget; with none, a quarter.
@@ -47,7 +47,7 @@ def fit_baseline(
         baseline = _fit(others if any(v.example.healthy for v in others) else views, prior, uses)
         # A few odd runs set this scale's slope, so a fold without them would overrate them.
         baseline.novelties = fitted.novelties
-        held = [v.observation for v in views if v.fold == fold and _is_judged(v)]
+        held = [v.features for v in views if v.fold == fold and _is_judged(v)]
         scored += [(len(o.channels), baseline.raw(o, baseline.surprises(o))) for o in held]
     fitted.runs = EmpiricalCDF.of([raw for _, raw in scored])
     fitted.thresholds = _thresholds(scored, rate)
@@ -55,7 +55,7 @@ def fit_baseline(
 
 
 def fit_tails(views: Sequence[OutOfFoldExample], uses: Filter) -> dict[str, Tail]:
-    values = np.concatenate([v.observation.channels for v in views if v.example.healthy])
+    values = np.concatenate([v.features.channels for v in views if v.example.healthy])
     return {
         name: _tail(name, known.astype(np.float64))
         for name, column in zip(CHANNELS, values.T, strict=True)
@@ -78,8 +78,10 @@ def _is_judged(view: OutOfFoldExample) -> bool:
 def _fit(views: Sequence[OutOfFoldExample], prior: Weights, uses: Filter) -> Baseline:
     tails = fit_tails(views, uses)
     table = scoring.tails_of(tails)
-    surprises = [table.surprises(view.observation.channels) for view in views]
-    traits = [scoring.run_traits(v.observation, s) for v, s in zip(views, surprises, strict=True)]
+    surprises = [table.surprises(view.features.channels) for view in views]
+    traits = [
+        scoring.detector_features(v.features, s) for v, s in zip(views, surprises, strict=True)
+    ]
     healthy = [index for index, view in enumerate(views) if view.example.healthy]
     detector = {name: weight for name, weight in prior.items() if uses(name)}
     failures = len(views) - len(healthy)
@@ -88,7 +90,7 @@ def _fit(views: Sequence[OutOfFoldExample], prior: Weights, uses: Filter) -> Bas
     else:
         names = list(filter(uses, {name for row in traits for name in row}))
         failed = [not view.example.healthy for view in views]
-        detector = fit_classifier(traits, failed, names, detector, DETECTOR_STIFFNESS)
+        detector = fit_classifier(traits, failed, names, detector, DETECTOR_L2)
     horizon = log(sum(len(surprises[index]) for index in healthy))
     novelties = [scoring.novelty(surprises[index], horizon) for index in healthy]
     return Baseline(
@@ -97,7 +99,7 @@ def _fit(views: Sequence[OutOfFoldExample], prior: Weights, uses: Filter) -> Bas
         detector=detector,
         detector_odds=(failures - PROVEN_FAILED_RUNS) / (failures + PROVEN_FAILED_RUNS),
         steps=EmpiricalCDF.of(
-            scoring.step_oddness(np.concatenate([surprises[i] for i in healthy]))
+            scoring.step_anomaly_scores(np.concatenate([surprises[i] for i in healthy]))
         ),
         novelties=EmpiricalCDF.of(novelties, True),
         suspicions=EmpiricalCDF.of(

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from otel_attribution.scoring.feature_extractor import FeatureExtractor, RunFeatures, content_of
 from otel_attribution.scoring.run_index import MAX_RUNS, SAME_TASK, RunIndex
-from otel_attribution.scoring.transition_counts import learn_habits
+from otel_attribution.scoring.transition_counts import count_transitions
 from otel_attribution.scoring.vae import Vae
 from otel_attribution.scoring.vae_inputs import Indices, VaeInputs
 from otel_attribution.training.examples import Example
@@ -33,7 +33,7 @@ class OutOfFoldExample:
     """An example, as a fold that held it out sees it."""
 
     example: Example
-    observation: RunFeatures
+    features: RunFeatures
     fold: int
 
 
@@ -43,25 +43,25 @@ def task_groups(examples: Sequence[Example]) -> Indices:
     groups = np.arange(len(tasks))
     leaders: list[int] = []
     for index, task in enumerate(tasks):
-        likeness = tasks[leaders] @ task
-        if leaders and likeness.max() >= SAME_TASK:
-            groups[index] = leaders[int(likeness.argmax())]
+        similarity = tasks[leaders] @ task
+        if leaders and similarity.max() >= SAME_TASK:
+            groups[index] = leaders[int(similarity.argmax())]
         elif len(leaders) < MAX_RUNS:
             leaders.append(index)
     return groups
 
 
-def remember(vae: Vae, healthy: Sequence[Example]) -> FeatureExtractor:
+def fit_extractor(vae: Vae, healthy: Sequence[Example]) -> FeatureExtractor:
     real = [example.prepared for example in healthy if not example.synthetic]
     return FeatureExtractor(
         vae,
         RunIndex.of([run.sketch for run in real]),
-        learn_habits([run.features for run in real]),
+        count_transitions([run.vae_inputs for run in real]),
         content_of(real),
     )
 
 
-def cross_observe(
+def cross_extract(
     examples: Sequence[Example],
     groups: Indices,
     learn_vae: VaeLearner,
@@ -71,7 +71,7 @@ def cross_observe(
     """At most one view of each example for each acquaintance; `whole` never splits a group."""
     healthy = np.array([example.healthy for example in examples])
     as_new, as_known = _folds(groups, healthy, rng)
-    steps = sum(len(example.prepared.reading.steps) for example in examples)
+    steps = sum(len(example.prepared.parsed.steps) for example in examples)
     parts = min(max(_PARTED_STEPS // steps, 1), _MAX_PARTS)
     by_group = rng.integers(parts, size=groups.max() + 1)[groups]
     by_run = rng.integers(parts, size=len(groups))
@@ -84,33 +84,33 @@ def cross_observe(
     views: dict[tuple[int, str], OutOfFoldExample] = {}
     for fold in range(FOLDS):
         new, known = as_new == fold, (as_known == fold) & (as_new != fold) & (not whole)
-        vae = learn_vae([e.prepared.features for e in without(new | known)])
+        vae = learn_vae([e.prepared.vae_inputs for e in without(new | known)])
         if whole:
             chosen = [(FeatureExtractor(vae, RunIndex.of([]), {}), new)]
         else:
             chosen = [
-                (remember(vae, without(held)), held)
+                (fit_extractor(vae, without(held)), held)
                 for part in range(parts)
                 for held in (known & (by_run == part), new & (by_group == part))
                 if held.any()
             ]
             # Without habits, an observer takes each run for one of a new app.
-            chosen += [(replace(who, habits={}), held & new) for who, held in chosen]
+            chosen += [(replace(who, transition_counts={}), held & new) for who, held in chosen]
         for who, held in chosen:
             indices = np.flatnonzero(held).tolist()
-            for index, seen in zip(indices, _observe(who, examples, indices), strict=True):
+            for index, seen in zip(indices, _extract(who, examples, indices), strict=True):
                 views.setdefault(
-                    (index, seen.acquaintance), OutOfFoldExample(examples[index], seen, fold)
+                    (index, seen.familiarity), OutOfFoldExample(examples[index], seen, fold)
                 )
     return list(views.values())
 
 
-def _observe(
-    observer: FeatureExtractor, examples: Sequence[Example], rows: list[int]
+def _extract(
+    extractor: FeatureExtractor, examples: Sequence[Example], rows: list[int]
 ) -> list[RunFeatures]:
     runs = [examples[row].prepared for row in rows]
     batches = (runs[start : start + _BATCH_RUNS] for start in range(0, len(runs), _BATCH_RUNS))
-    return [seen for batch in batches for seen in observer.observe(batch)]
+    return [seen for batch in batches for seen in extractor.extract(batch)]
 
 
 def _folds(groups: Indices, healthy: Mask, rng: np.random.Generator) -> tuple[Indices, Indices]:

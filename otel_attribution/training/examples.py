@@ -10,7 +10,7 @@ from otel_attribution.attribution.evidence import is_hard
 from otel_attribution.otlp.fields import Warn
 from otel_attribution.schemas.labels import Label
 from otel_attribution.schemas.steps import Run, Trace
-from otel_attribution.scoring.feature_extractor import Prepared, prepare
+from otel_attribution.scoring.feature_extractor import PreparedRun, prepare
 from otel_attribution.scoring.text.encoders import NameEncoder
 
 # More steps than this add time and memory, and little else.
@@ -31,7 +31,7 @@ class LabeledRun:
 
 @dataclass(slots=True)
 class Example:
-    prepared: Prepared
+    prepared: PreparedRun
     success: bool | None
     blame: dict[int, float]
     loops: bool = False
@@ -43,7 +43,7 @@ class Example:
 
     @property
     def synthetic(self) -> bool:
-        return self.prepared.reading.run.synthetic
+        return self.prepared.parsed.run.synthetic
 
 
 def label_runs(
@@ -97,7 +97,7 @@ def polling_tools(examples: Iterable[Example]) -> list[str]:
 
 
 def looping_tools(example: Example, polling: list[str]) -> set[str]:
-    steps = example.prepared.reading.steps
+    steps = example.prepared.parsed.steps
     return {
         steps[finding.step].operator
         for signal, finding in example.prepared.findings

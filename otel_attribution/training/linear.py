@@ -20,7 +20,7 @@ def fit_classifier(
     failed: Sequence[bool],
     names: Sequence[str],
     prior: Weights,
-    stiffness: float,
+    l2: float,
 ) -> Weights:
     """Logistic regression. The bias is dropped, since only the order of runs matters."""
     names = sorted({*names, *prior})
@@ -34,7 +34,7 @@ def fit_classifier(
         loss = float((np.logaddexp(0, logits) - target * logits).sum())
         return loss, matrix.T @ (chance - target), matrix.T * (chance * (1 - chance)) @ matrix
 
-    fitted = _minimise(objective, [*names, _BIAS], prior, stiffness)
+    fitted = _minimise(objective, [*names, _BIAS], prior, l2)
     del fitted[_BIAS]
     return fitted
 
@@ -44,7 +44,7 @@ def fit_ranker(
     blame: Sequence[Mapping[int, float]],
     names: Sequence[str],
     prior: Weights,
-    stiffness: float,
+    l2: float,
 ) -> Weights:
     """Listwise: a softmax over each run's steps should match its `blame`, a share for each step."""
     sizes = np.array([len(next(iter(run.values()))) for run in runs])
@@ -69,24 +69,22 @@ def fit_ranker(
         loss = float(totals.sum() - chosen @ weights)
         return loss, means.sum(axis=0) - chosen, weighted.T @ matrix - means.T @ means
 
-    return _minimise(objective, names, prior, stiffness)
+    return _minimise(objective, names, prior, l2)
 
 
-def _minimise(
-    objective: Objective, names: Sequence[str], prior: Weights, stiffness: float
-) -> Weights:
+def _minimise(objective: Objective, names: Sequence[str], prior: Weights, l2: float) -> Weights:
     start = np.array([prior.get(name, 0.0) for name in names])
     best, lowest, move = start, np.inf, np.zeros_like(start)
     for _ in range(_MAX_ITERATIONS):
         weights = best + move
         loss, gradient, hessian = objective(weights)
-        loss += stiffness * float(np.square(weights - start).sum()) / 2
+        loss += l2 * float(np.square(weights - start).sum()) / 2
         if loss > lowest:  # The step overshot.
             move /= 2
             continue
         best, lowest = weights, loss
-        gradient = gradient + stiffness * (weights - start)
-        move = -np.linalg.solve(hessian + stiffness * np.eye(len(names)), gradient)
+        gradient = gradient + l2 * (weights - start)
+        move = -np.linalg.solve(hessian + l2 * np.eye(len(names)), gradient)
         if np.abs(move).max() < _TOLERANCE:
             break
     return dict(zip(names, best.round(4).tolist(), strict=True))

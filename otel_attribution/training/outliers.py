@@ -58,18 +58,18 @@ def set_aside_outliers(
     unlabelled = [view for view in healthy if view.example.success is None]
     if not (limit := int(_MAX_OUTLIER_SHARE * len(unlabelled))):
         return
-    straying = sum((v.observation.channels[:, COLUMNS["new_turn"]] > 0).any() for v in unlabelled)
+    straying = sum((v.features.channels[:, COLUMNS["new_turn"]] > 0).any() for v in unlabelled)
     if straying > _MAX_STRAYING_SHARE * len(unlabelled):
         uses = set(filter(uses, MEASURES)).__contains__
     measured = _surprises(unlabelled, healthy, uses)
-    oddness = np.array(list(map(novelty, measured)))
-    oddest = [unlabelled[index] for index in np.argsort(-oddness)[:limit].tolist()]
-    certain = sum(e.set_aside or e.prepared.reading.run.crashed for e in examples)
+    anomaly_scores = np.array(list(map(novelty, measured)))
+    most_anomalous = [unlabelled[index] for index in np.argsort(-anomaly_scores)[:limit].tolist()]
+    certain = sum(e.set_aside or e.prepared.parsed.run.crashed for e in examples)
     plain = certain + _count_plain(measured, _are_beyond(measured, healthy), len(healthy))
     # Faults of one kind hide each other, so the suspects are measured against the rest alone.
     suspects: list[OutOfFoldExample] = []
     while len(suspects) < (count := min(limit, (1 + _SUBTLE_PER_PLAIN) * plain - certain)):
-        suspects = oddest[:count]
+        suspects = most_anomalous[:count]
         doubted = set(map(id, suspects))
         others = [view for view in healthy if id(view) not in doubted]
         measured = _surprises(suspects, others, uses)
@@ -80,7 +80,7 @@ def set_aside_outliers(
 
 
 def _are_beyond(measured: Sequence[Reals], others: Sequence[OutOfFoldExample]) -> list[bool]:
-    horizon = log(sum(len(view.observation.channels) for view in others))
+    horizon = log(sum(len(view.features.channels) for view in others))
     return [bool(each[:, _ALARM_COLUMNS].max() > horizon + _MARGIN) for each in measured]
 
 
@@ -95,8 +95,8 @@ def _surprises(
     views: Sequence[OutOfFoldExample], against: Sequence[OutOfFoldExample], uses: Filter
 ) -> list[Reals]:
     def tails(kind: str) -> Tails:
-        alike = [view for view in against if view.observation.acquaintance == kind]
+        alike = [view for view in against if view.features.familiarity == kind]
         return tails_of(fit_tails(alike or against, uses))
 
-    tables = {kind: tails(kind) for kind in {view.observation.acquaintance for view in views}}
-    return [tables[v.observation.acquaintance].surprises(v.observation.channels) for v in views]
+    tables = {kind: tails(kind) for kind in {view.features.familiarity for view in views}}
+    return [tables[v.features.familiarity].surprises(v.features.channels) for v in views]

@@ -149,4 +149,4 @@ def test_train_keeps_replays_out_of_the_memory_and_the_calibration(mixed, tmp_pa
     assert bundle.manifest.calibration.false_alarm_rate == pytest.approx(1 / 13)
     assert "billing" in bundle.manifest.model_dump_json(include={"vae"})
     assert "billing" not in bundle.manifest.model_dump_json(exclude={"vae"})
-    assert len(bundle.observer.memory.tasks) <= 12
+    assert len(bundle.extractor.run_index.tasks) <= 12

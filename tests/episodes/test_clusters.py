@@ -36,7 +36,7 @@ def test_the_demos_fault_kinds_are_recovered(include_text):
         trace = trace_of(map(from_sdk, exporter.get_finished_spans()))
         trace.runs[0].outcome = Outcome(success=False)  # So that none drops out undetected.
         (analysis,) = model.analyze([trace])
-        episodes += build_episodes(analysis, model.bundle.observer.vae, include_text=include_text)
+        episodes += build_episodes(analysis, model.bundle.extractor.vae, include_text=include_text)
         exporter.clear()
     groups = cluster_episodes(episodes).groups
     pairs = [(kinds[case.trace_id], group.number) for group in groups for case in group.cases]

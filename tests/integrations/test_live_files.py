@@ -85,7 +85,7 @@ def test_redacted_value_can_still_be_followed_and_an_invented_one_still_has_no_s
         spans.tool(top, "send", {"to": EMAIL}, "sent"),
     ]
     run = read_back(spans.only_run([top, *steps]))
-    assert [found.step for found in parse_run(run).sourceless if found.arguments] == [3]
+    assert [found.step for found in parse_run(run).ungrounded if found.arguments] == [3]
     assert run.steps[2].call_digest == run.steps[4].call_digest != run.steps[3].call_digest
 
 

@@ -146,8 +146,8 @@ def test_a_value_is_not_called_invented_if_earlier_text_was_clipped():
 
 
 def test_a_value_points_back_to_the_step_where_it_first_appeared():
-    reading = parse_run(run_of(LOOKUP, "Looking.", ("get_parcel", {"id": 77120}, "ok"), "77120."))
-    assert [sorted(reading.sources(index)) for index in range(7)] == [[], [], [], [], [2], [2], [2]]
+    parsed = parse_run(run_of(LOOKUP, "Looking.", ("get_parcel", {"id": 77120}, "ok"), "77120."))
+    assert [sorted(parsed.sources(index)) for index in range(7)] == [[], [], [], [], [2], [2], [2]]
 
 
 def test_an_answer_given_as_a_tool_call_is_an_answer():

@@ -31,10 +31,10 @@ def test_the_edges_of_a_text_hold_no_word_twice(text, edges):
 @given(st.sets(WORDS, max_size=20), st.lists(st.lists(WORDS), max_size=6), st.integers(0, 12_000))
 def test_a_sieve_finds_just_what_splitting_would(wanted, texts, filler):
     padded = [" ".join([*words[:1], *["xyz"] * filler, *words[1:]]) for words in texts]
-    found = WordSearch(wanted).sift(text.encode() for text in padded)
+    found = WordSearch(wanted).find(text.encode() for text in padded)
     assert list(found) == [wanted & set(words) for words in texts]
 
 
 def test_a_sieve_tells_apart_words_that_begin_alike():
     texts = [b"order1 " + b"xyz " * 1000, b"order2", b"", b"order1 " * 9000]
-    assert list(WordSearch({"order2"}).sift(texts)) == [set(), {"order2"}, set(), set()]
+    assert list(WordSearch({"order2"}).find(texts)) == [set(), {"order2"}, set(), set()]

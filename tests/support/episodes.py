@@ -18,7 +18,7 @@ def analysis_of(spans):
 
 
 def episodes_of(spans, include_text=True):
-    vae = analyzer().bundle.observer.vae
+    vae = analyzer().bundle.extractor.vae
     return build_episodes(analysis_of(spans), vae, include_text=include_text)
 
 

@@ -22,8 +22,8 @@ def runs_of(count, seed, app=APP):
 def calibrated(runs, rate=0.01, warn=pytest.fail):
     base = load_bundle()
     known = [run if isinstance(run, LabeledRun) else LabeledRun(run, None) for run in runs]
-    recipe = replace(starting_from(base.manifest), rate=rate)
-    return calibrate(known, base.observer.vae, recipe, warn)
+    config = replace(starting_from(base.manifest), rate=rate)
+    return calibrate(known, base.extractor.vae, config, warn)
 
 
 def reports(bundle, runs):

@@ -92,7 +92,7 @@ def test_failed_runs_alone_train_an_uncalibrated_bundle(cli, tmp_path):
 def test_the_papers_configuration_trains_with_full_minilm(cli, traces, tmp_path):
     assert cli("train", traces, "--out", tmp_path / "paper", "--config", "paper").exit_code == 0
     bundle = load_bundle(tmp_path / "paper")
-    assert bundle.observer.vae.embed_name("lookup").shape == (384,)
+    assert bundle.extractor.vae.embed_name("lookup").shape == (384,)
     assert not bundle.manifest.vae.predictive
     assert sorted(step.rank for step in analyze(traces, tmp_path / "paper")[0].steps) == [
         1,

@@ -20,7 +20,7 @@ SHORT_SCHEDULE = Schedule(min_updates=120, max_updates=120)
 
 
 def features(run):
-    return prepare([run], name_encoder("table"))[0].features
+    return prepare([run], name_encoder("table"))[0].vae_inputs
 
 
 def tree(parents):

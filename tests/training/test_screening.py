@@ -9,9 +9,9 @@ from otel_attribution.training.outliers import set_aside_outliers
 
 def view_of(channels):
     example = SimpleNamespace(healthy=True, success=None, set_aside=False)
-    example.prepared = SimpleNamespace(reading=SimpleNamespace(run=SimpleNamespace(crashed=False)))
-    observation = SimpleNamespace(channels=channels, acquaintance="known_task")
-    return SimpleNamespace(example=example, observation=observation)
+    example.prepared = SimpleNamespace(parsed=SimpleNamespace(run=SimpleNamespace(crashed=False)))
+    features = SimpleNamespace(channels=channels, familiarity="known_task")
+    return SimpleNamespace(example=example, features=features)
 
 
 @pytest.mark.parametrize(("channel", "set_aside"), [("latency", [0, 1]), ("vae", [])])

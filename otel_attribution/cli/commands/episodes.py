@@ -44,7 +44,7 @@ def command(
         for warning in analysis.report.warnings:
             if warn.cache_info().currsize < _MAX_TRACE_WARNINGS:
                 warn(warning)
-        episodes = build_episodes(analysis, analyzer.bundle.observer.vae, include_text=not no_text)
+        episodes = build_episodes(analysis, analyzer.bundle.extractor.vae, include_text=not no_text)
         sys.stdout.writelines(episode.to_line() for episode in episodes)
         counts.update(runs=len(trace.runs), episodes=len(episodes), labelled=bool(label))
     if known and not counts["labelled"]:

@@ -12,18 +12,18 @@ _CUTS = {
 }
 
 
-def cut_off(reading: ParsedRun) -> Iterator[Finding]:
-    for index, step in enumerate(reading.steps):
+def cut_off(parsed: ParsedRun) -> Iterator[Finding]:
+    for index, step in enumerate(parsed.steps):
         if step.finish_reason in _CUTS:
             yield Finding(index, 1.0, *_CUTS[step.finish_reason])
 
 
-def no_answer(reading: ParsedRun) -> Iterator[Finding]:
+def no_answer(parsed: ParsedRun) -> Iterator[Finding]:
     """The run ended, but not on a reply."""
-    run, steps = reading.run, reading.steps
+    run, steps = parsed.run, parsed.steps
     if not run.ended or run.crashed or ErrorKind.PAUSE in [step.error for step in steps]:
         return
-    if not reading.chats or (last := reading.chats[-1]) == reading.answer:
+    if not parsed.chats or (last := parsed.chats[-1]) == parsed.answer:
         return
     if steps[last].tool_calls or steps[last].output == "":
         yield Finding(last, 1.0, "Task Orchestration", "the run ended before it gave an answer")

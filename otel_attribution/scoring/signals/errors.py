@@ -43,11 +43,11 @@ _EMPTY_RESULTS = frozenset({"", "[]", "{}", "null", "None", '""'})
 _MESSAGE_LIMIT = 400
 
 
-def crash(reading: ParsedRun) -> Iterator[Finding]:
+def crash(parsed: ParsedRun) -> Iterator[Finding]:
     """The error that ended the run."""
-    if not reading.run.crashed:
+    if not parsed.run.crashed:
         return
-    steps = reading.steps
+    steps = parsed.steps
     raised = [index for index, step in enumerate(steps) if step.error is ErrorKind.RAISED]
     fatal = [index for index in raised if not steps[index].recovered] or raised or [0]
     # A parent may wrap its child's error in one of its own; the deepest came first.
@@ -56,53 +56,53 @@ def crash(reading: ParsedRun) -> Iterator[Finding]:
     yield _about(index, steps[index], 1.0, ", which ended the run")
 
 
-def error(reading: ParsedRun) -> Iterator[Finding]:
+def error(parsed: ParsedRun) -> Iterator[Finding]:
     """An error that began here; the first counts most."""
-    for count, (index, step) in enumerate(_errors(reading)):
+    for count, (index, step) in enumerate(_errors(parsed)):
         yield _about(index, step, 0.5 if count else 1.0)
 
 
-def unresolved_error(reading: ParsedRun) -> Iterator[Finding]:
+def unresolved_error(parsed: ParsedRun) -> Iterator[Finding]:
     """A call that failed and never succeeded afterwards."""
-    for index, step in _unresolved(reading):
+    for index, step in _unresolved(parsed):
         yield _about(index, step, 1.0, ", and never succeeded afterwards")
 
 
-def swallowed_error(reading: ParsedRun) -> Iterator[Finding]:
+def swallowed_error(parsed: ParsedRun) -> Iterator[Finding]:
     """A breakdown that was never made good, and that the run's answer does not admit."""
-    if (answer := reading.answer) is None or not reading.errors:
+    if (answer := parsed.answer) is None or not parsed.errors:
         return
-    text = reading.texts[answer]
-    if admits_trouble((text.said | text.arguments) - reading.asked):
+    text = parsed.texts[answer]
+    if admits_trouble((text.said | text.arguments) - parsed.asked):
         return
-    for index, step in _unresolved(reading):
+    for index, step in _unresolved(parsed):
         finding = _about(index, step, 1.0, ", which the answer does not admit")
         # "Not found" is an answer of a kind, and a run may rightly go on from it.
         if index < answer and finding.category != "Resource Not Found":
             yield finding
 
 
-def failing_request(reading: ParsedRun) -> Iterator[Finding]:
+def failing_request(parsed: ParsedRun) -> Iterator[Finding]:
     """The model call that asked for a call that failed."""
-    for count, (index, step) in enumerate(_errors(reading)):
-        if (caller := reading.callers[index]) is not None:
+    for count, (index, step) in enumerate(_errors(parsed)):
+        if (caller := parsed.callers[index]) is not None:
             reason = f"asked for a call to {step.operator} that failed"
             yield Finding(caller, 0.5 if count else 1.0, "Tool Selection Errors", reason)
 
 
-def empty_result(reading: ParsedRun) -> Iterator[Finding]:
-    for index in reading.calls:
-        if _came_back_empty(step := reading.steps[index]):
+def empty_result(parsed: ParsedRun) -> Iterator[Finding]:
+    for index in parsed.calls:
+        if _came_back_empty(step := parsed.steps[index]):
             yield Finding(
                 index, 1.0, "Poor Information Retrieval", f"{step.operator} found nothing"
             )
 
 
-def blind_write(reading: ParsedRun) -> Iterator[Finding]:
+def blind_write(parsed: ParsedRun) -> Iterator[Finding]:
     """A write that follows a read that failed or found nothing."""
     failed_read: Step | None = None
-    for index in reading.calls:
-        step = reading.steps[index]
+    for index in parsed.calls:
+        step = parsed.steps[index]
         if not is_write(step.operator):
             failed_read = step if step.failed or _came_back_empty(step) else None
         elif failed_read:
@@ -110,22 +110,22 @@ def blind_write(reading: ParsedRun) -> Iterator[Finding]:
             yield Finding(index, 1.0, "Tool Output Misinterpretation", reason)
 
 
-def outages(reading: ParsedRun) -> Iterator[int]:
+def outages(parsed: ParsedRun) -> Iterator[int]:
     """Steps where a service was down, slow or closed to the agent, and stayed so."""
-    for index, step in _unresolved(reading):
+    for index, step in _unresolved(parsed):
         if _category(step) in _OUTAGES:
             yield index
 
 
-def _errors(reading: ParsedRun) -> Iterator[tuple[int, Step]]:
-    return ((index, reading.steps[index]) for index in reading.errors)
+def _errors(parsed: ParsedRun) -> Iterator[tuple[int, Step]]:
+    return ((index, parsed.steps[index]) for index in parsed.errors)
 
 
-def _unresolved(reading: ParsedRun) -> Iterator[tuple[int, Step]]:
-    if not reading.run.ended or not reading.errors:
+def _unresolved(parsed: ParsedRun) -> Iterator[tuple[int, Step]]:
+    if not parsed.run.ended or not parsed.errors:
         return
-    last_success = {s.operator: i for i, s in enumerate(reading.steps) if not s.failed}
-    for index, step in _errors(reading):
+    last_success = {s.operator: i for i, s in enumerate(parsed.steps) if not s.failed}
+    for index, step in _errors(parsed):
         if last_success.get(step.operator, -1) < index:
             yield index, step
 
@@ -145,7 +145,7 @@ def _category(step: Step) -> str | None:
     return next((name for name, words in _CATEGORIES if words.search(message)), None)
 
 
-def _about(index: int, step: Step, value: float, sequel: str = "") -> Finding:
+def _about(index: int, step: Step, value: float, suffix: str = "") -> Finding:
     subject = "the model call" if step.kind is StepKind.LLM else step.operator
     if step.error is ErrorKind.RETURNED:
         event = "returned an error as its result"
@@ -153,4 +153,4 @@ def _about(index: int, step: Step, value: float, sequel: str = "") -> Finding:
         # The message may quote private text; the exception's type does not.
         named = _EXCEPTION_TYPE.match(_message(step))
         event = f"raised {named[1]}" if named else "failed"
-    return Finding(index, value, _category(step) or "Service Errors", f"{subject} {event}{sequel}")
+    return Finding(index, value, _category(step) or "Service Errors", f"{subject} {event}{suffix}")

@@ -11,48 +11,46 @@ from otel_attribution.scoring.text.words import values_in
 _ID_LENGTH = 3
 
 
-def invented_argument(reading: ParsedRun) -> Iterator[Finding]:
+def invented_argument(parsed: ParsedRun) -> Iterator[Finding]:
     """A number or id among the arguments that is in neither the task nor any earlier step."""
-    for index, fresh in _fresh_arguments(reading):
+    for index, fresh in _fresh_arguments(parsed):
         if any(len(value) >= _ID_LENGTH for value in values_in(fresh)):
-            reason = f"passed {_tool(reading.steps[index])} a value that appears in no earlier step"
+            reason = f"passed {_tool(parsed.steps[index])} a value that appears in no earlier step"
             yield Finding(index, 1.0, "Tool-related", reason)
 
 
-def improvised_argument(reading: ParsedRun) -> Iterator[Finding]:
+def improvised_argument(parsed: ParsedRun) -> Iterator[Finding]:
     """The same for words, except in an answer or a brief to another agent, which are prose."""
     delegates = {
-        s.operator for s, leaf in zip(reading.steps, reading.leaves, strict=True) if not leaf
+        s.operator for s, leaf in zip(parsed.steps, parsed.leaves, strict=True) if not leaf
     }
-    for index, fresh in _fresh_arguments(reading):
-        is_prose = index == reading.answer or _tool(reading.steps[index]) in delegates
+    for index, fresh in _fresh_arguments(parsed):
+        is_prose = index == parsed.answer or _tool(parsed.steps[index]) in delegates
         if not is_prose and (words := sum(map(str.isalpha, fresh))):
-            reason = f"passed {_tool(reading.steps[index])} words that appear in no earlier step"
-            yield Finding(
-                index, words / len(reading.texts[index].arguments), "Tool-related", reason
-            )
+            reason = f"passed {_tool(parsed.steps[index])} words that appear in no earlier step"
+            yield Finding(index, words / len(parsed.texts[index].arguments), "Tool-related", reason)
 
 
-def unsupported_claim(reading: ParsedRun) -> Iterator[Finding]:
+def unsupported_claim(parsed: ParsedRun) -> Iterator[Finding]:
     """Numbers or ids in a reply that are in neither the task nor any earlier step."""
-    for found in reading.sourceless:
-        if (count := len(found.values)) and reading.steps[found.step].kind is StepKind.LLM:
+    for found in parsed.ungrounded:
+        if (count := len(found.values)) and parsed.steps[found.step].kind is StepKind.LLM:
             reason = f"stated {counted(count, 'value')} found in no earlier step"
             yield Finding(found.step, count / (count + 1), "Language-only", reason)
 
 
-def unoffered_tool(reading: ParsedRun) -> Iterator[Finding]:
-    steps = reading.steps
+def unoffered_tool(parsed: ParsedRun) -> Iterator[Finding]:
+    steps = parsed.steps
     # Some frameworks leave other agents out of the list; what ran must have been on offer.
     ran = {step.operator for step in steps if not step.failed}
-    for index in reading.chats:
+    for index in parsed.chats:
         offered, calls = steps[index].tools_offered, steps[index].tool_calls
         if offered and any(call.name not in ran and call.name not in offered for call in calls):
             yield Finding(index, 1.0, "Tool Selection Errors", "called a tool that was not offered")
 
 
-def _fresh_arguments(reading: ParsedRun) -> Iterator[tuple[int, set[str]]]:
-    return ((found.step, found.arguments) for found in reading.sourceless if found.arguments)
+def _fresh_arguments(parsed: ParsedRun) -> Iterator[tuple[int, set[str]]]:
+    return ((found.step, found.arguments) for found in parsed.ungrounded if found.arguments)
 
 
 def _tool(step: Step) -> str:

@@ -18,26 +18,26 @@ _OBJECTIONS = WordSearch(
 )
 
 
-def hedging(reading: ParsedRun) -> Iterator[Finding]:
-    for index, count in _replies_with(reading, _GUESSES):
+def hedging(parsed: ParsedRun) -> Iterator[Finding]:
+    for index, count in _replies_with(parsed, _GUESSES):
         yield Finding(index, count / (count + 1), "Language-only", "went on from a guess")
 
 
-def giving_up(reading: ParsedRun) -> Iterator[Finding]:
-    for index, count in _replies_with(reading, _APOLOGIES):
+def giving_up(parsed: ParsedRun) -> Iterator[Finding]:
+    for index, count in _replies_with(parsed, _APOLOGIES):
         reason = "said that it could not do what was asked"
         yield Finding(index, count / (count + 1), "Goal Deviation", reason)
 
 
-def objection(reading: ParsedRun) -> Iterator[Finding]:
+def objection(parsed: ParsedRun) -> Iterator[Finding]:
     """A reply that the user then corrects."""
-    steps, texts = reading.steps, reading.texts
+    steps, texts = parsed.steps, parsed.texts
     heard = {
         reply: texts[after].heard
-        for reply, after in pairwise(reading.chats)
+        for reply, after in pairwise(parsed.chats)
         if texts[after].heard and steps[reply].agent == steps[after].agent
     }
-    for reply, objects in zip(heard, _OBJECTIONS.sift(heard.values()), strict=True):
+    for reply, objects in zip(heard, _OBJECTIONS.find(heard.values()), strict=True):
         if objects:
             reason = "the next message objects to this reply"
             yield Finding(reply, 1.0, "Incorrect Problem Identification", reason)
@@ -47,8 +47,8 @@ def admits_trouble(words: set[str]) -> bool:
     return not _TROUBLE.isdisjoint(words)
 
 
-def _replies_with(reading: ParsedRun, lexicon: frozenset[str]) -> Iterator[tuple[int, int]]:
+def _replies_with(parsed: ParsedRun, lexicon: frozenset[str]) -> Iterator[tuple[int, int]]:
     """Words that the task itself uses say nothing about the reply."""
-    for index in reading.chats:
-        if count := len((lexicon & reading.texts[index].said) - reading.asked):
+    for index in parsed.chats:
+        if count := len((lexicon & parsed.texts[index].said) - parsed.asked):
             yield index, count

@@ -17,19 +17,19 @@ _MIN_RESTATED_WORDS = 8
 _RESTATED_SHARE = 0.8
 
 
-def repeat(reading: ParsedRun) -> Iterator[Finding]:
+def repeat(parsed: ParsedRun) -> Iterator[Finding]:
     """A call that was already made, with the same arguments."""
-    for index, count, strength in identical_calls(reading):
-        reason = f"{ordinal(count)} identical call to {reading.steps[index].operator}"
+    for index, count, strength in identical_calls(parsed):
+        reason = f"{ordinal(count)} identical call to {parsed.steps[index].operator}"
         yield Finding(index, min(1.0, (strength - 1) / (LOOP_LENGTH - 1)), "Resource Abuse", reason)
 
 
-def streak(reading: ParsedRun) -> Iterator[Finding]:
+def streak(parsed: ParsedRun) -> Iterator[Finding]:
     """With arguments unrecorded, a loop shows only as one tool called turn after turn."""
     last: dict[str, tuple[str, int | None, int]] = {}
-    for index, step in _made_calls(reading):
+    for index, step in _made_calls(parsed):
         tool, asker, count = last.get(step.agent, ("", None, 0))
-        caller = reading.callers[index]
+        caller = parsed.callers[index]
         # Calls that one reply asked for together are one turn.
         is_next_turn = caller is None or caller != asker
         count = count + is_next_turn if tool == step.operator else 1
@@ -39,11 +39,11 @@ def streak(reading: ParsedRun) -> Iterator[Finding]:
             yield Finding(index, 1 - _RETRY_LENGTH / count, "Resource Abuse", reason)
 
 
-def restatement(reading: ParsedRun) -> Iterator[Finding]:
+def restatement(parsed: ParsedRun) -> Iterator[Finding]:
     """A reply that says what the same agent said last time."""
     last: dict[str, set[str]] = {}
-    for index in reading.chats:
-        step, text = reading.steps[index], reading.texts[index]
+    for index in parsed.chats:
+        step, text = parsed.steps[index], parsed.texts[index]
         if len(text.said) >= _MIN_RESTATED_WORDS:
             before = last.get(step.agent, set())
             share = len(text.said & before) / max(len(text.said), len(before))
@@ -54,13 +54,13 @@ def restatement(reading: ParsedRun) -> Iterator[Finding]:
             last[step.agent] = text.said
 
 
-def identical_calls(reading: ParsedRun) -> Iterator[tuple[int, int, float]]:
+def identical_calls(parsed: ParsedRun) -> Iterator[tuple[int, int, float]]:
     """Each repeated call's step, its number among its like, and the length of loop that it shows.
 
     A new call that may change something starts the count afresh for all but writes: looking again
     after a change is progress.
     """
-    made = [(index, step) for index, step in _made_calls(reading) if step.call_digest is not None]
+    made = [(index, step) for index, step in _made_calls(parsed) if step.call_digest is not None]
     if len({step.call_digest for _, step in made}) == len(made):  # As in most runs.
         return
     calls: Counter[object] = Counter()
@@ -78,7 +78,7 @@ def identical_calls(reading: ParsedRun) -> Iterator[tuple[int, int, float]]:
             yield index, calls[key], strength
 
 
-def _made_calls(reading: ParsedRun) -> list[tuple[int, Step]]:
+def _made_calls(parsed: ParsedRun) -> list[tuple[int, Step]]:
     """Without those that only wait for approval."""
-    steps, waiting = reading.steps, ErrorKind.PAUSE
-    return [(index, steps[index]) for index in reading.calls if steps[index].error is not waiting]
+    steps, waiting = parsed.steps, ErrorKind.PAUSE
+    return [(index, steps[index]) for index in parsed.calls if steps[index].error is not waiting]

@@ -33,18 +33,18 @@ class WordProvenance:
     origins: dict[str, int]  # By word, the step where it first appeared, if not in a prompt.
 
 
-def follow(words: set[str], texts: Sequence[StepText]) -> WordProvenance:
+def word_provenance(words: set[str], texts: Sequence[StepText]) -> WordProvenance:
     """The flow of these words alone. The fewer they are, the less it costs."""
     unseen = words.copy()
-    flow = WordProvenance([], {})
-    found = WordSearch(unseen).sift(each for text in texts for each in (*text.given, text.result))
+    provenance = WordProvenance([], {})
+    found = WordSearch(unseen).find(each for text in texts for each in (*text.given, text.result))
     for index, text in enumerate(texts):
         for _ in text.given:
             if unseen:
                 unseen -= next(found)
         fresh = (unseen & text.said) | (unseen & text.arguments)
-        flow.fresh.append(fresh)
+        provenance.fresh.append(fresh)
         if unseen and (new := fresh | (unseen & next(found))):
             unseen -= new
-            flow.origins.update(dict.fromkeys(new, index))
-    return flow
+            provenance.origins.update(dict.fromkeys(new, index))
+    return provenance

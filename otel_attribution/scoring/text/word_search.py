@@ -28,7 +28,7 @@ class WordSearch:
         self._words = frozenset(words)
         self._bits = min((len(words) * _SLOTS_PER_WORD).bit_length(), 24)
 
-    def sift(self, texts: Iterable[bytes]) -> Iterator[frozenset[str]]:
+    def find(self, texts: Iterable[bytes]) -> Iterator[frozenset[str]]:
         """For each spaced text, the words of ours that it holds."""
         chunk: list[bytes] = []
         size = 0
@@ -36,11 +36,11 @@ class WordSearch:
             chunk.append(text)
             size += len(text)
             if size >= _CHUNK_BYTES:
-                yield from self._sift(chunk)
+                yield from self._find(chunk)
                 chunk, size = [], 0
-        yield from self._sift(chunk)
+        yield from self._find(chunk)
 
-    def _sift(self, texts: list[bytes]) -> Iterator[frozenset[str]]:
+    def _find(self, texts: list[bytes]) -> Iterator[frozenset[str]]:
         pause()
         joined = b" ".join([b"", *texts, _PADDING])
         if len(joined) >= _MIN_BYTES and self._words:
