@@ -1,22 +1,24 @@
-"""A model bundle: a folder of ONNX graphs, arrays and a JSON manifest. It holds no pickle."""
+"""Load, verify and save a bundle: a folder of ONNX, npz and JSON files, and never pickle."""
 
 import json
 import os
+import secrets
+import shutil
 from dataclasses import dataclass
 from hashlib import sha256
 from io import BytesIO
 from pathlib import Path
-from typing import Literal
 
 import numpy as np
-from pydantic import BaseModel, Field, ValidationError, field_validator
+from pydantic import ValidationError
 
 from otel_attribution._internal.errors import AttributionError, first_problem
-from otel_attribution.scoring.baseline import Baseline, Weights
-from otel_attribution.scoring.feature_extractor import Content, Familiarity, FeatureExtractor
+from otel_attribution.scoring.baseline import Baseline
+from otel_attribution.scoring.feature_extractor import Familiarity, FeatureExtractor
+from otel_attribution.scoring.manifest import Manifest
+from otel_attribution.scoring.model_card import model_card
 from otel_attribution.scoring.run_index import RunIndex
-from otel_attribution.scoring.transition_counts import TransitionCounts
-from otel_attribution.scoring.vae import Vae, VaeSpec
+from otel_attribution.scoring.vae import Vae
 
 FORMAT_VERSION = 1
 DEFAULT_BUNDLE = Path(__file__).parent / "scoring" / "data" / "default"
@@ -25,45 +27,6 @@ CARD = "README.md"
 PARTS = ("encoder.onnx", "decoder.onnx", "memory.npz")
 
 _HINT = "write a new one with `otel-attribution train`"
-
-
-class Calibration(BaseModel):
-    false_alarm_rate: float  # What the healthy runs can vouch for.
-    requested_rate: float
-    polling_tools: list[str] = []  # Healthy runs repeat these, so a repeat is no hard evidence.
-
-
-class Provenance(BaseModel):
-    command: str
-    package_version: str
-    seed: int
-    prior: str | None  # The version of the bundle that the ranker started from.
-    healthy_runs: int
-    failed_runs: int
-    labelled_causes: int
-    synthetic_runs: int
-    sources: list[str] = []
-
-
-class Manifest(BaseModel):
-    format_version: Literal[1] = 1
-    version: str = ""  # A digest of the rest, set on saving.
-    provenance: Provenance
-    calibration: Calibration | None  # None until the bundle is fitted to an app.
-    vae: VaeSpec
-    ranker: Weights
-    detector_priors: dict[Familiarity, Weights] = {}  # Where fitting to an app starts.
-    baselines: dict[Familiarity, Baseline]
-    transition_counts: TransitionCounts = Field(alias="habits")
-    content: Content = "mixed"
-    checksums: dict[str, str] = {}
-
-    @field_validator("baselines")
-    @classmethod
-    def _covers_new_apps(cls, value: dict[Familiarity, Baseline]) -> dict[Familiarity, Baseline]:
-        if "new_app" not in value:
-            raise ValueError("new_app is missing")
-        return value
 
 
 @dataclass(frozen=True, slots=True)
@@ -100,6 +63,40 @@ def load_bundle(folder: str | os.PathLike[str] | None = None) -> Bundle:
     return Bundle(
         manifest, FeatureExtractor(vae, run_index, manifest.transition_counts, manifest.content)
     )
+
+
+def check_destination(folder: Path) -> None:
+    """Fail before the long work if `folder` cannot take a bundle."""
+    if folder.exists():
+        if not folder.is_dir():
+            raise AttributionError(f"{folder} is a file; name a folder for the bundle")
+        names = {entry.name for entry in folder.iterdir()}
+        if names and not {MANIFEST, PARTS[0]} <= names:
+            raise AttributionError(f"{folder} holds files that are no bundle; name a new folder")
+    nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
+    if not nearest.is_dir() or not os.access(nearest, os.W_OK):
+        raise AttributionError(f"cannot write to {nearest}; choose another path")
+
+
+def save_bundle(bundle: Bundle, folder: Path) -> None:
+    """A bundle already in `folder` is replaced; any other files there stay."""
+    check_destination(folder)
+    files = bundle.to_files()
+    files = {CARD: model_card(bundle.manifest).encode(), **files}
+    # An existing folder may be a mount point, which nothing can be moved into from outside.
+    home = folder if folder.exists() else folder.parent
+    draft = home / f".otel-attribution-{secrets.token_hex(6)}.tmp"
+    try:
+        draft.mkdir(parents=True)
+        for name, data in files.items():
+            (draft / name).write_bytes(data)
+        if home == folder:
+            for name in files:
+                (draft / name).replace(folder / name)
+        else:
+            draft.rename(folder)
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
 
 
 def _read_manifest(path: Path) -> Manifest:

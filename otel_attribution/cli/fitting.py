@@ -56,10 +56,10 @@ def fitting_options(function: Callable[..., None]) -> Callable[..., None]:
 
 
 def read_runs(paths: Sequence[Path], labels: Path | None, out: Path, seed: int) -> list[LabeledRun]:
+    from otel_attribution.bundle import check_destination
     from otel_attribution.ingest.files.labels import read_labels
     from otel_attribution.ingest.files.traces import load_traces
     from otel_attribution.training.examples import label_runs
-    from otel_attribution.training.saving import check_destination
 
     check_destination(out)
     known = read_labels(labels) if labels else {}
@@ -67,7 +67,7 @@ def read_runs(paths: Sequence[Path], labels: Path | None, out: Path, seed: int) 
 
 
 def deliver(bundle: Bundle, out: Path) -> None:
-    from otel_attribution.training.saving import save_bundle
+    from otel_attribution.bundle import save_bundle
 
     save_bundle(bundle, out)
     manifest = bundle.manifest

@@ -2,8 +2,8 @@
 
 from collections import deque
 
-from otel_attribution.bundle import Manifest
 from otel_attribution.schemas.report import Report
+from otel_attribution.scoring.manifest import Manifest
 
 WINDOW_RUNS = 200
 MIN_RUNS = 100

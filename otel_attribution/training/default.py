@@ -10,13 +10,12 @@ from random import Random
 
 import click
 
-from otel_attribution.bundle import DEFAULT_BUNDLE, Bundle
+from otel_attribution.bundle import DEFAULT_BUNDLE, Bundle, save_bundle
 from otel_attribution.ingest.files.labels import read_labels
 from otel_attribution.ingest.files.traces import load_traces
 from otel_attribution.schemas.steps import Run
 from otel_attribution.training.examples import LabeledRun, label_runs
 from otel_attribution.training.fitting import FitConfig
-from otel_attribution.training.saving import save_bundle
 from otel_attribution.training.synthetic import generate_runs
 from otel_attribution.training.synthetic.faults import FAULTS, inject
 from otel_attribution.training.train import CONFIGURATIONS, train, train_general

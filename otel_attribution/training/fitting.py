@@ -8,10 +8,11 @@ import numpy as np
 
 from otel_attribution._internal.errors import AttributionError
 from otel_attribution.attribution.ranker_features import ranker_features
-from otel_attribution.bundle import Bundle, Calibration, Manifest, Provenance
+from otel_attribution.bundle import Bundle
 from otel_attribution.otlp.fields import Warn
 from otel_attribution.scoring.baseline import Baseline, Weights
 from otel_attribution.scoring.feature_extractor import Familiarity, FeatureExtractor
+from otel_attribution.scoring.manifest import Calibration, Manifest, Provenance
 from otel_attribution.scoring.run_index import RunIndex, is_neighbor_feature
 from otel_attribution.scoring.vae import Vae
 from otel_attribution.training import outliers, priors

@@ -1,6 +1,6 @@
 """The model card that goes into each bundle."""
 
-from otel_attribution.bundle import Manifest
+from otel_attribution.scoring.manifest import Manifest
 from otel_attribution.scoring.text.encoders import MINILM
 
 _SHOWN_WEIGHTS = 8
