@@ -82,7 +82,7 @@ def content_of(runs: Sequence[PreparedRun]) -> Content:
 
 @dataclass(frozen=True, slots=True)
 class FeatureExtractor:
-    """What was learned from successful runs. `transition_counts` is empty until it has met an app."""
+    """What was learned from successful runs. The counts are empty until it has met an app."""
 
     vae: Vae
     run_index: RunIndex

@@ -25,11 +25,11 @@ LINK = ("Service Errors", "Authentication Errors")
 
 
 @pytest.fixture(scope="module")
-def word_provenance():
+def follow():
     """Takes the cause as given, so that these tests do not depend on the ranker."""
     analyzer = Analyzer()
 
-    def word_provenance(spans, cause, category, *edges):
+    def follow(spans, cause, category, *edges):
         (analysis,) = analyzer.analyze([trace_of(spans)])
         steps = analysis.report.steps
         for step in steps:
@@ -41,7 +41,7 @@ def word_provenance():
         sources = {i: ids.index(s.caused_by) for i, s in enumerate(steps) if s.role == "downstream"}
         return chain, sources, steps
 
-    return word_provenance
+    return follow
 
 
 def call(parent, name, arguments=None, **fields):
@@ -53,30 +53,26 @@ def two_failures():
     return [top, *call(top, "track", error=DOWN), *call(top, "weather", error=DENIED)]
 
 
-def test_an_invented_value_is_followed_wherever_it_is_used(word_provenance):
+def test_an_invented_value_is_followed_wherever_it_is_used(follow):
     top = agent("desk", task="Refund my order")
     spans = [top, *call(top, "lookup", {"id": 99812}, error="KeyError: not found")]
     spans += call(top, "weather", result="fine")
     spans += call(top, "lookup_refund", {"id": 99812}, result="none")
-    chain, sources, _ = word_provenance(
-        [*spans, llm(top, reply="No such order.")], 1, "Tool-related"
-    )
+    chain, sources, _ = follow([*spans, llm(top, reply="No such order.")], 1, "Tool-related")
     assert sources == {2: 1, 3: 2, 5: 1, 6: 1}
     assert chain == (("Tool-related", "Resource Not Found"), False)
 
 
-def test_a_write_and_an_answer_that_pass_over_a_failure_follow_from_it(word_provenance):
+def test_a_write_and_an_answer_that_pass_over_a_failure_follow_from_it(follow):
     top = agent("desk", task="Track it and tell me")
     spans = [top, *call(top, "track", error=DOWN), *call(top, "send_mail", result="sent")]
-    chain, sources, _ = word_provenance(
-        [*spans, llm(top, reply="It arrives today.")], 2, "Service Errors"
-    )
+    chain, sources, _ = follow([*spans, llm(top, reply="It arrives today.")], 2, "Service Errors")
     assert sources == {3: 2, 4: 2, 5: 2}
     assert chain.categories == ("Service Errors", "Tool Output Misinterpretation")
 
 
-def test_a_later_error_that_nothing_ties_to_the_cause_stays_separate(word_provenance):
-    chain, sources, steps = word_provenance(two_failures(), 2, "Service Errors")
+def test_a_later_error_that_nothing_ties_to_the_cause_stays_separate(follow):
+    chain, sources, steps = follow(two_failures(), 2, "Service Errors")
     assert (chain.categories, sources, steps[4].category) == (("Service Errors",), {3: 2}, None)
 
 
@@ -84,49 +80,45 @@ def test_a_later_error_that_nothing_ties_to_the_cause_stays_separate(word_proven
     ("error", "expected"),
     [("RateLimitError: 429", {4: 2}), ("BadRequestError: context length exceeded", {3: 2})],
 )
-def test_a_model_calls_failure_follows_from_what_it_read_only_by_overflow(
-    word_provenance, error, expected
-):
+def test_a_model_calls_failure_follows_from_what_it_read_only_by_overflow(follow, error, expected):
     top = agent("desk", task="Track it")
     spans = [top, *call(top, "track", error=DOWN), llm(top, error=error), llm(top, calls={"a": {}})]
-    assert word_provenance(spans, 2, "Service Errors")[1] == expected
+    assert follow(spans, 2, "Service Errors")[1] == expected
 
 
-def test_a_word_that_the_model_chose_is_no_symptom(word_provenance):
+def test_a_word_that_the_model_chose_is_no_symptom(follow):
     top = agent("desk", task="Track it")
     spans = [top, *call(top, "track", error=DOWN), *call(top, "search", {"q": "depot"}, result="x")]
-    chain, *_ = word_provenance([*spans, llm(top, reply="Tracking failed.")], 2, "Service Errors")
+    chain, *_ = follow([*spans, llm(top, reply="Tracking failed.")], 2, "Service Errors")
     assert chain.categories == ("Service Errors",)
 
 
-def test_running_out_of_turns_follows_from_a_loop(word_provenance):
+def test_running_out_of_turns_follows_from_a_loop(follow):
     top = agent("desk", task="Track it", error="GraphRecursionError: Recursion limit reached")
     spans = [top, *(s for _ in range(5) for s in call(top, "track", {"a": 1}, result="pending"))]
-    assert word_provenance(spans, 8, "Resource Abuse")[1] == {0: 8, 9: 8, 10: 8}
+    assert follow(spans, 8, "Resource Abuse")[1] == {0: 8, 9: 8, 10: 8}
 
 
 @pytest.mark.parametrize(
     ("fields", "basis"),
     [({}, "(observed, not validated)"), ({"validated": True, "effect": 0.5}, "(validated)")],
 )
-def test_an_edge_of_the_graph_links_two_errors_and_says_how_sure_it_is(
-    word_provenance, fields, basis
-):
-    chain, sources, steps = word_provenance(two_failures(), 2, LINK[0], edge(*LINK, **fields))
+def test_an_edge_of_the_graph_links_two_errors_and_says_how_sure_it_is(follow, fields, basis):
+    chain, sources, steps = follow(two_failures(), 2, LINK[0], edge(*LINK, **fields))
     assert (chain.categories, sources[4]) == (LINK, 2)
     assert steps[4].reason.endswith(basis)
     assert ("observed, not validated" in chain.explain("It failed")) == (not fields)
 
 
 @pytest.mark.parametrize("fields", [{"validated": False}, {"chance": 0.5}, {"score": 0.3}])
-def test_a_rejected_chance_or_weak_edge_links_nothing(word_provenance, fields):
-    assert 4 not in word_provenance(two_failures(), 2, LINK[0], edge(*LINK, **fields))[1]
+def test_a_rejected_chance_or_weak_edge_links_nothing(follow, fields):
+    assert 4 not in follow(two_failures(), 2, LINK[0], edge(*LINK, **fields))[1]
 
 
-def test_no_edge_links_steps_that_ran_side_by_side(word_provenance):
+def test_no_edge_links_steps_that_ran_side_by_side(follow):
     spans = two_failures()
     spans[2].end_ns = spans[4].end_ns
-    assert word_provenance(spans, 2, LINK[0], edge(*LINK))[1] == {}
+    assert follow(spans, 2, LINK[0], edge(*LINK))[1] == {}
 
 
 def live_attributes(play, model=None):
