@@ -11,10 +11,10 @@ from pathlib import Path
 from typing import TypeVar
 
 from otel_attribution.gateway import bodies
-from otel_attribution.gateway.backend import Backend
 from otel_attribution.gateway.errors import Reason, RefusalError
 from otel_attribution.gateway.options import Options
 from otel_attribution.gateway.queue import SpanQueue
+from otel_attribution.gateway.relay import Relay
 from otel_attribution.gateway.telemetry import Telemetry
 from otel_attribution.gateway.wire import WireSpan
 from otel_attribution.otlp.client import PROTOBUF
@@ -68,7 +68,7 @@ class Admission:
         options: Options,
         max_memory_bytes: int,
         feeder: SpanQueue,
-        relays: Mapping[str, Backend],
+        relays: Mapping[str, Relay],
         telemetry: Telemetry,
     ) -> None:
         self.is_draining = False

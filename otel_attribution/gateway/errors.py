@@ -3,7 +3,7 @@
 from enum import Enum
 from typing import Self
 
-from otel_attribution.gateway.backend import Reply
+from otel_attribution.otlp.client import MAX_RETRY_AFTER_SECONDS, Reply
 
 # Five attempts then fill the 10 s for which the SDKs' exporters keep trying.
 _RETRY_AFTER_SECONDS = 2.0
@@ -41,5 +41,5 @@ class RefusalError(Exception):
         refusal = cls(Reason.BACKEND, f"the gateway's backend did not take it: {reply.problem}")
         if reply.status >= 400:
             refusal.status = reply.status
-        refusal.retry_after_seconds = reply.retry_after_seconds
+        refusal.retry_after_seconds = min(reply.retry_after_seconds, MAX_RETRY_AFTER_SECONDS)
         return refusal

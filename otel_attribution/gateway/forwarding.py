@@ -1,20 +1,18 @@
 """The pipeline's exporter. It retries for as long as it takes, and the memory cap does the rest."""
 
-import asyncio
-import random
+import threading
+import time
 from collections.abc import Sequence
-from concurrent.futures import Future
-from contextlib import suppress
 from http import HTTPStatus
 
 from opentelemetry.sdk.trace import ReadableSpan
 from opentelemetry.sdk.trace.export import SpanExporter, SpanExportResult
 
-from otel_attribution.gateway.backend import Backend, Reply
+from otel_attribution._internal.retries import TransientError, retrying
 from otel_attribution.gateway.spans import to_wire
 from otel_attribution.gateway.telemetry import Telemetry
 from otel_attribution.gateway.wire import WireSpan, join_request
-from otel_attribution.otlp.client import rejection
+from otel_attribution.otlp.client import MAX_RETRY_AFTER_SECONDS, RETRYABLE, OtlpClient, Reply
 
 _FIRST_WAIT_SECONDS = 0.25
 _LONGEST_WAIT_SECONDS = 5.0
@@ -22,21 +20,23 @@ _HURRIED_WAIT_SECONDS = 0.5
 
 
 class Forwarder(SpanExporter):
-    """Made on the event loop. `export` is for another thread, and waits for the loop."""
+    """`export` blocks its thread until the backend answers. `hurry` and `abandon` do not."""
 
-    def __init__(self, backend: Backend, telemetry: Telemetry) -> None:
+    def __init__(self, client: OtlpClient, telemetry: Telemetry) -> None:
         self.is_failing = False
         self.delivered_spans = self.rejected_spans = 0
-        self._backend = backend
+        self._client = client
         self._telemetry = telemetry
-        self._loop = asyncio.get_running_loop()
-        self._hurried = asyncio.Event()
-        self._delivery: Future[int] | None = None
+        self._hurried = threading.Event()
+        self._is_abandoned = False
+        self._with_retries = retrying(
+            first_wait_seconds=_FIRST_WAIT_SECONDS,
+            max_backoff_seconds=_LONGEST_WAIT_SECONDS,
+            sleep=self._sleep,
+        )
 
     def export(self, spans: Sequence[ReadableSpan]) -> SpanExportResult:
-        delivery = self._deliver(list(map(to_wire, spans)))
-        self._delivery = asyncio.run_coroutine_threadsafe(delivery, self._loop)
-        taken = self._delivery.result()
+        taken = self._deliver(list(map(to_wire, spans)))
         return SpanExportResult.SUCCESS if taken else SpanExportResult.FAILURE
 
     def force_flush(self, timeout_millis: int = 30_000) -> bool:
@@ -46,41 +46,43 @@ class Forwarder(SpanExporter):
         """See `abandon`, which comes after the pipeline has closed its account."""
 
     def abandon(self) -> None:
-        if self._delivery:
-            self._delivery.cancel()
+        """Make no further attempt."""
+        self._is_abandoned = True
 
     def hurry(self) -> None:
-        """Time is running out, so wait less between attempts. Call it on the loop."""
+        """Time is running out, so wait less between attempts."""
         self._hurried.set()
 
-    async def _deliver(self, spans: list[WireSpan]) -> int:
-        """How many of the spans the backend took."""
-        reply = await self._post(join_request(spans))
+    def _deliver(self, spans: list[WireSpan]) -> int:
+        """How many of the spans the backend accepted."""
+        reply = self._with_retries(self._post, join_request(spans))
+        if reply is None:
+            return 0
         if reply.status == HTTPStatus.REQUEST_ENTITY_TOO_LARGE and len(spans) > 1:
             half = len(spans) // 2
-            return await self._deliver(spans[:half]) + await self._deliver(spans[half:])
+            return self._deliver(spans[:half]) + self._deliver(spans[half:])
         self.is_failing = bool(reply.problem)
-        count, reason = (len(spans), reply.problem) if reply.problem else rejection(reply.body)
-        count = min(max(count, 0), len(spans))
+        count, reason = reply.rejected(len(spans))
         self.rejected_spans += count
         self.delivered_spans += len(spans) - count
         self._telemetry.forwarded(len(spans) - count, count)
         if count:
-            line = f"{self._backend.shown_url} rejected {count} spans: {reason or 'see its log'}"
+            line = f"{self._client.shown_url} rejected {count} spans: {reason}"
             self._telemetry.warn("rejected", line)
         return len(spans) - count
 
-    async def _post(self, body: bytes) -> Reply:
-        backoff = _FIRST_WAIT_SECONDS
-        while (reply := await self._backend.post(body)).is_retryable:
-            self.is_failing = True
-            self._telemetry.retried(f"retrying {self._backend.shown_url}: {reply.problem}")
-            jitter = random.uniform(0.8, 1.2)
-            if self._hurried.is_set():
-                await asyncio.sleep(_HURRIED_WAIT_SECONDS * jitter)
-            else:
-                wait_seconds = max(reply.retry_after_seconds, backoff * jitter)
-                with suppress(TimeoutError):
-                    await asyncio.wait_for(self._hurried.wait(), wait_seconds)
-            backoff = min(2 * backoff, _LONGEST_WAIT_SECONDS)
-        return reply
+    def _post(self, body: bytes) -> Reply | None:
+        if self._is_abandoned:
+            return None
+        reply = self._client.post(body)
+        if reply.status not in RETRYABLE:
+            return reply
+        self.is_failing = True
+        self._telemetry.retried(f"retrying {self._client.shown_url}: {reply.problem}")
+        raise TransientError(reply.problem, reply.retry_after_seconds)
+
+    def _sleep(self, seconds: float) -> None:
+        if self._hurried.is_set():
+            time.sleep(_HURRIED_WAIT_SECONDS)
+        else:
+            self._hurried.wait(min(seconds, MAX_RETRY_AFTER_SECONDS))

@@ -6,18 +6,17 @@ import time
 from collections.abc import Callable
 from contextlib import AsyncExitStack, suppress
 
-import aiohttp
-
 from otel_attribution._internal.errors import AttributionError
 from otel_attribution.analysis import Analyzer
 from otel_attribution.exporters.health import SpanOutcome
 from otel_attribution.gateway.admission import RELAYED, TRACES, Admission
-from otel_attribution.gateway.backend import Backend
 from otel_attribution.gateway.forwarding import Forwarder
 from otel_attribution.gateway.http_receiver import http_door
 from otel_attribution.gateway.options import TOKEN_VARIABLE, Options
 from otel_attribution.gateway.queue import SpanQueue
+from otel_attribution.gateway.relay import Relay
 from otel_attribution.gateway.telemetry import Telemetry, logger, pushing_provider
+from otel_attribution.otlp.client import OtlpClient
 from otel_attribution.processors.factory import PipelineFactory
 from otel_attribution.processors.pipeline import Pipeline
 from otel_attribution.schemas.settings import Settings
@@ -30,14 +29,11 @@ _SIGNALS = (signal.SIGTERM, signal.SIGINT)
 async def serve(options: Options, settings: Settings, tell: Tell) -> int:
     """Run until SIGTERM or SIGINT. Returns how many acknowledged spans the drain lost."""
     async with AsyncExitStack() as stack:
-        # No shared limit on connections, or logs that hang would keep spans waiting.
-        connector = aiohttp.TCPConnector(limit=0)
-        session = await stack.enter_async_context(aiohttp.ClientSession(connector=connector))
-        backend = _backend(session, options, options.forward, TRACES)
-        relays = {name: Backend(session, options.forward, name) for name in RELAYED}
+        backend = _client(options, options.forward, TRACES)
+        relays = {name: Relay(OtlpClient(options.forward, name)) for name in RELAYED}
         meters = None
         if options.metrics is not None:
-            meters = pushing_provider(_backend(session, options, options.metrics, "metrics"))
+            meters = pushing_provider(_client(options, options.metrics, "metrics"))
             stack.push_async_callback(asyncio.to_thread, meters.shutdown)
         telemetry = Telemetry(meters)
         forwarder = Forwarder(backend, telemetry)
@@ -61,8 +57,8 @@ async def serve(options: Options, settings: Settings, tell: Tell) -> int:
     return lost
 
 
-def _backend(session: aiohttp.ClientSession, options: Options, url: str, name: str) -> Backend:
-    backend = Backend(session, url, name)
+def _client(options: Options, url: str, name: str) -> OtlpClient:
+    backend = OtlpClient(url, name)
     if any(address.answers(backend.shown_url) for address in options.addresses):
         raise AttributionError(
             f"{backend.shown_url} is the gateway itself; give the backend's URL, or listen on "

@@ -1,6 +1,5 @@
 """The gateway's own metrics and warnings."""
 
-import asyncio
 import logging
 import math
 import time
@@ -18,7 +17,7 @@ from opentelemetry.sdk.metrics.export import (
 from opentelemetry.sdk.resources import OTELResourceDetector, Resource
 
 from otel_attribution.exporters.health import LOG_INTERVAL_SECONDS
-from otel_attribution.gateway.backend import Backend
+from otel_attribution.otlp.client import OtlpClient
 
 SERVICE_NAME = "otel-attribution-gateway"
 _METRICS_TIMEOUT_SECONDS = 3.0
@@ -65,24 +64,18 @@ class Telemetry:
 class _Pusher(MetricExporter):
     """In place of the SDK's, which retries through a drain and logs URLs with their secrets."""
 
-    def __init__(self, backend: Backend) -> None:
+    def __init__(self, client: OtlpClient) -> None:
         super().__init__()
-        self._backend = backend
-        self._loop = asyncio.get_running_loop()
+        self._client = client
         self._last_problem = ""
 
     def export(
         self, metrics_data: MetricsData, timeout_millis: float = 10_000, **_: object
     ) -> MetricExportResult:
-        post = self._backend.post(encode_metrics(metrics_data).SerializeToString())
-        attempt = asyncio.run_coroutine_threadsafe(post, self._loop)
-        try:
-            problem = attempt.result(_METRICS_TIMEOUT_SECONDS).problem
-        except TimeoutError:
-            attempt.cancel()
-            problem = "it did not answer in time; check its load"
+        body = encode_metrics(metrics_data).SerializeToString()
+        problem = self._client.post(body, timeout_seconds=_METRICS_TIMEOUT_SECONDS).problem
         if problem and problem != self._last_problem:
-            logger.warning("cannot send metrics to %s: %s", self._backend.shown_url, problem)
+            logger.warning("cannot send metrics to %s: %s", self._client.shown_url, problem)
         self._last_problem = problem
         # No retry: the totals are cumulative, so the next push makes up for this one.
         return MetricExportResult.FAILURE if problem else MetricExportResult.SUCCESS
@@ -94,12 +87,12 @@ class _Pusher(MetricExporter):
         pass
 
 
-def pushing_provider(backend: Backend) -> sdk.MeterProvider:
-    """Make it on the event loop, and shut it down on another thread."""
+def pushing_provider(client: OtlpClient) -> sdk.MeterProvider:
+    """Its `shutdown` blocks, so call that off the event loop."""
     # Replicas that shared an identity would overwrite each other's series.
     ours = Resource.create({"service.name": SERVICE_NAME, "service.instance.id": str(uuid.uuid4())})
     return sdk.MeterProvider(
-        [PeriodicExportingMetricReader(_Pusher(backend))],
+        [PeriodicExportingMetricReader(_Pusher(client))],
         ours.merge(OTELResourceDetector().detect()),
         shutdown_on_exit=False,
     )

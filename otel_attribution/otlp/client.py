@@ -1,11 +1,16 @@
-"""Send spans to an OTLP/HTTP endpoint as protobuf, and say so if any did not arrive."""
+"""The OTLP/HTTP client, configured by a URL and the standard `OTEL_EXPORTER_OTLP_*` variables."""
 
+import base64
+import gzip
 import os
-import random
+import ssl
 import time
 from collections.abc import Callable, Iterator, Sequence
-from email.utils import mktime_tz, parsedate_tz
+from contextlib import suppress
+from dataclasses import dataclass
+from enum import StrEnum
 from http.client import responses
+from typing import Any
 from urllib.parse import unquote, urlsplit
 
 import requests
@@ -13,156 +18,145 @@ from google.protobuf.message import DecodeError
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 
 from otel_attribution._internal.errors import AttributionError
+from otel_attribution._internal.retries import TransientError, parse_retry_after, retrying
 from otel_attribution.otlp import spans_to_proto
 from otel_attribution.schemas.span import Span
 
-# nginx's default limit, and a quarter of gRPC's, which a Collector may use for its next hop.
-MAX_REQUEST_BYTES = 2**20
 PROTOBUF = "application/x-protobuf"
 RETRYABLE = {429, 502, 503, 504}  # OTLP forbids retrying any other status.
 MAX_RETRY_AFTER_SECONDS = 60
-_TIMEOUTS_SECONDS = (5, 30)  # To connect, and to hear back.
-_BACKOFF_SECONDS = (0.5, 1, 2, 4)
+MAX_CONNECTIONS = 32
+_CONNECT_SECONDS = 5.0
+_MAX_REPLY_BYTES = 2**16
 _CHECK_URL = "check that it is an OTLP/HTTP receiver, usually on port 4318"
-_CURES = {
+_HINTS = {
     401: "put its credentials in OTEL_EXPORTER_OTLP_HEADERS",
     403: "check the credentials in OTEL_EXPORTER_OTLP_HEADERS",
     413: "raise its limit on the size of a request",
     **dict.fromkeys(RETRYABLE, "try again later"),
 }
-TLS_FAILED = "TLS failed; use http://, or name its CA file in OTEL_EXPORTER_OTLP_CERTIFICATE"
-CONNECTION_FAILED = f"the connection failed; {_CHECK_URL}"
 
 
-class _TransientError(Exception):
-    def __init__(self, problem: str, wait_seconds: float | None = None) -> None:
-        super().__init__(problem)
-        self.wait_seconds = wait_seconds
+class NetworkFailure(StrEnum):
+    """Why a request got no answer. The exceptions' own messages may quote the URL's secrets."""
+
+    CONNECTION = f"the connection failed; {_CHECK_URL}"
+    TLS = "TLS failed; use http://, or name its CA file in OTEL_EXPORTER_OTLP_CERTIFICATE"
+    TIMEOUT = "it did not answer in time; check its load"
 
 
-class OtlpSender:
-    """`add` spans, then `flush`. Either raises `AttributionError` on failure. For one thread."""
+@dataclass(frozen=True, slots=True)
+class Reply:
+    status: int = 503  # No answer counts as 503, which OTLP also says to retry.
+    body: bytes = b""
+    content_type: str = ""
+    retry_after_seconds: float = 0.0
+    network_failure: NetworkFailure | None = None
 
-    def __init__(
-        self,
-        url: str,
-        max_request_bytes: int = MAX_REQUEST_BYTES,
-        sleep: Callable[[float], None] = time.sleep,
-    ) -> None:
-        self._url, self.shown_url = signal_url(url)
-        self.sent_spans = 0
-        self._max_bytes = max_request_bytes
-        self._sleep = sleep
-        self._body = bytearray()
-        self._body_spans = 0
-        self._rejected_spans = 0
-        self._rejection = ""
+    @property
+    def problem(self) -> str:
+        """What went wrong and what to do, without secrets. Empty if the request was accepted."""
+        if self.network_failure:
+            return self.network_failure.value
+        if not 200 <= self.status < 300:
+            answer = f"{self.status} {responses.get(self.status, '')}".strip()
+            return f"it answered {answer}; {_HINTS.get(self.status, _CHECK_URL)}"
+        # A backend's UI answers 200 to any path.
+        if self.body.lstrip()[:14].lower().startswith((b"<!doctype html", b"<html")):
+            return f"it answered with a web page; {_CHECK_URL}"
+        return ""
+
+    def rejected(self, sent_spans: int) -> tuple[int, str]:
+        """How many of a request's spans the receiver did not accept, and why."""
+        if self.problem:
+            return sent_spans, self.problem
+        try:
+            partial = ExportTraceServiceResponse.FromString(self.body).partial_success
+        except DecodeError:  # Some backends answer "{}" or "OK".
+            return 0, ""
+        count = min(max(partial.rejected_spans, 0), sent_spans)
+        return count, partial.error_message[:200] or "see its log"
+
+
+class OtlpClient:
+    """Posts export requests of one signal: "traces", "logs" or "metrics". Threads may share it."""
+
+    def __init__(self, url: str, signal: str = "traces") -> None:
+        self._url, self.shown_url = _signal_url(url, signal)
+        self._compress = _setting("COMPRESSION", signal).strip().lower() == "gzip"
+        self._ca_file = _setting("CERTIFICATE", signal)
         self._session = requests.Session()
-        self._session.headers.update({**otlp_headers(), "content-type": PROTOBUF})
+        self._session.headers.update(_headers(signal))
+        parts = urlsplit(self._url)
+        if login := parts.netloc.rpartition("@")[0]:
+            basic = base64.b64encode(unquote(login).encode()).decode()
+            self._session.headers.setdefault("authorization", f"Basic {basic}")
+        if "authorization" in self._session.headers:
+            self._session.auth = lambda request: request  # Or ~/.netrc would replace the header.
+        tls = _tls_context(self._ca_file) if parts.scheme == "https" else None
+        self._session.mount(f"{parts.scheme}://", _Adapter(tls))
 
-    def add(self, spans: Sequence[Span]) -> None:
-        """Queue spans, sending whenever a request is full. An oversized span goes alone."""
-        for piece, count in self._pieces(spans):
-            if len(self._body) + len(piece) > self._max_bytes:
-                self._send_body()
-            self._body += piece
-            self._body_spans += count
-
-    def flush(self) -> None:
-        self._send_body()
-        rejected, self._rejected_spans = self._rejected_spans, 0
-        if rejected:
-            reason = self._rejection or "see its log"
-            raise AttributionError(f"{self.shown_url} rejected {rejected} of the spans: {reason}")
+    def post(self, body: bytes, content_type: str = PROTOBUF, timeout_seconds: float = 30) -> Reply:
+        """One attempt. It does not raise."""
+        headers = {"content-type": content_type}
+        if self._compress:
+            body, headers["content-encoding"] = gzip.compress(body, compresslevel=1), "gzip"
+        try:
+            with self._session.post(
+                self._url,
+                body,
+                headers=headers,
+                timeout=(min(_CONNECT_SECONDS, timeout_seconds), timeout_seconds),
+                allow_redirects=False,  # It would turn the POST into a GET, and lose the data.
+                verify=self._ca_file or True,
+                stream=True,
+            ) as response:
+                return _read_reply(response)
+        except requests.exceptions.SSLError:
+            return Reply(network_failure=NetworkFailure.TLS)
+        except requests.ReadTimeout:
+            return Reply(network_failure=NetworkFailure.TIMEOUT)
+        except (OSError, ValueError):
+            return Reply(network_failure=NetworkFailure.CONNECTION)
 
     def close(self) -> None:
         self._session.close()
 
-    def _pieces(self, spans: Sequence[Span]) -> Iterator[tuple[bytes, int]]:
-        encoded = spans_to_proto(spans)
-        if len(encoded) <= self._max_bytes or len(spans) == 1:
-            yield encoded, len(spans)
-            return
-        size = max(len(spans) // (len(encoded) // self._max_bytes + 1), 1)
-        for start in range(0, len(spans), size):
-            yield from self._pieces(spans[start : start + size])
 
-    def _send_body(self) -> None:
-        body, count = bytes(self._body), self._body_spans
-        self._body, self._body_spans = bytearray(), 0
-        if not count:
-            return
-        try:
-            rejected = self._count_rejected(self._post_with_retries(body))
-        except (AttributionError, _TransientError) as error:
-            progress = f" ({self.sent_spans} spans had been sent)" if self.sent_spans else ""
-            raise AttributionError(f"cannot send to {self.shown_url}: {error}{progress}") from None
-        self.sent_spans += count - rejected
+class _Adapter(requests.adapters.HTTPAdapter):
+    """Connects with our TLS context. On its own, requests ignores the system's certificates."""
 
-    def _post_with_retries(self, body: bytes) -> bytes:
-        for backoff in _BACKOFF_SECONDS:
-            try:
-                return self._post(body)
-            except _TransientError as error:
-                wait = max(error.wait_seconds or 0, backoff * random.uniform(0.8, 1.2))
-                if wait > MAX_RETRY_AFTER_SECONDS:
-                    raise
-                self._sleep(wait)
-        return self._post(body)
+    def __init__(self, tls: ssl.SSLContext | None) -> None:
+        super().__init__(pool_maxsize=MAX_CONNECTIONS)
+        self._tls = tls
 
-    def _post(self, body: bytes) -> bytes:
-        try:
-            # Following a redirect would turn the POST into a GET, and lose the spans.
-            reply = self._session.post(
-                self._url,
-                body,
-                timeout=_TIMEOUTS_SECONDS,
-                allow_redirects=False,
-                verify=otlp_setting("CERTIFICATE") or True,
-            )
-        except requests.exceptions.SSLError:
-            raise AttributionError(TLS_FAILED) from None
-        except requests.ConnectionError:
-            raise _TransientError(CONNECTION_FAILED) from None
-        except requests.RequestException as error:
-            # Not retried: the spans may have arrived, and a span sent twice shows twice.
-            raise AttributionError(f"{type(error).__name__}; {_CHECK_URL}") from None
-        problem = reply_problem(reply.status_code, reply.content)
-        if reply.status_code in RETRYABLE:
-            raise _TransientError(problem, retry_after(reply.headers.get("retry-after", "")))
-        if problem:
-            raise AttributionError(problem)
-        return reply.content
-
-    def _count_rejected(self, reply: bytes) -> int:
-        count, reason = rejection(reply)
-        if count:
-            self._rejected_spans += count
-            self._rejection = reason
-        return count
+    def build_connection_pool_key_attributes(self, *args: Any, **kwargs: Any) -> Any:
+        host, pool = super().build_connection_pool_key_attributes(*args, **kwargs)
+        return host, {**pool, "ssl_context": self._tls}
 
 
-def reply_problem(status: int, body: bytes) -> str:
-    """What is wrong with a receiver's answer, and the cure. Empty if it took the request."""
-    if not 200 <= status < 300:
-        answer = f"{status} {responses.get(status, '')}".strip()
-        return f"it answered {answer}; {_CURES.get(status, _CHECK_URL)}"
-    # A backend's UI answers 200 to any path.
-    if body.lstrip()[:14].lower().startswith((b"<!doctype html", b"<html")):
-        return f"it answered with a web page; {_CHECK_URL}"
-    return ""
-
-
-def rejection(body: bytes) -> tuple[int, str]:
-    """How many spans a receiver left out of a request that it took, and why."""
+def _tls_context(ca_file: str) -> ssl.SSLContext:
     try:
-        outcome = ExportTraceServiceResponse.FromString(body).partial_success
-    except DecodeError:  # Some backends answer "{}" or "OK".
-        return 0, ""
-    return outcome.rejected_spans, outcome.error_message[:200]
+        return ssl.create_default_context(cafile=ca_file or None)
+    except OSError:
+        raise AttributionError(
+            "cannot load OTEL_EXPORTER_OTLP_CERTIFICATE; name a readable PEM file, or unset it"
+        ) from None
 
 
-def signal_url(url: str, signal: str = "traces") -> tuple[str, str]:
+def _read_reply(response: requests.Response) -> Reply:
+    body = b""
+    # If the body is lost the status says enough, and a retry would make duplicates.
+    with suppress(OSError):
+        for chunk in response.iter_content(_MAX_REPLY_BYTES):
+            body += chunk
+            if len(body) >= _MAX_REPLY_BYTES:
+                break
+    content_type = response.headers.get("content-type", "").partition(";")[0].strip().lower()
+    return Reply(response.status_code, body, content_type, parse_retry_after(response.headers))
+
+
+def _signal_url(url: str, signal: str) -> tuple[str, str]:
     """The URL to post to, and the same without the parts that may hold a secret."""
     try:
         parts = urlsplit(url.strip())
@@ -177,26 +171,100 @@ def signal_url(url: str, signal: str = "traces") -> tuple[str, str]:
     return parts.geturl(), f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
 
 
-def otlp_setting(name: str, signal: str = "traces") -> str:
+def _setting(name: str, signal: str) -> str:
     general = os.environ.get(f"OTEL_EXPORTER_OTLP_{name}", "")
     return os.environ.get(f"OTEL_EXPORTER_OTLP_{signal.upper()}_{name}") or general
 
 
-def otlp_headers(signal: str = "traces") -> dict[str, str]:
+def _headers(signal: str) -> dict[str, str]:
     # The SDK's parser would log a malformed entry, secret and all, and send without it.
     headers = {}
-    for entry in filter(str.strip, otlp_setting("HEADERS", signal).split(",")):
+    for entry in filter(str.strip, _setting("HEADERS", signal).split(",")):
         name, equals, value = (unquote(part).strip() for part in entry.partition("="))
         if not (name and equals and (name + value).isascii() and (name + value).isprintable()):
             raise AttributionError(
                 "OTEL_EXPORTER_OTLP_HEADERS is malformed; write name=value,name=value in ASCII"
             )
-        headers[name] = value
+        headers[name.lower()] = value
     return headers
 
 
-def retry_after(header: str) -> float | None:
-    if header.strip().isdecimal():
-        return float(header)
-    date = parsedate_tz(header)
-    return mktime_tz(date) - time.time() if date else None
+# nginx's default limit, and a quarter of gRPC's, which a Collector may use for its next hop.
+MAX_REQUEST_BYTES = 2**20
+# After a timeout the spans may have arrived, and a span sent twice shows twice.
+_NOT_RETRIED = (NetworkFailure.TIMEOUT, NetworkFailure.TLS)
+
+
+class OtlpSender:
+    """`add` spans, then `flush`. Either raises `AttributionError` on failure. For one thread."""
+
+    def __init__(
+        self,
+        url: str,
+        max_request_bytes: int = MAX_REQUEST_BYTES,
+        sleep: Callable[[float], None] = time.sleep,
+    ) -> None:
+        self._client = OtlpClient(url)
+        self.shown_url = self._client.shown_url
+        self.sent_spans = 0
+        self._max_bytes = max_request_bytes
+        self._with_retries = retrying(
+            first_wait_seconds=0.5,
+            max_attempts=5,
+            max_wait_seconds=MAX_RETRY_AFTER_SECONDS,
+            sleep=sleep,
+        )
+        self._body = bytearray()
+        self._body_spans = self._rejected_spans = 0
+        self._rejection = ""
+
+    def add(self, spans: Sequence[Span]) -> None:
+        """Queue spans, sending whenever a request is full. An oversized span goes alone."""
+        for request, count in self._requests(spans):
+            if len(self._body) + len(request) > self._max_bytes:
+                self._send_body()
+            self._body += request
+            self._body_spans += count
+
+    def flush(self) -> None:
+        self._send_body()
+        rejected, self._rejected_spans = self._rejected_spans, 0
+        if rejected:
+            raise AttributionError(
+                f"{self.shown_url} rejected {rejected} of the spans: {self._rejection}"
+            )
+
+    def close(self) -> None:
+        self._client.close()
+
+    def _requests(self, spans: Sequence[Span]) -> Iterator[tuple[bytes, int]]:
+        encoded = spans_to_proto(spans)
+        if len(encoded) <= self._max_bytes or len(spans) == 1:
+            yield encoded, len(spans)
+            return
+        size = max(len(spans) // (len(encoded) // self._max_bytes + 1), 1)
+        for start in range(0, len(spans), size):
+            yield from self._requests(spans[start : start + size])
+
+    def _send_body(self) -> None:
+        body, count = bytes(self._body), self._body_spans
+        self._body, self._body_spans = bytearray(), 0
+        if not count:
+            return
+        try:
+            rejected, reason = self._with_retries(self._post, body).rejected(count)
+        except (AttributionError, TransientError) as error:
+            progress = f" ({self.sent_spans} spans had been sent)" if self.sent_spans else ""
+            raise AttributionError(f"cannot send to {self.shown_url}: {error}{progress}") from None
+        self.sent_spans += count - rejected
+        if rejected:
+            self._rejected_spans += rejected
+            self._rejection = reason
+
+    def _post(self, body: bytes) -> Reply:
+        reply = self._client.post(body)
+        if reply.status in RETRYABLE and reply.network_failure not in _NOT_RETRIED:
+            raise TransientError(reply.problem, reply.retry_after_seconds)
+        if reply.problem:
+            raise AttributionError(reply.problem)
+        return reply
