@@ -18,10 +18,10 @@ _RESIDUALS = {
     "input_tokens": ("Context Handling Failures", "read {times} times the expected input tokens"),
     "output_tokens": ("Resource Abuse", "wrote {times} times the expected output tokens"),
     "latency": ("Timeout Issues", "{subject} took {times} times as long as expected"),
-    "action": ("Tool Selection Errors", "healthy runs rarely {deed} at this point"),
-    "new_turn": ("Tool Selection Errors", "healthy runs never {deed} at this point"),
+    "action": ("Tool Selection Errors", "healthy runs rarely {action} at this point"),
+    "new_turn": ("Tool Selection Errors", "healthy runs never {action} at this point"),
     "stop": ("Task Orchestration", "healthy runs rarely end at this point"),
-    "unusual_call": ("Tool Selection Errors", "healthy runs of this task rarely {deed}"),
+    "unusual_call": ("Tool Selection Errors", "healthy runs of this task rarely {action}"),
     "unusual_argument": ("Tool-related", "healthy runs of this task give {subject} other values"),
     "missing_call": ("Task Orchestration", "skipped a call that healthy runs of this task make"),
 }
