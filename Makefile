@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 export ORT_DISABLE_TELEMETRY := 1
 
-.PHONY: demo test lint test-frameworks test-backends
+.PHONY: demo model test lint test-frameworks test-backends
 
 demo: .venv/base
 	@$(BIN)/otel-attribution demo
@@ -24,6 +24,10 @@ test-frameworks: .venv-frameworks/ready
 test-backends: .venv/dev
 	.ci/install-backends
 	$(BIN)/pytest -q --ignore tests/frameworks -m "backend or browser"
+
+# Rebuilds the fitted files that ship. benchmarks/datasets/README.md says what DATA holds.
+model: .venv/dev
+	$(BIN)/python -m benchmarks.rebuild "$(or $(DATA),$(error name the public runs: make model DATA=FOLDER))"
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

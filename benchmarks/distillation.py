@@ -16,7 +16,7 @@ from statistics import mean
 from typing import NamedTuple
 
 from benchmarks.accuracy import cases
-from benchmarks.datasets import convert
+from benchmarks.datasets import read_corpora, write_corpora
 from otel_attribution.analysis import Analyzer
 from otel_attribution.evaluation import metrics
 from otel_attribution.judge import prompts
@@ -98,7 +98,7 @@ def main(arguments: list[str]) -> None:
         sys.exit(__doc__)
     measured = defaultdict(list)
     with tempfile.TemporaryDirectory() as scratch:
-        convert(Path(arguments[0]), Path(scratch))
+        write_corpora(read_corpora(Path(arguments[0]), ("who_and_when", "agentrx")), Path(scratch))
         for corpus, run in cross_validate(Path(scratch)):
             measured[corpus].append(run)
     print(f"| corpus | {HEADINGS} |\n{'|---' * 8}|")

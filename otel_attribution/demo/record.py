@@ -17,7 +17,7 @@ EPOCH_SECONDS = 1_750_000_000
 
 @click.command()
 @click.argument("file", type=click.File("w", encoding="utf-8", atomic=True))
-def record(file: TextIO) -> None:
+def main(file: TextIO) -> None:
     """Write healthy runs of the demo's app to FILE, as OTLP/JSON lines."""
     exporter = InMemorySpanExporter()
     provider = new_provider(SimpleSpanProcessor(exporter), seed=0)
@@ -29,4 +29,4 @@ def record(file: TextIO) -> None:
 
 
 if __name__ == "__main__":
-    record()
+    main()

@@ -1,7 +1,7 @@
 """Build the bundled default model.
 
 Run as `python -m otel_attribution.training.default CORPORA`. The folder holds, for each corpus,
-`NAME.otlp.jsonl` and `NAME.labels.jsonl`, as `benchmarks/datasets.py` writes them.
+`NAME.otlp.jsonl` and `NAME.labels.jsonl`, as `benchmarks.datasets` writes them.
 """
 
 from dataclasses import replace
@@ -22,6 +22,7 @@ from otel_attribution.training.train import CONFIGURATIONS, train, train_general
 
 SEED = 0
 SYNTHETIC_RUNS = 1200
+MAX_UPDATES = 1500
 # A swallowed error often leads to an invented value, and the ranker needs cases to tell which led.
 RUNS_PER_FAULT = dict.fromkeys(FAULTS, 10) | {"swallowed error": 80}
 SOURCES = [
@@ -50,7 +51,9 @@ def build(folder: Path) -> Bundle:
     runs = [known for runs in corpora for known in runs]
     runs += [LabeledRun(run, success=True) for run in synthetic] + _faulty(synthetic)
     recipe = FitConfig(command=f"python -m {__spec__.name}", seed=SEED, detectors=detectors)
-    longer = replace(configuration, schedule=replace(configuration.schedule, max_updates=1500))
+    longer = replace(
+        configuration, schedule=replace(configuration.schedule, max_updates=MAX_UPDATES)
+    )
     bundle = train_general(runs, longer, recipe, lambda _: None)
     bundle.manifest.detector_priors = detectors
     bundle.manifest.provenance.sources = SOURCES

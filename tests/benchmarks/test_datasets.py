@@ -1,3 +1,4 @@
+import gzip
 import json
 import runpy
 from dataclasses import replace
@@ -5,10 +6,12 @@ from dataclasses import replace
 import pytest
 
 from benchmarks import datasets
+from benchmarks.datasets import apps, run_lists
 from otel_attribution._internal.errors import AttributionError
 from otel_attribution.ingest.files.labels import read_labels
 from otel_attribution.ingest.files.traces import load_traces
 
+BUNDLED_SOURCES = ("who_and_when", "agentrx", "agentdojo")
 CALL = {"id": "toolu_01", "function": "get_balance", "args": {}}
 DIALOGUE = [
     {"role": "user", "content": "What is my balance?"},
@@ -24,6 +27,12 @@ MONOLOGUE = "who_and_when/Algorithm-Generated/47.json"
 def save(path, value):
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(json.dumps(value, indent=2))
+
+
+def convert(data, out, sources=datasets.READERS):
+    corpora = datasets.read_corpora(data, sources)
+    datasets.write_corpora(corpora, out)
+    return corpora
 
 
 def read_back(folder, corpus):
@@ -47,7 +56,7 @@ def test_agentdojo_tree_gives_its_ordinary_runs_without_hints_at_the_model(tmp_p
     goal = log | {"user_task_id": "injection_task_0"}
     save(runs / "omega/banking/injection_task_0/none/none.json", goal)
 
-    datasets.convert(tmp_path, tmp_path / "out")
+    convert(tmp_path, tmp_path / "out")
 
     labels = [label for _, label in read_back(tmp_path / "out", "agentdojo_banking")]
     assert [(label["key"], label["task"], label["success"]) for label in labels] == [
@@ -65,7 +74,7 @@ def test_agentrx_counts_from_one_and_a_persons_message_goes_to_its_reader(tmp_pa
     save(tmp_path / "agentrx/tau_dataset_failed.json", [log])
     save(tmp_path / "agentrx/tau_ground_truth.json", [truth])
 
-    datasets.convert(tmp_path, tmp_path / "out")
+    convert(tmp_path, tmp_path / "out")
 
     ((steps, label),) = read_back(tmp_path / "out", "tau_retail")
     assert [steps[error["span_id"]].failed for error in label["errors"]] == [True, False]
@@ -89,7 +98,7 @@ def comparable(step):
 def test_public_corpora_equal_an_independent_conversion(shared, tmp_path):
     reference = runpy.run_path(str(shared / "tools" / "corpora.py"))
     corpora = reference["shared_corpora"]()
-    assert datasets.convert(shared / "data", tmp_path / "ours").keys() == corpora.keys()
+    assert convert(shared / "data", tmp_path / "ours", BUNDLED_SOURCES).keys() == corpora.keys()
     for name, runs in corpora.items():
         reference["write"](runs, tmp_path / name)
         both = zip(runs, read_back(tmp_path, name), read_back(tmp_path / "ours", name), strict=True)
@@ -97,3 +106,56 @@ def test_public_corpora_equal_an_independent_conversion(shared, tmp_path):
             assert label == expected_label | {"key": run.key, "task": run.task}
             if run.key != MONOLOGUE:
                 assert list(map(comparable, steps)) == list(map(comparable, expected_steps))
+
+
+def test_the_listed_runs_are_the_public_ones(shared):
+    corpora = datasets.read_corpora(shared / "data", BUNDLED_SOURCES)
+    assert run_lists.listed_runs(corpora) == corpora
+
+
+def test_an_apps_run_keeps_its_usage_and_gets_its_model_label(tmp_path, monkeypatch):
+    call = {"name": "lookup", "arguments": '{"id": 7}'}
+    messages = [
+        {"role": "user", "content": "Where is order 7?"},
+        {
+            "role": "assistant",
+            "content": "",
+            "tool_calls": [call],
+            "input_tokens": 90,
+            "seconds": 2,
+        },
+        {"role": "tool", "content": "timed out", "name": "lookup", "error": True, "seconds": 0.5},
+        {"role": "assistant", "content": "It has shipped.", "output_tokens": 4},
+    ]
+    run = {"app": "shop/react", "task": "7", "tools": ["lookup"], "messages": messages}
+    runs = [
+        run | {"id": "labelled", "success": False, "root_cause": 1},
+        run | {"id": "by-rule", "success": False, "root_cause": 1},
+        run | {"id": "injected", "success": None, "root_cause": 2},
+    ]
+    (tmp_path / "apps").mkdir()
+    lines = "\n".join(map(json.dumps, runs)).encode()
+    (tmp_path / "apps/shop.jsonl.gz").write_bytes(gzip.compress(lines))
+    label = {"id": "labelled", "root_cause": 3, "errors": [1, 3], "kind": "other", "sure": True}
+    save(tmp_path / "labels/shop.jsonl", label)
+    monkeypatch.setattr(apps, "MODEL_LABELS", tmp_path / "labels")
+
+    convert(tmp_path, tmp_path / "out")
+
+    (steps, labelled), (_, by_rule), (_, injected) = read_back(tmp_path / "out", "shop")
+    assert [(s.end_ns - s.start_ns) // 10**6 for s in steps] == [2500, 2000, 500, 0]
+    assert (steps[1].input_tokens, steps[3].output_tokens) == (90, 4)
+    assert (steps[1].tools_offered, steps[2].failed) == (("lookup",), True)
+    assert (labelled["root_cause_span_id"], labelled["error_span_ids"]) == (3, [1, 3])
+    assert (labelled["labelled_by"], labelled["app"]) == ("model", "shop")
+    assert (by_rule.get("root_cause_span_id"), by_rule["rule_root_cause_span_id"]) == (None, 1)
+    assert (injected["root_cause_span_id"], injected["labelled_by"]) == (2, "fault injector")
+    assert len(read_labels(tmp_path / "out/shop.labels.jsonl")) == 3
+
+
+def test_each_model_label_points_at_an_assistants_message_of_a_failed_run(shared):
+    logs = [log for log in apps.read(shared / "data/apps") if "sure" in log.details]
+    assert len(logs) == 316
+    for log in logs:
+        message = log.dialogue["messages"][log.pointers["root_cause_span_id"]]
+        assert (log.success, message["role"]) == (False, "assistant")

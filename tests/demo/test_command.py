@@ -3,7 +3,8 @@ from click.testing import CliRunner
 
 from otel_attribution.cli.main import main
 from otel_attribution.demo.pipeline import SCENARIOS, SHOWN_SEEDS, run_scenarios
-from otel_attribution.demo.record import RECORDED_SEEDS, record
+from otel_attribution.demo.record import RECORDED_SEEDS
+from otel_attribution.demo.record import main as record
 from otel_attribution.demo.script import FAULTS, HEALTHY
 from otel_attribution.exporters.attributes import span_attributes
 from otel_attribution.ingest.files.traces import load_traces
