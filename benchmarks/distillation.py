@@ -20,9 +20,11 @@ from benchmarks.datasets import read_corpora, write_corpora
 from otel_attribution.analysis import Analyzer
 from otel_attribution.evaluation import metrics
 from otel_attribution.judge import prompts
-from otel_attribution.judge.review import Judge, Review, edges_in
-from otel_attribution.judge.session import JUDGE_TEXT_LIMIT
-from otel_attribution.llm.client import LiteLLM, Messages
+from otel_attribution.judge.config import Judge, edges_in
+from otel_attribution.judge.offline import JUDGE_TEXT_LIMIT
+from otel_attribution.judge.task import JudgeTask
+from otel_attribution.llm.chat import Messages
+from otel_attribution.llm.client import LiteLLM
 from otel_attribution.schemas.report import Analysis
 from otel_attribution.schemas.taxonomy import load_taxonomy
 
@@ -55,8 +57,8 @@ def measure(analysis: Analysis, cause_id: str, analyzer: Analyzer, model: LiteLL
     def first_prompt(distill: bool) -> Messages:
         edges = edges_in(analyzer.graph, load_taxonomy())
         judge = Judge(MODEL, edges=edges, distill=distill, every_run=True)
-        (hearing,) = Review(judge, analysis, model).hearings
-        return hearing.messages(prompts.EVERY_ERROR)
+        (session,) = JudgeTask(judge, analysis, model).sessions
+        return session.messages(prompts.EVERY_ERROR)
 
     whole, distilled = first_prompt(distill=False), first_prompt(distill=True)
     # Read from the prompt itself, since the budget can drop a step that was chosen.

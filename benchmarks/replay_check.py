@@ -16,8 +16,8 @@ from zlib import crc32
 
 from benchmarks.accuracy.cases import Case, load
 from otel_attribution.analysis import Analyzer
-from otel_attribution.judge.session import JUDGE_TEXT_LIMIT
-from otel_attribution.llm.client import Completion, Messages
+from otel_attribution.judge.offline import JUDGE_TEXT_LIMIT
+from otel_attribution.llm.chat import Completion, Messages
 from otel_attribution.schemas.steps import Run, StepKind
 from otel_attribution.training.augment.batch import ReplayBatch
 from otel_attribution.training.augment.recordings import fields_of

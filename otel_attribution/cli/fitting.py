@@ -9,14 +9,13 @@ from typing import TYPE_CHECKING
 
 import click
 
+from otel_attribution.cli.options import PATH
 from otel_attribution.cli.output import warn
 from otel_attribution.reports.text import plural
 
 if TYPE_CHECKING:
     from otel_attribution.bundle import Bundle
     from otel_attribution.training.examples import LabeledRun
-
-PATH = click.Path(path_type=Path, allow_dash=True, readable=False)
 
 
 def _rate(_context: click.Context, _option: click.Parameter, text: str) -> float:

@@ -19,10 +19,10 @@ from otel_attribution.reports.text import plural
 if TYPE_CHECKING:
     from collections import Counter
 
-    from otel_attribution.judge.batch import Batch
-    from otel_attribution.judge.review import Judge
-    from otel_attribution.judge.session import Session
-    from otel_attribution.judge.store import VerdictFile
+    from otel_attribution.judge.config import Judge
+    from otel_attribution.judge.offline import OfflineJudge
+    from otel_attribution.judge.verdict_file import VerdictFile
+    from otel_attribution.llm.batch import Batch
     from otel_attribution.llm.client import LiteLLM
     from otel_attribution.schemas.report import Analysis
     from otel_attribution.schemas.span import Span
@@ -150,7 +150,7 @@ def make_judge(
     options: JudgeOptions, bundle: Path | None, taxonomy: Taxonomy | None = None
 ) -> Judge:
     from otel_attribution.error_graph.inference import bundle_graph, load_graph
-    from otel_attribution.judge.review import Judge, edges_in
+    from otel_attribution.judge.config import Judge, edges_in
     from otel_attribution.schemas.taxonomy import BUILT_IN, load_taxonomy
 
     graph = load_graph(options.graph) if options.graph else bundle_graph(bundle)
@@ -182,7 +182,7 @@ def judging_pass(
     if options is None:
         yield lambda analyses: analyses
         return
-    from otel_attribution.judge.session import with_long_texts
+    from otel_attribution.judge.offline import with_long_texts
     from otel_attribution.judge.verdicts import apply_verdict
     from otel_attribution.llm.runner import in_order
 
@@ -200,11 +200,12 @@ def judging_pass(
 
 
 @contextmanager
-def open_session(options: JudgeOptions, inputs: Iterable[Path]) -> Iterator[Session]:
+def open_session(options: JudgeOptions, inputs: Iterable[Path]) -> Iterator[OfflineJudge]:
     """Says at its end what was judged, what it cost, and what is left to do."""
-    from otel_attribution.judge.batch import Batch
-    from otel_attribution.judge.session import Session
-    from otel_attribution.llm.client import Budget, LiteLLM
+    from otel_attribution.judge.offline import OfflineJudge
+    from otel_attribution.llm.batch import Batch
+    from otel_attribution.llm.budget import Budget
+    from otel_attribution.llm.client import LiteLLM
 
     with ExitStack() as stack:
         saved = stack.enter_context(_saved(options.verdicts, inputs)) if options.verdicts else None
@@ -212,11 +213,11 @@ def open_session(options: JudgeOptions, inputs: Iterable[Path]) -> Iterator[Sess
             path = options.write_requests
             requests = stack.enter_context(output.atomic_write(path, inputs)) if path else None
             batch = Batch(options.judge, options.read_replies, requests, output.warn)
-            session = Session(batch.model_for, saved, output.warn)
+            session = OfflineJudge(batch.model_for, saved, output.warn)
         else:
             budget = Budget(options.max_dollars)
             model = LiteLLM(options.judge, budget, timeout_seconds=options.call_timeout)
-            session = Session(lambda _: model, saved, output.warn)
+            session = OfflineJudge(lambda _: model, saved, output.warn)
         yield session
     rest = _next_round(batch, options) if options.is_batch else _cost(model)
     output.tell("judge", f"{_done(session.tally)}; {rest}")
@@ -224,7 +225,7 @@ def open_session(options: JudgeOptions, inputs: Iterable[Path]) -> Iterator[Sess
 
 @contextmanager
 def _saved(path: Path, inputs: Iterable[Path]) -> Iterator[VerdictFile]:
-    from otel_attribution.judge.store import VerdictFile
+    from otel_attribution.judge.verdict_file import VerdictFile
 
     if path.exists() and not path.is_file():
         raise AttributionError(f"{path}: verdicts are read back, so it must be a plain file")

@@ -26,7 +26,7 @@ class _Commands(click.Group):
         return command
 
     def invoke(self, ctx: click.Context) -> Any:
-        """The one place where an error that the user can cure becomes a line and an exit code."""
+        """The one place where an error that the user can fix becomes a line and an exit code."""
         try:
             result = super().invoke(ctx)
             sys.stdout.flush()

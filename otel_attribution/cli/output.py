@@ -102,5 +102,5 @@ def _open(path: Path, mode: Literal["w", "x"], shown: Path) -> TextIO:
         return path.open(mode, encoding="utf-8", errors="replace", newline="\n")
     except OSError as error:
         missing = isinstance(error, FileNotFoundError)
-        cure = "create its folder first" if missing else "choose another path"
-        raise AttributionError(f"cannot write {shown}: {error.strerror}; {cure}") from None
+        hint = "create its folder first" if missing else "choose another path"
+        raise AttributionError(f"cannot write {shown}: {error.strerror}; {hint}") from None

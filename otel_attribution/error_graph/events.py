@@ -55,7 +55,7 @@ def label_events(
                 span.span_id: span.start_ns for span in group.spans if span.span_id in wanted
             }
     if groups is not None:
-        _warn_of_strays(labels, starts, warn)
+        _warn_of_unmatched(labels, starts, warn)
     resolve = cache(taxonomy.resolve)
     found: dict[str, Events] = {}
     for trace_id, label in labels.items():
@@ -79,17 +79,19 @@ def _place(
     return list(zip(errors, chosen, strict=True))
 
 
-def _warn_of_strays(
+def _warn_of_unmatched(
     labels: Mapping[str, Label], starts: dict[str, dict[str, int]], warn: Warn
 ) -> None:
     absent = [name for name, label in labels.items() if label.errors and name not in starts]
     if absent:
         warn(f"labelled traces that are not among the traces: {len(absent):,}, such as {absent[0]}")
-    strays = [
+    spans = [
         f"{error.span_id} in trace {trace_id}"
         for trace_id, found in starts.items()
         for error in labels[trace_id].errors
         if error.span_id and error.span_id not in found
     ]
-    if strays:
-        warn(f"labelled spans that are not in their trace: {len(strays):,}, such as {strays[0]}")
+    if spans:
+        warn(
+            f"labelled spans that are not in their trace: {len(spans):,}, such as {spans[0]}"
+        )

@@ -3,7 +3,8 @@
 from otel_attribution.error_graph import prompts
 from otel_attribution.error_graph.events import ErrorEvent, Events
 from otel_attribution.error_graph.transcript import Transcript, redacted, show
-from otel_attribution.llm.client import ChatModel, ask, delimit
+from otel_attribution.llm.chat import ChatModel, delimit
+from otel_attribution.llm.replies import ask
 from otel_attribution.schemas.steps import Trace
 from otel_attribution.schemas.taxonomy import Taxonomy
 

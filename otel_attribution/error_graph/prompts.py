@@ -4,14 +4,14 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, Field, StringConstraints
 
-from otel_attribution.llm.client import Messages
+from otel_attribution.llm.chat import Messages
 
 
 def _snake_case(label: Any) -> Any:
     return "_".join(label.lower().replace("-", " ").split()) if isinstance(label, str) else label
 
 
-Fate = Literal[
+TargetOutcome = Literal[
     "disappeared",
     "delayed",
     "unchanged",
@@ -47,7 +47,7 @@ class Simulation(BaseModel):
 
 
 class Comparison(BaseModel):
-    label: Annotated[Fate, BeforeValidator(_snake_case)]
+    label: Annotated[TargetOutcome, BeforeValidator(_snake_case)]
 
 
 LOCATE = """You locate errors in the record of an AI agent's run. The run is known to contain each \

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from otel_attribution._internal.redaction import redact_together
 from otel_attribution.error_graph.events import ErrorEvent
 from otel_attribution.ingest.values import clip
-from otel_attribution.llm.client import delimit
+from otel_attribution.llm.chat import delimit
 from otel_attribution.schemas.steps import Step, StepKind, Trace
 
 # About 7,000 tokens for a block of turns; a prompt holds at most three.
@@ -30,7 +30,7 @@ class Turn:
 
 
 class Transcript:
-    """`turns` are in start order. They hold the trace's own text: redact them before they leave."""
+    """`turns` are in start order. They hold the trace's own text: redact them before sending."""
 
     def __init__(self, trace: Trace) -> None:
         rows = []

@@ -14,7 +14,7 @@ from otel_attribution.evaluation.error_scores import (
     lists_errors,
 )
 from otel_attribution.evaluation.scorecard import MODEL, Scorecard, Table, score
-from otel_attribution.judge.review import Judge, edges_in
+from otel_attribution.judge.config import Judge, edges_in
 from otel_attribution.judge.verdicts import JudgeVerdict, apply_verdict
 from otel_attribution.schemas.graph import Edge
 from otel_attribution.schemas.labels import Label
@@ -26,7 +26,7 @@ JUDGE, CONTROL = "judge", "judge, random graph"
 
 
 @dataclass(frozen=True, slots=True)
-class Account:
+class JudgeSummary:
     """What one way of judging gave, and what it took."""
 
     verdicts: int
@@ -35,7 +35,7 @@ class Account:
     edges_by_fold: list[int]
 
     @classmethod
-    def of(cls, judges: Sequence[Judge], verdicts: Sequence[JudgeVerdict | None]) -> "Account":
+    def of(cls, judges: Sequence[Judge], verdicts: Sequence[JudgeVerdict | None]) -> "JudgeSummary":
         tokens = [each.input_tokens + each.output_tokens for each in verdicts if each]
         mean = round(sum(tokens) / len(tokens)) if tokens else None
         edges = [len(judge.edges) for judge in judges]

@@ -13,8 +13,8 @@ ToolCounts = frozenset[tuple[str, int]]
 # Each is a sort key that puts the most suspect step first; ties stay in start order. It is given
 # a step, its position, and the agents that hand work to others.
 _LOCATING: dict[str, Callable[[Step, int, set[str]], float]] = {
-    "first worker call": lambda step, _, leads: (
-        step.kind is not StepKind.LLM or step.agent in leads
+    "first worker call": lambda step, _, orchestrators: (
+        step.kind is not StepKind.LLM or step.agent in orchestrators
     ),
     "second step": lambda _, position, __: position == 0,
     "first error": lambda step, *_: not step.failed or step.error is ErrorKind.ECHO,
@@ -35,11 +35,13 @@ FLAGGING = ("error count", "no tool calls")
 def rankings(runs: list[Run]) -> dict[str, list[Step]]:
     """A trace's steps in each rule's order. Top steps come last, since they hold all the others."""
     pairs = [(step, run.steps[step.parent]) for run in runs for step in run.steps[1:]]
-    leads = {parent.agent for step, parent in pairs if parent.agent != step.agent}
+    orchestrators = {parent.agent for step, parent in pairs if parent.agent != step.agent}
     below = sorted((step for step, _ in pairs), key=lambda step: step.start_ns)
     ranked = {}
     for name, rule in _LOCATING.items():
-        keys = [(rule(step, position, leads), position) for position, step in enumerate(below)]
+        keys = [
+            (rule(step, position, orchestrators), position) for position, step in enumerate(below)
+        ]
         ranked[name] = [below[position] for _, position in sorted(keys)]
         ranked[name] += [run.steps[0] for run in runs]
     return ranked

@@ -10,8 +10,9 @@ from otel_attribution._internal.gil import pause
 from otel_attribution._internal.redaction import redact
 from otel_attribution.ingest.values import ELISION
 from otel_attribution.judge.redacted_run import redacted, system_prompts
-from otel_attribution.judge.selection import Neighbours
-from otel_attribution.llm.client import ContextOverflow, delimit, estimate_tokens
+from otel_attribution.judge.selection import StepGraph
+from otel_attribution.llm.chat import delimit, estimate_tokens
+from otel_attribution.llm.errors import ContextOverflow
 from otel_attribution.schemas.report import StepReport
 from otel_attribution.schemas.steps import ErrorKind, Run, Step, StepKind
 from otel_attribution.scoring.parsed_run import is_call
@@ -52,29 +53,29 @@ class Excerpt:
         self, run: Run, reports: Mapping[str, StepReport], distill: bool, max_tokens: int
     ) -> None:
         steps = run.steps
-        self._neighbours = Neighbours(run)
+        self._graph = StepGraph(run)
         self._reports = [reports[step.span_id] for step in steps]
         ranked = sorted(range(len(steps)), key=lambda index: self._reports[index].rank)
-        kept = self._neighbours.distill(ranked) if distill else ranked
+        kept = self._graph.distill(ranked) if distill else ranked
         self._distill = distill
-        self._picks = list(map(self._neighbours.pick, kept[: _room_for(max_tokens)]))
+        self._selected = list(map(self._graph.with_context, kept[: _room_for(max_tokens)]))
         self.run = run  # Only to choose the steps whose text the redacted copy keeps.
-        wanted = {0, *self.shown, *self._turns(len(self._picks))}
+        wanted = {0, *self.shown, *self._turns(len(self._selected))}
         self.run = redacted(run, wanted, max_tokens if distill else math.inf)
 
     @property
     def kept(self) -> list[int]:
         """The suspected steps, in start order."""
-        return sorted(pick.step for pick in self._picks)
+        return sorted(pick.step for pick in self._selected)
 
     @property
     def shown(self) -> list[int]:
         """The suspected steps and those joined to them."""
-        return sorted(self._weights(len(self._picks)))
+        return sorted(self._weights(len(self._selected)))
 
     def render(self, max_tokens: int, last: int | None = None) -> str:
         """The run, or the run as far as step `last`."""
-        count = min(len(self._picks), _room_for(max_tokens))
+        count = min(len(self._selected), _room_for(max_tokens))
         while True:
             blocks = self._blocks(count, len(self.run.steps) if last is None else last + 1)
             if estimate_tokens(self._text(blocks, _MIN_SHARE_CHARACTERS)) <= max_tokens:
@@ -102,26 +103,26 @@ class Excerpt:
         return "\n".join(parts)
 
     def _turns(self, count: int) -> Sequence[int]:
-        return self._neighbours.user_turns[: _TURNS_PER_STEP * count]
+        return self._graph.user_turns[: _TURNS_PER_STEP * count]
 
     def _weights(self, count: int) -> dict[int, int]:
         steps = self.run.steps
         # A user's "yes" means nothing without the reply that it answers.
-        claims = [(turn - 1, _KEPT) for turn in self._turns(count)]
-        for place, pick in enumerate(self._picks[:count]):
+        weighted = [(turn - 1, _KEPT) for turn in self._turns(count)]
+        for place, pick in enumerate(self._selected[:count]):
             weight = _BY_RANK[place] if place < len(_BY_RANK) and self._distill else _KEPT
-            claims.append((pick.step, weight))
+            weighted.append((pick.step, weight))
             # A step can be checked only against the whole of the results that it rests on.
-            claims += (
+            weighted += (
                 (index, weight if is_call(steps[index]) else max(weight // 3, _CONTEXT))
                 for index in pick.context
             )
-        if (answer := self._neighbours.answer) is not None:
-            claims.append((answer, _ANSWER))
-        claims.sort(key=lambda claim: claim[1])
+        if (answer := self._graph.answer) is not None:
+            weighted.append((answer, _ANSWER))
+        weighted.sort(key=lambda pair: pair[1])
         # A repeated text is printed once, so its first copy needs the room of the heaviest.
-        by_text = {steps[index].output: weight for index, weight in claims if steps[index].output}
-        return {index: by_text.get(steps[index].output, weight) for index, weight in claims}
+        by_text = {steps[index].output: weight for index, weight in weighted if steps[index].output}
+        return {index: by_text.get(steps[index].output, weight) for index, weight in weighted}
 
     def _blocks(self, count: int, end: int) -> list[_Block]:
         """With the `count` likeliest steps, and nothing from step `end` on."""
@@ -146,7 +147,7 @@ class Excerpt:
         return blocks + self._hints(count, end)
 
     def _hidden_caller(self, index: int, shown: Mapping[int, int]) -> int | None:
-        caller = self._neighbours.callers[index]
+        caller = self._graph.callers[index]
         return None if caller in shown else caller
 
     def _fields(
@@ -154,7 +155,7 @@ class Excerpt:
     ) -> Iterator[tuple[str, str | None]]:
         steps = self.run.steps
         step, before = steps[index], steps[index - 1]
-        caller = self._neighbours.callers[index]
+        caller = self._graph.callers[index]
         is_known = is_turn or (index > 0 and step.input == before.output)
         if caller is not None and caller in shown:
             asked = [call.name for call in steps[caller].tool_calls]
@@ -194,7 +195,7 @@ class Excerpt:
         return text.replace(task, "(the task)") if len(task) >= _MIN_REPEAT_CHARACTERS else text
 
     def _ending(self, said: Mapping[str, str]) -> _Block:
-        top, answer = self.run.steps[0], self._neighbours.answer
+        top, answer = self.run.steps[0], self._graph.answer
         head = f"{len(self.run.steps)} steps, from S0."
         if answer is not None:
             head += f" The last reply is S{answer}."
@@ -206,7 +207,7 @@ class Excerpt:
         return _Block("ending", head, fields)
 
     def _hints(self, count: int, end: int) -> list[_Block]:
-        picked = [pick.step for pick in self._picks[:count] if pick.step < end]
+        picked = [pick.step for pick in self._selected[:count] if pick.step < end]
         found: dict[str, str] = {}  # Each signal once: one that holds everywhere says little.
         for index in picked:
             for piece in self._reports[index].evidence:

@@ -37,7 +37,7 @@ class FoundError(BaseModel):
     caused_by: OptionalStep = None
 
 
-class Errors(BaseModel):
+class ErrorsReply(BaseModel):
     reasoning: Annotated[str, _words(4000)] = ""
     errors: list[FoundError] = Field(max_length=_MAX_ERRORS)
 
@@ -53,7 +53,7 @@ class Errors(BaseModel):
             error.category = category
 
 
-class Finding(Errors):
+class VerdictReply(ErrorsReply):
     root_cause: OptionalStep
     failed: bool = True
 
@@ -67,5 +67,5 @@ class Finding(Errors):
             raise ValueError("in a run that failed, root_cause must be the step of an error")
 
 
-class Half(BaseModel):
+class HalfReply(BaseModel):
     group: Annotated[Literal["first", "second"], BeforeValidator(lambda text: str(text).lower())]

@@ -18,19 +18,19 @@ _MAX_RESULTS = 3
 _RELAY_CHARACTERS = 40
 
 
-class Pick(NamedTuple):
+class SelectedStep(NamedTuple):
     step: int
     context: tuple[int, ...]  # The steps that it is joined to.
 
 
-class Neighbours:
+class StepGraph:
     """The edges of one run: who invoked whom, who answered whom, and whose values were used."""
 
     def __init__(self, run: Run) -> None:
         self._steps = run.steps
-        self._reading = parse_run(run)
-        self.callers = self._reading.callers
-        self.answer = self._reading.answer
+        self._parsed = parse_run(run)
+        self.callers = self._parsed.callers
+        self.answer = self._parsed.answer
 
     def distill(self, ranked: list[int]) -> list[int]:
         """The top fifth, and the steps that changed something: those are a run's results too."""
@@ -42,12 +42,12 @@ class Neighbours:
         }
         return kept + [index for index in ranked[len(kept) :] if index in writes][:_MAX_WRITES]
 
-    def pick(self, index: int) -> Pick:
+    def with_context(self, index: int) -> SelectedStep:
         step = self._steps[index]
         joined = [*self._ancestors(index), *self._prompted_by(index), *self._results(index)]
         if step.tool_calls:
-            joined += sorted(self._reading.sources(index))[-_MAX_SOURCES:]
-        return Pick(index, tuple(dict.fromkeys(joined)))
+            joined += sorted(self._parsed.sources(index))[-_MAX_SOURCES:]
+        return SelectedStep(index, tuple(dict.fromkeys(joined)))
 
     @cached_property
     def user_turns(self) -> Sequence[int]:

@@ -12,15 +12,10 @@ from pydantic import BaseModel
 
 from otel_attribution.judge import prompts
 from otel_attribution.judge.excerpt import Excerpt
-from otel_attribution.judge.replies import Errors, Finding, FoundError, Half
-from otel_attribution.llm.client import (
-    ChatModel,
-    ContextOverflow,
-    Messages,
-    ModelError,
-    ask,
-    estimate_tokens,
-)
+from otel_attribution.judge.replies import ErrorsReply, FoundError, HalfReply, VerdictReply
+from otel_attribution.llm.chat import ChatModel, Messages, estimate_tokens
+from otel_attribution.llm.errors import ContextOverflow, Unanswered
+from otel_attribution.llm.replies import ask
 from otel_attribution.schemas.graph import Edge
 from otel_attribution.schemas.taxonomy import Taxonomy
 
@@ -30,10 +25,6 @@ _HALVINGS = 3
 _FRAMING_TOKENS = 10
 
 Reply = TypeVar("Reply", bound=BaseModel)
-
-
-class Unanswered(ModelError):
-    """The request is noted, and its reply will come in a later round."""
 
 
 @dataclass(slots=True)
@@ -51,7 +42,7 @@ class JudgeSession:
         steps = len(self.excerpt.run.steps) if last is None else last + 1
 
         def check(reply: Reply) -> None:
-            if isinstance(reply, Errors):
+            if isinstance(reply, ErrorsReply):
                 reply.check(steps, self.taxonomy)
 
         for _ in range(_HALVINGS):
@@ -73,21 +64,21 @@ class JudgeSession:
         ]
 
 
-def every_error(hearing: JudgeSession) -> Finding:
-    return hearing.ask(prompts.EVERY_ERROR, Finding)
+def every_error(session: JudgeSession) -> VerdictReply:
+    return session.ask(prompts.EVERY_ERROR, VerdictReply)
 
 
-def all_at_once(hearing: JudgeSession) -> Finding:
-    return hearing.ask(prompts.DECISIVE_ERROR, Finding)
+def all_at_once(session: JudgeSession) -> VerdictReply:
+    return session.ask(prompts.DECISIVE_ERROR, VerdictReply)
 
 
-def step_by_step(hearing: JudgeSession) -> Finding:
+def step_by_step(session: JudgeSession) -> VerdictReply:
     """The first kept step that the model, seeing nothing after it, calls decisive."""
-    found = Finding(errors=[], root_cause=None, failed=False)
+    found = VerdictReply(errors=[], root_cause=None, failed=False)
     waiting: Unanswered | None = None
-    for step in hearing.excerpt.kept:
+    for step in session.excerpt.kept:
         try:
-            reply = hearing.ask(prompts.this_step(step), Finding, last=step)
+            reply = session.ask(prompts.this_step(step), VerdictReply, last=step)
         except Unanswered as unanswered:
             waiting = unanswered  # Going on puts every step's question in the same round.
             continue
@@ -99,16 +90,16 @@ def step_by_step(hearing: JudgeSession) -> Finding:
     return found
 
 
-def binary_search(hearing: JudgeSession) -> Finding:
-    steps = hearing.excerpt.kept
+def binary_search(session: JudgeSession) -> VerdictReply:
+    steps = session.excerpt.kept
     while len(steps) > 1:
         first, second = steps[: len(steps) // 2], steps[len(steps) // 2 :]
-        reply = hearing.ask(prompts.which_half(first, second), Half)
+        reply = session.ask(prompts.which_half(first, second), HalfReply)
         steps = first if reply.group == "first" else second
-    return hearing.ask(prompts.describe(steps[0]), Finding)
+    return session.ask(prompts.describe(steps[0]), VerdictReply)
 
 
-STRATEGIES: dict[str, Callable[[JudgeSession], Finding]] = {
+STRATEGIES: dict[str, Callable[[JudgeSession], VerdictReply]] = {
     "edge": every_error,
     "all-at-once": all_at_once,
     "step-by-step": step_by_step,
@@ -117,25 +108,25 @@ STRATEGIES: dict[str, Callable[[JudgeSession], Finding]] = {
 
 
 def second_stage(
-    hearing: JudgeSession, found: Sequence[FoundError], edges: Sequence[Edge]
+    session: JudgeSession, found: Sequence[FoundError], edges: Sequence[Edge]
 ) -> list[tuple[FoundError, Edge]]:
     """The errors that the graph says may follow from those found, and that the model confirms."""
     onsets: dict[str, int] = {}
     for error in sorted(found, key=lambda error: error.step):
         onsets.setdefault(error.category, error.step)
-    leads = [
+    candidates = [
         edge
         for edge in edges
         if edge.source in onsets and edge.target not in onsets
         if edge.weight >= INJECTION_THRESHOLD
     ]
-    if not leads:
+    if not candidates:
         return []
     known = [(step, category) for category, step in onsets.items()]
-    reply = hearing.ask(prompts.follow_up(known, leads), Errors)
-    open_leads = {edge.target: edge for edge in reversed(leads)}  # The heaviest into each.
+    reply = session.ask(prompts.follow_up(known, candidates), ErrorsReply)
+    by_target = {edge.target: edge for edge in reversed(candidates)}  # The heaviest into each.
     return [
-        (error, open_leads.pop(error.category))
+        (error, by_target.pop(error.category))
         for error in reply.errors
-        if error.category in open_leads
+        if error.category in by_target
     ]

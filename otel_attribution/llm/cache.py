@@ -8,7 +8,7 @@ from hashlib import sha256
 from pathlib import Path
 
 from otel_attribution._internal.errors import AttributionError
-from otel_attribution.llm.client import ChatModel, Completion, Messages
+from otel_attribution.llm.chat import ChatModel, Completion, Messages
 
 JOURNAL_VERSION = 1
 

@@ -1,32 +1,30 @@
-"""Asking a language model: a client over litellm, a spending cap, and validated replies.
+"""The client: any model that litellm can call, with retries, under a spending cap."""
 
-Nothing here redacts. Pass trace text through `redaction.redact`, and then through `delimit`.
-"""
-
-import json
 import logging
-import math
 import os
 import re
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from contextvars import Context
-from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
 from functools import cache
-from itertools import islice
-from typing import Any, Protocol, TypeVar
+from typing import Any
 
 from opentelemetry import context
-from pydantic import BaseModel, ValidationError
 
-from otel_attribution._internal.errors import AttributionError, first_problem, needs_extra
+from otel_attribution._internal.errors import needs_extra
 from otel_attribution._internal.redaction import redact
-
-Messages = Sequence[Mapping[str, str]]  # Each has a "role" and a "content", as in OpenAI's API.
-Schema = TypeVar("Schema", bound=BaseModel)
+from otel_attribution.llm.budget import Budget
+from otel_attribution.llm.chat import (
+    Completion,
+    Messages,
+    Usage,
+    estimate_prompt_tokens,
+    estimate_tokens,
+)
+from otel_attribution.llm.errors import OVERFLOW, ContextOverflow, ModelError, ModelUnusable
 
 # Dollars for an input and an output token of a model that litellm has no price for: those of a
 # large hosted model, so that a cap errs towards stopping early.
@@ -35,89 +33,9 @@ ASSUMED_PRICES = (5e-6, 25e-6)
 _ATTEMPTS = 3
 _MAX_OUTPUT_TOKENS = 8192
 _UNKNOWN_MODEL_OUTPUT_TOKENS = 4096
-_MAX_JSON_STARTS = 200
-_MAX_ECHOED_CHARACTERS = 2000
-OVERFLOW = re.compile(r"context[ _](?:length|window|size)|prompt is too long", re.IGNORECASE)
 # Without these, importing litellm fetches a price list and loads the folder's .env file.
 _QUIET_IMPORT = {"LITELLM_LOCAL_MODEL_COST_MAP": "True", "LITELLM_MODE": "PRODUCTION"}
 _import_lock = threading.Lock()
-
-
-class ModelError(AttributionError):
-    """A call gave no usable reply."""
-
-
-class ModelUnusable(ModelError):
-    """The key or the model's name is wrong, so further calls would fail too."""
-
-
-class BudgetSpent(ModelError):
-    """The call was not made, because it could pass the spending cap."""
-
-
-class ContextOverflow(ModelError):
-    """The prompt is longer than the model takes."""
-
-
-class InvalidReply(ModelError):
-    """The model replied twice with something other than what was asked for."""
-
-
-@dataclass(frozen=True, slots=True)
-class Usage:
-    input_tokens: int = 0
-    output_tokens: int = 0
-    dollars: float = 0.0
-
-    def __add__(self, other: "Usage") -> "Usage":
-        return Usage(
-            self.input_tokens + other.input_tokens,
-            self.output_tokens + other.output_tokens,
-            self.dollars + other.dollars,
-        )
-
-
-@dataclass(frozen=True, slots=True)
-class Completion:
-    text: str
-    usage: Usage = Usage()
-
-
-class ChatModel(Protocol):
-    def complete(self, messages: Messages) -> Completion:
-        """Raises `ModelError`. Threads may share a model."""
-
-
-class Budget:
-    """Counts what was spent, and refuses a call whose longest reply could pass the cap."""
-
-    def __init__(self, max_dollars: float = math.inf) -> None:
-        self.max_dollars = max_dollars
-        self.spent = Usage()
-        self._held: list[float] = []  # The most that each call in flight can cost.
-        self._settled = threading.Condition()  # Guards `spent` and `_held`.
-
-    @contextmanager
-    def holding(self, dollars: float) -> Iterator[None]:
-        with self._settled:
-            while self.spent.dollars + sum(self._held) + dollars > self.max_dollars:
-                if not self._held:
-                    raise BudgetSpent(
-                        f"the next call could pass the spending cap of ${self.max_dollars:g} "
-                        f"(${self.spent.dollars:.2f} spent); raise the cap to go on"
-                    )
-                self._settled.wait()
-            self._held.append(dollars)
-        try:
-            yield
-        finally:
-            with self._settled:
-                self._held.remove(dollars)
-                self._settled.notify_all()
-
-    def charge(self, usage: Usage) -> None:
-        with self._settled:
-            self.spent += usage
 
 
 class LiteLLM:
@@ -238,67 +156,3 @@ def _retry_after_seconds(error: Exception) -> float | None:
     with suppress(ValueError):
         return max(0.0, parsedate_to_datetime(value).timestamp() - time.time())
     return None
-
-
-def estimate_tokens(text: str) -> int:
-    """Without a tokenizer. Counting bytes keeps it from running low on other scripts."""
-    return math.ceil(len(text.encode(errors="replace")) / 3.5)
-
-
-def estimate_prompt_tokens(messages: Messages) -> int:
-    return sum(estimate_tokens(message["content"]) + 4 for message in messages)
-
-
-def delimit(tag: str, text: str) -> str:
-    """Untrusted text as `<tag>…</tag>`. It can open or close no tag, its own or any other."""
-    safe = re.sub(r"<(?=[\s\u200b-\u200f\ufeff]{0,20}/|[A-Za-z_|!?])", "&lt;", text)
-    return f"<{tag}>\n{safe.encode(errors='replace').decode()}\n</{tag}>"
-
-
-def ask(
-    model: ChatModel,
-    messages: Messages,
-    schema: type[Schema],
-    check: Callable[[Schema], object] = bool,
-) -> Schema:
-    """A reply that fits `schema`, asking once more if need be. The prompt must describe the JSON.
-
-    `check` raises `ValueError`, in words that the model can act on, to reject a reply that fits.
-    """
-    text = model.complete(messages).text
-    try:
-        return _parse(text, schema, check)
-    except ValueError as problem:
-        correction = f"That reply cannot be used: {problem}. Reply again, with JSON only."
-    again = [
-        *messages,
-        {"role": "assistant", "content": text[:_MAX_ECHOED_CHARACTERS].strip() or "(nothing)"},
-        {"role": "user", "content": correction},
-    ]
-    try:
-        return _parse(model.complete(again).text, schema, check)
-    except ValueError as problem:
-        raise InvalidReply(f"two replies were unusable ({problem}); try a stronger model") from None
-
-
-def _parse(text: str, schema: type[Schema], check: Callable[[Schema], object]) -> Schema:
-    """Models wrap JSON in fences and prose, and may quote other JSON before their own."""
-    problem = ""
-    for found in reversed(list(_json_objects(text.rpartition("</think>")[2]))):
-        try:
-            reply = schema.model_validate(found)
-        except ValidationError as error:
-            problem = problem or first_problem(error)
-        else:
-            check(reply)
-            return reply
-    raise ValueError(problem or "it holds no JSON object")
-
-
-def _json_objects(text: str) -> Iterator[object]:
-    decoder, end = json.JSONDecoder(strict=False), 0
-    for brace in islice(re.finditer(r'\{\s*["}]', text), _MAX_JSON_STARTS):
-        if brace.start() >= end:
-            with suppress(ValueError, RecursionError):
-                found, end = decoder.raw_decode(text, brace.start())
-                yield found

@@ -8,7 +8,7 @@ from itertools import takewhile
 from typing import TypeVar
 
 from otel_attribution._internal.errors import AttributionError
-from otel_attribution.llm.client import ContextOverflow, InvalidReply, ModelError
+from otel_attribution.llm.errors import ContextOverflow, InvalidReply, ModelError
 
 # A provider may refuse one trace every time, which must not block the rest for ever.
 _OUTAGE_FAILURES = 3

@@ -14,18 +14,13 @@ from opentelemetry.metrics import MeterProvider, get_meter
 
 from otel_attribution._internal.gil import pace
 from otel_attribution.exporters.health import LOG_INTERVAL_SECONDS
-from otel_attribution.judge.review import Judge, Review, edges_in, fingerprint
+from otel_attribution.judge.config import Judge, edges_in
+from otel_attribution.judge.task import JudgeTask
 from otel_attribution.judge.verdicts import apply_verdict
-from otel_attribution.llm.client import (
-    Budget,
-    BudgetSpent,
-    Completion,
-    LiteLLM,
-    Messages,
-    ModelError,
-    ModelUnusable,
-    Usage,
-)
+from otel_attribution.llm.budget import Budget
+from otel_attribution.llm.chat import Completion, Messages, Usage, fingerprint
+from otel_attribution.llm.client import LiteLLM
+from otel_attribution.llm.errors import BudgetSpent, ModelError, ModelUnusable
 from otel_attribution.processors.byte_queue import start_thread
 from otel_attribution.schemas.graph import ErrorGraph
 from otel_attribution.schemas.report import Analysis
@@ -150,7 +145,7 @@ class LiveJudge:
             if self._clock() >= self._day_ends:
                 self._begin_day()
         calls = _Calls(self._model, self._replies.get, partial(self._seconds_left, job))
-        outcome = Review(self._judge, job.analysis, calls).conduct()
+        outcome = JudgeTask(self._judge, job.analysis, calls).run()
         self._record(sum((reply.usage for reply in calls.replies.values()), Usage()))
         if self._is_abandoned:
             return None

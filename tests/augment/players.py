@@ -5,7 +5,7 @@ from collections import Counter
 
 from otel_attribution.analysis import Analyzer
 from otel_attribution.ingest.values import as_object
-from otel_attribution.llm.client import Completion
+from otel_attribution.llm.chat import Completion
 from otel_attribution.training.augment.batch import ReplayBatch
 from otel_attribution.training.augment.sources import find_sources
 from tests.support.spans import agent, llm, tool, trace_of

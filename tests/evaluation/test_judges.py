@@ -6,8 +6,8 @@ from click.testing import CliRunner
 from otel_attribution.cli.main import main
 from otel_attribution.evaluation import judges
 from otel_attribution.evaluation.error_scores import error_scores
-from otel_attribution.judge.review import Judge
-from tests.judge.stories import answer_batch, chatter, error, finding, is_second_stage
+from otel_attribution.judge.config import Judge
+from tests.judge.scripts import answer_batch, chatter, error, is_second_stage, verdict_json
 from tests.support.trace_files import crashed_run, otlp_line, write
 
 FIRST, THEN = "Step Repetition", "Premature Termination"
@@ -83,7 +83,7 @@ def test_a_judge_is_scored_beside_the_model_and_a_random_graph(evaluate, tmp_pat
         if is_second_stage(body):
             return json.dumps({"errors": [error(3, THEN)]})
         is_labelled = int(body["messages"][1]["content"].split()[2]) < 20
-        return finding(error(2, FIRST)) if is_labelled else finding()
+        return verdict_json(error(2, FIRST)) if is_labelled else verdict_json()
 
     options = ["--judge", "m", "--random-graph", "--write-requests", "requests.jsonl"]
     for name in ("1.jsonl", "2.jsonl"):

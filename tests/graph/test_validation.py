@@ -6,18 +6,18 @@ import pytest
 
 from otel_attribution._internal.errors import AttributionError
 from otel_attribution.error_graph.events import ErrorEvent
-from otel_attribution.error_graph.replay import (
+from otel_attribution.error_graph.transcript import Turn, show
+from otel_attribution.error_graph.validation.replay import (
     NOT_RECORDED,
     Fork,
     RecordedTools,
     live,
     simulated,
 )
-from otel_attribution.error_graph.rollout import Rollout, Trial
-from otel_attribution.error_graph.transcript import Turn, show
-from otel_attribution.error_graph.validation import plan_trials, validate
+from otel_attribution.error_graph.validation.rollout import Rollout, Trial
+from otel_attribution.error_graph.validation.trials import plan_trials, validate
 from otel_attribution.llm.cache import Journal
-from otel_attribution.llm.client import ModelError
+from otel_attribution.llm.errors import ModelError
 from otel_attribution.schemas.graph import ErrorGraph
 from otel_attribution.schemas.taxonomy import load_taxonomy
 from tests.graph import world
@@ -45,7 +45,7 @@ def run(count, **stages):
     graph = ErrorGraph(edges=[edge(*world.CAUSAL)])
     trials = [trial(2 * number + 1) for number in range(count)]
     result = validate(graph, trials, rollout(world.Judge(**stages)))
-    return result.graph.edges[0], result.tallies[world.CAUSAL], result.stopped
+    return result.graph.edges[0], result.edge_counts[world.CAUSAL], result.stopped
 
 
 def in_turn(*replies, then):
@@ -72,16 +72,16 @@ def test_an_edge_is_validated_above_15_percent_of_three_or_more_patches(gone, pa
 
 
 def test_only_disappearing_counts_and_the_interval_is_wilsons():
-    fates = ["delayed", "earlier", "weakened", "strengthened", "emerged", "not observable"]
-    found, *_ = run(10, compare=in_turn(*({"label": f} for f in fates), SAME, then=GONE))
+    outcomes = ["delayed", "earlier", "weakened", "strengthened", "emerged", "not observable"]
+    found, *_ = run(10, compare=in_turn(*({"label": f} for f in outcomes), SAME, then=GONE))
     assert found.effect == 0.3
     assert found.effect_interval == pytest.approx((0.1078, 0.6032))
 
 
 def test_a_patch_that_judge_a_refuses_is_neither_replayed_nor_counted():
     verdicts = in_turn({"resolved": False}, {"resolved": False}, then={"resolved": True})
-    found, tally, _ = run(5, output=verdicts)
-    assert (found.effect, found.patches, tally.unconfirmed) == (1, 3, 2)
+    found, counts, _ = run(5, output=verdicts)
+    assert (found.effect, found.patches, counts.unconfirmed) == (1, 3, 2)
 
 
 def test_a_patch_that_changes_nothing_is_not_confirmed():
@@ -90,30 +90,30 @@ def test_a_patch_that_changes_nothing_is_not_confirmed():
     assert len(judge.asked) == 1
 
 
-def test_an_empty_replay_is_not_taken_for_a_cure():
-    found, tally, _ = run(3, simulate=in_turn(then={"steps": []}))
-    assert (found.validated, tally.fates) == (False, {"not_observable": 3})
+def test_an_empty_replay_is_not_taken_for_a_repair():
+    found, counts, _ = run(3, simulate=in_turn(then={"steps": []}))
+    assert (found.validated, counts.outcomes) == (False, {"not_observable": 3})
 
 
 @pytest.mark.parametrize("failure", [["prose", "more prose"], [ModelError("refused")]])
 @pytest.mark.parametrize("before", [0, 3])
 def test_a_failure_on_one_trace_costs_only_that_trace(failure, before):
-    found, tally, stopped = run(4, compare=in_turn(*[GONE] * before, *failure, then=GONE))
-    assert (found.validated, found.patches, tally.unusable, stopped) == (True, 3, 1, None)
+    found, counts, stopped = run(4, compare=in_turn(*[GONE] * before, *failure, then=GONE))
+    assert (found.validated, found.patches, counts.unusable, stopped) == (True, 3, 1, None)
 
 
 def test_an_outage_stops_the_work_and_decides_nothing():
-    found, tally, stopped = run(9, compare=in_turn(*[GONE] * 4, then=ModelError("down")))
-    assert (found.effect, found.validated, tally.unusable, str(stopped)) == (None, None, 0, "down")
+    found, counts, stopped = run(9, compare=in_turn(*[GONE] * 4, then=ModelError("down")))
+    assert (found.effect, found.validated, counts.unusable, str(stopped)) == (None, None, 0, "down")
 
 
 def test_an_input_side_patch_has_its_own_judge_and_runs_its_step_again():
     patched = in_turn(then={"patched": "Book trip 1. The date is 3 May."})
     judge = world.Judge(patch=patched, input=in_turn(then={"resolved": True}))
-    fates = rollout(judge).run(trial(source="Context Handling Failures"))
+    outcomes = rollout(judge).run(trial(source="Context Handling Failures"))
     assert [stage for stage, _ in judge.asked] == ["patch", "input", "simulate", "compare"]
     assert "3 May" in judge.prompts("simulate")[0]
-    assert fates == {"Language-only": "disappeared"}
+    assert outcomes == {"Language-only": "disappeared"}
 
 
 def test_only_judge_b_sees_the_original_ending_and_no_model_sees_private_text():

@@ -9,7 +9,7 @@ import re
 from pathlib import Path
 
 from otel_attribution.error_graph import prompts
-from otel_attribution.llm.client import Completion
+from otel_attribution.llm.chat import Completion
 from tests.support.spans import agent, llm, tool
 from tests.support.trace_files import otlp_line, write
 

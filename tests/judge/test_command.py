@@ -6,21 +6,21 @@ import sys
 import pytest
 
 from otel_attribution.ingest.files.labels import read_labels
-from tests.judge.stories import (
+from tests.judge.scripts import (
     EDGE,
     MODEL,
     answer_batch,
     both_stages,
     chatter,
     error,
-    finding,
     is_second_stage,
     prompt,
+    verdict_json,
 )
 from tests.support.scripted_model import Fail, Hang
 from tests.support.trace_files import crashed_run, healthy_run, otlp_line, read, write
 
-BLAME = finding(error(1))
+BLAME = verdict_json(error(1))
 
 
 @pytest.fixture
@@ -66,7 +66,7 @@ def test_judge_all_takes_unflagged_runs_too(serve, judge):
 
 def test_the_tree_shows_each_of_the_judges_errors_as_plain_text(serve, analyze, traces):
     minor = error(2, "Rate Limiting", evidence="[red]too\x1b[2J fast", confidence=0.4)
-    serve(lambda request: finding(error(1), minor))
+    serve(lambda request: verdict_json(error(1), minor))
     printed = analyze(traces, "--judge", MODEL, "--guidance", "none").stdout
     assert "Why    it chose the wrong order" in printed
     assert "(confidence 80%, by the judge)" in printed
@@ -137,7 +137,7 @@ def test_every_strategy_comes_to_an_end_in_batch_mode(judge, tmp_path, strategy,
     def script(body):
         if '"group"' in prompt(body):
             return '{"group": "first"}'
-        return finding() if "Is S0 itself" in prompt(body) else BLAME
+        return verdict_json() if "Is S0 itself" in prompt(body) else BLAME
 
     requests = tmp_path / "requests.jsonl"
     options = ["--strategy", strategy, *distill, "--write-requests", requests]

@@ -11,11 +11,11 @@ import pytest
 from opentelemetry import context, trace
 
 from otel_attribution import AttributionSpanProcessor, record_outcome
-from tests.judge.stories import EDGE, MODEL, both_stages, error, finding, prompt
+from tests.judge.scripts import EDGE, MODEL, both_stages, error, prompt, verdict_json
 from tests.processor.harness import App, Backend, Meters
 from tests.support.scripted_model import Fail, Hang
 
-BLAME = finding(error(1, evidence="it looked up Ada's order"))
+BLAME = verdict_json(error(1, evidence="it looked up Ada's order"))
 AT_ONCE = {"Retry-After": "0.01"}
 OVERFLOW = Fail(400, message="This model's maximum context length is 2048 tokens.")
 
@@ -96,8 +96,8 @@ def test_a_429_is_retried_when_the_server_says(start):
         pytest.param([Fail(401)], "model", id="wrong key"),
         pytest.param(["It was the tool.", BLAME], "judge", id="prose once"),
         pytest.param(["It was the tool."] * 2, "model", id="prose"),
-        pytest.param([finding(error(77)), BLAME], "judge", id="invented id once"),
-        pytest.param([finding(error(77))] * 2, "model", id="invented ids"),
+        pytest.param([verdict_json(error(77)), BLAME], "judge", id="invented id once"),
+        pytest.param([verdict_json(error(77))] * 2, "model", id="invented ids"),
     ],
 )
 def test_trouble_costs_at_most_the_judges_verdict(start, script, source):

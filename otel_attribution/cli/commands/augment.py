@@ -13,12 +13,12 @@ import click
 
 from otel_attribution._internal.errors import AttributionError
 from otel_attribution.cli import output
-from otel_attribution.cli.fitting import PATH
+from otel_attribution.cli.options import PATH
 from otel_attribution.reports.text import plural
 
 if TYPE_CHECKING:
     from otel_attribution.analysis import Analyzer
-    from otel_attribution.llm.client import Usage
+    from otel_attribution.llm.chat import Usage
     from otel_attribution.training.augment.batch import ReplayBatch, ReplayCounts
     from otel_attribution.training.augment.sources import SourceRun
 
@@ -59,7 +59,8 @@ def command(
     Give it training runs only, never those that you evaluate on.
     """
     from otel_attribution.analysis import Analyzer
-    from otel_attribution.llm.client import Budget, LiteLLM
+    from otel_attribution.llm.budget import Budget
+    from otel_attribution.llm.client import LiteLLM
     from otel_attribution.training.augment.batch import ReplayBatch
 
     if math.isnan(max_dollars):
@@ -92,7 +93,7 @@ def command(
 def _sources(paths: tuple[Path, ...], labels: Path | None, analyzer: Analyzer) -> list[SourceRun]:
     from otel_attribution.ingest.files.labels import read_labels
     from otel_attribution.ingest.files.traces import load_traces
-    from otel_attribution.judge.session import JUDGE_TEXT_LIMIT
+    from otel_attribution.judge.offline import JUDGE_TEXT_LIMIT
     from otel_attribution.training.augment.sources import find_sources
 
     known = read_labels(labels) if labels else {}

@@ -5,7 +5,8 @@ from pathlib import Path
 
 import click
 
-from otel_attribution.cli.fitting import PATH, deliver, fitting_options, read_runs
+from otel_attribution.cli.fitting import deliver, fitting_options, read_runs
+from otel_attribution.cli.options import PATH
 from otel_attribution.cli.output import warn
 
 

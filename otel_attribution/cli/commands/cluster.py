@@ -11,7 +11,7 @@ import click
 
 from otel_attribution._internal.errors import AttributionError
 from otel_attribution.cli import output
-from otel_attribution.cli.fitting import PATH
+from otel_attribution.cli.options import PATH
 from otel_attribution.reports.text import plural
 
 if TYPE_CHECKING:
@@ -127,12 +127,12 @@ def _export(groups: list[Group], path: Path, inputs: Sequence[Path]) -> None:
 
     tasks = [task for group in groups for task in regression_set(group)]
     textless = sum(not case.task for group in groups for case in group.cases)
-    cure = "record with episode_text=True, or run `episodes` on traces with content"
+    hint = "record with episode_text=True, or run `episodes` on traces with content"
     if textless and not tasks:
-        raise AttributionError(f"these episodes hold no task text to export; {cure}")
+        raise AttributionError(f"these episodes hold no task text to export; {hint}")
     with output.atomic_write(path, inputs) as stream:
         stream.writelines(json.dumps(task) + "\n" for task in tasks)
     if textless:
-        output.warn(f"left out {plural(textless, 'episode')} without task text; {cure}")
+        output.warn(f"left out {plural(textless, 'episode')} without task text; {hint}")
     if str(path) != output.STDOUT:
         output.tell("wrote", f"{plural(len(tasks), 'task')} to {path}")

@@ -1,11 +1,11 @@
-"""`doctor`: what a user's traces give us to work with, what they lack, and the cure."""
+"""`doctor`: what a user's traces give us to work with, what they lack, and how to fix that."""
 
 from pathlib import Path
 
 import click
 
 from otel_attribution.cli import output
-from otel_attribution.cli.fitting import PATH
+from otel_attribution.cli.options import PATH
 from otel_attribution.reports.text import one_line, plural
 
 
@@ -20,24 +20,24 @@ def command(paths: tuple[Path, ...]) -> None:
     from otel_attribution.ingest.coverage import Coverage
     from otel_attribution.ingest.files.traces import read_traces
 
-    checkup = Coverage()
+    coverage = Coverage()
     for group in read_traces(paths, output.warn):
-        checkup.add(group.spans, group.warnings)
-    steps = checkup.kinds.total()
+        coverage.add(group.spans, group.warnings)
+    steps = coverage.kinds.total()
     click.echo(
-        f"{plural(checkup.traces, 'trace')} with {plural(checkup.spans, 'span')}: "
-        f"{plural(checkup.runs, 'run')} of {plural(steps, 'step')} in all"
+        f"{plural(coverage.traces, 'trace')} with {plural(coverage.spans, 'span')}: "
+        f"{plural(coverage.runs, 'run')} of {plural(steps, 'step')} in all"
     )
-    lists = {"Dialects": checkup.dialects, "Steps": checkup.kinds, "Agents": checkup.agents}
+    lists = {"Dialects": coverage.dialects, "Steps": coverage.kinds, "Agents": coverage.agents}
     for title, counts in lists.items():
         if counts:
             shown = [f"{one_line(name, 40)} ({count:,})" for name, count in counts.most_common(8)]
             click.echo(f"{title + ':':<10}{', '.join(shown)}{', …' if len(counts) > 8 else ''}")
-    if checkup.runs:
+    if coverage.runs:
         click.echo("\nRecorded")
-    for fact, possible in (+checkup.possible).items():
-        click.echo(f"  {fact:<30}{checkup.recorded[fact]:>7,} of {possible:,}")
-    problems = checkup.problems()
+    for fact, possible in (+coverage.possible).items():
+        click.echo(f"  {fact:<30}{coverage.recorded[fact]:>7,} of {possible:,}")
+    problems = coverage.problems()
     click.echo("\nTo fix" if problems else "\nNothing that scoring needs is missing.")
     for problem in problems:
         text = one_line(problem)

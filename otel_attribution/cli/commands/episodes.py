@@ -8,7 +8,7 @@ from pathlib import Path
 import click
 
 from otel_attribution.cli import output
-from otel_attribution.cli.fitting import PATH
+from otel_attribution.cli.options import PATH
 from otel_attribution.reports.text import plural
 
 _MAX_TRACE_WARNINGS = 20

@@ -17,7 +17,7 @@ from otel_attribution.cli.output import warn
 from otel_attribution.reports.text import plural
 
 if TYPE_CHECKING:
-    from otel_attribution.evaluation.judges import Account
+    from otel_attribution.evaluation.judges import JudgeSummary
     from otel_attribution.evaluation.matching import Matching
     from otel_attribution.evaluation.metrics import Estimate
     from otel_attribution.evaluation.scorecard import Scorecard, Table
@@ -88,7 +88,7 @@ def command(
         raise AttributionError(
             f"{labels}: nothing to measure; give an agent run a success or a root_cause_span_id"
         )
-    accounts: dict[str, Account] = {}
+    accounts: dict[str, JudgeSummary] = {}
     if judging:
         card, accounts = _judge(card, matching, judging, random_graph, model, [*paths, labels])
     if as_json:
@@ -104,12 +104,12 @@ def _judge(
     random_graph: bool,
     model: Path | None,
     inputs: list[Path],
-) -> tuple[Scorecard, dict[str, Account]]:
+) -> tuple[Scorecard, dict[str, JudgeSummary]]:
     from otel_attribution.error_graph.events import label_events, onsets
     from otel_attribution.error_graph.labels import choose_taxonomy
     from otel_attribution.evaluation import judges
     from otel_attribution.evaluation.error_scores import lists_errors
-    from otel_attribution.judge.session import with_long_texts
+    from otel_attribution.judge.offline import with_long_texts
     from otel_attribution.llm.runner import in_order
 
     listed = {label.trace_id: label for _, label in matching.kept if lists_errors(label)}
@@ -134,11 +134,13 @@ def _judge(
             ask = partial(session.verdict, save=method == judges.JUDGE)
             jobs = [partial(ask, own[judges.fold_of(a.trace.trace_id)], a) for a in analyses]
             verdicts[method] = list(in_order(call, jobs, options.threads))
-    accounts = {name: judges.Account.of(own, verdicts[name]) for name, own in methods.items()}
+    accounts = {name: judges.JudgeSummary.of(own, verdicts[name]) for name, own in methods.items()}
     return judges.with_judges(card, matching.kept, verdicts, taxonomy), accounts
 
 
-def _result(card: Scorecard, matching: Matching, accounts: dict[str, Account]) -> dict[str, object]:
+def _result(
+    card: Scorecard, matching: Matching, accounts: dict[str, JudgeSummary]
+) -> dict[str, object]:
     return {
         "version": RESULT_VERSION,
         "traces": matching.evaluated,
@@ -155,7 +157,7 @@ def _result(card: Scorecard, matching: Matching, accounts: dict[str, Account]) -
     }
 
 
-def _print(card: Scorecard, matching: Matching, accounts: dict[str, Account]) -> None:
+def _print(card: Scorecard, matching: Matching, accounts: dict[str, JudgeSummary]) -> None:
     click.echo(
         f"Traces: {matching.evaluated} evaluated, {matching.unlabelled} without a label. "
         "In brackets: 95% intervals."
@@ -178,7 +180,7 @@ def _print(card: Scorecard, matching: Matching, accounts: dict[str, Account]) ->
             click.echo(f"  {_HEADINGS[measure]}: needs {needs}")
 
 
-def _describe(account: Account) -> str:
+def _describe(account: JudgeSummary) -> str:
     fewest, most = min(account.edges_by_fold), max(account.edges_by_fold)
     parts = [
         plural(account.verdicts, "verdict"),

@@ -10,13 +10,8 @@ from threading import Event
 from otel_attribution.analysis import Analyzer
 from otel_attribution.ingest.parsed_span import parse_span
 from otel_attribution.ingest.tree.build import build_trace
-from otel_attribution.llm.client import (
-    BudgetSpent,
-    ChatModel,
-    ContextOverflow,
-    ModelError,
-    ModelUnusable,
-)
+from otel_attribution.llm.chat import ChatModel
+from otel_attribution.llm.errors import BudgetSpent, ContextOverflow, ModelError, ModelUnusable
 from otel_attribution.schemas.span import Span
 from otel_attribution.scoring.parsed_run import parse_run
 from otel_attribution.training.augment.alignment import alignment

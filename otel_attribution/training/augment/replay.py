@@ -7,7 +7,9 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from otel_attribution.llm.client import ChatModel, InvalidReply, ask, delimit
+from otel_attribution.llm.chat import ChatModel, delimit
+from otel_attribution.llm.errors import InvalidReply
+from otel_attribution.llm.replies import ask
 from otel_attribution.scoring.text.tool_effects import is_write
 from otel_attribution.training.augment.recordings import Mismatch, ReplayedCall, find
 from otel_attribution.training.augment.sources import SourceRun
@@ -54,7 +56,7 @@ class ReplayCall(BaseModel):
     arguments: dict[str, Any] = {}
 
 
-class Move(BaseModel):
+class TurnReply(BaseModel):
     agent: str
     say: str | None = None
     calls: list[ReplayCall] = []
@@ -117,10 +119,10 @@ def check(source: SourceRun, turns: list[ReplayTurn]) -> None:
 
 def _next_move(
     source: SourceRun, model: ChatModel, messages: list[dict[str, str]], played: list[ReplayedCall]
-) -> Move:
+) -> TurnReply:
     reasons = [MALFORMED]
 
-    def try_out(move: Move) -> None:
+    def try_out(move: TurnReply) -> None:
         try:
             _resolve(source, move, played)
         except Rejected as rejection:
@@ -128,12 +130,12 @@ def _next_move(
             raise
 
     try:
-        return ask(model, messages, Move, try_out)
+        return ask(model, messages, TurnReply, try_out)
     except InvalidReply:
         raise Rejected(reasons[-1]) from None
 
 
-def _resolve(source: SourceRun, move: Move, played: list[ReplayedCall]) -> ReplayTurn:
+def _resolve(source: SourceRun, move: TurnReply, played: list[ReplayedCall]) -> ReplayTurn:
     last = source.model_calls[-1]
     if move.agent not in source.agents:
         raise Rejected(UNKNOWN_AGENT, f"agent must be one of {json.dumps(list(source.agents))}")

@@ -15,7 +15,7 @@ from otel_attribution.cli.commands.graph.options import (
     event_options,
     input_files,
 )
-from otel_attribution.cli.fitting import PATH
+from otel_attribution.cli.options import PATH
 from otel_attribution.reports.text import one_line, plural
 
 if TYPE_CHECKING:
@@ -100,12 +100,12 @@ def _check_placed(corpus: Corpus, has_traces: bool) -> None:
     ]
     if not (unplaced := places.count(None)):
         return
-    cure = 'give each a "step", or a "span_id" ' + (
+    hint = 'give each a "step", or a "span_id" ' + (
         "of its trace, or pass --judge MODEL" if has_traces else "and pass --traces PATH"
     )
     if unplaced == len(places):
-        raise AttributionError(f"the errors cannot be put in order; {cure}")
-    output.warn(f"{unplaced:,} of {len(places):,} errors count as present but unordered; {cure}")
+        raise AttributionError(f"the errors cannot be put in order; {hint}")
+    output.warn(f"{unplaced:,} of {len(places):,} errors count as present but unordered; {hint}")
 
 
 def _report_built(graph: ErrorGraph, out: Path) -> None:

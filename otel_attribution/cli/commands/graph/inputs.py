@@ -12,8 +12,11 @@ from otel_attribution.error_graph.events import Events, label_events, signal_eve
 from otel_attribution.error_graph.labels import choose_taxonomy, gather_labels
 from otel_attribution.error_graph.locating import locate, needs_locating
 from otel_attribution.ingest.files.traces import load_traces, read_traces, to_trace
+from otel_attribution.llm.budget import Budget
 from otel_attribution.llm.cache import Journal, JournalledModel
-from otel_attribution.llm.client import Budget, ChatModel, LiteLLM, ModelError
+from otel_attribution.llm.chat import ChatModel
+from otel_attribution.llm.client import LiteLLM
+from otel_attribution.llm.errors import ModelError
 from otel_attribution.llm.runner import attempt_each
 from otel_attribution.reports.text import plural
 from otel_attribution.schemas.steps import Trace

@@ -8,7 +8,7 @@ import click
 
 from otel_attribution._internal.errors import AttributionError
 from otel_attribution.cli import output
-from otel_attribution.cli.fitting import PATH
+from otel_attribution.cli.options import PATH
 
 _EVENT_OPTIONS = (
     click.argument("labels", metavar="[LABELS]...", nargs=-1, type=PATH),

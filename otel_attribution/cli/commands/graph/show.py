@@ -7,7 +7,7 @@ import click
 
 from otel_attribution._internal.errors import AttributionError
 from otel_attribution.cli import output
-from otel_attribution.cli.fitting import PATH
+from otel_attribution.cli.options import PATH
 
 _FORMATS = {".svg": "svg", ".mmd": "mermaid", ".mermaid": "mermaid", ".txt": "table"}
 

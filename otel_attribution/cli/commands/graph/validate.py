@@ -17,13 +17,13 @@ from otel_attribution.cli.commands.graph.options import (
     event_options,
     input_files,
 )
-from otel_attribution.cli.fitting import PATH
+from otel_attribution.cli.options import PATH
 from otel_attribution.reports.text import one_line
 
 if TYPE_CHECKING:
     from otel_attribution.cli.commands.graph.inputs import Corpus
-    from otel_attribution.error_graph.rollout import Trial
-    from otel_attribution.error_graph.validation import Validation
+    from otel_attribution.error_graph.validation.rollout import Trial
+    from otel_attribution.error_graph.validation.trials import Validation
     from otel_attribution.schemas.graph import ErrorGraph
 
 
@@ -60,9 +60,9 @@ def command(
     """
     from otel_attribution.cli.commands.graph.inputs import Spending, locate_events, read_corpus
     from otel_attribution.error_graph import load_graph
-    from otel_attribution.error_graph.replay import live, simulated
-    from otel_attribution.error_graph.rollout import Rollout
-    from otel_attribution.error_graph.validation import validate
+    from otel_attribution.error_graph.validation.replay import live, simulated
+    from otel_attribution.error_graph.validation.rollout import Rollout
+    from otel_attribution.error_graph.validation.trials import validate
 
     check_judging(traces, max_dollars)
     graph, out = load_graph(file), out or file
@@ -94,7 +94,7 @@ def _trials(
     graph: ErrorGraph, corpus: Corpus, paths: tuple[Path, ...], per_edge: int
 ) -> list[Trial]:
     from otel_attribution.cli.commands.graph.inputs import load_chosen
-    from otel_attribution.error_graph.validation import plan_trials, trials_of
+    from otel_attribution.error_graph.validation.trials import plan_trials, trials_of
 
     plan = plan_trials(graph, corpus.events, per_edge)
     if not plan:
@@ -129,10 +129,10 @@ def _import_function(name: str) -> Callable[..., Any]:
 def _report(result: Validation) -> None:
     verdicts = {True: "validated", False: "rejected", None: "too few confirmed patches"}
     for edge in result.graph.edges:
-        if (tally := result.tallies.get((edge.source, edge.target))) is None:
+        if (tally := result.edge_counts.get((edge.source, edge.target))) is None:
             continue
         counts = {
-            **{fate.replace("_", " "): count for fate, count in tally.fates.most_common()},
+            **{fate.replace("_", " "): count for fate, count in tally.outcomes.most_common()},
             "not confirmed": tally.unconfirmed,
             "without a usable reply": tally.unusable,
         }

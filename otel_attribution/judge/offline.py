@@ -6,17 +6,18 @@ from collections.abc import Callable, Sequence
 
 from otel_attribution.ingest.parsed_span import parse_span
 from otel_attribution.ingest.tree.build import build_trace
-from otel_attribution.judge.review import Judge, Review
-from otel_attribution.judge.store import VerdictFile
-from otel_attribution.judge.strategies import Unanswered
+from otel_attribution.judge.config import Judge
+from otel_attribution.judge.task import JudgeTask
+from otel_attribution.judge.verdict_file import VerdictFile
 from otel_attribution.judge.verdicts import JudgeVerdict
-from otel_attribution.llm.client import (
+from otel_attribution.llm.chat import ChatModel
+from otel_attribution.llm.errors import (
     BudgetSpent,
-    ChatModel,
     ContextOverflow,
     InvalidReply,
     ModelError,
     ModelUnusable,
+    Unanswered,
 )
 from otel_attribution.schemas.report import Analysis
 from otel_attribution.schemas.span import Span
@@ -27,7 +28,7 @@ JUDGE_TEXT_LIMIT = 32_000
 _MAX_FAILURES_IN_A_ROW = 8
 
 
-class Session:
+class OfflineJudge:
     """`tally` counts traces as "judged", "saved" (earlier), "begun", "waiting" or "failed"."""
 
     def __init__(
@@ -48,7 +49,7 @@ class Session:
         """None if the model's verdict stands. Threads may call this at once."""
         trace_id = analysis.trace.trace_id
         try:
-            review = Review(judge, analysis, self._model_for(trace_id))
+            review = JudgeTask(judge, analysis, self._model_for(trace_id))
         except Exception as error:  # Its message may quote what could not be redacted.
             said = str(error) if isinstance(error, ModelError) else type(error).__name__
             self._note(trace_id, InvalidReply(f"no prompt could be made: {said}"), None)
@@ -59,7 +60,7 @@ class Session:
         if self._is_stopped:
             self._count("failed")
             return None
-        outcome = review.conduct()
+        outcome = review.run()
         is_final = outcome.problem is None or isinstance(outcome.problem, InvalidReply)
         if self._saved and save and outcome.verdict and is_final:
             self._saved.add(outcome.verdict)

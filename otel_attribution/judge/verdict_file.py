@@ -6,11 +6,11 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from otel_attribution._internal.errors import AttributionError, first_problem
-from otel_attribution.judge.batch import json_lines
 from otel_attribution.judge.verdicts import VERDICT_VERSION, JudgeVerdict
+from otel_attribution.llm.batch import json_lines
 from otel_attribution.otlp.fields import Warn
 
-_CURE = "name a new file, or one that --verdicts wrote"
+_HINT = "name a new file, or one that --verdicts wrote"
 
 
 class VerdictFile:
@@ -58,11 +58,11 @@ def _read(path: Path, warn: Warn) -> dict[str, JudgeVerdict]:
             verdict = JudgeVerdict.model_validate(entry)
         except ValidationError as error:
             raise AttributionError(
-                f"{path} line {line}: is not a verdict ({first_problem(error)}); {_CURE}"
+                f"{path} line {line}: is not a verdict ({first_problem(error)}); {_HINT}"
             ) from None
         verdicts[verdict.trace_id] = verdict
     if damaged and not verdicts:  # It may be some other file, which rewriting would destroy.
-        raise AttributionError(f"{path} line {damaged[0]}: is not a verdict; {_CURE}")
+        raise AttributionError(f"{path} line {damaged[0]}: is not a verdict; {_HINT}")
     if damaged:
         warn(f"{path} line {damaged[0]}: is damaged and is dropped; its trace is judged again")
     return verdicts

@@ -12,7 +12,8 @@ from otel_attribution._internal.errors import AttributionError
 from otel_attribution.error_graph import prompts
 from otel_attribution.error_graph.transcript import Turn, redacted, show
 from otel_attribution.llm.cache import Journal
-from otel_attribution.llm.client import ChatModel, ask, delimit
+from otel_attribution.llm.chat import ChatModel, delimit
+from otel_attribution.llm.replies import ask
 
 NOT_RECORDED = "(no result was recorded for this call)"
 _TURN_DEFAULTS = {"kind": "llm", "agent": "", "operator": "chat", "input": "", "output": ""}

@@ -8,8 +8,8 @@ from random import Random
 
 from otel_attribution._internal.errors import AttributionError
 from otel_attribution.error_graph.events import Events
-from otel_attribution.error_graph.prompts import Fate
-from otel_attribution.error_graph.rollout import Rollout, Trial
+from otel_attribution.error_graph.prompts import TargetOutcome
+from otel_attribution.error_graph.validation.rollout import Rollout, Trial
 from otel_attribution.llm.runner import attempt_each
 from otel_attribution.schemas.graph import Edge, ErrorGraph
 from otel_attribution.schemas.steps import Trace
@@ -29,17 +29,17 @@ class TrialCounts:
     planned: int = 0
     unconfirmed: int = 0  # Judge A did not accept the patch.
     unusable: int = 0  # A reply was invalid or refused, or a prompt too long.
-    fates: Counter[Fate] = field(default_factory=Counter)
+    outcomes: Counter[TargetOutcome] = field(default_factory=Counter)
 
     @property
     def finished(self) -> bool:
-        return self.unconfirmed + self.unusable + self.fates.total() == self.planned
+        return self.unconfirmed + self.unusable + self.outcomes.total() == self.planned
 
 
 @dataclass(slots=True)
 class Validation:
     graph: ErrorGraph
-    tallies: dict[tuple[str, str], TrialCounts]  # For each candidate.
+    edge_counts: dict[tuple[str, str], TrialCounts]  # For each candidate.
     stopped: AttributionError | None = None  # Why some trials were not run.
 
 
@@ -73,23 +73,25 @@ def validate(
     advance: Callable[[], object] = bool,
 ) -> Validation:
     """An edge changes only once all its trials have run, so that a stop decides no verdict."""
-    tallies = {(edge.source, edge.target): TrialCounts() for edge in graph.edges if edge.candidate}
+    edge_counts = {
+        (edge.source, edge.target): TrialCounts() for edge in graph.edges if edge.candidate
+    }
     for trial in trials:
         for target in trial.targets:
-            tallies[trial.source, target].planned += 1
+            edge_counts[trial.source, target].planned += 1
     stopped = None
     try:
-        for trial, fates in attempt_each(rollout.run, trials, workers):
+        for trial, outcomes in attempt_each(rollout.run, trials, workers):
             for target in trial.targets:
-                tally = tallies[trial.source, target]
-                tally.unusable += fates is None
-                tally.unconfirmed += fates == {}
-                tally.fates.update([fates[target]] if fates else [])
+                counts = edge_counts[trial.source, target]
+                counts.unusable += outcomes is None
+                counts.unconfirmed += outcomes == {}
+                counts.outcomes.update([outcomes[target]] if outcomes else [])
             advance()
     except AttributionError as error:
         stopped = error
-    edges = [_measured(edge, tallies.get((edge.source, edge.target))) for edge in graph.edges]
-    return Validation(graph.model_copy(update={"edges": edges}), tallies, stopped)
+    edges = [_measured(edge, edge_counts.get((edge.source, edge.target))) for edge in graph.edges]
+    return Validation(graph.model_copy(update={"edges": edges}), edge_counts, stopped)
 
 
 def _is_eligible(events: Events, edge: Edge) -> bool:
@@ -99,10 +101,10 @@ def _is_eligible(events: Events, edge: Edge) -> bool:
     return (source.onset or 0) < (target.onset or 0)
 
 
-def _measured(edge: Edge, tally: TrialCounts | None) -> Edge:
-    if tally is None or not tally.finished or not (patches := tally.fates.total()):
+def _measured(edge: Edge, counts: TrialCounts | None) -> Edge:
+    if counts is None or not counts.finished or not (patches := counts.outcomes.total()):
         return edge
-    gone = tally.fates["disappeared"]
+    gone = counts.outcomes["disappeared"]
     measures = {
         "effect": gone / patches,
         "effect_interval": _wilson(gone, patches),

@@ -1,75 +1,29 @@
 """From an analysis to a judge's verdict. Live, offline and batch mode all come through here."""
 
-import hashlib
-import json
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from otel_attribution._internal.redaction import redact
-from otel_attribution.error_graph import inference_edges
 from otel_attribution.judge import prompts
+from otel_attribution.judge.config import Judge
 from otel_attribution.judge.excerpt import Excerpt
-from otel_attribution.judge.redacted_run import system_prompts
-from otel_attribution.judge.replies import Finding, FoundError
+from otel_attribution.judge.replies import FoundError, VerdictReply
 from otel_attribution.judge.strategies import STRATEGIES, JudgeSession, second_stage
 from otel_attribution.judge.verdicts import JudgeRunVerdict, JudgeVerdict
-from otel_attribution.llm.client import (
-    BudgetSpent,
+from otel_attribution.llm.chat import (
     ChatModel,
     Completion,
     Messages,
-    ModelError,
-    ModelUnusable,
     Usage,
     estimate_tokens,
+    fingerprint,
 )
-from otel_attribution.schemas.graph import Edge, ErrorGraph
+from otel_attribution.llm.errors import BudgetSpent, ModelError, ModelUnusable
+from otel_attribution.schemas.graph import Edge
 from otel_attribution.schemas.report import Analysis, JudgedError
 from otel_attribution.schemas.steps import Run
-from otel_attribution.schemas.taxonomy import Taxonomy, load_taxonomy
-from otel_attribution.scoring.parsed_run import is_call
 
-DISTILLED_TOKENS = 3800
-# Added for the agents' own system prompts, which hold the rules that they may have broken.
-INSTRUCTION_TOKENS = 2000
-# Added for tool results. Prose survives a cut; a record that a step may have misread does not.
-RESULT_TOKENS = 4000
-FULL_LOG_TOKENS = 100_000
 _MAX_EDGES = 40
-
-
-@dataclass(frozen=True, slots=True)
-class Judge:
-    """How to judge. It holds no model and no state, so threads may share it."""
-
-    name: str
-    strategy: str = "edge"
-    guidance: str = "two-stage"  # Or "static" or "none": how `edges` are used.
-    edges: Sequence[Edge] = ()  # Heaviest first, in the taxonomy's spelling.
-    taxonomy: Taxonomy = field(default_factory=load_taxonomy)
-    distill: bool = True
-    max_tokens: int | None = None  # For one prompt.
-    every_run: bool = False
-
-    def wants(self, analysis: Analysis) -> bool:
-        return any(self.every_run or run.anomalous for run in analysis.report.runs)
-
-    def budget(self, run: Run) -> int:
-        if self.max_tokens or not self.distill:
-            return self.max_tokens or FULL_LOG_TOKENS
-        instructions = sum(map(estimate_tokens, system_prompts(run.steps)))
-        results = sum(estimate_tokens(step.output or "") for step in run.steps if is_call(step))
-        extra = min(instructions, INSTRUCTION_TOKENS) + min(results, RESULT_TOKENS)
-        return DISTILLED_TOKENS + extra
-
-
-def edges_in(graph: ErrorGraph, taxonomy: Taxonomy) -> list[Edge]:
-    """The inference edges whose ends are both categories of `taxonomy`, in its spelling."""
-    return [
-        edge.model_copy(update={"source": source, "target": target})
-        for edge in inference_edges(graph)
-        if (source := taxonomy.find(edge.source)) and (target := taxonomy.find(edge.target))
-    ]
 
 
 @dataclass(slots=True)
@@ -78,8 +32,8 @@ class JudgeResult:
     problem: ModelError | None = None  # With a verdict: a stage or a run is missing from it.
 
 
-class Review:
-    """One trace's hearings. Making one redacts the text, and raises if that fails."""
+class JudgeTask:
+    """One trace's sessions. Making one redacts the text, and raises if that fails."""
 
     def __init__(self, judge: Judge, analysis: Analysis, model: ChatModel) -> None:
         self._judge = judge
@@ -89,30 +43,30 @@ class Review:
         system = prompts.system(judge.taxonomy, edges)
         reports = {step.span_id: step for step in analysis.report.steps}
         pairs = zip(analysis.report.runs, analysis.trace.runs, strict=True)
-        self.hearings = []
+        self.sessions = []
         for report, run in sorted(pairs, key=lambda pair: (not pair[0].anomalous, -pair[0].score)):
             if report.anomalous or judge.every_run:
                 budget = judge.budget(run)
                 excerpt = Excerpt(run, reports, judge.distill, budget - estimate_tokens(system))
-                self.hearings.append(
+                self.sessions.append(
                     JudgeSession(self._model, excerpt, system, judge.taxonomy, budget)
                 )
-        asked = [hearing.messages("") for hearing in self.hearings]
+        asked = [session.messages("") for session in self.sessions]
         self.key = fingerprint([judge.name, judge.strategy, judge.guidance, asked])
 
-    def conduct(self) -> JudgeResult:
+    def run(self) -> JudgeResult:
         runs: list[JudgeRunVerdict] = []
         errors: list[JudgedError] = []
         problem: ModelError | None = None
-        for hearing in self.hearings:
-            run = hearing.excerpt.run
+        for session in self.sessions:
+            run = session.excerpt.run
             try:
-                finding = STRATEGIES[self._judge.strategy](hearing)
-                runs.append(_run_verdict(run, finding))
-                errors += (_located(run, error, finding.errors) for error in finding.errors)
+                reply = STRATEGIES[self._judge.strategy](session)
+                runs.append(_run_verdict(run, reply))
+                errors += (_located(run, error, reply.errors) for error in reply.errors)
                 if self._judge.guidance == "two-stage":
-                    added = second_stage(hearing, finding.errors, self._judge.edges)
-                    errors += (_located(run, e, finding.errors, edge) for e, edge in added)
+                    added = second_stage(session, reply.errors, self._judge.edges)
+                    errors += (_located(run, e, reply.errors, edge) for e, edge in added)
             except ModelError as error:
                 problem = error
                 if isinstance(error, BudgetSpent | ModelUnusable):
@@ -145,17 +99,13 @@ class _Metered:
         return completion
 
 
-def fingerprint(value: object) -> str:
-    return hashlib.sha256(json.dumps(value).encode()).hexdigest()[:24]
-
-
-def _run_verdict(run: Run, finding: Finding) -> JudgeRunVerdict:
-    cause = finding.root_cause
+def _run_verdict(run: Run, reply: VerdictReply) -> JudgeRunVerdict:
+    cause = reply.root_cause
     return JudgeRunVerdict(
         span_id=run.steps[0].span_id,
-        failed=finding.failed or run.success is False,
+        failed=reply.failed or run.success is False,
         root_cause_span_id=None if cause is None else run.steps[cause].span_id,
-        reasoning=redact(finding.reasoning),
+        reasoning=redact(reply.reasoning),
     )
 
 

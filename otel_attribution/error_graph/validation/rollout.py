@@ -5,10 +5,11 @@ from dataclasses import dataclass, replace
 
 from otel_attribution.error_graph import prompts
 from otel_attribution.error_graph.events import Events
-from otel_attribution.error_graph.recipes import PatchRecipe, recipe_for
-from otel_attribution.error_graph.replay import Fork, Replay
 from otel_attribution.error_graph.transcript import Transcript, Turn, redacted, show
-from otel_attribution.llm.client import ChatModel, ask, delimit
+from otel_attribution.error_graph.validation.recipes import PatchRecipe, recipe_for
+from otel_attribution.error_graph.validation.replay import Fork, Replay
+from otel_attribution.llm.chat import ChatModel, delimit
+from otel_attribution.llm.replies import ask
 from otel_attribution.schemas.steps import Trace
 from otel_attribution.schemas.taxonomy import Taxonomy
 
@@ -29,7 +30,7 @@ class Rollout:
     judge: ChatModel  # Writes the patch, and is Judge A and Judge B.
     replay: Replay
 
-    def run(self, trial: Trial) -> dict[str, prompts.Fate]:
+    def run(self, trial: Trial) -> dict[str, prompts.TargetOutcome]:
         """What became of each target; nothing if the patch was not confirmed."""
         transcript = Transcript(trial.trace)
         at = transcript.place(trial.events[trial.source])
@@ -78,7 +79,7 @@ class Rollout:
         question = prompts.messages(prompts.CONFIRM[recipe.side], *blocks)
         return text if ask(self.judge, question, prompts.Confirmation).resolved else None
 
-    def _compare(self, category: str, at: int, endings: list[str]) -> prompts.Fate:
+    def _compare(self, category: str, at: int, endings: list[str]) -> prompts.TargetOutcome:
         question = prompts.messages(prompts.COMPARE, *endings, self._describe(category, at))
         return ask(self.judge, question, prompts.Comparison).label
 

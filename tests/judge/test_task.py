@@ -4,38 +4,35 @@ import re
 import pytest
 
 from otel_attribution._internal import redaction
-from otel_attribution.judge.review import Judge, Review
+from otel_attribution.judge.config import Judge
+from otel_attribution.judge.task import JudgeTask
 from otel_attribution.judge.verdicts import apply_verdict
-from otel_attribution.llm.client import (
-    ContextOverflow,
-    InvalidReply,
-    ModelError,
-    estimate_prompt_tokens,
-)
-from tests.judge.stories import (
+from otel_attribution.llm.chat import estimate_prompt_tokens
+from otel_attribution.llm.errors import ContextOverflow, InvalidReply, ModelError
+from tests.judge.scripts import (
     EDGE,
     Canned,
     analysis_of,
     both_stages,
     chatter,
     error,
-    finding,
     prompt,
     shown_steps,
+    verdict_json,
 )
 from tests.support.spans import agent, llm, outcome, span, tool
 from tests.support.trace_files import crashed_run, healthy_run
 
 
-def hear(spans, script, **settings):
+def judged(spans, script, **settings):
     analysis, model = analysis_of(spans), Canned(script)
-    heard = Review(Judge("m", every_run=True, **settings), analysis, model).conduct()
-    report = heard.verdict and apply_verdict(analysis, heard.verdict, quote=True).report
-    return heard, report, model.bodies
+    result = JudgeTask(Judge("m", every_run=True, **settings), analysis, model).run()
+    report = result.verdict and apply_verdict(analysis, result.verdict, quote=True).report
+    return result, report, model.bodies
 
 
 def first_body(spans, **settings):
-    return hear(spans, [finding()], **settings)[2][0]
+    return judged(spans, [verdict_json()], **settings)[2][0]
 
 
 def test_a_long_run_is_distilled_to_its_task_and_top_fifth():
@@ -108,17 +105,17 @@ def test_no_field_carries_a_secret_out():
 
 def test_no_call_is_made_if_redaction_fails(monkeypatch):
     monkeypatch.setattr(redaction, "redact_together", lambda texts: 1 / 0)
-    model = Canned([finding()])
+    model = Canned([verdict_json()])
     with pytest.raises(ZeroDivisionError):
-        Review(Judge("m"), analysis_of(crashed_run()), model).conduct()
+        JudgeTask(Judge("m"), analysis_of(crashed_run()), model).run()
     assert model.bodies == []
 
 
 def test_the_second_stage_adds_only_what_the_graph_suggested():
     spans = crashed_run()
     added = [error(2, EDGE.target, caused_by="S1"), error(2, "Rate Limiting")]
-    script = [finding(error(1, EDGE.source)), json.dumps({"errors": added})]
-    heard, report, bodies = hear(spans, script, edges=[EDGE])
+    script = [verdict_json(error(1, EDGE.source)), json.dumps({"errors": added})]
+    result, report, bodies = judged(spans, script, edges=[EDGE])
     assert f"{EDGE.source} -> {EDGE.target}" in prompt(bodies[1])
     assert report.runs[0].chain == [EDGE.source, EDGE.target]
     assert [(e.span_id, e.edge) for e in report.errors] == [
@@ -126,7 +123,7 @@ def test_the_second_stage_adds_only_what_the_graph_suggested():
         (spans[2].span_id, "observed"),
     ]
     assert "observed, not validated" in report.root_cause.summary
-    assert (heard.verdict.input_tokens, heard.verdict.output_tokens) == (200, 20)
+    assert (result.verdict.input_tokens, result.verdict.output_tokens) == (200, 20)
 
 
 @pytest.mark.parametrize(
@@ -134,30 +131,32 @@ def test_the_second_stage_adds_only_what_the_graph_suggested():
     [("none", 1, False), ("static", 1, True), ("two-stage", 2, True)],
 )
 def test_guidance_decides_how_the_graph_is_used(guidance, calls, sees_graph):
-    _, _, bodies = hear(crashed_run(), both_stages, edges=[EDGE], guidance=guidance)
+    _, _, bodies = judged(crashed_run(), both_stages, edges=[EDGE], guidance=guidance)
     assert len(bodies) == calls
     assert (" -> " in bodies[0]["messages"][0]["content"]) == sees_graph
 
 
 def test_a_failed_second_stage_keeps_the_first():
-    script = [finding(error(1, EDGE.source)), ModelError("down")]
-    heard, report, _ = hear(crashed_run(), script, edges=[EDGE])
-    assert (str(heard.problem), report.root_cause.category) == ("down", EDGE.source)
+    script = [verdict_json(error(1, EDGE.source)), ModelError("down")]
+    result, report, _ = judged(crashed_run(), script, edges=[EDGE])
+    assert (str(result.problem), report.root_cause.category) == ("down", EDGE.source)
 
 
 def test_step_by_step_never_shows_the_future_and_stops_at_the_first_error():
     def script(body):
-        return finding(error(3)) if "Is S3 itself" in prompt(body) else finding()
+        return verdict_json(error(3)) if "Is S3 itself" in prompt(body) else verdict_json()
 
     spans = chatter(7, words=5)
-    _, report, bodies = hear(spans, script, strategy="step-by-step")
+    _, report, bodies = judged(spans, script, strategy="step-by-step")
     assert [max(shown_steps(prompt(body))) for body in bodies] == [0, 1, 2, 3]
     assert report.root_cause.span_id == spans[3].span_id
 
 
 def test_binary_search_halves_its_way_to_one_step():
     halves = [json.dumps({"group": group}) for group in ("second", "First", "second")]
-    _, report, bodies = hear(chatter(8, 5), [*halves, finding(error(5))], strategy="binary-search")
+    _, report, bodies = judged(
+        chatter(8, 5), [*halves, verdict_json(error(5))], strategy="binary-search"
+    )
     assert "down to S5" in prompt(bodies[-1])
     assert report.root_cause.agent == "booker"
 
@@ -166,53 +165,53 @@ def test_binary_search_halves_its_way_to_one_step():
     ("bad", "complaint"),
     [
         ("The tool did it.", "no JSON object"),
-        (finding(error(99)), "there is no step S99"),
-        (finding(error(1, caused_by="S99")), "there is no step S99"),
-        (finding(root_cause="S99"), "there is no step S99"),
-        (finding(error(1, "Gremlins")), "not in the list"),
-        (finding(error(1), root_cause="S2"), "must be the step of an error"),
-        (finding(error(1, confidence=float("nan"))), "confidence"),
-        (finding(error(1))[:-30], "cannot be used"),
+        (verdict_json(error(99)), "there is no step S99"),
+        (verdict_json(error(1, caused_by="S99")), "there is no step S99"),
+        (verdict_json(root_cause="S99"), "there is no step S99"),
+        (verdict_json(error(1, "Gremlins")), "not in the list"),
+        (verdict_json(error(1), root_cause="S2"), "must be the step of an error"),
+        (verdict_json(error(1, confidence=float("nan"))), "confidence"),
+        (verdict_json(error(1))[:-30], "cannot be used"),
     ],
 )
 def test_a_bad_reply_is_corrected_once(bad, complaint):
-    _, report, bodies = hear(crashed_run(), [bad, finding(error(1))])
+    _, report, bodies = judged(crashed_run(), [bad, verdict_json(error(1))])
     assert complaint in bodies[1]["messages"][-1]["content"]
     assert report.source == "judge"
-    heard, _, _ = hear(crashed_run(), [bad, bad])
-    assert heard.verdict is None
-    assert isinstance(heard.problem, InvalidReply)
+    result, _, _ = judged(crashed_run(), [bad, bad])
+    assert result.verdict is None
+    assert isinstance(result.problem, InvalidReply)
 
 
 def test_a_reply_may_be_fenced_and_loosely_spelt():
-    reply = finding(error(1, "formatting error") | {"step": 1}, root_cause="step 1")
-    _, report, _ = hear(crashed_run(), [f'<think>{{"a": 1}}</think>So:\n```json\n{reply}\n```'])
+    reply = verdict_json(error(1, "formatting error") | {"step": 1}, root_cause="step 1")
+    _, report, _ = judged(crashed_run(), [f'<think>{{"a": 1}}</think>So:\n```json\n{reply}\n```'])
     assert report.root_cause.category == "Formatting Errors"
 
 
 def test_a_prompt_that_overflows_is_halved():
-    _, report, bodies = hear(chatter(40), [ContextOverflow("long"), finding(error(1))])
+    _, report, bodies = judged(chatter(40), [ContextOverflow("long"), verdict_json(error(1))])
     assert len(prompt(bodies[1])) < 0.65 * len(prompt(bodies[0]))
     assert report.source == "judge"
 
 
 def test_the_judge_can_raise_a_flag():
     spans = healthy_run()
-    _, report, _ = hear(spans, [finding(error(3))])
+    _, report, _ = judged(spans, [verdict_json(error(3))])
     assert (report.anomalous, report.root_cause.span_id) == (True, spans[3].span_id)
     assert (report.steps[3].rank, report.steps[3].role) == (1, "root_cause")
 
 
-@pytest.mark.parametrize("reply", [finding(), finding(root_cause="S1")])
+@pytest.mark.parametrize("reply", [verdict_json(), verdict_json(root_cause="S1")])
 def test_the_judge_cannot_lower_a_flag(reply):
     spans = crashed_run()
-    _, report, _ = hear(spans, [reply])
+    _, report, _ = judged(spans, [reply])
     assert (report.anomalous, report.source) == (True, "model")
     assert report.root_cause == analysis_of(spans).report.root_cause
 
 
 def test_a_doubt_about_a_healthy_run_only_ranks_its_step_first():
-    _, report, _ = hear(healthy_run(), [finding(root_cause="S2")])
+    _, report, _ = judged(healthy_run(), [verdict_json(root_cause="S2")])
     assert (report.anomalous, report.root_cause, report.steps[2].rank) == (False, None, 1)
 
 
@@ -222,7 +221,7 @@ def test_only_the_flagged_runs_of_a_trace_are_heard():
     spans = [request, good, llm(good, reply="Hello.")]
     bad = agent("payer", request, task="Pay the bill.", events=[outcome(False)])
     spans += [bad, llm(bad, reply="No.")]
-    model = Canned([finding(error(1))])
-    verdict = Review(Judge("m"), analysis_of(spans), model).conduct().verdict
+    model = Canned([verdict_json(error(1))])
+    verdict = JudgeTask(Judge("m"), analysis_of(spans), model).run().verdict
     assert verdict.root_cause_span_id == spans[-1].span_id
     assert "hello" not in prompt(model.bodies[0])

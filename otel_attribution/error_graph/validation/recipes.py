@@ -33,5 +33,5 @@ def recipe_for(category: str, taxonomy: Taxonomy) -> PatchRecipe:
 
 @cache
 def _recipes() -> dict[str, PatchRecipe]:
-    text = (Path(__file__).parent / "data" / "recipes.toml").read_text(encoding="utf-8")
+    text = (Path(__file__).parent / "recipes.toml").read_text(encoding="utf-8")
     return {category: PatchRecipe(**fields) for category, fields in tomllib.loads(text).items()}

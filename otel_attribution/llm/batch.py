@@ -8,17 +8,15 @@ from typing import Any, TextIO
 
 from otel_attribution._internal.errors import AttributionError
 from otel_attribution.ingest.files import json_stream
-from otel_attribution.judge.review import fingerprint
-from otel_attribution.judge.strategies import Unanswered
-from otel_attribution.llm.client import (
-    OVERFLOW,
+from otel_attribution.llm.chat import (
     Completion,
-    ContextOverflow,
     Messages,
     Usage,
     estimate_prompt_tokens,
     estimate_tokens,
+    fingerprint,
 )
+from otel_attribution.llm.errors import OVERFLOW, ContextOverflow, Unanswered
 from otel_attribution.otlp.fields import Warn
 
 

@@ -6,8 +6,8 @@ from functools import cache
 
 from otel_attribution.analysis import Analyzer
 from otel_attribution.error_graph import load_graph
-from otel_attribution.judge.review import edges_in
-from otel_attribution.llm.client import Completion, Usage
+from otel_attribution.judge.config import edges_in
+from otel_attribution.llm.chat import Completion, Usage
 from otel_attribution.schemas.taxonomy import load_taxonomy
 from tests.support.spans import agent, llm, outcome, trace_of
 
@@ -26,7 +26,7 @@ def error(step, category=LEADS_NOWHERE, **fields):
     return {"step": f"S{step}", "category": category} | said | fields
 
 
-def finding(*errors, **fields):
+def verdict_json(*errors, **fields):
     """The first error is the decisive one."""
     cause = errors[0]["step"] if errors else None
     reply = {"reasoning": "Hm.", "errors": errors, "root_cause": cause, "failed": bool(errors)}
@@ -45,7 +45,7 @@ def both_stages(body):
     """Blames S1, and then finds at S2 what the graph says may follow."""
     if is_second_stage(body):
         return json.dumps({"errors": [error(2, EDGE.target, caused_by="S1")]})
-    return finding(error(1, EDGE.source))
+    return verdict_json(error(1, EDGE.source))
 
 
 def shown_steps(text):

@@ -1,0 +1,31 @@
+"""Why a call to a model gave no usable reply."""
+
+import re
+
+from otel_attribution._internal.errors import AttributionError
+
+OVERFLOW = re.compile(r"context[ _](?:length|window|size)|prompt is too long", re.IGNORECASE)
+
+
+class ModelError(AttributionError):
+    """A call gave no usable reply."""
+
+
+class ModelUnusable(ModelError):
+    """The key or the model's name is wrong, so further calls would fail too."""
+
+
+class BudgetSpent(ModelError):
+    """The call was not made, because it could pass the spending cap."""
+
+
+class ContextOverflow(ModelError):
+    """The prompt is longer than the model takes."""
+
+
+class InvalidReply(ModelError):
+    """The model replied twice with something other than what was asked for."""
+
+
+class Unanswered(ModelError):
+    """The request is noted, and its reply will come in a later round."""
