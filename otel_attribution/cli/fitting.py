@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING
 
 import click
 
+from otel_attribution._internal.text import plural
 from otel_attribution.cli.options import PATH
 from otel_attribution.cli.output import warn
-from otel_attribution.reports.text import plural
 
 if TYPE_CHECKING:
     from otel_attribution.bundle import Bundle

@@ -13,8 +13,8 @@ import click
 from click.core import ParameterSource
 
 from otel_attribution._internal.errors import AttributionError
+from otel_attribution._internal.text import plural
 from otel_attribution.cli import output
-from otel_attribution.reports.text import plural
 
 if TYPE_CHECKING:
     from collections import Counter

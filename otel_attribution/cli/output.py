@@ -14,7 +14,7 @@ from typing import Literal, TextIO
 import click
 
 from otel_attribution._internal.errors import AttributionError
-from otel_attribution.reports.text import one_line
+from otel_attribution._internal.text import one_line
 
 STDOUT = "-"
 

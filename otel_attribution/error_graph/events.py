@@ -92,6 +92,4 @@ def _warn_of_unmatched(
         if error.span_id and error.span_id not in found
     ]
     if spans:
-        warn(
-            f"labelled spans that are not in their trace: {len(spans):,}, such as {spans[0]}"
-        )
+        warn(f"labelled spans that are not in their trace: {len(spans):,}, such as {spans[0]}")

@@ -9,10 +9,10 @@ from statistics import fmean
 
 import networkx as nx
 
+from otel_attribution._internal.text import one_line, plural
 from otel_attribution.error_graph.inference import explaining_edges
 from otel_attribution.error_graph.repair import causal_dag, repair_order
 from otel_attribution.reports.graph_text import NOTHING_TO_DRAW
-from otel_attribution.reports.text import one_line, plural
 from otel_attribution.schemas.graph import Edge, ErrorGraph
 
 Point = tuple[float, float]

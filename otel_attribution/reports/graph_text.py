@@ -8,13 +8,13 @@ from rich.console import RenderableType
 from rich.table import Column, Table
 from rich.text import Text
 
+from otel_attribution._internal.text import one_line, plural
 from otel_attribution.error_graph.inference import (
     MIN_OBSERVED_SCORE,
     could_be_chance,
     explaining_edges,
 )
 from otel_attribution.error_graph.repair import Repair, repair_order
-from otel_attribution.reports.text import one_line, plural
 from otel_attribution.schemas.graph import Edge, ErrorGraph
 
 NOTHING_TO_DRAW = "No edge is validated, or strong enough to be used"

@@ -7,8 +7,8 @@ from rich.console import Console
 from rich.text import Text
 
 from otel_attribution._internal.caching import cached_property
+from otel_attribution._internal.text import one_line, plural
 from otel_attribution.reports.outline import Row, outline
-from otel_attribution.reports.text import one_line, plural
 from otel_attribution.schemas.report import JudgedError, Report, RunReport, StepReport
 from otel_attribution.schemas.steps import ErrorKind, Run, Step, StepKind
 

@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from rich.console import Console
 from rich.text import Text
 
+from otel_attribution._internal.text import one_line, plural
 from otel_attribution.reports.run_view import RunView, labelled
-from otel_attribution.reports.text import one_line, plural
 from otel_attribution.schemas.report import Analysis, Report
 
 # Up to this many runs, each gets a tree. Beyond it, only flagged ones do.

@@ -12,9 +12,9 @@ from typing import TYPE_CHECKING, TextIO
 import click
 
 from otel_attribution._internal.errors import AttributionError
+from otel_attribution._internal.text import plural
 from otel_attribution.cli import output
 from otel_attribution.cli.options import PATH
-from otel_attribution.reports.text import plural
 
 if TYPE_CHECKING:
     from otel_attribution.analysis import Analyzer

@@ -4,9 +4,9 @@ from pathlib import Path
 
 import click
 
+from otel_attribution._internal.text import one_line, plural
 from otel_attribution.cli import output
 from otel_attribution.cli.options import PATH
-from otel_attribution.reports.text import one_line, plural
 
 
 @click.command("doctor")

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import click
 
+from otel_attribution._internal.text import plural
 from otel_attribution.cli import output
 from otel_attribution.cli.options import PATH
-from otel_attribution.reports.text import plural
 
 _MAX_TRACE_WARNINGS = 20
 

@@ -12,9 +12,9 @@ from typing import TYPE_CHECKING
 import click
 
 from otel_attribution._internal.errors import AttributionError
+from otel_attribution._internal.text import plural
 from otel_attribution.cli.judging import JudgeOptions, judge_options, make_judge, open_session
 from otel_attribution.cli.output import warn
-from otel_attribution.reports.text import plural
 
 if TYPE_CHECKING:
     from otel_attribution.evaluation.judges import JudgeSummary

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from rich.console import Console
 from rich.text import Text
 
+from otel_attribution._internal.text import one_line, plural
 from otel_attribution.reports.clusters.comparison import VersionComparison
 from otel_attribution.reports.clusters.groups import Clustering, Group, SharedValue, Tally
 from otel_attribution.reports.run_view import labelled
-from otel_attribution.reports.text import one_line, plural
 
 _FULL_GROUPS = 10
 _BRIEF_GROUPS = 20

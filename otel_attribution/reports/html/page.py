@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
+from otel_attribution._internal.text import plural
 from otel_attribution.episodes import build_episodes
 from otel_attribution.episodes.privacy import name
 from otel_attribution.error_graph.building import Onsets
@@ -12,7 +13,6 @@ from otel_attribution.error_graph.events import onsets, signal_events
 from otel_attribution.reports.html import overviews
 from otel_attribution.reports.html.document import data_block, document
 from otel_attribution.reports.html.run_data import Data, RunData
-from otel_attribution.reports.text import plural
 from otel_attribution.schemas.episode import Episode
 from otel_attribution.schemas.graph import ErrorGraph
 from otel_attribution.schemas.report import Analysis, Report

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Literal
 import click
 
 from otel_attribution._internal.errors import AttributionError
+from otel_attribution._internal.text import one_line, plural
 from otel_attribution.cli import output
 from otel_attribution.cli.commands.graph.options import (
     check_judging,
@@ -16,7 +17,6 @@ from otel_attribution.cli.commands.graph.options import (
     input_files,
 )
 from otel_attribution.cli.options import PATH
-from otel_attribution.reports.text import one_line, plural
 
 if TYPE_CHECKING:
     from otel_attribution.cli.commands.graph.inputs import Corpus

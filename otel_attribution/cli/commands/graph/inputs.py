@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Self
 
 from otel_attribution._internal.errors import AttributionError
+from otel_attribution._internal.text import plural
 from otel_attribution.cli import output
 from otel_attribution.cli.output import STDOUT, warn
 from otel_attribution.error_graph.events import Events, label_events, signal_events
@@ -18,7 +19,6 @@ from otel_attribution.llm.chat import ChatModel
 from otel_attribution.llm.client import LiteLLM
 from otel_attribution.llm.errors import ModelError
 from otel_attribution.llm.runner import attempt_each
-from otel_attribution.reports.text import plural
 from otel_attribution.schemas.steps import Trace
 from otel_attribution.schemas.taxonomy import Taxonomy, load_taxonomy
 

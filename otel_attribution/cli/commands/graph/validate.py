@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from otel_attribution._internal.errors import AttributionError
+from otel_attribution._internal.text import one_line
 from otel_attribution.cli import output
 from otel_attribution.cli.commands.graph.options import (
     check_judging,
@@ -18,7 +19,6 @@ from otel_attribution.cli.commands.graph.options import (
     input_files,
 )
 from otel_attribution.cli.options import PATH
-from otel_attribution.reports.text import one_line
 
 if TYPE_CHECKING:
     from otel_attribution.cli.commands.graph.inputs import Corpus
