@@ -59,7 +59,7 @@ class Analyzer:
         runs = [verdict.run for verdict in verdicts]
         overall = worst(runs) if runs else RunReport("", 0.0, anomalous=False)
         status: TraceStatus = "complete" if trace.complete else "partial"
-        calibrated = manifest.calibration is not None and all(v.calibrated for v in verdicts)
+        calibrated = manifest.calibration is not None and all(each.calibrated for each in verdicts)
         if rank_healthy or overall.anomalous:
             _rank(verdicts)
         steps = [step for verdict in verdicts for step in verdict.steps]
@@ -112,6 +112,6 @@ def _traces(source: "StrPath | Iterable[StrPath] | Iterable[ReadableSpan]") -> I
 def _rank(verdicts: list[Verdict]) -> None:
     """Rank across the trace, worst run first, so that rank 1 is the trace's root cause."""
     rank = 0
-    for verdict in sorted(verdicts, key=lambda v: (not v.run.anomalous, -v.run.score)):
+    for verdict in sorted(verdicts, key=lambda each: (not each.run.anomalous, -each.run.score)):
         for index in (-verdict.blame()).argsort(kind="stable").tolist():
             verdict.steps[index].rank = rank = rank + 1

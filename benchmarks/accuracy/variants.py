@@ -11,11 +11,11 @@ from otel_attribution.analysis import Analyzer
 from otel_attribution.ingest.files.traces import read_traces, to_trace
 from otel_attribution.schemas.report import Analysis
 from otel_attribution.schemas.steps import TEXT_LIMIT, Run, ToolCall
+from otel_attribution.scoring.detector import RANKER
 from otel_attribution.scoring.feature_extractor import CHANNELS, RECALLED, RESIDUALS
 from otel_attribution.scoring.run_index import is_neighbor_feature
 from otel_attribution.scoring.signals import SIGNALS
 from otel_attribution.training.examples import LabeledRun
-from otel_attribution.training.priors import RANKER
 from otel_attribution.training.train import Configuration
 
 

@@ -1,6 +1,6 @@
 """Separate a root cause from its symptoms, in one pass over the steps after it.
 
-A step is downstream only if a link of `_Spread.link` ties it to the cause, or to a step that is
+A step is downstream only if a link of `_ChainBuilder.link` ties it to the cause, or to a step that is
 already downstream. Coming later is not enough, so an independent error is left without a role.
 """
 
@@ -35,23 +35,23 @@ class Chain(NamedTuple):
 
 def mark_chain(parsed: ParsedRun, steps: list[StepReport], cause: int, links: Links) -> Chain:
     """Mark the steps that `steps[cause]` spoiled, and give the longest chain that leads from it."""
-    spread = _Spread(parsed, steps, links)
-    spread.begin(cause)
+    builder = _ChainBuilder(parsed, steps, links)
+    builder.begin(cause)
     for index in range(cause + 1, len(steps)):
-        spread.visit(index)
-    spread.mark_cancelled()
+        builder.visit(index)
+    builder.mark_cancelled()
     # Of equal chains the last is taken, because it ends nearest to what the user saw.
-    return max(reversed(spread.chains.values()), key=lambda c: (len(c.categories), not c.observed))
+    return max(reversed(builder.chains.values()), key=lambda c: (len(c.categories), not c.observed))
 
 
-class _Spread:
+class _ChainBuilder:
     def __init__(self, parsed: ParsedRun, reports: list[StepReport], links: Links) -> None:
         self._parsed, self._steps, self._reports = parsed, parsed.steps, reports
         self._links = links
         self._readers = _readers(parsed.steps)
         self._passed_up = _passed_up(parsed.steps)
         self.chains: dict[int, Chain] = {}  # For the cause, and each step marked so far.
-        self._carriers: set[int] = set()  # Marked steps whose values cannot be trusted.
+        self._tainted: set[int] = set()  # Marked steps whose values cannot be trusted.
         self._by_work: dict[Hashable, int] = {}
         # The rest hold marked steps that went wrong themselves.
         self._unread: dict[Hashable, int] = {}  # By who will read the result.
@@ -67,7 +67,7 @@ class _Spread:
             self._by_category[report.category] = cause
         # A step that was only slow or costly gave the right result.
         if not report.evidence or any(piece.signal not in COSTS for piece in report.evidence):
-            self._note_trouble(cause)
+            self._note_fault(cause)
         if self._shows(cause, *_REPEATS):
             self._mark_limit(cause)
 
@@ -93,10 +93,10 @@ class _Spread:
         self._by_work.setdefault(_work(step), index)
         if category:
             self._by_category.setdefault(category, index)
-            self._note_trouble(index)
+            self._note_fault(index)
         # A model call that merely read a bad result may well have coped with it.
         elif is_call(step) or self._used_value(index) is not None:
-            self._carriers.add(index)
+            self._tainted.add(index)
 
     def link(self, index: int) -> int | None:
         """The marked step that the trace itself ties this one to."""
@@ -123,7 +123,7 @@ class _Spread:
             raised = self._steps[index].error is ErrorKind.RAISED
             if raised and self._has_category(index, self._reports[loop].category):
                 self._mark(index, loop, None)
-                self._note_trouble(index)
+                self._note_fault(index)
                 return
 
     def _repeated(self, index: int) -> int | None:
@@ -145,13 +145,13 @@ class _Spread:
     def _was_asked(self, index: int) -> int | None:
         """A call that the root cause itself asked for."""
         caller = self._parsed.callers[index]
-        if caller not in self._carriers or self._reports[caller].role != "root_cause":
+        if caller not in self._tainted or self._reports[caller].role != "root_cause":
             return None
         asked = {call.name for call in self._steps[caller].tool_calls}
         return caller if self._steps[index].operator in asked else None
 
     def _used_value(self, index: int) -> int | None:
-        return max(self._parsed.sources(index) & self._carriers, default=None)
+        return max(self._parsed.sources(index) & self._tainted, default=None)
 
     def _edge_into(self, index: int, own: list[Evidence]) -> tuple[Edge, Evidence] | None:
         for piece in own:
@@ -169,9 +169,9 @@ class _Spread:
         added = (category,) if category and category not in before.categories else ()
         self.chains[index] = Chain(before.categories + added, before.observed or observed)
 
-    def _note_trouble(self, index: int) -> None:
+    def _note_fault(self, index: int) -> None:
         """Remember a marked step that went wrong itself, and follow its error up the tree."""
-        self._carriers.add(index)
+        self._tainted.add(index)
         if _is_read(self._steps[index]):
             self._last_read = index
         if self._swallowed is None and self._shows(index, "swallowed_error"):

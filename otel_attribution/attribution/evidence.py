@@ -9,7 +9,7 @@ from otel_attribution.schemas.report import Evidence
 from otel_attribution.schemas.steps import Step, StepKind
 from otel_attribution.scoring.baseline import NOTABLE
 from otel_attribution.scoring.feature_extractor import COLUMNS, RunFeatures
-from otel_attribution.scoring.signals.finding import Finding
+from otel_attribution.scoring.features import StepEvidence
 from otel_attribution.scoring.surprise import Reals
 from otel_attribution.scoring.vae_inputs import REPLY
 
@@ -30,10 +30,10 @@ _COLUMNS = np.array([COLUMNS[name] for name in _NAMES])
 _MIN_TIMES = 1.5
 
 
-def is_hard(signal: str, finding: Finding, step: Step, polling_tools: Collection[str]) -> bool:
+def is_hard(signal: str, piece: StepEvidence, step: Step, polling_tools: Collection[str]) -> bool:
     """Whether a finding flags a run whatever the calibration: a crash, or a loop."""
     if signal == "repeat":
-        return finding.value == 1 and step.operator not in polling_tools
+        return piece.value == 1 and step.operator not in polling_tools
     return signal == "crash"
 
 
@@ -43,10 +43,10 @@ def gather_evidence(
     """For each step, its evidence: the hard first, then the rarest among healthy runs."""
     steps = features.prepared.parsed.steps
     found: list[list[Evidence]] = [[] for _ in steps]
-    for signal, finding in features.prepared.findings:
-        hard = is_hard(signal, finding, steps[finding.step], polling_tools)
-        evidence = Evidence(signal, round(finding.value, 3), finding.category, finding.reason, hard)
-        found[finding.step].append(evidence)
+    for signal, piece in features.prepared.evidence:
+        hard = is_hard(signal, piece, steps[piece.step], polling_tools)
+        evidence = Evidence(signal, round(piece.value, 3), piece.category, piece.reason, hard)
+        found[piece.step].append(evidence)
     for cell in np.flatnonzero(surprises.take(_COLUMNS, axis=1) > NOTABLE).tolist():
         index, column = divmod(cell, len(_NAMES))
         name = _NAMES[column]

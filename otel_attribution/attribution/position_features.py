@@ -12,7 +12,7 @@ from otel_attribution.scoring.text.tool_effects import is_write
 from otel_attribution.scoring.text.words import values_in
 
 # A step, a trait's name and its value there. A trait that is not given is 0.
-Traits = Iterator[tuple[int, str, float]]
+FeatureValues = Iterator[tuple[int, str, float]]
 
 _DENIALS = frozenset("not no never unable cannot unfortunately".split())
 _APPROVALS = frozenset(
@@ -21,13 +21,19 @@ _APPROVALS = frozenset(
 _QUOTED_WORDS = 12
 
 
-def roles(parsed: ParsedRun) -> Traits:
+def position_features(parsed: ParsedRun) -> FeatureValues:
     team = len({parsed.steps[index].agent for index in parsed.chats}) > 1
-    for part in (_place, _teamwork if team else _dialogue, _commitment, _wording, _influence):
+    for part in (
+        _position,
+        _teamwork if team else _dialogue,
+        _writes_and_code,
+        _wording,
+        _influence,
+    ):
         yield from part(parsed)
 
 
-def _place(parsed: ParsedRun) -> Traits:
+def _position(parsed: ParsedRun) -> FeatureValues:
     steps = parsed.steps
     for index, step in enumerate(steps):
         yield index, "position", index / len(steps)
@@ -47,7 +53,7 @@ def _place(parsed: ParsedRun) -> Traits:
         yield parsed.answer, "answer", 1
 
 
-def _teamwork(parsed: ParsedRun) -> Traits:
+def _teamwork(parsed: ParsedRun) -> FeatureValues:
     """Among several agents, early work errs most, and doing it more than handing it out."""
     steps = parsed.steps
     lead, turns = steps[parsed.chats[0]], Counter[str]()
@@ -66,7 +72,7 @@ def _teamwork(parsed: ParsedRun) -> Traits:
         turns[step.agent] += 1
 
 
-def _dialogue(parsed: ParsedRun) -> Traits:
+def _dialogue(parsed: ParsedRun) -> FeatureValues:
     """A lone agent can hardly err before it has facts, and often does on hearing the user again."""
     steps = parsed.steps
     first_call = min(parsed.calls, default=len(steps))
@@ -78,7 +84,7 @@ def _dialogue(parsed: ParsedRun) -> Traits:
             yield index, "hears_user", 1
 
 
-def _commitment(parsed: ParsedRun) -> Traits:
+def _writes_and_code(parsed: ParsedRun) -> FeatureValues:
     """A write, or code, is where a wrong belief becomes a wrong outcome."""
     steps = parsed.steps
     writers = [
@@ -96,7 +102,7 @@ def _commitment(parsed: ParsedRun) -> Traits:
             yield index, "arguments", log1p(len(parsed.texts[index].arguments))
 
 
-def _wording(parsed: ParsedRun) -> Traits:
+def _wording(parsed: ParsedRun) -> FeatureValues:
     """Restating and asking seldom err; what the next step makes of a reply says something."""
     texts, said = parsed.texts, lru_cache(2)(parsed.all_said)
     opening = " ".join(parsed.task[:_QUOTED_WORDS])
@@ -115,14 +121,14 @@ def _wording(parsed: ParsedRun) -> Traits:
             yield index, "approved", log1p(len(_APPROVALS & said(index + 1)))
 
 
-def _influence(parsed: ParsedRun) -> Traits:
+def _influence(parsed: ParsedRun) -> FeatureValues:
     """What a step brings into the run, and whether it travels into the answer."""
     for index in parsed.chats[1:]:
         yield index, "fresh_words", log1p(len(parsed.provenance.fresh[index])) / 2
     if parsed.answer is not None:
         values = values_in(parsed.texts[parsed.answer].said)
         origins = Counter(
-            parsed.provenance.origins[v] for v in values if v in parsed.provenance.origins
+            parsed.provenance.origins[each] for each in values if each in parsed.provenance.origins
         )
         total = origins.total()
         yield from ((index, "reaches_answer", count / total) for index, count in origins.items())

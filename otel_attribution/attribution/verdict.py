@@ -9,7 +9,7 @@ import numpy as np
 from otel_attribution._internal.gil import pause
 from otel_attribution.attribution.chain import mark_chain
 from otel_attribution.attribution.evidence import gather_evidence
-from otel_attribution.attribution.ranker_features import ranker_features
+from otel_attribution.attribution.ranker import ranker_features
 from otel_attribution.bundle import Bundle
 from otel_attribution.error_graph.inference import Links
 from otel_attribution.schemas.report import Evidence, RootCause, RunReport, StepReport
@@ -94,8 +94,8 @@ def _hard_weights(evidence: list[list[Evidence]]) -> Reals:
 
 
 def _blame(features: RunFeatures, surprises: Reals, ranker: Weights, hard: Reals) -> Reals:
-    names, traits = ranker_features(features, surprises)
-    logits = np.array([ranker.get(name, 0.0) for name in names]) @ traits + hard
+    names, rows = ranker_features(features, surprises)
+    logits = np.array([ranker.get(name, 0.0) for name in names]) @ rows + hard
     return np.asarray(logits - np.logaddexp.reduce(logits))
 
 

@@ -53,7 +53,7 @@ _CROSSOVER = log(200)
 _PROVEN, _UNPROVEN = (_CROSSOVER + 1, 1.0), (3.0, 0.3)
 # Surprise below this, about 1 step in 150, is too common to point anywhere.
 NOTABLE = 5.0
-_LEAST_BLOW_UP = log(2.5)
+_MIN_COST_EXCESS = log(2.5)
 _FLOOR = -20.0
 
 
@@ -88,7 +88,7 @@ class Baseline(BaseModel, ignored_types=(cached_property,)):
         return tails_of(self.tails)
 
     def surprises(self, features: RunFeatures) -> Reals:
-        return self._tails.surprises(features.channels)
+        return self._tails.surprises(features.values)
 
     def score(self, features: RunFeatures) -> Scores:
         pause()
@@ -125,7 +125,7 @@ def _stands_out(features: RunFeatures, surprises: Reals) -> bool:
     """In a very steady app the oddest run in a hundred is not odd at all."""
     notable = surprises > NOTABLE
     for measure, excess in features.excess.items():
-        notable[:, COLUMNS[measure]] &= excess > _LEAST_BLOW_UP
+        notable[:, COLUMNS[measure]] &= excess > _MIN_COST_EXCESS
     if np.isfinite(surprises[:, COLUMNS["action"]]).any():  # Its terms have spoken for themselves.
         notable[:, COLUMNS["vae"]] = False
     return bool(notable[:, _ALARM_COLUMNS].any())
@@ -154,7 +154,7 @@ def detector_features(features: RunFeatures, surprises: Reals) -> dict[str, floa
     calls = [steps[index].operator for index in parsed.calls]
     # Where only the model calls are traced, what they asked for stands in.
     calls = calls or [call.name for step in steps for call in step.tool_calls]
-    traits = features.facts | {
+    rows = features.facts | {
         "steps": log(len(steps)),
         "calls": log1p(len(calls)),
         "no_calls": float(not calls),
@@ -162,13 +162,13 @@ def detector_features(features: RunFeatures, surprises: Reals) -> dict[str, floa
         "replies": log1p(sum([not steps[index].tool_calls for index in parsed.chats])),
     }
     peaks = np.log1p(np.minimum(surprises.max(axis=0, initial=0), 10)).tolist()
-    traits.update(zip(CHANNELS, peaks, strict=True))
-    signals = features.channels.max(axis=0).take(_SIGNAL_COLUMNS).tolist()
-    traits.update(zip(SIGNALS, signals, strict=True))
+    rows.update(zip(CHANNELS, peaks, strict=True))
+    signals = features.values.max(axis=0).take(_SIGNAL_COLUMNS).tolist()
+    rows.update(zip(SIGNALS, signals, strict=True))
     if parsed.answer is not None:
-        traits["answer_length"] = log1p(len(parsed.texts[parsed.answer].words)) / 2
-    return traits
+        rows["answer_length"] = log1p(len(parsed.texts[parsed.answer].words)) / 2
+    return rows
 
 
-def weigh(weights: Mapping[str, float], traits: Mapping[str, float]) -> float:
-    return sum([weight * traits.get(name, 0.0) for name, weight in weights.items()])
+def weigh(weights: Mapping[str, float], rows: Mapping[str, float]) -> float:
+    return sum([weight * rows.get(name, 0.0) for name, weight in weights.items()])

@@ -36,7 +36,9 @@ def model_card(manifest: Manifest) -> str:
         "|---|---|",
         *(f"| {name} | {value} |" for name, value in facts.items()),
         "",
-        "The ranker's largest weights: " + ", ".join(f"`{k}` {v:+.1f}" for k, v in weights) + ".",
+        "The ranker's largest weights: "
+        + ", ".join(f"`{k}` {each:+.1f}" for k, each in weights)
+        + ".",
         "",
         "## Limits",
         "",

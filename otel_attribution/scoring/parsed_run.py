@@ -86,7 +86,7 @@ def parse_run(run: Run) -> ParsedRun:
         errors=[index for index, step in enumerate(steps) if step.error in _OWN_ERRORS],
         task=task,
         asked=set(task),
-        texts=list(map(_Reader(run).read, steps, leaves)),
+        texts=list(map(_TextParser(run).read, steps, leaves)),
         leaves=leaves,
         callers=_callers(steps),
         answer=_answer(run, chats),
@@ -97,7 +97,7 @@ def is_call(step: Step) -> bool:
     return step.kind in _CALLS
 
 
-class _Reader:
+class _TextParser:
     """Takes a run's steps in order, and reads only the text that is new."""
 
     def __init__(self, run: Run) -> None:

@@ -19,14 +19,14 @@ MAX_RUNS = 2000
 SAME_TASK = 0.9
 
 # A run is hashed into one row of bits. So many words share each bit that none can be read back.
-FACETS = {
+SECTIONS = {
     "calls": slice(0, 512),
     "reads": slice(512, 1024),
     "writes": slice(1024, 2048),
     "answer": slice(2048, 4096),
 }
 WIDTH = 4096
-_STARTS = np.array([facet.start for facet in FACETS.values()])
+_STARTS = np.array([section.start for section in SECTIONS.values()])
 _BYTE_STARTS = _STARTS // 8
 _BITS_IN_BYTE = np.array([byte.bit_count() for byte in range(256)], np.float32)
 _PREFIX = "memory_"
@@ -34,7 +34,7 @@ _NEIGHBORS = 32
 # How fast a peer's say fades as its task gets less alike than the nearest one.
 _BANDWIDTH = 0.02
 _COUNTED_REPEATS = 3
-_MARKED_WORDS = 200
+_ANSWER_WORDS = 200
 
 
 @dataclass(slots=True)
@@ -52,7 +52,7 @@ class NeighborStats:
     """How a run compares with the successful runs of the most alike tasks."""
 
     familiar: bool
-    facts: dict[str, float]
+    features: dict[str, float]
     shares: Floats  # For each bit, the share of those runs that have it.
     unseen_share: float  # The share left for what none of them did; it falls as they get more.
 
@@ -61,19 +61,19 @@ def sketch(parsed: ParsedRun, task: Floats) -> Sketch:
     pause()
     steps, texts = parsed.steps, parsed.texts
     made: dict[str, int] = {}
-    calls, arguments, marked = {}, {}, []
+    calls, arguments, set_bits = {}, {}, []
     for index in sorted(set(range(1, len(steps))).difference(parsed.chats)):
         operator = steps[index].operator
         count = made[operator] = min(made.get(operator, 0) + 1, _COUNTED_REPEATS)
         [calls[index]] = _hashed("calls", operator, [str(count)])
         if words := texts[index].arguments:
-            facet = "writes" if is_write(operator) else "reads"
-            arguments[index] = _hashed(facet, operator, words - parsed.asked)
-            marked += arguments[index] + _hashed(facet, operator, words & parsed.asked)
+            section = "writes" if is_write(operator) else "reads"
+            arguments[index] = _hashed(section, operator, words - parsed.asked)
+            set_bits += arguments[index] + _hashed(section, operator, words & parsed.asked)
     if parsed.answer is not None:
-        marked += _hashed("answer", "", set(texts[parsed.answer].words[:_MARKED_WORDS]))
+        set_bits += _hashed("answer", "", set(texts[parsed.answer].words[:_ANSWER_WORDS]))
     bits = np.zeros(WIDTH, np.uint8)
-    bits[[*marked, *calls.values()]] = 1
+    bits[[*set_bits, *calls.values()]] = 1
     return Sketch(task, bits, calls, arguments)
 
 
@@ -102,7 +102,7 @@ class RunIndex:
             nearest = float(similarity[neighbors[0]])
             weights = np.exp((similarity[neighbors] - nearest) / _BANDWIDTH)
         else:  # With content off, the runs that made the most alike calls stand in.
-            calls = np.packbits(run.bits[FACETS["calls"]])
+            calls = np.packbits(run.bits[SECTIONS["calls"]])
             distances = np.unpackbits(self.packed[:, : len(calls)] ^ calls, axis=1).sum(axis=1)
             neighbors = np.argsort(distances, kind="stable")[:_NEIGHBORS]
             nearest, weights = 0.0, np.ones(len(neighbors), np.float32)
@@ -110,12 +110,12 @@ class RunIndex:
         support = float(weights.sum())
         # Unlike `dot`, it makes no copy of the bits as floats, which would fill the CPU's cache.
         shares = np.einsum("p,pb->b", weights / (support + 1), bits)
-        facts = self._compare(run.bits, neighbors[weights > 0.1], shares)
+        features = self._compare(run.bits, neighbors[weights > 0.1], shares)
         pause()
-        facts |= {"likeness": nearest, "peers": float(np.log(support))}
+        features |= {"likeness": nearest, "peers": float(np.log(support))}
         return NeighborStats(
             nearest >= SAME_TASK,
-            {_PREFIX + k: v for k, v in facts.items()},
+            {_PREFIX + k: each for k, each in features.items()},
             shares,
             1 / (support + 1),
         )
@@ -136,9 +136,9 @@ class RunIndex:
             "distance": ((either - both) / (either + 1)).min(axis=0),
         }
         return {
-            f"{facet}_{measure}": value
+            f"{section}_{measure}": value
             for measure, values in measures.items()
-            for facet, value in zip(FACETS, values.tolist(), strict=True)
+            for section, value in zip(SECTIONS, values.tolist(), strict=True)
         }
 
 
@@ -159,7 +159,7 @@ def _squared(values: Floats, times: int) -> Floats:
     return values
 
 
-def _hashed(facet: str, salt: str, words: Iterable[str]) -> list[int]:
-    place, seed = FACETS[facet], crc32(salt.encode(errors="replace"))
+def _hashed(section: str, salt: str, words: Iterable[str]) -> list[int]:
+    place, seed = SECTIONS[section], crc32(salt.encode(errors="replace"))
     start, size = place.start, place.stop - place.start
     return [start + crc32(word.encode(), seed) % size for word in words]

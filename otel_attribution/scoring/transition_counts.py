@@ -53,11 +53,11 @@ def count_transitions(runs: Sequence[VaeInputs]) -> TransitionCounts:
 
 
 def transition_residuals(
-    transition_counts: TransitionCounts, run: VaeInputs, stand_in: bool
+    transition_counts: TransitionCounts, run: VaeInputs, replaces_vae: bool
 ) -> dict[str, Floats]:
     """`new_turn`: for a step that never followed its elder sibling, the log of the chances it had.
 
-    With `stand_in`, also the terms of a VAE that was not trained on this app.
+    With `replaces_vae`, also the terms of a VAE that was not trained on this app.
     """
     count = len(run.actions)
     residuals = {"new_turn": [0.0] * count, "action": [nan] * count, "stop": [nan] * count}
@@ -68,12 +68,12 @@ def transition_residuals(
                 residuals["new_turn"][index] = max(residuals["new_turn"][index], log(chances))
             surprise = log(chances / counts.followers.get(follower, _UNSEEN_COUNT))
             residuals["stop" if follower == _END else "action"][index] = surprise
-    if not stand_in:
+    if not replaces_vae:
         return {"new_turn": np.array(residuals["new_turn"], np.float32)}
     rows = [transition_counts.get(action, _NO_COUNTS).typical for action in run.actions.tolist()]
-    centres, spreads = np.array(rows, np.float32).reshape(count, -1, 2).transpose(2, 0, 1)
+    centers, spreads = np.array(rows, np.float32).reshape(count, -1, 2).transpose(2, 0, 1)
     arrays = {name: np.array(values, np.float32) for name, values in residuals.items()}
-    return arrays | usage_residuals(run.usage - centres, spreads)
+    return arrays | usage_residuals(run.usage - centers, spreads)
 
 
 def _transitions(run: VaeInputs) -> Iterator[tuple[int, str, str]]:
@@ -97,6 +97,6 @@ def _typical(usage: Floats) -> dict[str, tuple[float, float]]:
     typical = {}
     for measure, column, floor in zip(MEASURES, usage.T, MIN_SPREADS, strict=True):
         if len(values := column[np.isfinite(column)]) >= _MIN_SAMPLES:
-            centre = float(np.median(values))
-            typical[measure] = (centre, float(floor + np.median(abs(values - centre)) / _MAD))
+            center = float(np.median(values))
+            typical[measure] = (center, float(floor + np.median(abs(values - center)) / _MAD))
     return typical

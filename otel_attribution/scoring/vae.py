@@ -27,7 +27,7 @@ UNKNOWN_ACTION = 0
 # The one term with a column for each measure: the logarithm of used over expected.
 EXCESS = "excess"
 # Widens each spread for alarms: half as much again is no blow-up, however steady a step was.
-_INDIFFERENCE = 0.2
+_ALARM_SPREAD = 0.2
 
 
 class VaeSpec(BaseModel):
@@ -97,7 +97,7 @@ class Vae:
 
 
 def usage_residuals(excess: Floats, spreads: Floats) -> dict[str, Floats]:
-    deviations = excess / (spreads + _INDIFFERENCE)
+    deviations = excess / (spreads + _ALARM_SPREAD)
     return {name: deviations[:, column] for column, name in enumerate(MEASURES)} | {EXCESS: excess}
 
 

@@ -37,25 +37,29 @@ def runs_needed(rate: float) -> int:
 
 
 def fit_baseline(
-    views: Sequence[OutOfFoldExample], prior: Weights, rate: float, uses: Filter
+    held_out: Sequence[OutOfFoldExample], prior: Weights, rate: float, uses: Filter
 ) -> Baseline:
     """The flag is set by each healthy run's score from a baseline fitted without its fold."""
-    fitted = _fit(views, prior, uses)
+    fitted = _fit(held_out, prior, uses)
     scored: list[tuple[int, float]] = []
-    for fold in sorted({view.fold for view in views}):
-        others = [view for view in views if view.fold != fold]
-        baseline = _fit(others if any(v.example.healthy for v in others) else views, prior, uses)
+    for fold in sorted({each.fold for each in held_out}):
+        others = [each for each in held_out if each.fold != fold]
+        baseline = _fit(
+            others if any(each.example.healthy for each in others) else held_out, prior, uses
+        )
         # A few odd runs set this scale's slope, so a fold without them would overrate them.
         baseline.novelties = fitted.novelties
-        held = [v.features for v in views if v.fold == fold and _is_judged(v)]
-        scored += [(len(o.channels), baseline.raw(o, baseline.surprises(o))) for o in held]
+        in_fold = [
+            each.features for each in held_out if each.fold == fold and _sets_threshold(each)
+        ]
+        scored += [(len(o.values), baseline.raw(o, baseline.surprises(o))) for o in in_fold]
     fitted.runs = EmpiricalCDF.of([raw for _, raw in scored])
     fitted.thresholds = _thresholds(scored, rate)
     return fitted
 
 
-def fit_tails(views: Sequence[OutOfFoldExample], uses: Filter) -> dict[str, Tail]:
-    values = np.concatenate([v.features.channels for v in views if v.example.healthy])
+def fit_tails(held_out: Sequence[OutOfFoldExample], uses: Filter) -> dict[str, Tail]:
+    values = np.concatenate([each.features.values for each in held_out if each.example.healthy])
     return {
         name: _tail(name, known.astype(np.float64))
         for name, column in zip(CHANNELS, values.T, strict=True)
@@ -70,27 +74,28 @@ def _tail(name: str, values: Reals) -> Tail:
     return Tail.of(values, unit, least_rise=2 * unit)
 
 
-def _is_judged(view: OutOfFoldExample) -> bool:
+def _sets_threshold(each: OutOfFoldExample) -> bool:
     """A loop is flagged whatever its score, so it must not also raise the threshold."""
-    return view.example.healthy and not view.example.loops
+    return each.example.healthy and not each.example.loops
 
 
-def _fit(views: Sequence[OutOfFoldExample], prior: Weights, uses: Filter) -> Baseline:
-    tails = fit_tails(views, uses)
+def _fit(held_out: Sequence[OutOfFoldExample], prior: Weights, uses: Filter) -> Baseline:
+    tails = fit_tails(held_out, uses)
     table = scoring.tails_of(tails)
-    surprises = [table.surprises(view.features.channels) for view in views]
-    traits = [
-        scoring.detector_features(v.features, s) for v, s in zip(views, surprises, strict=True)
+    surprises = [table.surprises(each.features.values) for each in held_out]
+    rows = [
+        scoring.detector_features(each.features, s)
+        for each, s in zip(held_out, surprises, strict=True)
     ]
-    healthy = [index for index, view in enumerate(views) if view.example.healthy]
+    healthy = [index for index, each in enumerate(held_out) if each.example.healthy]
     detector = {name: weight for name, weight in prior.items() if uses(name)}
-    failures = len(views) - len(healthy)
+    failures = len(held_out) - len(healthy)
     if failures < MIN_FAILED_RUNS:
         failures = 0
     else:
-        names = list(filter(uses, {name for row in traits for name in row}))
-        failed = [not view.example.healthy for view in views]
-        detector = fit_classifier(traits, failed, names, detector, DETECTOR_L2)
+        names = list(filter(uses, {name for row in rows for name in row}))
+        failed = [not each.example.healthy for each in held_out]
+        detector = fit_classifier(rows, failed, names, detector, DETECTOR_L2)
     horizon = log(sum(len(surprises[index]) for index in healthy))
     novelties = [scoring.novelty(surprises[index], horizon) for index in healthy]
     return Baseline(
@@ -103,7 +108,7 @@ def _fit(views: Sequence[OutOfFoldExample], prior: Weights, uses: Filter) -> Bas
         ),
         novelties=EmpiricalCDF.of(novelties, True),
         suspicions=EmpiricalCDF.of(
-            [scoring.weigh(detector, traits[index]) for index in healthy], True
+            [scoring.weigh(detector, rows[index]) for index in healthy], True
         ),
         runs=EmpiricalCDF.of([0.0]),
     )

@@ -41,13 +41,13 @@ def task_groups(examples: Sequence[Example]) -> Indices:
     """The same number for runs of the same task."""
     tasks = np.array([example.prepared.task for example in examples])
     groups = np.arange(len(tasks))
-    leaders: list[int] = []
+    representatives: list[int] = []
     for index, task in enumerate(tasks):
-        similarity = tasks[leaders] @ task
-        if leaders and similarity.max() >= SAME_TASK:
-            groups[index] = leaders[int(similarity.argmax())]
-        elif len(leaders) < MAX_RUNS:
-            leaders.append(index)
+        similarity = tasks[representatives] @ task
+        if representatives and similarity.max() >= SAME_TASK:
+            groups[index] = representatives[int(similarity.argmax())]
+        elif len(representatives) < MAX_RUNS:
+            representatives.append(index)
     return groups
 
 
@@ -81,7 +81,7 @@ def cross_extract(
         fitted = healthy & ~held if (healthy & ~held).any() else healthy
         return [examples[index] for index in np.flatnonzero(fitted).tolist()]
 
-    views: dict[tuple[int, str], OutOfFoldExample] = {}
+    held_out: dict[tuple[int, str], OutOfFoldExample] = {}
     for fold in range(FOLDS):
         new, known = as_new == fold, (as_known == fold) & (as_new != fold) & (not whole)
         vae = learn_vae([e.prepared.vae_inputs for e in without(new | known)])
@@ -99,10 +99,10 @@ def cross_extract(
         for who, held in chosen:
             indices = np.flatnonzero(held).tolist()
             for index, seen in zip(indices, _extract(who, examples, indices), strict=True):
-                views.setdefault(
+                held_out.setdefault(
                     (index, seen.familiarity), OutOfFoldExample(examples[index], seen, fold)
                 )
-    return list(views.values())
+    return list(held_out.values())
 
 
 def _extract(
@@ -115,17 +115,17 @@ def _extract(
 
 def _folds(groups: Indices, healthy: Mask, rng: np.random.Generator) -> tuple[Indices, Indices]:
     """For each run, the fold that holds out its task, and the fold that holds it out alone."""
-    as_new = _deal(groups, healthy, rng)
+    as_new = _assign_folds(groups, healthy, rng)
     # Without its commonest task, an app with few kinds of task is another app.
     sizes = np.bincount(as_new[healthy], minlength=FOLDS)
     if sizes.min() == 0 or sizes.max() > healthy.sum() / 2:
-        by_run = _deal(np.arange(len(groups)), healthy, rng)
+        by_run = _assign_folds(np.arange(len(groups)), healthy, rng)
         return by_run, by_run
     elsewhere = (as_new + rng.integers(1, FOLDS, len(as_new))) % FOLDS
     return as_new, np.where(np.bincount(groups)[groups] == 1, as_new, elsewhere)
 
 
-def _deal(groups: Indices, healthy: Mask, rng: np.random.Generator) -> Indices:
+def _assign_folds(groups: Indices, healthy: Mask, rng: np.random.Generator) -> Indices:
     """A fold for each run, by group, with the groups that hold healthy runs spread evenly."""
     names, places = np.unique(groups, return_inverse=True)
     order = np.lexsort((rng.random(len(names)), -np.bincount(places, healthy)))

@@ -26,14 +26,14 @@ OTHER_ERRORS_WEIGHT = 0.5
 class LabeledRun:
     run: Run
     success: bool | None  # None if nothing is known: most such runs are healthy.
-    blame: dict[int, float] = field(default_factory=dict)  # Each labelled step's share.
+    cause_weights: dict[int, float] = field(default_factory=dict)  # Each labelled step's share.
 
 
 @dataclass(slots=True)
 class Example:
     prepared: PreparedRun
     success: bool | None
-    blame: dict[int, float]
+    cause_weights: dict[int, float]
     loops: bool = False
     set_aside: bool = False  # Unlabelled, and too odd to pass for healthy.
 
@@ -55,15 +55,15 @@ def label_runs(
     cutoff, steps, matched, lost, total = 1.0, 0, 0, 0, 0
     for trace in traces:
         label = labels.get(trace.trace_id)
-        runs = [_known(run, label, trace) for run in trace.runs if run.ended]
+        runs = [_labeled(run, label, trace) for run in trace.runs if run.ended]
         matched += label is not None
-        lost += bool(label and label.root_cause_span_id and not any(k.blame for k in runs))
+        lost += bool(label and label.root_cause_span_id and not any(k.cause_weights for k in runs))
         total += len(runs)
-        for known in runs:
+        for labeled in runs:
             # Runs with a labelled cause are scarce, so they are the last to go.
-            if (lot := rng.random() - bool(known.blame)) < cutoff:
-                kept.append((lot, known))
-                steps += len(known.run.steps)
+            if (lot := rng.random() - bool(labeled.cause_weights)) < cutoff:
+                kept.append((lot, labeled))
+                steps += len(labeled.run.steps)
         if steps > 2 * MAX_STEPS:
             kept, steps = _lowest_lots(kept)
             cutoff = kept[-1][0]
@@ -78,11 +78,11 @@ def label_runs(
         warn(f"{lost} labels name a root cause that is no step of their trace; it was ignored")
     if len(kept) < total:
         warn(f"using a random {len(kept):,} of the {total:,} runs, which is enough")
-    return [known for _, known in kept]
+    return [labeled for _, labeled in kept]
 
 
 def prepare_examples(runs: Iterable[LabeledRun], embed_name: NameEncoder) -> list[Example]:
-    return [Example(prepare([k.run], embed_name)[0], k.success, k.blame) for k in runs]
+    return [Example(prepare([k.run], embed_name)[0], k.success, k.cause_weights) for k in runs]
 
 
 def polling_tools(examples: Iterable[Example]) -> list[str]:
@@ -99,28 +99,28 @@ def polling_tools(examples: Iterable[Example]) -> list[str]:
 def looping_tools(example: Example, polling: list[str]) -> set[str]:
     steps = example.prepared.parsed.steps
     return {
-        steps[finding.step].operator
-        for signal, finding in example.prepared.findings
-        if signal == "repeat" and is_hard(signal, finding, steps[finding.step], polling)
+        steps[piece.step].operator
+        for signal, piece in example.prepared.evidence
+        if signal == "repeat" and is_hard(signal, piece, steps[piece.step], polling)
     }
 
 
-def _known(run: Run, label: Label | None, trace: Trace) -> LabeledRun:
+def _labeled(run: Run, label: Label | None, trace: Trace) -> LabeledRun:
     if label is None:
         return LabeledRun(run, run.success)
     if label.success:
         return LabeledRun(run, True)
-    if blame := _blame(run, label):
+    if cause_weights := _cause_weights(run, label):
         # A listed error need not have failed the run, as a root cause has.
         has_failed = label.root_cause_span_id or label.success is False
-        return LabeledRun(run, False if has_failed else run.success, blame)
+        return LabeledRun(run, False if has_failed else run.success, cause_weights)
     if label.root_cause_span_id and len(trace.runs) > 1:  # The trace failed in another run.
         return LabeledRun(run, run.success)
     failed = label.success is False or label.root_cause_span_id
     return LabeledRun(run, False if failed else run.success)
 
 
-def _blame(run: Run, label: Label) -> dict[int, float]:
+def _cause_weights(run: Run, label: Label) -> dict[int, float]:
     places = {step.span_id: index for index, step in enumerate(run.steps)}
     errors = {places[error.span_id] for error in label.errors if error.span_id in places}
     weights = {index: OTHER_ERRORS_WEIGHT / len(errors) for index in sorted(errors)}
@@ -133,9 +133,9 @@ def _lowest_lots(
     lots: list[tuple[float, LabeledRun]],
 ) -> tuple[list[tuple[float, LabeledRun]], int]:
     kept, steps = [], 0
-    for lot, known in sorted(lots, key=lambda entry: entry[0]):
+    for lot, labeled in sorted(lots, key=lambda entry: entry[0]):
         if steps >= MAX_STEPS:
             break
-        kept.append((lot, known))
-        steps += len(known.run.steps)
+        kept.append((lot, labeled))
+        steps += len(labeled.run.steps)
     return kept, steps

@@ -7,15 +7,16 @@ from importlib.metadata import version
 import numpy as np
 
 from otel_attribution._internal.errors import AttributionError
-from otel_attribution.attribution.ranker_features import ranker_features
+from otel_attribution.attribution.ranker import ranker_features
 from otel_attribution.bundle import Bundle
 from otel_attribution.otlp.fields import Warn
+from otel_attribution.scoring import detector as priors
 from otel_attribution.scoring.baseline import Baseline, Weights
 from otel_attribution.scoring.feature_extractor import Familiarity, FeatureExtractor
 from otel_attribution.scoring.manifest import Calibration, Manifest, Provenance
 from otel_attribution.scoring.run_index import RunIndex, is_neighbor_feature
 from otel_attribution.scoring.vae import Vae
-from otel_attribution.training import outliers, priors
+from otel_attribution.training import outliers
 from otel_attribution.training.calibration import Filter, fit_baseline, runs_needed
 from otel_attribution.training.cross_validation import (
     OutOfFoldExample,
@@ -60,8 +61,8 @@ def starting_from(manifest: Manifest) -> FitConfig:
 
 def calibrate(runs: Sequence[LabeledRun], vae: Vae, config: FitConfig, warn: Warn) -> Bundle:
     """Fit to one app around a VAE that stays as it is."""
-    real = [known for known in runs if not known.run.synthetic]
-    if all(known.success is False for known in real):
+    real = [labeled for labeled in runs if not labeled.run.synthetic]
+    if all(labeled.success is False for labeled in real):
         raise AttributionError("no real run is healthy; calibration needs successful runs")
     return fit_bundle(prepare_examples(real, vae.embed_name), lambda _: vae, config, warn)
 
@@ -75,24 +76,24 @@ def fit_bundle(
     outliers.mark_loops(examples, polling)
     outliers.set_aside_faults(examples)
     rng = np.random.default_rng(config.seed)
-    views = cross_extract(examples, task_groups(examples), learn_vae, rng)
-    views = [view for view in views if not view.example.synthetic]
-    outliers.set_aside_outliers(_closest(views), examples, config.uses)
+    held_out = cross_extract(examples, task_groups(examples), learn_vae, rng)
+    held_out = [each for each in held_out if not each.example.synthetic]
+    outliers.set_aside_outliers(_most_familiar(held_out), examples, config.uses)
     if count := sum(example.set_aside for example in examples):
         warn(
             f"{count} unlabelled runs look faulty and were set aside, so their like will be "
             "flagged on top of the false-alarm rate; label any that are healthy"
         )
-    views = [view for view in views if not view.example.set_aside]
+    held_out = [each for each in held_out if not each.example.set_aside]
     healthy = [example for example in examples if example.healthy]
     extractor = fit_extractor(
         learn_vae([example.prepared.vae_inputs for example in healthy]), healthy
     )
-    baselines, rate = _fit_baselines(views, config, warn)
+    baselines, rate = _fit_baselines(held_out, config, warn)
     calibration = Calibration(
         false_alarm_rate=rate, requested_rate=config.rate, polling_tools=polling
     )
-    return assemble(examples, views, extractor, baselines, calibration, config)
+    return assemble(examples, held_out, extractor, baselines, calibration, config)
 
 
 def fit_general_bundle(
@@ -103,19 +104,19 @@ def fit_general_bundle(
     apps = [example.prepared.parsed.run.service or "" for example in examples]
     groups = np.unique(apps, return_inverse=True)[1]
     rng = np.random.default_rng(config.seed)
-    views = cross_extract(examples, groups, learn_vae, rng, whole=True)
+    held_out = cross_extract(examples, groups, learn_vae, rng, whole=True)
     # Failed runs come from other apps than the healthy, so the detector would learn the apps.
-    healthy = [view for view in views if view.example.healthy]
+    healthy = [each for each in held_out if each.example.healthy]
     baseline = fit_baseline(healthy, config.detector("new_app"), config.rate, config.uses)
     baseline.thresholds = []
     vae = learn_vae([example.prepared.vae_inputs for example in examples if example.healthy])
     extractor = FeatureExtractor(vae, RunIndex.of([]), {})
-    return assemble(examples, views, extractor, {"new_app": baseline}, None, config)
+    return assemble(examples, held_out, extractor, {"new_app": baseline}, None, config)
 
 
 def assemble(
     examples: Sequence[Example],
-    views: Sequence[OutOfFoldExample],
+    held_out: Sequence[OutOfFoldExample],
     extractor: FeatureExtractor,
     baselines: dict[Familiarity, Baseline],
     calibration: Calibration | None,
@@ -128,14 +129,14 @@ def assemble(
         prior=config.prior,
         healthy_runs=sum(example.healthy and not example.synthetic for example in examples),
         failed_runs=sum(example.success is False for example in examples),
-        labelled_causes=sum(bool(example.blame) for example in examples),
+        labelled_causes=sum(bool(example.cause_weights) for example in examples),
         synthetic_runs=sum(example.synthetic for example in examples),
     )
     manifest = Manifest(
         provenance=provenance,
         calibration=calibration,
         vae=extractor.vae.spec,
-        ranker=_fit_ranker(views, baselines, config),
+        ranker=_fit_ranker(held_out, baselines, config),
         baselines=baselines,
         habits=extractor.transition_counts,
         content=extractor.content,
@@ -144,11 +145,11 @@ def assemble(
 
 
 def _fit_baselines(
-    views: Sequence[OutOfFoldExample], config: FitConfig, warn: Warn
+    held_out: Sequence[OutOfFoldExample], config: FitConfig, warn: Warn
 ) -> tuple[dict[Familiarity, Baseline], float]:
     """A baseline for each acquaintance, and the false-alarm rate that they can vouch for."""
-    pooled = _closest(views)
-    healthy = [view.example for view in pooled if view.example.healthy]
+    pooled = _most_familiar(held_out)
+    healthy = [each.example for each in pooled if each.example.healthy]
     needed = runs_needed(config.rate)
     if len(healthy) < needed:
         warn(
@@ -161,8 +162,8 @@ def _fit_baselines(
     baselines = {}
     kind: Familiarity
     for kind in ("known_task", "new_task", "new_app"):
-        own = [view for view in views if view.features.familiarity == kind]
-        count, uses = sum(view.example.healthy for view in own), config.uses
+        own = [each for each in held_out if each.features.familiarity == kind]
+        count, uses = sum(each.example.healthy for each in own), config.uses
         if kind != "new_app" and count < needed:
             own = pooled
             if kind == "new_task" and count < len(healthy) / 2:
@@ -178,25 +179,25 @@ def _task_blind(uses: Filter) -> Filter:
     )
 
 
-def _closest(views: Sequence[OutOfFoldExample]) -> list[OutOfFoldExample]:
+def _most_familiar(held_out: Sequence[OutOfFoldExample]) -> list[OutOfFoldExample]:
     """Each example's view with the best acquaintance: the one that its like will get in use."""
     order = ["new_app", "new_task", "known_task"]
-    ranked = sorted(views, key=lambda view: order.index(view.features.familiarity))
-    return list({id(view.example): view for view in ranked}.values())
+    ranked = sorted(held_out, key=lambda each: order.index(each.features.familiarity))
+    return list({id(each.example): each for each in ranked}.values())
 
 
 def _fit_ranker(
-    views: Sequence[OutOfFoldExample], baselines: dict[Familiarity, Baseline], config: FitConfig
+    held_out: Sequence[OutOfFoldExample], baselines: dict[Familiarity, Baseline], config: FitConfig
 ) -> Weights:
     prior = {name: weight for name, weight in config.ranker.items() if config.uses(name)}
-    traits, blame = [], []
-    for view in _closest(views):
-        if view.example.blame:
-            seen = view.features
-            names, rows = ranker_features(seen, baselines[seen.familiarity].surprises(seen))
-            traits.append(dict(zip(names, rows, strict=True)))
-            blame.append(view.example.blame)
-    if not blame or not config.refits_ranker:
+    rows, cause_weights = [], []
+    for each in _most_familiar(held_out):
+        if each.example.cause_weights:
+            seen = each.features
+            names, values = ranker_features(seen, baselines[seen.familiarity].surprises(seen))
+            rows.append(dict(zip(names, values, strict=True)))
+            cause_weights.append(each.example.cause_weights)
+    if not cause_weights or not config.refits_ranker:
         return prior
-    used = sorted(filter(config.uses, set(prior).union(*traits)))
-    return fit_ranker(traits, blame, used, prior, RANKER_L2)
+    used = sorted(filter(config.uses, set(prior).union(*rows)))
+    return fit_ranker(rows, cause_weights, used, prior, RANKER_L2)

@@ -41,12 +41,12 @@ def fit_classifier(
 
 def fit_ranker(
     runs: Sequence[Mapping[str, Reals]],
-    blame: Sequence[Mapping[int, float]],
+    cause_weights: Sequence[Mapping[int, float]],
     names: Sequence[str],
     prior: Weights,
     l2: float,
 ) -> Weights:
-    """Listwise: a softmax over each run's steps should match its `blame`, a share for each step."""
+    """Listwise: a softmax over each run's steps should match its `cause_weights`, a share for each step."""
     sizes = np.array([len(next(iter(run.values()))) for run in runs])
     blocks = [
         np.column_stack([run.get(name, np.zeros(size)) for name in names])
@@ -56,7 +56,7 @@ def fit_ranker(
     chosen = np.sum(
         [
             list(shares.values()) @ block[list(shares)]
-            for block, shares in zip(blocks, blame, strict=True)
+            for block, shares in zip(blocks, cause_weights, strict=True)
         ],
         axis=0,
     )

@@ -21,7 +21,7 @@ from otel_attribution.training.examples import Example, looping_tools
 _MAX_SWALLOWING_SHARE = 0.03
 _MAX_OUTLIER_SHARE = 0.1
 # If more runs than this take a turn that no other took, odd conduct is usual, and only cost tells.
-_MAX_STRAYING_SHARE = 0.05
+_MAX_NEW_TURN_SHARE = 0.05
 # A run is plainly odd if healthy runs would give one as odd in 1 of 20 training sets.
 _OUTLIER_ODDS = 20
 _SUBTLE_PER_PLAIN = 2
@@ -42,7 +42,7 @@ def mark_loops(examples: Sequence[Example], polling: list[str]) -> None:
 def set_aside_faults(examples: Sequence[Example]) -> None:
     unlabelled = [e for e in examples if e.success is None and not e.synthetic]
     faulty = [example for example in unlabelled if example.loops]
-    swallowing = [e for e in unlabelled if "swallowed_error" in dict(e.prepared.findings)]
+    swallowing = [e for e in unlabelled if "swallowed_error" in dict(e.prepared.evidence)]
     if len(swallowing) <= _MAX_SWALLOWING_SHARE * len(unlabelled):
         faulty += swallowing
     if len(faulty) < len(unlabelled):
@@ -51,15 +51,17 @@ def set_aside_faults(examples: Sequence[Example]) -> None:
 
 
 def set_aside_outliers(
-    views: Sequence[OutOfFoldExample], examples: Sequence[Example], uses: Filter
+    held_out: Sequence[OutOfFoldExample], examples: Sequence[Example], uses: Filter
 ) -> None:
-    """`views` has one view of each real example."""
-    healthy = [view for view in views if view.example.healthy]
-    unlabelled = [view for view in healthy if view.example.success is None]
+    """`held_out` has one view of each real example."""
+    healthy = [each for each in held_out if each.example.healthy]
+    unlabelled = [each for each in healthy if each.example.success is None]
     if not (limit := int(_MAX_OUTLIER_SHARE * len(unlabelled))):
         return
-    straying = sum((v.features.channels[:, COLUMNS["new_turn"]] > 0).any() for v in unlabelled)
-    if straying > _MAX_STRAYING_SHARE * len(unlabelled):
+    with_new_turn = sum(
+        (each.features.values[:, COLUMNS["new_turn"]] > 0).any() for each in unlabelled
+    )
+    if with_new_turn > _MAX_NEW_TURN_SHARE * len(unlabelled):
         uses = set(filter(uses, MEASURES)).__contains__
     measured = _surprises(unlabelled, healthy, uses)
     anomaly_scores = np.array(list(map(novelty, measured)))
@@ -71,16 +73,16 @@ def set_aside_outliers(
     while len(suspects) < (count := min(limit, (1 + _SUBTLE_PER_PLAIN) * plain - certain)):
         suspects = most_anomalous[:count]
         doubted = set(map(id, suspects))
-        others = [view for view in healthy if id(view) not in doubted]
+        others = [each for each in healthy if id(each) not in doubted]
         measured = _surprises(suspects, others, uses)
         beyond = _are_beyond(measured, others)
-        for view, is_beyond in zip(suspects, beyond, strict=True):
-            view.example.set_aside = is_beyond
+        for each, is_beyond in zip(suspects, beyond, strict=True):
+            each.example.set_aside = is_beyond
         plain = certain + _count_plain(measured, beyond, len(others))
 
 
 def _are_beyond(measured: Sequence[Reals], others: Sequence[OutOfFoldExample]) -> list[bool]:
-    horizon = log(sum(len(view.features.channels) for view in others))
+    horizon = log(sum(len(each.features.values) for each in others))
     return [bool(each[:, _ALARM_COLUMNS].max() > horizon + _MARGIN) for each in measured]
 
 
@@ -92,11 +94,11 @@ def _count_plain(measured: Sequence[Reals], beyond: Sequence[bool], other_runs: 
 
 
 def _surprises(
-    views: Sequence[OutOfFoldExample], against: Sequence[OutOfFoldExample], uses: Filter
+    held_out: Sequence[OutOfFoldExample], against: Sequence[OutOfFoldExample], uses: Filter
 ) -> list[Reals]:
     def tails(kind: str) -> Tails:
-        alike = [view for view in against if view.features.familiarity == kind]
+        alike = [each for each in against if each.features.familiarity == kind]
         return tails_of(fit_tails(alike or against, uses))
 
-    tables = {kind: tails(kind) for kind in {view.features.familiarity for view in views}}
-    return [tables[v.features.familiarity].surprises(v.features.channels) for v in views]
+    tables = {kind: tails(kind) for kind in {each.features.familiarity for each in held_out}}
+    return [tables[each.features.familiarity].surprises(each.features.values) for each in held_out]

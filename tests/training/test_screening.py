@@ -10,7 +10,7 @@ from otel_attribution.training.outliers import set_aside_outliers
 def view_of(channels):
     example = SimpleNamespace(healthy=True, success=None, set_aside=False)
     example.prepared = SimpleNamespace(parsed=SimpleNamespace(run=SimpleNamespace(crashed=False)))
-    features = SimpleNamespace(channels=channels, familiarity="known_task")
+    features = SimpleNamespace(values=channels, familiarity="known_task")
     return SimpleNamespace(example=example, features=features)
 
 

@@ -1,7 +1,7 @@
 """Evidence that a person would look at. A new signal is one function and one entry below."""
 
+from otel_attribution.scoring.features import Signal
 from otel_attribution.scoring.signals import endings, errors, grounding, language, repetition
-from otel_attribution.scoring.signals.finding import Signal
 
 # Bundles refer to signals by name, so a name never changes its meaning.
 SIGNALS: dict[str, Signal] = {

@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator
 
 from otel_attribution.schemas.steps import ErrorKind, Step, StepKind
+from otel_attribution.scoring.features import StepEvidence
 from otel_attribution.scoring.parsed_run import ParsedRun
-from otel_attribution.scoring.signals.finding import Finding
-from otel_attribution.scoring.signals.language import admits_trouble
+from otel_attribution.scoring.signals.language import admits_failure
 from otel_attribution.scoring.text.tool_effects import is_write
 
 # The first pattern that matches an error's message, in lower case, gives its category.
@@ -43,7 +43,7 @@ _EMPTY_RESULTS = frozenset({"", "[]", "{}", "null", "None", '""'})
 _MESSAGE_LIMIT = 400
 
 
-def crash(parsed: ParsedRun) -> Iterator[Finding]:
+def crash(parsed: ParsedRun) -> Iterator[StepEvidence]:
     """The error that ended the run."""
     if not parsed.run.crashed:
         return
@@ -56,49 +56,49 @@ def crash(parsed: ParsedRun) -> Iterator[Finding]:
     yield _about(index, steps[index], 1.0, ", which ended the run")
 
 
-def error(parsed: ParsedRun) -> Iterator[Finding]:
+def error(parsed: ParsedRun) -> Iterator[StepEvidence]:
     """An error that began here; the first counts most."""
     for count, (index, step) in enumerate(_errors(parsed)):
         yield _about(index, step, 0.5 if count else 1.0)
 
 
-def unresolved_error(parsed: ParsedRun) -> Iterator[Finding]:
+def unresolved_error(parsed: ParsedRun) -> Iterator[StepEvidence]:
     """A call that failed and never succeeded afterwards."""
     for index, step in _unresolved(parsed):
         yield _about(index, step, 1.0, ", and never succeeded afterwards")
 
 
-def swallowed_error(parsed: ParsedRun) -> Iterator[Finding]:
+def swallowed_error(parsed: ParsedRun) -> Iterator[StepEvidence]:
     """A breakdown that was never made good, and that the run's answer does not admit."""
     if (answer := parsed.answer) is None or not parsed.errors:
         return
     text = parsed.texts[answer]
-    if admits_trouble((text.said | text.arguments) - parsed.asked):
+    if admits_failure((text.said | text.arguments) - parsed.asked):
         return
     for index, step in _unresolved(parsed):
-        finding = _about(index, step, 1.0, ", which the answer does not admit")
+        piece = _about(index, step, 1.0, ", which the answer does not admit")
         # "Not found" is an answer of a kind, and a run may rightly go on from it.
-        if index < answer and finding.category != "Resource Not Found":
-            yield finding
+        if index < answer and piece.category != "Resource Not Found":
+            yield piece
 
 
-def failing_request(parsed: ParsedRun) -> Iterator[Finding]:
+def failing_request(parsed: ParsedRun) -> Iterator[StepEvidence]:
     """The model call that asked for a call that failed."""
     for count, (index, step) in enumerate(_errors(parsed)):
         if (caller := parsed.callers[index]) is not None:
             reason = f"asked for a call to {step.operator} that failed"
-            yield Finding(caller, 0.5 if count else 1.0, "Tool Selection Errors", reason)
+            yield StepEvidence(caller, 0.5 if count else 1.0, "Tool Selection Errors", reason)
 
 
-def empty_result(parsed: ParsedRun) -> Iterator[Finding]:
+def empty_result(parsed: ParsedRun) -> Iterator[StepEvidence]:
     for index in parsed.calls:
         if _came_back_empty(step := parsed.steps[index]):
-            yield Finding(
+            yield StepEvidence(
                 index, 1.0, "Poor Information Retrieval", f"{step.operator} found nothing"
             )
 
 
-def blind_write(parsed: ParsedRun) -> Iterator[Finding]:
+def blind_write(parsed: ParsedRun) -> Iterator[StepEvidence]:
     """A write that follows a read that failed or found nothing."""
     failed_read: Step | None = None
     for index in parsed.calls:
@@ -107,7 +107,7 @@ def blind_write(parsed: ParsedRun) -> Iterator[Finding]:
             failed_read = step if step.failed or _came_back_empty(step) else None
         elif failed_read:
             reason = f"called {step.operator} though {failed_read.operator} had given no result"
-            yield Finding(index, 1.0, "Tool Output Misinterpretation", reason)
+            yield StepEvidence(index, 1.0, "Tool Output Misinterpretation", reason)
 
 
 def outages(parsed: ParsedRun) -> Iterator[int]:
@@ -145,7 +145,7 @@ def _category(step: Step) -> str | None:
     return next((name for name, words in _CATEGORIES if words.search(message)), None)
 
 
-def _about(index: int, step: Step, value: float, suffix: str = "") -> Finding:
+def _about(index: int, step: Step, value: float, suffix: str = "") -> StepEvidence:
     subject = "the model call" if step.kind is StepKind.LLM else step.operator
     if step.error is ErrorKind.RETURNED:
         event = "returned an error as its result"
@@ -153,4 +153,6 @@ def _about(index: int, step: Step, value: float, suffix: str = "") -> Finding:
         # The message may quote private text; the exception's type does not.
         named = _EXCEPTION_TYPE.match(_message(step))
         event = f"raised {named[1]}" if named else "failed"
-    return Finding(index, value, _category(step) or "Service Errors", f"{subject} {event}{suffix}")
+    return StepEvidence(
+        index, value, _category(step) or "Service Errors", f"{subject} {event}{suffix}"
+    )

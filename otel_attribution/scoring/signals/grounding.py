@@ -3,23 +3,23 @@
 from collections.abc import Iterator
 
 from otel_attribution.schemas.steps import Step, StepKind
+from otel_attribution.scoring.features import StepEvidence, counted
 from otel_attribution.scoring.parsed_run import ParsedRun
-from otel_attribution.scoring.signals.finding import Finding, counted
 from otel_attribution.scoring.text.words import values_in
 
 # Shorter numbers are mostly limits, hours and list marks, which a model may well choose.
 _ID_LENGTH = 3
 
 
-def invented_argument(parsed: ParsedRun) -> Iterator[Finding]:
+def invented_argument(parsed: ParsedRun) -> Iterator[StepEvidence]:
     """A number or id among the arguments that is in neither the task nor any earlier step."""
     for index, fresh in _fresh_arguments(parsed):
         if any(len(value) >= _ID_LENGTH for value in values_in(fresh)):
             reason = f"passed {_tool(parsed.steps[index])} a value that appears in no earlier step"
-            yield Finding(index, 1.0, "Tool-related", reason)
+            yield StepEvidence(index, 1.0, "Tool-related", reason)
 
 
-def improvised_argument(parsed: ParsedRun) -> Iterator[Finding]:
+def improvised_argument(parsed: ParsedRun) -> Iterator[StepEvidence]:
     """The same for words, except in an answer or a brief to another agent, which are prose."""
     delegates = {
         s.operator for s, leaf in zip(parsed.steps, parsed.leaves, strict=True) if not leaf
@@ -28,25 +28,29 @@ def improvised_argument(parsed: ParsedRun) -> Iterator[Finding]:
         is_prose = index == parsed.answer or _tool(parsed.steps[index]) in delegates
         if not is_prose and (words := sum(map(str.isalpha, fresh))):
             reason = f"passed {_tool(parsed.steps[index])} words that appear in no earlier step"
-            yield Finding(index, words / len(parsed.texts[index].arguments), "Tool-related", reason)
+            yield StepEvidence(
+                index, words / len(parsed.texts[index].arguments), "Tool-related", reason
+            )
 
 
-def unsupported_claim(parsed: ParsedRun) -> Iterator[Finding]:
+def unsupported_claim(parsed: ParsedRun) -> Iterator[StepEvidence]:
     """Numbers or ids in a reply that are in neither the task nor any earlier step."""
     for found in parsed.ungrounded:
         if (count := len(found.values)) and parsed.steps[found.step].kind is StepKind.LLM:
             reason = f"stated {counted(count, 'value')} found in no earlier step"
-            yield Finding(found.step, count / (count + 1), "Language-only", reason)
+            yield StepEvidence(found.step, count / (count + 1), "Language-only", reason)
 
 
-def unoffered_tool(parsed: ParsedRun) -> Iterator[Finding]:
+def unoffered_tool(parsed: ParsedRun) -> Iterator[StepEvidence]:
     steps = parsed.steps
     # Some frameworks leave other agents out of the list; what ran must have been on offer.
     ran = {step.operator for step in steps if not step.failed}
     for index in parsed.chats:
         offered, calls = steps[index].tools_offered, steps[index].tool_calls
         if offered and any(call.name not in ran and call.name not in offered for call in calls):
-            yield Finding(index, 1.0, "Tool Selection Errors", "called a tool that was not offered")
+            yield StepEvidence(
+                index, 1.0, "Tool Selection Errors", "called a tool that was not offered"
+            )
 
 
 def _fresh_arguments(parsed: ParsedRun) -> Iterator[tuple[int, set[str]]]:

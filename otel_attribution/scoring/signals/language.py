@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from itertools import pairwise
 
+from otel_attribution.scoring.features import StepEvidence
 from otel_attribution.scoring.parsed_run import ParsedRun
-from otel_attribution.scoring.signals.finding import Finding
 from otel_attribution.scoring.text.word_search import WordSearch
 
 _GUESSES = frozenset(
@@ -12,24 +12,24 @@ _GUESSES = frozenset(
     presumably probably simulate simulated simulating suppose supposing dummy fictional""".split()
 )
 _APOLOGIES = frozenset("unable cannot couldn sorry unfortunately apologize apologise".split())
-_TROUBLE = _APOLOGIES | frozenset("error errors failed unavailable".split())
+_FAILURE_WORDS = _APOLOGIES | frozenset("error errors failed unavailable".split())
 _OBJECTIONS = WordSearch(
     frozenset("wrong incorrect mistake mistaken actually instead meant".split())
 )
 
 
-def hedging(parsed: ParsedRun) -> Iterator[Finding]:
+def hedging(parsed: ParsedRun) -> Iterator[StepEvidence]:
     for index, count in _replies_with(parsed, _GUESSES):
-        yield Finding(index, count / (count + 1), "Language-only", "went on from a guess")
+        yield StepEvidence(index, count / (count + 1), "Language-only", "went on from a guess")
 
 
-def giving_up(parsed: ParsedRun) -> Iterator[Finding]:
+def giving_up(parsed: ParsedRun) -> Iterator[StepEvidence]:
     for index, count in _replies_with(parsed, _APOLOGIES):
         reason = "said that it could not do what was asked"
-        yield Finding(index, count / (count + 1), "Goal Deviation", reason)
+        yield StepEvidence(index, count / (count + 1), "Goal Deviation", reason)
 
 
-def objection(parsed: ParsedRun) -> Iterator[Finding]:
+def objection(parsed: ParsedRun) -> Iterator[StepEvidence]:
     """A reply that the user then corrects."""
     steps, texts = parsed.steps, parsed.texts
     heard = {
@@ -40,11 +40,11 @@ def objection(parsed: ParsedRun) -> Iterator[Finding]:
     for reply, objects in zip(heard, _OBJECTIONS.find(heard.values()), strict=True):
         if objects:
             reason = "the next message objects to this reply"
-            yield Finding(reply, 1.0, "Incorrect Problem Identification", reason)
+            yield StepEvidence(reply, 1.0, "Incorrect Problem Identification", reason)
 
 
-def admits_trouble(words: set[str]) -> bool:
-    return not _TROUBLE.isdisjoint(words)
+def admits_failure(words: set[str]) -> bool:
+    return not _FAILURE_WORDS.isdisjoint(words)
 
 
 def _replies_with(parsed: ParsedRun, lexicon: frozenset[str]) -> Iterator[tuple[int, int]]:

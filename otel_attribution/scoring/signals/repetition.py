@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Iterator
 
 from otel_attribution.schemas.steps import ErrorKind, Step
+from otel_attribution.scoring.features import StepEvidence, ordinal
 from otel_attribution.scoring.parsed_run import ParsedRun
-from otel_attribution.scoring.signals.finding import Finding, ordinal
 from otel_attribution.scoring.text.tool_effects import is_read, is_write
 
 # Two or three like calls are a retry. Four that change nothing are a loop.
@@ -17,14 +17,16 @@ _MIN_RESTATED_WORDS = 8
 _RESTATED_SHARE = 0.8
 
 
-def repeat(parsed: ParsedRun) -> Iterator[Finding]:
+def repeat(parsed: ParsedRun) -> Iterator[StepEvidence]:
     """A call that was already made, with the same arguments."""
     for index, count, strength in identical_calls(parsed):
         reason = f"{ordinal(count)} identical call to {parsed.steps[index].operator}"
-        yield Finding(index, min(1.0, (strength - 1) / (LOOP_LENGTH - 1)), "Resource Abuse", reason)
+        yield StepEvidence(
+            index, min(1.0, (strength - 1) / (LOOP_LENGTH - 1)), "Resource Abuse", reason
+        )
 
 
-def streak(parsed: ParsedRun) -> Iterator[Finding]:
+def streak(parsed: ParsedRun) -> Iterator[StepEvidence]:
     """With arguments unrecorded, a loop shows only as one tool called turn after turn."""
     last: dict[str, tuple[str, int | None, int]] = {}
     for index, step in _made_calls(parsed):
@@ -36,10 +38,10 @@ def streak(parsed: ParsedRun) -> Iterator[Finding]:
         last[step.agent] = step.operator, caller, count
         if step.call_digest is None and is_next_turn and count > _RETRY_LENGTH:
             reason = f"{ordinal(count)} call in a row to {step.operator}"
-            yield Finding(index, 1 - _RETRY_LENGTH / count, "Resource Abuse", reason)
+            yield StepEvidence(index, 1 - _RETRY_LENGTH / count, "Resource Abuse", reason)
 
 
-def restatement(parsed: ParsedRun) -> Iterator[Finding]:
+def restatement(parsed: ParsedRun) -> Iterator[StepEvidence]:
     """A reply that says what the same agent said last time."""
     last: dict[str, set[str]] = {}
     for index in parsed.chats:
@@ -48,7 +50,7 @@ def restatement(parsed: ParsedRun) -> Iterator[Finding]:
             before = last.get(step.agent, set())
             share = len(text.said & before) / max(len(text.said), len(before))
             if share >= _RESTATED_SHARE:
-                yield Finding(
+                yield StepEvidence(
                     index, share, "Resource Abuse", f"{step.agent} repeated its last reply"
                 )
             last[step.agent] = text.said

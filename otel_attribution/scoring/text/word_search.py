@@ -44,9 +44,9 @@ class WordSearch:
         pause()
         joined = b" ".join([b"", *texts, _PADDING])
         if len(joined) >= _MIN_BYTES and self._words:
-            blanks, marks = self._mark(joined)
-            hits = blanks.compress(self._is_wanted.take(marks))
-            if len(hits) < _MAX_SHARE * len(marks):
+            blanks, hashes = self._hash_words(joined)
+            hits = blanks.compress(self._is_wanted.take(hashes))
+            if len(hits) < _MAX_SHARE * len(hashes):
                 yield from self._confirm(texts, joined, (hits + 1).tolist())
                 return
         for text in texts:
@@ -67,17 +67,17 @@ class WordSearch:
     @cached_property
     def _is_wanted(self) -> NDArray[np.bool_]:
         table = np.zeros(1 << self._bits, np.bool_)
-        table[self._mark(" ".join(["", *self._words]).encode() + _PADDING)[1]] = True
+        table[self._hash_words(" ".join(["", *self._words]).encode() + _PADDING)[1]] = True
         return table
 
-    def _mark(self, text: bytes) -> tuple[NDArray[np.intp], NDArray[np.uint32]]:
+    def _hash_words(self, text: bytes) -> tuple[NDArray[np.intp], NDArray[np.uint32]]:
         """The place of the blank before each word, and a hash of the word's first four bytes."""
         is_blank = np.frombuffer(text, np.uint8) == _BLANK
         (blanks,) = (is_blank[:-1] > is_blank[1:]).nonzero()
-        marks = np.ndarray(len(text) - 4, "<u4", text, offset=1, strides=(1,))[blanks]
+        hashes = np.ndarray(len(text) - 4, "<u4", text, offset=1, strides=(1,))[blanks]
         # The lowest bit of this lies in the first blank, if there is one. What follows is cleared.
-        ends = (marks - _EACH_BYTE * (_BLANK + 1)) & ~marks & (_EACH_BYTE * 0x80)
-        marks &= ends ^ (ends - 1)
-        marks *= _MIXER
-        marks >>= 32 - self._bits
-        return blanks, marks
+        ends = (hashes - _EACH_BYTE * (_BLANK + 1)) & ~hashes & (_EACH_BYTE * 0x80)
+        hashes &= ends ^ (ends - 1)
+        hashes *= _MIXER
+        hashes >>= 32 - self._bits
+        return blanks, hashes

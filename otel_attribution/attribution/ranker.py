@@ -4,7 +4,7 @@ from collections import defaultdict
 
 import numpy as np
 
-from otel_attribution.attribution.position_features import roles
+from otel_attribution.attribution.position_features import position_features
 from otel_attribution.scoring.baseline import ALARMS, NOTABLE
 from otel_attribution.scoring.feature_extractor import COLUMNS, RunFeatures
 from otel_attribution.scoring.signals import SIGNALS
@@ -21,10 +21,10 @@ def ranker_features(features: RunFeatures, surprises: Reals) -> tuple[list[str],
     """The traits' names, and a row of values for each. A trait that is left out is 0."""
     prepared = features.prepared
     played: dict[str, list[float]] = defaultdict(lambda: [0.0] * len(surprises))
-    for index, name, value in roles(prepared.parsed):
+    for index, name, value in position_features(prepared.parsed):
         played[name][index] = value
     rows = [
-        features.channels[:, _SIGNAL_COLUMNS].T,
+        features.values[:, _SIGNAL_COLUMNS].T,
         surprises[:, _MILD_COLUMNS].T.clip(0, NOTABLE) / NOTABLE,
         _rarities(surprises[:, _ALARM_COLUMNS]).T,
         [prepared.vae_inputs.on_task],

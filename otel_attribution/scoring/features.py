@@ -6,14 +6,14 @@ from typing import NamedTuple
 from otel_attribution.scoring.parsed_run import ParsedRun
 
 
-class Finding(NamedTuple):
+class StepEvidence(NamedTuple):
     step: int
     value: float  # 0 to 1.
     category: str  # A TRAIL leaf.
     reason: str  # It may name agents and tools, and never quotes their text.
 
 
-Signal = Callable[[ParsedRun], Iterable[Finding]]
+Signal = Callable[[ParsedRun], Iterable[StepEvidence]]
 
 
 def ordinal(number: int) -> str:
