@@ -95,23 +95,23 @@ def _traces(source: "StrPath | Iterable[StrPath] | Iterable[ReadableSpan]") -> I
     from otel_attribution.ingest.sdk import from_sdk
 
     paths: list[StrPath] = []
-    facts: dict[str, list[ParsedSpan]] = defaultdict(list)
+    spans: dict[str, list[ParsedSpan]] = defaultdict(list)
     for item in [source] if isinstance(source, str | PathLike) else source:
         if isinstance(item, str | PathLike):
             paths.append(item)
         elif hasattr(item, "get_span_context"):
             span = from_sdk(item)
-            facts[span.trace_id].append(parse_span(span))
+            spans[span.trace_id].append(parse_span(span))
         else:
             raise TypeError(f"analyze takes paths or SDK spans, not {type(item).__name__}")
     if paths:
         yield from load_traces(paths, logger.warning)
-    yield from map(build_trace, facts.values())
+    yield from map(build_trace, spans.values())
 
 
 def _rank(verdicts: list[Verdict]) -> None:
     """Rank across the trace, worst run first, so that rank 1 is the trace's root cause."""
     rank = 0
     for verdict in sorted(verdicts, key=lambda each: (not each.run.anomalous, -each.run.score)):
-        for index in (-verdict.blame()).argsort(kind="stable").tolist():
+        for index in (-verdict.log_probabilities()).argsort(kind="stable").tolist():
             verdict.steps[index].rank = rank = rank + 1

@@ -8,11 +8,12 @@ from random import Random
 from benchmarks.accuracy import cases
 from benchmarks.accuracy.cases import Case, configuration
 from otel_attribution.analysis import Analyzer
+from otel_attribution.attribution.position_features import POSITION_PRIOR
 from otel_attribution.ingest.files.traces import read_traces, to_trace
 from otel_attribution.schemas.report import Analysis
 from otel_attribution.schemas.steps import TEXT_LIMIT, Run, ToolCall
-from otel_attribution.scoring.detector import RANKER
-from otel_attribution.scoring.feature_extractor import CHANNELS, RECALLED, RESIDUALS
+from otel_attribution.scoring.feature_table import feature_table
+from otel_attribution.scoring.residuals import INDEX_RESIDUALS, NEW_TURN, RESIDUALS
 from otel_attribution.scoring.run_index import is_neighbor_feature
 from otel_attribution.scoring.signals import SIGNALS
 from otel_attribution.training.examples import LabeledRun
@@ -30,19 +31,21 @@ class Variant:
 
 
 def _without(*names: str) -> Callable[[str], bool]:
-    return lambda trait: trait.removeprefix("rare_") not in names
+    return lambda name: name.removeprefix("rare_") not in names
 
 
-def _measured(trait: str) -> bool:
-    is_channel = trait.removeprefix("rare_") in CHANNELS
-    return is_channel or is_neighbor_feature(trait) or trait in RANKER
+def _measured(name: str) -> bool:
+    is_step_feature = name.removeprefix("rare_") in feature_table().columns
+    return is_step_feature or is_neighbor_feature(name) or name in POSITION_PRIOR
 
 
+_INDEX_NAMES = [each.name for each in INDEX_RESIDUALS]
+_VAE_NAMES = [each.name for each in RESIDUALS if each not in (NEW_TURN, *INDEX_RESIDUALS)]
 VARIANTS = {
     "the product": Variant(),
-    "without the VAE": Variant(uses=_without(*set(RESIDUALS) - {"new_turn"})),
+    "without the VAE": Variant(uses=_without(*_VAE_NAMES)),
     "without the run memory": Variant(
-        uses=lambda t: _without(*RECALLED)(t) and not is_neighbor_feature(t)
+        uses=lambda t: _without(*_INDEX_NAMES)(t) and not is_neighbor_feature(t)
     ),
     "without the signals": Variant(uses=_without(*SIGNALS, "outage")),
     "without roles and run shape": Variant(uses=_measured),

@@ -1,6 +1,6 @@
 """Separate a root cause from its symptoms, in one pass over the steps after it.
 
-A step is downstream only if a link of `_ChainBuilder.link` ties it to the cause, or to a step that is
+A step is downstream only if `_ChainBuilder.link` ties it to the cause, or to a step that is
 already downstream. Coming later is not enough, so an independent error is left without a role.
 """
 
@@ -8,10 +8,12 @@ from collections.abc import Hashable
 from typing import NamedTuple
 
 from otel_attribution.error_graph.inference import Links
-from otel_attribution.error_graph.symptoms import COSTS, symptoms
+from otel_attribution.error_graph.symptoms import symptoms
 from otel_attribution.schemas.graph import Edge
 from otel_attribution.schemas.report import Evidence, StepReport
 from otel_attribution.schemas.steps import ErrorKind, Step, StepKind
+from otel_attribution.scoring.feature_table import kind_of
+from otel_attribution.scoring.features import Kind
 from otel_attribution.scoring.parsed_run import ParsedRun, is_call
 from otel_attribution.scoring.text.tool_effects import is_write
 
@@ -20,7 +22,6 @@ OBSERVED = "observed, not validated"
 _IGNORED_ERROR = "Tool Output Misinterpretation"
 # The one way in which what a model call reads can make the call itself fail.
 _OVERFLOW = "Context Handling Failures"
-_REPEATS = ("repeat", "streak", "restatement")
 
 
 class Chain(NamedTuple):
@@ -34,7 +35,7 @@ class Chain(NamedTuple):
 
 
 def mark_chain(parsed: ParsedRun, steps: list[StepReport], cause: int, links: Links) -> Chain:
-    """Mark the steps that `steps[cause]` spoiled, and give the longest chain that leads from it."""
+    """Mark the steps downstream of `steps[cause]`, and give the longest chain from it."""
     builder = _ChainBuilder(parsed, steps, links)
     builder.begin(cause)
     for index in range(cause + 1, len(steps)):
@@ -57,7 +58,7 @@ class _ChainBuilder:
         self._unread: dict[Hashable, int] = {}  # By who will read the result.
         self._by_category: dict[str, int] = {}
         self._last_read: int | None = None
-        self._swallowed: int | None = None
+        self._unreported: int | None = None
 
     def begin(self, cause: int) -> None:
         report = self._reports[cause]
@@ -66,9 +67,9 @@ class _ChainBuilder:
         if report.category:
             self._by_category[report.category] = cause
         # A step that was only slow or costly gave the right result.
-        if not report.evidence or any(piece.signal not in COSTS for piece in report.evidence):
+        if not report.evidence or any(kind_of(e.signal) != "cost" for e in report.evidence):
             self._note_fault(cause)
-        if self._shows(cause, *_REPEATS):
+        if self._shows(cause, "repetition"):
             self._mark_limit(cause)
 
     def visit(self, index: int) -> None:
@@ -76,8 +77,8 @@ class _ChainBuilder:
         own = symptoms(report)
         category = own[0].category if own else None
         source, edge = self.link(index), None
-        if index == self._parsed.answer and self._swallowed is not None:
-            source, category = self._swallowed, category or _IGNORED_ERROR
+        if index == self._parsed.answer and self._unreported is not None:
+            source, category = self._unreported, category or _IGNORED_ERROR
         if source is None and (found := self._edge_into(index, own)):
             edge, piece = found
             source, category = self._by_category[edge.source], piece.category
@@ -102,7 +103,7 @@ class _ChainBuilder:
         """The marked step that the trace itself ties this one to."""
         found = (
             self._repeated(index),
-            self._last_read if self._shows(index, "blind_write") else None,
+            self._last_read if self._shows(index, "after_failed_read") else None,
             self._read_result(index),
             self._was_asked(index),
             self._used_value(index),
@@ -131,7 +132,7 @@ class _ChainBuilder:
         if work is None or (earlier := self._by_work.get(work)) is None:
             return None
         failed_again = self._steps[index].failed and self._steps[earlier].failed
-        return earlier if failed_again or self._shows(index, *_REPEATS) else None
+        return earlier if failed_again or self._shows(index, "repetition") else None
 
     def _read_result(self, index: int) -> int | None:
         step, reader = self._steps[index], self._readers[index]
@@ -174,8 +175,8 @@ class _ChainBuilder:
         self._tainted.add(index)
         if _is_read(self._steps[index]):
             self._last_read = index
-        if self._swallowed is None and self._shows(index, "swallowed_error"):
-            self._swallowed = index
+        if self._unreported is None and self._shows(index, "unreported_error"):
+            self._unreported = index
         while True:
             step = self._steps[index]
             if step.kind is not StepKind.LLM:
@@ -185,8 +186,8 @@ class _ChainBuilder:
             self._mark(step.parent, index, None)
             index = step.parent
 
-    def _shows(self, index: int, *signals: str) -> bool:
-        return any(piece.signal in signals for piece in self._reports[index].evidence)
+    def _shows(self, index: int, kind: Kind) -> bool:
+        return any(kind_of(piece.signal) == kind for piece in self._reports[index].evidence)
 
     def _has_category(self, index: int, category: str | None) -> bool:
         return any(piece.category == category for piece in symptoms(self._reports[index]))

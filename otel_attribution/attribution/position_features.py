@@ -1,4 +1,4 @@
-"""The part that each step plays in its run. No role is evidence, yet some err far more often."""
+"""Where each step stands in its run. No position is evidence, yet some fail far more often."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -11,8 +11,10 @@ from otel_attribution.scoring.signals.errors import outages
 from otel_attribution.scoring.text.tool_effects import is_write
 from otel_attribution.scoring.text.words import values_in
 
-# A step, a trait's name and its value there. A trait that is not given is 0.
+# A step, a feature's name and its value there. A feature that is not given is 0.
 FeatureValues = Iterator[tuple[int, str, float]]
+# Their weights in the ranker before any data.
+POSITION_PRIOR = {"container": -2.0, "position": -0.5, "outage": 7.0}
 
 _DENIALS = frozenset("not no never unable cannot unfortunately".split())
 _APPROVALS = frozenset(

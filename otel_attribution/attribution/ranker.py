@@ -1,42 +1,66 @@
-"""What the ranker knows about each step: its role, its signals and its residuals."""
+"""The ranker: a linear model with a softmax over a run's steps, which finds the root cause."""
 
 from collections import defaultdict
+from collections.abc import Collection
 
 import numpy as np
 
 from otel_attribution.attribution.position_features import position_features
-from otel_attribution.scoring.baseline import ALARMS, NOTABLE
-from otel_attribution.scoring.feature_extractor import COLUMNS, RunFeatures
-from otel_attribution.scoring.signals import SIGNALS
+from otel_attribution.schemas.report import Evidence
+from otel_attribution.scoring.baseline import NOTABLE, Weights
+from otel_attribution.scoring.feature_extractor import RunFeatures
+from otel_attribution.scoring.feature_table import SIGNAL_COLUMNS
+from otel_attribution.scoring.features import Feature
+from otel_attribution.scoring.manifest import Manifest
+from otel_attribution.scoring.residuals import RESIDUALS
 from otel_attribution.scoring.surprise import Reals
 
-_MILD = ("vae", "action", "content", "unusual_call", "unusual_argument")
-_MEASURED = [*SIGNALS, *_MILD, *(f"rare_{name}" for name in ALARMS), "on_task"]
-_SIGNAL_COLUMNS, _MILD_COLUMNS, _ALARM_COLUMNS = (
-    [COLUMNS[name] for name in names] for names in (SIGNALS, _MILD, ALARMS)
-)
+_RANKED = {each.name: column for column, each in enumerate(RESIDUALS) if each.is_ranked}
+
+
+def ranker_prior(features: Collection[Feature]) -> Weights:
+    prior = {each.name: each.ranker_prior for each in features}
+    prior |= {f"rare_{each.name}": min(each.alarm_share, 1.0) for each in features}
+    return {name: weight for name, weight in prior.items() if weight}
+
+
+def rank_steps(
+    features: RunFeatures, surprises: Reals, evidence: list[list[Evidence]], manifest: Manifest
+) -> Reals:
+    """Each step's log probability of being the root cause, if the run failed."""
+    weights = ranker_prior(manifest.unknown_signals(features.table)) | manifest.ranker
+    names, rows = ranker_features(features, surprises)
+    logits = np.array([weights.get(name, 0.0) for name in names]) @ rows
+    # Only the first step with each signal's hard evidence gets its whole weight.
+    hard = [(i, pieces[0].signal) for i, pieces in enumerate(evidence) if pieces and pieces[0].hard]
+    for signal in features.table.signals:
+        for count, index in enumerate([i for i, name in hard if name == signal.name]):
+            logits[index] += signal.hard_weight / (2 if count else 1)
+    return np.asarray(logits - np.logaddexp.reduce(logits))
 
 
 def ranker_features(features: RunFeatures, surprises: Reals) -> tuple[list[str], Reals]:
-    """The traits' names, and a row of values for each. A trait that is left out is 0."""
-    prepared = features.prepared
-    played: dict[str, list[float]] = defaultdict(lambda: [0.0] * len(surprises))
+    """The features' names, and for each a row with a value a step. One that is left out is 0."""
+    prepared, table = features.prepared, features.table
+    positions: dict[str, list[float]] = defaultdict(lambda: [0.0] * len(surprises))
     for index, name, value in position_features(prepared.parsed):
-        played[name][index] = value
+        positions[name][index] = value
+    names = [each.name for each in table.signals] + [*_RANKED]
+    names += [f"rare_{each.name}" for each in table.alarms] + ["on_task", *positions]
     rows = [
-        features.values[:, _SIGNAL_COLUMNS].T,
-        surprises[:, _MILD_COLUMNS].T.clip(0, NOTABLE) / NOTABLE,
-        _rarities(surprises[:, _ALARM_COLUMNS]).T,
+        features.values[:, SIGNAL_COLUMNS].T,
+        surprises[:, list(_RANKED.values())].T.clip(0, NOTABLE) / NOTABLE,
+        _rarities(surprises[:, table.alarm_columns]).T,
         [prepared.vae_inputs.on_task],
-        list(played.values()),
+        list(positions.values()),
     ]
-    return [*_MEASURED, *played], np.concatenate(rows)
+    return names, np.concatenate(rows)
 
 
 def _rarities(surprises: Reals) -> Reals:
-    # Concave, so that no one residual outweighs a crash.
+    # Concave, so that no one residual outweighs hard evidence.
     rare = 4 * np.log1p(np.maximum(surprises - NOTABLE, 0) / 4)
-    # Once a run has left the usual path, the rest of it is odd as a consequence.
-    strayed = np.maximum.accumulate(rare.sum(axis=1))
-    rare[1:] /= 1 + (strayed[:-1, None] / 4) ** 2
+    # Once a run has left the usual path, the rest of it is anomalous as a consequence.
+    earlier = np.maximum.accumulate(rare.sum(axis=1))
+    rare[1:] /= 1 + (earlier[:-1, None] / 4) ** 2
     return rare

@@ -1,58 +1,30 @@
-"""Weigh an observation against healthy runs: a score for each step and the run, and the flag."""
+"""Compare a run's features with healthy runs': a score for each step and the run, and the flag."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
-from math import inf, log, log1p
+from math import inf, log
 
 import numpy as np
-from pydantic import BaseModel, FiniteFloat
+from pydantic import BaseModel, Field, FiniteFloat
 
 from otel_attribution._internal.caching import cached_property
 from otel_attribution._internal.gil import pause
-from otel_attribution.scoring.feature_extractor import CHANNELS, COLUMNS, RunFeatures
-from otel_attribution.scoring.signals import SIGNALS
+from otel_attribution.scoring.detector import detector_features, detector_score
+from otel_attribution.scoring.feature_extractor import RunFeatures
+from otel_attribution.scoring.feature_table import RESIDUAL_COLUMNS, FeatureTable
+from otel_attribution.scoring.residuals import ACTION, COSTS, RESIDUALS, VAE
 from otel_attribution.scoring.surprise import EmpiricalCDF, Reals, Tail, Tails, damp
-from otel_attribution.scoring.text.tool_effects import is_write
-from otel_attribution.scoring.vae_inputs import MEASURES
 
 Weights = dict[str, FiniteFloat]
 
-# The channels that can raise an alarm alone, and their shares of the false-alarm budget.
-ALARMS = {
-    "input_tokens": 1.0,
-    "output_tokens": 1.0,
-    "latency": 1.0,
-    "action": 0.5,
-    "stop": 1.0,
-    "new_turn": 1.0,
-    "unusual_call": 0.3,
-    "missing_call": 0.3,
-    "swallowed_error": 10.0,
-    "unresolved_error": 1.0,
-    "repeat": 1.0,
-    "streak": 3.0,
-    "invented_argument": 1.0,
-    "unsupported_claim": 0.1,
-    "unoffered_tool": 1.0,
-    "blind_write": 0.3,
-    "cut_off": 1.0,
-    "no_answer": 1.0,
-    "giving_up": 0.1,
-    "vae": 0.001,  # The sum of other channels: it matters only where it is the sole one.
-}
-_ALARM_COLUMNS = np.array([COLUMNS[name] for name in ALARMS])
-_ALARM_LOG_SHARES = np.log(np.array(list(ALARMS.values())) / sum(ALARMS.values()))
-# How far each is trusted beyond the healthy runs. Rare branches give the path a heavy tail, and
-# one such run would otherwise lift the threshold over signals that no healthy run ever gave.
-_ALARM_TRUST = np.array([2.0 if name in MEASURES else 0.5 for name in ALARMS])
-_IS_SIGNAL = np.array([name in SIGNALS for name in ALARMS])
-_SIGNAL_COLUMNS = np.array([COLUMNS[name] for name in SIGNALS])
-# From 1 run in 200 up, one odd step weighs as much as the detector's view of the whole run.
+# Surprise below this, about 1 step in 150, is too common to count as evidence.
+NOTABLE = 5.0
+# How far each residual is trusted beyond the healthy runs. Rare branches give the path a heavy
+# tail, and one such run would otherwise lift the threshold over signals that no healthy run gave.
+_TRUST = np.array([2.0 if each.kind == "cost" else 0.5 for each in RESIDUALS])
+# From 1 run in 200 up, one anomalous step weighs as much as the detector's score of the run.
 _CROSSOVER = log(200)
 # Where the detector's surprise starts to be damped, and how far it is trusted from there.
 _PROVEN, _UNPROVEN = (_CROSSOVER + 1, 1.0), (3.0, 0.3)
-# Surprise below this, about 1 step in 150, is too common to point anywhere.
-NOTABLE = 5.0
 _MIN_COST_EXCESS = log(2.5)
 _FLOOR = -20.0
 
@@ -64,31 +36,38 @@ class Threshold(BaseModel):
 
 @dataclass(slots=True)
 class Scores:
-    surprises: Reals  # Steps by CHANNELS.
+    surprises: Reals  # Steps by features.
     steps: list[float]  # 0 to 1.
     run: float  # 0 to 1.
     unusual: bool  # Past the threshold of the false-alarm rate.
 
 
 class Baseline(BaseModel, ignored_types=(cached_property,)):
-    """Healthy runs of one acquaintance, as seen by models that were not fitted on them."""
+    """Healthy runs of one familiarity, as seen by models that were not fitted on them.
+
+    A signal that was added since has no tail and no weight here, so it moves no score.
+    """
 
     tails: dict[str, Tail]
-    horizon: FiniteFloat  # The highest surprise that the healthy steps can vouch for.
-    detector: Weights  # Over `detector_features`; their sum tells failed runs from healthy ones.
-    detector_odds: FiniteFloat  # Its part of the false alarms against odd steps', as a log.
+    # The sum of the alarm shares at fitting. The first bundles do not store it, and all had this.
+    total_share: FiniteFloat = Field(25.601, gt=0)
+    max_surprise: FiniteFloat = Field(alias="horizon")  # The most that the healthy steps support.
+    detector: Weights
+    detector_odds: FiniteFloat  # Its part of the false alarms against the steps', as a logarithm.
     steps: EmpiricalCDF
     novelties: EmpiricalCDF
-    suspicions: EmpiricalCDF
+    detector_scores: EmpiricalCDF = Field(alias="suspicions")
     runs: EmpiricalCDF
     thresholds: list[Threshold] = []  # By rising length.
 
     @cached_property
-    def _tails(self) -> Tails:
-        return tails_of(self.tails)
+    def _tails_by_table(self) -> dict[FeatureTable, Tails]:
+        return {}
 
     def surprises(self, features: RunFeatures) -> Reals:
-        return self._tails.surprises(features.values)
+        if (table := features.table) not in self._tails_by_table:
+            self._tails_by_table[table] = Tails(self.tails, table.columns)
+        return self._tails_by_table[table].surprises(features.values)
 
     def score(self, features: RunFeatures) -> Scores:
         pause()
@@ -100,7 +79,7 @@ class Baseline(BaseModel, ignored_types=(cached_property,)):
             surprises,
             steps=list(map(self.steps.share_below, step_anomaly_scores(surprises).tolist())),
             run=self.runs.share_below(raw),
-            unusual=is_over and (self._is_proven or _stands_out(features, surprises)),
+            unusual=is_over and (self._is_proven or _has_notable_step(features, surprises)),
         )
 
     @property
@@ -108,67 +87,38 @@ class Baseline(BaseModel, ignored_types=(cached_property,)):
         return self.detector_odds > -1
 
     def raw(self, features: RunFeatures, surprises: Reals) -> float:
-        """The detector orders ordinary runs, and one very odd step overrules it."""
-        novel = self.novelties.surprise(novelty(surprises, self.horizon))
-        novel -= max(_CROSSOVER - novel, 0)
-        suspect = self.suspicions.surprise(
-            weigh(self.detector, detector_features(features, surprises))
+        """The detector orders ordinary runs, and one very anomalous step overrules it."""
+        by_steps = self.novelties.surprise(
+            novelty(surprises, features.table, self.total_share, self.max_surprise)
         )
-        # Until it has met this app's failures, the detector cannot raise an alarm by itself.
+        by_steps -= max(_CROSSOVER - by_steps, 0)
+        row = detector_features(features, surprises)
+        by_detector = self.detector_scores.surprise(detector_score(self.detector, row))
+        # Until it is fitted to this app's failures, the detector cannot flag a run by itself.
         start, trust = _PROVEN if self._is_proven else _UNPROVEN
-        if suspect > start:
-            suspect = float(damp(np.array(suspect), start, trust))
-        return float(np.logaddexp(novel, suspect + self.detector_odds))
-
-
-def _stands_out(features: RunFeatures, surprises: Reals) -> bool:
-    """In a very steady app the oddest run in a hundred is not odd at all."""
-    notable = surprises > NOTABLE
-    for measure, excess in features.excess.items():
-        notable[:, COLUMNS[measure]] &= excess > _MIN_COST_EXCESS
-    if np.isfinite(surprises[:, COLUMNS["action"]]).any():  # Its terms have spoken for themselves.
-        notable[:, COLUMNS["vae"]] = False
-    return bool(notable[:, _ALARM_COLUMNS].any())
-
-
-def tails_of(tails: Mapping[str, Tail]) -> Tails:
-    return Tails([tails.get(name) for name in CHANNELS])
+        if by_detector > start:
+            by_detector = float(damp(np.array(by_detector), start, trust))
+        return float(np.logaddexp(by_steps, by_detector + self.detector_odds))
 
 
 def step_anomaly_scores(surprises: Reals) -> Reals:
-    return np.maximum(np.logaddexp.reduce(surprises, axis=1), _FLOOR)  # type: ignore[no-any-return]
+    return np.asarray(np.maximum(np.logaddexp.reduce(surprises, axis=1), _FLOOR))
 
 
-def novelty(surprises: Reals, horizon: float = inf) -> float:
-    """A mean over steps, not their maximum, so that a long run is no more likely to alarm."""
-    alarms = surprises.take(_ALARM_COLUMNS, axis=1)
-    if alarms.max() > horizon:
-        alarms = np.where(_IS_SIGNAL, alarms, damp(alarms, horizon, _ALARM_TRUST))
-    total = np.logaddexp.reduce(alarms + _ALARM_LOG_SHARES, axis=None)
-    return max(float(total) - log(len(surprises)), _FLOOR)
+def novelty(surprises: Reals, table: FeatureTable, total_share: float, limit: float = inf) -> float:
+    """A mean over steps, not their maximum, so that a long run is no more likely to be flagged."""
+    if surprises[:, RESIDUAL_COLUMNS].max() > limit:
+        surprises = surprises.copy()
+        surprises[:, RESIDUAL_COLUMNS] = damp(surprises[:, RESIDUAL_COLUMNS], limit, _TRUST)
+    alarms = surprises.take(table.alarm_columns, axis=1) + np.log(table.alarm_shares)
+    total = np.logaddexp.reduce(alarms, axis=None)
+    return max(float(total) - log(total_share * len(surprises)), _FLOOR)
 
 
-def detector_features(features: RunFeatures, surprises: Reals) -> dict[str, float]:
-    parsed = features.prepared.parsed
-    steps = parsed.steps
-    calls = [steps[index].operator for index in parsed.calls]
-    # Where only the model calls are traced, what they asked for stands in.
-    calls = calls or [call.name for step in steps for call in step.tool_calls]
-    rows = features.facts | {
-        "steps": log(len(steps)),
-        "calls": log1p(len(calls)),
-        "no_calls": float(not calls),
-        "writes": log1p(sum(map(is_write, calls))),
-        "replies": log1p(sum([not steps[index].tool_calls for index in parsed.chats])),
-    }
-    peaks = np.log1p(np.minimum(surprises.max(axis=0, initial=0), 10)).tolist()
-    rows.update(zip(CHANNELS, peaks, strict=True))
-    signals = features.values.max(axis=0).take(_SIGNAL_COLUMNS).tolist()
-    rows.update(zip(SIGNALS, signals, strict=True))
-    if parsed.answer is not None:
-        rows["answer_length"] = log1p(len(parsed.texts[parsed.answer].words)) / 2
-    return rows
-
-
-def weigh(weights: Mapping[str, float], rows: Mapping[str, float]) -> float:
-    return sum([weight * rows.get(name, 0.0) for name, weight in weights.items()])
+def _has_notable_step(features: RunFeatures, surprises: Reals) -> bool:
+    """In a very steady app, the most anomalous run in a hundred is still a normal one."""
+    notable, columns = surprises > NOTABLE, features.table.columns
+    notable[:, [columns[cost.name] for cost in COSTS]] &= features.excess > _MIN_COST_EXCESS
+    if np.isfinite(surprises[:, columns[ACTION.name]]).any():  # The sum adds nothing to its parts.
+        notable[:, columns[VAE.name]] = False
+    return bool(notable[:, features.table.alarm_columns].any())

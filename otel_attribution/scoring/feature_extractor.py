@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import partial
 from math import log
 from typing import Literal
 
@@ -11,26 +10,27 @@ import numpy as np
 from otel_attribution._internal.caching import cached_property
 from otel_attribution._internal.gil import pause
 from otel_attribution.schemas.steps import Run
-from otel_attribution.scoring.features import StepEvidence
+from otel_attribution.scoring.feature_table import RESIDUAL_COLUMNS, FeatureTable, feature_table
+from otel_attribution.scoring.features import Signal, StepEvidence
 from otel_attribution.scoring.parsed_run import ParsedRun, parse_run
+from otel_attribution.scoring.residuals import (
+    ACTION,
+    MISSING_CALL,
+    STOP,
+    UNUSUAL_ARGUMENT,
+    UNUSUAL_CALL,
+)
 from otel_attribution.scoring.run_index import NeighborStats, RunIndex, Sketch, sketch
-from otel_attribution.scoring.signals import SIGNALS
 from otel_attribution.scoring.text.encoders import Floats, NameEncoder, token_table
 from otel_attribution.scoring.transition_counts import TransitionCounts, transition_residuals
 from otel_attribution.scoring.vae import EXCESS, Vae
-from otel_attribution.scoring.vae_inputs import MEASURES, VaeInputs, featurize, join
+from otel_attribution.scoring.vae_inputs import VaeInputs, featurize, join
 
 # How well the bundle knows a run: its app and its task, only its app, or neither.
 Familiarity = Literal["known_task", "new_task", "new_app"]
-# Whether runs were recorded with content capture on. A few stray runs make no mix.
+# Whether runs were recorded with content capture on.
 Content = Literal["on", "off", "mixed"]
 _NEGLIGIBLE_SHARE = 0.1
-
-RESIDUALS = ("vae", "names", "content", "action", "stop", "new_turn", *MEASURES)
-RECALLED = ("unusual_call", "unusual_argument", "missing_call")
-# A channel is one number a step, higher when the step is odder.
-CHANNELS = (*RESIDUALS, *RECALLED, *SIGNALS)
-COLUMNS = {name: column for column, name in enumerate(CHANNELS)}
 
 
 @dataclass
@@ -38,7 +38,8 @@ class PreparedRun:
     """What can be worked out from a run alone."""
 
     parsed: ParsedRun
-    evidence: list[tuple[str, StepEvidence]]  # With the name of the signal.
+    table: FeatureTable
+    evidence: list[tuple[Signal, StepEvidence]]
     vae_inputs: VaeInputs
     task: Floats
 
@@ -50,24 +51,33 @@ class PreparedRun:
 @dataclass(slots=True)
 class RunFeatures:
     prepared: PreparedRun
-    familiarity: Familiarity
-    values: Floats  # Steps by CHANNELS; NaN where there is no data.
-    excess: dict[str, Floats]  # By measure: the logarithm of what was used over what was expected.
-    facts: dict[str, float]  # How the run compares with remembered ones.
+    table: FeatureTable
+    values: Floats  # Steps by the table's columns; NaN where there is no data.
+    excess: Floats  # Steps by costs: the logarithm of what was used over what was expected.
+    neighbor_features: dict[str, float]
+    familiarity: Familiarity = "new_app"
+
+    def column(self, name: str) -> Floats:
+        """A view, so writing to it sets the feature."""
+        return self.excess if name == EXCESS else self.values[:, self.table.columns[name]]
 
 
-def prepare(runs: Iterable[Run], embed_name: NameEncoder) -> list[PreparedRun]:
+def prepare(
+    runs: Iterable[Run], embed_name: NameEncoder, table: FeatureTable | None = None
+) -> list[PreparedRun]:
     """Stage by stage, which keeps each stage's code and tables in the CPU's cache."""
-    parsed_runs = list(map(parse_run, runs))
-    evidence: list[list[tuple[str, StepEvidence]]] = [[] for _ in parsed_runs]
-    for name, signal in SIGNALS.items():
+    table, parsed_runs = table or feature_table(), list(map(parse_run, runs))
+    evidence: list[list[tuple[Signal, StepEvidence]]] = [[] for _ in parsed_runs]
+    for signal in table.signals:
         pause()
         for parsed, found in zip(parsed_runs, evidence, strict=True):
-            for piece in signal(parsed):
-                found.append((name, piece))
+            for piece in signal.detect(parsed):
+                found.append((signal, piece))
     tasks = [token_table().embed_words(parsed.task) for parsed in parsed_runs]
-    vae_inputs = map(partial(featurize, embed_name=embed_name), parsed_runs, tasks)
-    return list(map(PreparedRun, parsed_runs, evidence, vae_inputs, tasks))
+    return [
+        PreparedRun(parsed, table, found, featurize(parsed, task, embed_name), task)
+        for parsed, found, task in zip(parsed_runs, evidence, tasks, strict=True)
+    ]
 
 
 def content_of(runs: Sequence[PreparedRun]) -> Content:
@@ -82,7 +92,7 @@ def content_of(runs: Sequence[PreparedRun]) -> Content:
 
 @dataclass(frozen=True, slots=True)
 class FeatureExtractor:
-    """What was learned from successful runs. The counts are empty until it has met an app."""
+    """What was learned from healthy runs. The counts are empty until it is fitted to an app."""
 
     vae: Vae
     run_index: RunIndex
@@ -90,95 +100,67 @@ class FeatureExtractor:
     content: Content = "mixed"
 
     def extract(self, runs: Sequence[PreparedRun]) -> list[RunFeatures]:
+        """The runs share one table, and go through the VAE together."""
         if not runs:
             return []
-        residuals = self.vae.residuals(join([run.vae_inputs for run in runs]))
-        values = np.zeros((len(residuals["vae"]), len(CHANNELS)), np.float32)
-        values[:, : len(RESIDUALS) + len(RECALLED)] = np.nan
-        excess = np.empty((len(values), len(MEASURES)), np.float32)
-        _enter(residuals, values, excess)
-        sketches = [run.sketch if self._knows_app(run) else None for run in runs]
-        neighbor_stats = [
-            self.run_index.neighbor_stats(each) if each else None for each in sketches
-        ]
+        table, residuals = runs[0].table, self.vae.residuals(join([r.vae_inputs for r in runs]))
+        excess = residuals.pop(EXCESS)
+        values = np.zeros((len(excess), len(table.columns)), np.float32)
+        values[:, RESIDUAL_COLUMNS] = np.nan
+        for name, column in residuals.items():
+            values[:, table.columns[name]] = column
         batch, start = [], 0
-        for run, known, recalled in zip(runs, sketches, neighbor_stats, strict=True):
+        for run in runs:
+            pause()
             rows = slice(start, start := start + len(run.parsed.steps))
-            features = self._extract(run, bool(known), recalled, values[rows], excess[rows])
-            batch.append(features)
+            batch.append(features := RunFeatures(run, table, values[rows], excess[rows], {}))
+            for signal, piece in run.evidence:
+                cell = rows.start + piece.step, table.columns[signal.name]
+                values[cell] = max(values.item(cell), piece.value)
+            if self._knows_app(run):
+                self._compare_with_app(features)
+            else:
+                _compare_with_own_steps(features)
         return batch
 
-    def _extract(
-        self,
-        run: PreparedRun,
-        knows_app: bool,
-        neighbors: NeighborStats | None,
-        values: Floats,
-        excess: Floats,
-    ) -> RunFeatures:
-        """Fills in the run's own rows, which so far hold the VAE's terms."""
-        pause()
-        familiarity: Familiarity = "new_app"
-        facts: dict[str, float] = {}
-        if knows_app:
-            familiarity = "new_task"
-            _enter(
-                transition_residuals(self.transition_counts, run.vae_inputs, self.vae.spec.general),
-                values,
-                excess,
-            )
-            if neighbors:
-                facts = neighbors.features
-                self._enter_recalled(run, neighbors, values)
-                familiarity = "known_task" if neighbors.familiar else "new_task"
-        else:
-            # In a strange app every step is odd, so only what stands out from its own run counts.
-            values[:, COLUMNS["action"]] = values[:, COLUMNS["stop"]] = np.nan
-            _center(values[:, : len(RESIDUALS)])
-            _center(excess)
-        for name, piece in run.evidence:
-            cell = piece.step, COLUMNS[name]
-            values[cell] = max(values.item(cell), piece.value)
-        by_measure = {measure: excess[:, column] for column, measure in enumerate(MEASURES)}
-        return RunFeatures(run, familiarity, values, by_measure, facts)
-
-    def _enter_recalled(self, run: PreparedRun, neighbors: NeighborStats, values: Floats) -> None:
-        # With n alike runs, something that none of them did scores log(n + 1).
-        share, unseen_share = neighbors.shares.item, neighbors.unseen_share
-        for index, bit in run.sketch.call_bits.items():
-            values[index, COLUMNS["unusual_call"]] = -log(share(bit) + unseen_share)
-        for index, bits in run.sketch.argument_bits.items():
-            if bits:
-                values[index, COLUMNS["unusual_argument"]] = -log(
-                    min(map(share, bits)) + unseen_share
-                )
-        if run.parsed.run.ended:
-            has_action = self.vae.spec.predictive or self.vae.spec.general
-            # The call was due where the run took its most surprising turn.
-            place = np.fmax(values[:, COLUMNS["action"]], 0).argmax() if has_action else -1
-            missed = neighbors.features["memory_calls_most_missed"]
-            values[place, COLUMNS["missing_call"]] = missed
+    def _compare_with_app(self, features: RunFeatures) -> None:
+        run, spec = features.prepared, self.vae.spec
+        counted = transition_residuals(self.transition_counts, run.vae_inputs, spec.general)
+        for name, column in counted.items():
+            features.column(name)[:] = column
+        features.familiarity = "new_task"
+        if neighbors := self.run_index.neighbor_stats(run.sketch):
+            _compare_with_neighbors(features, neighbors, spec.predictive or spec.general)
 
     def _knows_app(self, run: PreparedRun) -> bool:
-        # With content capture switched, every step would be news. A prefix may have no text yet.
+        # With content capture switched, every step would differ. A prefix may have no text yet.
         if run.parsed.run.ended and self.content not in ("mixed", content_of([run])):
             return False
-        # One known action besides the top step's is enough: a run gone astray is still the app's.
+        # One known action besides the top step's is enough: a faulty run is still the app's.
         actions = run.vae_inputs.actions
-        return any(
-            action in self.transition_counts for action in actions[min(1, len(actions) - 1) :]
-        )
+        return any(each in self.transition_counts for each in actions[min(1, len(actions) - 1) :])
 
 
-def _enter(residuals: dict[str, Floats], values: Floats, excess: Floats) -> None:
-    for name, column in residuals.items():
-        if name == EXCESS:
-            excess[:] = column
-        else:
-            values[:, COLUMNS[name]] = column
+def _compare_with_neighbors(features: RunFeatures, stats: NeighborStats, has_action: bool) -> None:
+    run, share = features.prepared, stats.shares.item
+    features.neighbor_features = stats.features
+    features.familiarity = "known_task" if stats.familiar else "new_task"
+    calls, arguments = features.column(UNUSUAL_CALL.name), features.column(UNUSUAL_ARGUMENT.name)
+    # With n similar runs, something that none of them did scores log(n + 1).
+    for index, bit in run.sketch.call_bits.items():
+        calls[index] = -log(share(bit) + stats.unseen_share)
+    for index, bits in run.sketch.argument_bits.items():
+        if bits:
+            arguments[index] = -log(min(map(share, bits)) + stats.unseen_share)
+    if run.parsed.run.ended:
+        # The call was due where the run took its most surprising action.
+        index = int(np.fmax(features.column(ACTION.name), 0).argmax()) if has_action else -1
+        features.column(MISSING_CALL.name)[index] = stats.features["memory_calls_most_missed"]
 
 
-def _center(columns: Floats) -> None:
-    """Take from each column the median of its known values."""
-    middles = (columns == columns).sum(axis=0) // 2  # NaN is not equal to itself, and sorts last.
-    columns -= np.sort(columns, axis=0)[middles, np.arange(len(middles))]
+def _compare_with_own_steps(features: RunFeatures) -> None:
+    """In a new app every step is anomalous, so only the distance from the run's median counts."""
+    features.column(ACTION.name)[:] = features.column(STOP.name)[:] = np.nan
+    for columns in (features.values[:, RESIDUAL_COLUMNS], features.excess):
+        middles = (columns == columns).sum(axis=0) // 2  # NaN differs from itself, and sorts last.
+        columns -= np.sort(columns, axis=0)[middles, np.arange(len(middles))]

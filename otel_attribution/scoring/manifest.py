@@ -6,12 +6,14 @@ from pydantic import BaseModel, Field, field_validator
 
 from otel_attribution.scoring.baseline import Baseline, Weights
 from otel_attribution.scoring.feature_extractor import Content, Familiarity
+from otel_attribution.scoring.feature_table import FeatureTable
+from otel_attribution.scoring.features import Signal
 from otel_attribution.scoring.transition_counts import TransitionCounts
 from otel_attribution.scoring.vae import VaeSpec
 
 
 class Calibration(BaseModel):
-    false_alarm_rate: float  # What the healthy runs can vouch for.
+    false_alarm_rate: float  # The lowest that the number of healthy runs supports.
     requested_rate: float
     polling_tools: list[str] = []  # Healthy runs repeat these, so a repeat is no hard evidence.
 
@@ -39,7 +41,14 @@ class Manifest(BaseModel):
     baselines: dict[Familiarity, Baseline]
     transition_counts: TransitionCounts = Field(alias="habits")
     content: Content = "mixed"
+    signals: list[str] | None = None  # Those it was fitted with. The first bundles do not store it.
     checksums: dict[str, str] = {}
+
+    def unknown_signals(self, table: FeatureTable) -> list[Signal]:
+        """Those added since fitting. A model that was fitted without signals takes on none."""
+        known = self.baselines["new_app"].tails if self.signals is None else self.signals
+        unknown = [signal for signal in table.signals if signal.name not in known]
+        return unknown if len(unknown) < len(table.signals) else []
 
     @field_validator("baselines")
     @classmethod

@@ -1,7 +1,7 @@
 """Raw numbers as surprise: minus the logarithm of the share of healthy values that are as high."""
 
 from bisect import bisect_right
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping
 from math import expm1, log
 
 import numpy as np
@@ -15,7 +15,7 @@ _MIN_TAIL_SHARE = 0.01
 _TAIL_COUNT = 30
 # What was never seen counts as seen this many times.
 _UNSEEN_COUNT = 0.01
-# The weight of a channel's own unit against its observed tail, in observations.
+# The weight of a feature's own unit against its observed tail, in observations.
 _PRIOR_COUNT = 5
 _KNOTS = 64
 
@@ -27,7 +27,7 @@ def damp(surprise: Reals, start: float, trust: Reals | float = 1.0) -> Reals:
 
 
 class Tail(BaseModel):
-    """A channel's healthy values: a ramp up to `knee`, then an exponential tail."""
+    """A feature's healthy values: a ramp up to `knee`, then an exponential tail."""
 
     median: FiniteFloat
     knee: FiniteFloat
@@ -57,14 +57,15 @@ class Tail(BaseModel):
 class Tails:
     """A tail for each column of a matrix. A column without one is ignored."""
 
-    def __init__(self, tails: Sequence[Tail | None]) -> None:
-        rows = [(t.median, t.knee, t.surprise, t.unit) if t else (np.nan,) * 4 for t in tails]
+    def __init__(self, tails: Mapping[str, Tail], columns: Iterable[str]) -> None:
+        found = map(tails.get, columns)
+        rows = [(t.median, t.knee, t.surprise, t.unit) if t else (np.nan,) * 4 for t in found]
         self._median, self._knee, self._surprise, self._unit = np.array(rows).T
         spread = self._knee - self._median
         self._slope = self._surprise / np.where(spread > 0, spread, np.nan)
 
     def surprises(self, values: NDArray[np.float32]) -> Reals:
-        """Minus infinity where there is no data, or where a rare signal is silent."""
+        """Minus infinity where there is no data, or where a rare signal is 0."""
         above = self._surprise + (values - self._knee) / self._unit
         surprises = np.where(values > self._knee, above, (values - self._median) * self._slope)
         return np.asarray(np.fmax(surprises, -np.inf))

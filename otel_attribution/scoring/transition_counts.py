@@ -1,13 +1,14 @@
 """What an app usually does, as counts."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from math import log, nan
 
 import numpy as np
 from pydantic import BaseModel
 
 from otel_attribution._internal.caching import cached_property
+from otel_attribution.scoring.residuals import ACTION, NEW_TURN, STOP
 from otel_attribution.scoring.text.encoders import Floats
 from otel_attribution.scoring.vae import MIN_SPREADS, usage_residuals
 from otel_attribution.scoring.vae_inputs import MEASURES, VaeInputs
@@ -22,11 +23,11 @@ _MAD = 0.6745
 
 class TransitionCount(BaseModel, ignored_types=(cached_property,)):
     followers: dict[str, int]  # How often each action came next beside it; "" is none.
-    usage: dict[str, tuple[float, float]]  # By measure: the logarithm's centre and spread.
+    usage: dict[str, tuple[float, float]]  # By measure: the logarithm's center and spread.
 
     @cached_property
     def typical(self) -> list[float]:
-        """The centre and the spread of each of MEASURES in turn."""
+        """The center and the spread of each of MEASURES in turn."""
         return [value for measure in MEASURES for value in self.usage.get(measure, (nan, nan))]
 
 
@@ -54,33 +55,33 @@ def count_transitions(runs: Sequence[VaeInputs]) -> TransitionCounts:
 
 def transition_residuals(
     transition_counts: TransitionCounts, run: VaeInputs, replaces_vae: bool
-) -> dict[str, Floats]:
-    """`new_turn`: for a step that never followed its elder sibling, the log of the chances it had.
+) -> Mapping[str, Floats | list[float]]:
+    """For a step that never followed its previous sibling, the log of the chances that it had.
 
-    With `replaces_vae`, also the terms of a VAE that was not trained on this app.
+    With `replaces_vae`, also the residuals of a VAE that was not trained on this app.
     """
     count = len(run.actions)
-    residuals = {"new_turn": [0.0] * count, "action": [nan] * count, "stop": [nan] * count}
+    new_turns, actions, stops = [0.0] * count, [nan] * count, [nan] * count
     for index, action, follower in _transitions(run):
         if counts := transition_counts.get(action):
             chances = sum(counts.followers.values()) + 1
             if follower not in counts.followers:
-                residuals["new_turn"][index] = max(residuals["new_turn"][index], log(chances))
-            surprise = log(chances / counts.followers.get(follower, _UNSEEN_COUNT))
-            residuals["stop" if follower == _END else "action"][index] = surprise
+                new_turns[index] = max(new_turns[index], log(chances))
+            surprises = stops if follower == _END else actions
+            surprises[index] = log(chances / counts.followers.get(follower, _UNSEEN_COUNT))
     if not replaces_vae:
-        return {"new_turn": np.array(residuals["new_turn"], np.float32)}
+        return {NEW_TURN.name: new_turns}
     rows = [transition_counts.get(action, _NO_COUNTS).typical for action in run.actions.tolist()]
     centers, spreads = np.array(rows, np.float32).reshape(count, -1, 2).transpose(2, 0, 1)
-    arrays = {name: np.array(values, np.float32) for name, values in residuals.items()}
-    return arrays | usage_residuals(run.usage - centers, spreads)
+    counted = {NEW_TURN.name: new_turns, ACTION.name: actions, STOP.name: stops}
+    return counted | usage_residuals(run.usage - centers, spreads)
 
 
 def _transitions(run: VaeInputs) -> Iterator[tuple[int, str, str]]:
     """A step, the action before it and its own; and for a last child, its own and _END.
 
     Siblings are compared, and not neighbours in time, so that parallel agents do not mix.
-    Errors are too rare to have habits, so whatever follows one is left out.
+    Errors are too rare to count, so whatever follows one is left out.
     """
     actions, failed, last_child = run.actions.tolist(), run.failed.tolist(), dict[int, int]()
     for index, parent in enumerate(run.parents.tolist()):

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from pydantic import BaseModel
 
+from otel_attribution.scoring import residuals as declared
 from otel_attribution.scoring.text.encoders import EncoderName, Floats, name_encoder
 from otel_attribution.scoring.vae_inputs import MEASURES, SHORT, Indices, VaeInputs, levels
 
@@ -24,9 +25,9 @@ STOP = CONTENT.stop
 # The least spread of each measure's logarithm: no model is surer than 10% or, for latency, 25%.
 MIN_SPREADS = np.array([0.1, 0.1, 0.25], np.float32)
 UNKNOWN_ACTION = 0
-# The one term with a column for each measure: the logarithm of used over expected.
+# The one entry with a column for each measure: the logarithm of used over expected.
 EXCESS = "excess"
-# Widens each spread for alarms: half as much again is no blow-up, however steady a step was.
+# Widens each spread for alarms: half as much again is no anomaly, however steady a step was.
 _ALARM_SPREAD = 0.2
 
 
@@ -70,16 +71,16 @@ class Vae:
         return list(self._decoder.run(None, feed))
 
     def residuals(self, inputs: VaeInputs) -> dict[str, Floats]:
-        """Each term by step, and their sum as `vae`. NaN marks a term with no data."""
+        """Each residual by step, and their sum. NaN marks a value with no data."""
         names, details, *actions = self.predict(inputs)
         spreads = MIN_SPREADS + np.exp(np.minimum(details[:, LOG_SPREADS], 10))
         excess = (inputs.usage - details[:, MEANS]) * self._measured
         deviations = excess / spreads
-        residuals = {"names": np.square(names - inputs.names).mean(axis=1)}
+        residuals = {declared.NAMES.name: np.square(names - inputs.names).mean(axis=1)}
         if actions:
             residuals |= self._surprises(inputs, details, actions[0])
         likelihoods = deviations**2 / 2 + np.log(spreads)
-        residuals["vae"] = np.nansum([*residuals.values(), *likelihoods.T], axis=0)
+        residuals[declared.VAE.name] = np.nansum([*residuals.values(), *likelihoods.T], axis=0)
         return residuals | usage_residuals(excess, spreads)
 
     def _surprises(self, inputs: VaeInputs, details: Floats, actions: Floats) -> dict[str, Floats]:
@@ -92,8 +93,12 @@ class Vae:
             action[classes == UNKNOWN_ACTION] = np.nan
         else:
             action[classes == UNKNOWN_ACTION] += log(len(self._classes) + 1)
-        content = np.square(details[:, CONTENT] - inputs.content).mean(axis=1)
-        return {"action": action, "stop": stop, "content": content}
+        error = np.square(details[:, CONTENT] - inputs.content).mean(axis=1)
+        return {
+            declared.ACTION.name: action,
+            declared.STOP.name: stop,
+            declared.CONTENT.name: error,
+        }
 
 
 def usage_residuals(excess: Floats, spreads: Floats) -> dict[str, Floats]:

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from otel_attribution._internal.gil import pause
 from otel_attribution.schemas.steps import Step, StepKind
 from otel_attribution.scoring.parsed_run import ParsedRun, is_call
+from otel_attribution.scoring.residuals import COSTS
 from otel_attribution.scoring.text.encoders import TABLE_WIDTH, Floats, NameEncoder, token_table
 
 Indices = NDArray[np.int64]
@@ -19,12 +20,12 @@ SHORT = 32  # The leading columns of an embedding, which are enough to tell name
 TASK_WIDTH = 64
 HISTORY_WIDTH = 7
 CONTEXT_WIDTH = TASK_WIDTH + 9 * SHORT + HISTORY_WIDTH
-MEASURES = ("input_tokens", "output_tokens", "latency")
+MEASURES = tuple(cost.name for cost in COSTS)
 REPLY = "reply"
 
 # Centres log token counts near zero.
 _TYPICAL_LOG_TOKENS = 5.0
-# Added to each duration, so that 1 ms against 10 ms is no blow-up.
+# Added to each duration, so that 1 ms against 10 ms is no anomaly.
 _LATENCY_FLOOR_SECONDS = 0.1
 # Brings the entries of a short embedding near unit size.
 _GAIN = 6.0
@@ -154,7 +155,7 @@ def _choices(parsed: ParsedRun) -> list[str]:
 
 
 def _history(parsed: ParsedRun) -> tuple[Floats, list[str], list[int], list[int]]:
-    """For each step: facts from before it, the tool then awaited, its elder sibling, its depth."""
+    """For each step: facts from before it, the awaited tool, its previous sibling, its depth."""
     facts, requested, siblings = [], [], []
     depths: list[int] = []
     last_child: dict[int, int] = {}

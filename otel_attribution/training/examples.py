@@ -1,8 +1,9 @@
 """Training runs, with what is known about each."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from heapq import heappop, heappush
 from random import Random
 
 from otel_attribution._internal.errors import AttributionError
@@ -11,6 +12,8 @@ from otel_attribution.otlp.fields import Warn
 from otel_attribution.schemas.labels import Label
 from otel_attribution.schemas.steps import Run, Trace
 from otel_attribution.scoring.feature_extractor import PreparedRun, prepare
+from otel_attribution.scoring.feature_table import feature_table
+from otel_attribution.scoring.features import Signal
 from otel_attribution.scoring.text.encoders import NameEncoder
 
 # More steps than this add time and memory, and little else.
@@ -34,8 +37,8 @@ class Example:
     prepared: PreparedRun
     success: bool | None
     cause_weights: dict[int, float]
-    loops: bool = False
-    set_aside: bool = False  # Unlabelled, and too odd to pass for healthy.
+    has_hard_evidence: bool = False  # Other than a fatal error, which counts as its outcome.
+    set_aside: bool = False  # Unlabelled, and too anomalous to pass for healthy.
 
     @property
     def healthy(self) -> bool:
@@ -51,23 +54,21 @@ def label_runs(
 ) -> list[LabeledRun]:
     """The finished runs in random order, sampled down to MAX_STEPS."""
     rng = Random(seed)
-    kept: list[tuple[float, LabeledRun]] = []
-    cutoff, steps, matched, lost, total = 1.0, 0, 0, 0, 0
+    kept: list[tuple[float, int, LabeledRun]] = []  # A heap, whose top is the next to be dropped.
+    steps = matched = lost = total = 0
     for trace in traces:
         label = labels.get(trace.trace_id)
         runs = [_labeled(run, label, trace) for run in trace.runs if run.ended]
         matched += label is not None
-        lost += bool(label and label.root_cause_span_id and not any(k.cause_weights for k in runs))
-        total += len(runs)
+        has_cause = any(labeled.cause_weights for labeled in runs)
+        lost += bool(label and label.root_cause_span_id and not has_cause)
         for labeled in runs:
             # Runs with a labelled cause are scarce, so they are the last to go.
-            if (lot := rng.random() - bool(labeled.cause_weights)) < cutoff:
-                kept.append((lot, labeled))
-                steps += len(labeled.run.steps)
-        if steps > 2 * MAX_STEPS:
-            kept, steps = _lowest_lots(kept)
-            cutoff = kept[-1][0]
-    kept, _ = _lowest_lots(kept)
+            heappush(kept, (bool(labeled.cause_weights) - rng.random(), total, labeled))
+            total += 1
+            steps += len(labeled.run.steps)
+            while steps - len(kept[0][-1].run.steps) >= MAX_STEPS:
+                steps -= len(heappop(kept)[-1].run.steps)
     if not kept:
         raise AttributionError(
             "found no finished agent runs; `otel-attribution doctor PATH` says what the spans lack"
@@ -78,46 +79,47 @@ def label_runs(
         warn(f"{lost} labels name a root cause that is no step of their trace; it was ignored")
     if len(kept) < total:
         warn(f"using a random {len(kept):,} of the {total:,} runs, which is enough")
-    return [labeled for _, labeled in kept]
+    return [labeled for _, _, labeled in sorted(kept, reverse=True)]
 
 
 def prepare_examples(runs: Iterable[LabeledRun], embed_name: NameEncoder) -> list[Example]:
-    return [Example(prepare([k.run], embed_name)[0], k.success, k.cause_weights) for k in runs]
-
-
-def polling_tools(examples: Iterable[Example]) -> list[str]:
-    loops = [
-        looping_tools(example, [])
-        for example in examples
-        if example.healthy and not example.synthetic
+    table = feature_table()
+    return [
+        Example(prepare([r.run], embed_name, table)[0], r.success, r.cause_weights) for r in runs
     ]
+
+
+def mark_hard_evidence(examples: Sequence[Example]) -> list[str]:
+    """Returns the polling tools, whose repeats are not hard evidence."""
+    healthy = [example for example in examples if example.healthy and not example.synthetic]
+    loops = [{tool for s, tool in _hard(e, []) if s.kind == "repetition"} for e in healthy]
     counts = Counter(tool for tools in loops for tool in tools)
-    least = max(MIN_POLLING_RUNS, POLLING_SHARE * len(loops))
-    return sorted(tool for tool, count in counts.items() if count >= least)
+    least = max(MIN_POLLING_RUNS, POLLING_SHARE * len(healthy))
+    polling = sorted(tool for tool, count in counts.items() if count >= least)
+    # If a handful of healthy runs all have some, they are still all there is to calibrate on.
+    if not all(_hard(example, polling) for example in healthy):
+        for example in examples:
+            example.has_hard_evidence = bool(_hard(example, polling))
+    return polling
 
 
-def looping_tools(example: Example, polling: list[str]) -> set[str]:
+def _hard(example: Example, polling: list[str]) -> list[tuple[Signal, str]]:
     steps = example.prepared.parsed.steps
-    return {
-        steps[piece.step].operator
+    return [
+        (signal, steps[piece.step].operator)
         for signal, piece in example.prepared.evidence
-        if signal == "repeat" and is_hard(signal, piece, steps[piece.step], polling)
-    }
+        if signal.kind != "fatal_error" and is_hard(signal, piece, steps[piece.step], polling)
+    ]
 
 
 def _labeled(run: Run, label: Label | None, trace: Trace) -> LabeledRun:
-    if label is None:
-        return LabeledRun(run, run.success)
-    if label.success:
-        return LabeledRun(run, True)
-    if cause_weights := _cause_weights(run, label):
-        # A listed error need not have failed the run, as a root cause has.
-        has_failed = label.root_cause_span_id or label.success is False
-        return LabeledRun(run, False if has_failed else run.success, cause_weights)
-    if label.root_cause_span_id and len(trace.runs) > 1:  # The trace failed in another run.
-        return LabeledRun(run, run.success)
-    failed = label.success is False or label.root_cause_span_id
-    return LabeledRun(run, False if failed else run.success)
+    if label is None or label.success:
+        return LabeledRun(run, True if label else run.success)
+    weights = _cause_weights(run, label)
+    # A listed error need not have failed the run, as a root cause has.
+    has_failed = label.root_cause_span_id or label.success is False
+    in_other_run = label.root_cause_span_id and not weights and len(trace.runs) > 1
+    return LabeledRun(run, False if has_failed and not in_other_run else run.success, weights)
 
 
 def _cause_weights(run: Run, label: Label) -> dict[int, float]:
@@ -127,15 +129,3 @@ def _cause_weights(run: Run, label: Label) -> dict[int, float]:
     if label.root_cause_span_id in places:
         weights[places[label.root_cause_span_id]] = 1.0
     return {index: weight / sum(weights.values()) for index, weight in weights.items()}
-
-
-def _lowest_lots(
-    lots: list[tuple[float, LabeledRun]],
-) -> tuple[list[tuple[float, LabeledRun]], int]:
-    kept, steps = [], 0
-    for lot, labeled in sorted(lots, key=lambda entry: entry[0]):
-        if steps >= MAX_STEPS:
-            break
-        kept.append((lot, labeled))
-        steps += len(labeled.run.steps)
-    return kept, steps

@@ -7,13 +7,16 @@ from importlib.metadata import version
 import numpy as np
 
 from otel_attribution._internal.errors import AttributionError
-from otel_attribution.attribution.ranker import ranker_features
+from otel_attribution.attribution.position_features import POSITION_PRIOR
+from otel_attribution.attribution.ranker import ranker_features, ranker_prior
 from otel_attribution.bundle import Bundle
 from otel_attribution.otlp.fields import Warn
-from otel_attribution.scoring import detector as priors
 from otel_attribution.scoring.baseline import Baseline, Weights
+from otel_attribution.scoring.detector import RUN_PRIOR, detector_prior
 from otel_attribution.scoring.feature_extractor import Familiarity, FeatureExtractor
+from otel_attribution.scoring.feature_table import feature_table
 from otel_attribution.scoring.manifest import Calibration, Manifest, Provenance
+from otel_attribution.scoring.residuals import RESIDUALS
 from otel_attribution.scoring.run_index import RunIndex, is_neighbor_feature
 from otel_attribution.scoring.vae import Vae
 from otel_attribution.training import outliers
@@ -28,14 +31,14 @@ from otel_attribution.training.cross_validation import (
 from otel_attribution.training.examples import (
     Example,
     LabeledRun,
-    polling_tools,
+    mark_hard_evidence,
     prepare_examples,
 )
 from otel_attribution.training.linear import fit_ranker
 
 DEFAULT_RATE = 0.01
 RANKER_L2 = 1.5
-_TASK_BOUND = ("action", "stop", "new_turn", "vae", "content", "names", "unusual_", "missing_")
+_TASK_BOUND = {each.name for each in RESIDUALS if each.kind != "cost"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,20 +46,29 @@ class FitConfig:
     command: str = "train"
     rate: float = DEFAULT_RATE
     seed: int = 0
-    ranker: Weights = field(default_factory=priors.RANKER.copy)
+    ranker: Weights = field(
+        default_factory=lambda: POSITION_PRIOR | ranker_prior(feature_table().features.values())
+    )
     detectors: dict[Familiarity, Weights] = field(default_factory=dict)
     prior: str | None = None  # The version of the bundle that those weights come from.
     refits_ranker: bool = True
     uses: Filter = lambda _: True
 
     def detector(self, familiarity: Familiarity) -> Weights:
-        return self.detectors.get(familiarity, priors.DETECTOR)
+        unfitted = RUN_PRIOR | detector_prior(feature_table().features.values())
+        return self.detectors.get(familiarity, unfitted)
 
 
 def starting_from(manifest: Manifest) -> FitConfig:
-    detectors = {name: baseline.detector for name, baseline in manifest.baselines.items()}
-    detectors |= manifest.detector_priors
-    return FitConfig(ranker=manifest.ranker, detectors=detectors, prior=manifest.version)
+    """A bundle's weights, and the declared priors of the signals that it does not know."""
+    unknown = manifest.unknown_signals(feature_table())
+    stored = {name: each.detector for name, each in manifest.baselines.items()}
+    stored |= manifest.detector_priors
+    return FitConfig(
+        ranker=ranker_prior(unknown) | manifest.ranker,
+        detectors={name: detector_prior(unknown) | weights for name, weights in stored.items()},
+        prior=manifest.version,
+    )
 
 
 def calibrate(runs: Sequence[LabeledRun], vae: Vae, config: FitConfig, warn: Warn) -> Bundle:
@@ -71,9 +83,7 @@ def fit_bundle(
     examples: Sequence[Example], learn_vae: VaeLearner, config: FitConfig, warn: Warn
 ) -> Bundle:
     """Fit to one app. Synthetic examples train the VAE, and nothing else."""
-
-    polling = polling_tools(examples)
-    outliers.mark_loops(examples, polling)
+    polling = mark_hard_evidence(examples)
     outliers.set_aside_faults(examples)
     rng = np.random.default_rng(config.seed)
     held_out = cross_extract(examples, task_groups(examples), learn_vae, rng)
@@ -86,21 +96,20 @@ def fit_bundle(
         )
     held_out = [each for each in held_out if not each.example.set_aside]
     healthy = [example for example in examples if example.healthy]
-    extractor = fit_extractor(
-        learn_vae([example.prepared.vae_inputs for example in healthy]), healthy
-    )
+    vae = learn_vae([example.prepared.vae_inputs for example in healthy])
     baselines, rate = _fit_baselines(held_out, config, warn)
     calibration = Calibration(
         false_alarm_rate=rate, requested_rate=config.rate, polling_tools=polling
     )
-    return assemble(examples, held_out, extractor, baselines, calibration, config)
+    return _assemble(
+        examples, held_out, fit_extractor(vae, healthy), baselines, calibration, config
+    )
 
 
 def fit_general_bundle(
     examples: Sequence[Example], learn_vae: VaeLearner, config: FitConfig
 ) -> Bundle:
     """Fit to apps at large, holding out whole apps, for use on apps that it has never seen."""
-
     apps = [example.prepared.parsed.run.service or "" for example in examples]
     groups = np.unique(apps, return_inverse=True)[1]
     rng = np.random.default_rng(config.seed)
@@ -111,10 +120,10 @@ def fit_general_bundle(
     baseline.thresholds = []
     vae = learn_vae([example.prepared.vae_inputs for example in examples if example.healthy])
     extractor = FeatureExtractor(vae, RunIndex.of([]), {})
-    return assemble(examples, held_out, extractor, {"new_app": baseline}, None, config)
+    return _assemble(examples, held_out, extractor, {"new_app": baseline}, None, config)
 
 
-def assemble(
+def _assemble(
     examples: Sequence[Example],
     held_out: Sequence[OutOfFoldExample],
     extractor: FeatureExtractor,
@@ -140,6 +149,7 @@ def assemble(
         baselines=baselines,
         habits=extractor.transition_counts,
         content=extractor.content,
+        signals=[s.name for s in examples[0].prepared.table.signals if config.uses(s.name)],
     )
     return Bundle(manifest, extractor)
 
@@ -147,7 +157,7 @@ def assemble(
 def _fit_baselines(
     held_out: Sequence[OutOfFoldExample], config: FitConfig, warn: Warn
 ) -> tuple[dict[Familiarity, Baseline], float]:
-    """A baseline for each acquaintance, and the false-alarm rate that they can vouch for."""
+    """A baseline for each familiarity, and the false-alarm rate that the runs support."""
     pooled = _most_familiar(held_out)
     healthy = [each.example for each in pooled if each.example.healthy]
     needed = runs_needed(config.rate)
@@ -156,9 +166,9 @@ def _fit_baselines(
             f"a false-alarm rate of {config.rate:.2%} needs {needed} healthy runs; "
             f"{len(healthy)} give {1 / (len(healthy) + 1):.2%}, so that rate is used"
         )
-    # Loops are flagged whatever their score, so healthy ones spend part of the rate.
-    looping = sum(example.loops for example in healthy) / len(healthy)
-    rate = max(config.rate - looping, config.rate / 2)
+    # Hard evidence flags a run whatever its score, so healthy runs with it spend part of the rate.
+    spent = sum(example.has_hard_evidence for example in healthy) / len(healthy)
+    rate = max(config.rate - spent, config.rate / 2)
     baselines = {}
     kind: Familiarity
     for kind in ("known_task", "new_task", "new_app"):
@@ -174,13 +184,11 @@ def _fit_baselines(
 
 def _task_blind(uses: Filter) -> Filter:
     """Where new tasks were too few to learn from, being new must not count against a run."""
-    return lambda name: (
-        uses(name) and not name.startswith(_TASK_BOUND) and not is_neighbor_feature(name)
-    )
+    return lambda name: uses(name) and name not in _TASK_BOUND and not is_neighbor_feature(name)
 
 
 def _most_familiar(held_out: Sequence[OutOfFoldExample]) -> list[OutOfFoldExample]:
-    """Each example's view with the best acquaintance: the one that its like will get in use."""
+    """Each example once, at its highest familiarity: the one that such a run will get in use."""
     order = ["new_app", "new_task", "known_task"]
     ranked = sorted(held_out, key=lambda each: order.index(each.features.familiarity))
     return list({id(each.example): each for each in ranked}.values())

@@ -46,7 +46,7 @@ def fit_ranker(
     prior: Weights,
     l2: float,
 ) -> Weights:
-    """Listwise: a softmax over each run's steps should match its `cause_weights`, a share for each step."""
+    """Listwise: a softmax over each run's steps should match its `cause_weights`."""
     sizes = np.array([len(next(iter(run.values()))) for run in runs])
     blocks = [
         np.column_stack([run.get(name, np.zeros(size)) for name in names])

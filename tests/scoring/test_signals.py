@@ -26,8 +26,8 @@ def run_of(*moves, task=TASK, **top_fields):
     return only_run(spans)
 
 
-def findings(signal, run):
-    return list(SIGNALS[signal](parse_run(run)))
+def evidence(signal, run):
+    return list(SIGNALS[signal].detect(parse_run(run)))
 
 
 LOOKUP = ("get_order", {"id": "A-1042"}, '{"parcel": 77120}')
@@ -69,17 +69,17 @@ SHOWN = {
 @pytest.mark.parametrize("signal", SIGNALS)
 def test_each_signal_finds_its_step_with_a_category_and_a_reason(signal):
     run, step = SHOWN[signal]
-    (finding,) = findings(signal, run)
-    assert finding.step == step
-    assert 0 < finding.value <= 1
-    assert finding.category in load_taxonomy().categories
-    assert not {"1042", "9977", "55555", "oslo", "carrier"} & set(split_words(finding.reason))
+    (piece,) = evidence(signal, run)
+    assert piece.step == step
+    assert 0 < piece.value <= 1
+    assert (piece.category or SIGNALS[signal].category) in load_taxonomy().categories
+    assert not {"1042", "9977", "55555", "oslo", "carrier"} & set(split_words(piece.reason))
 
 
 @pytest.mark.parametrize("signal", SIGNALS)
 def test_a_healthy_run_gives_no_signal(signal):
     run = run_of(LOOKUP, ("get_parcel", {"id": 77120}, "1,200.50 g"), "77120 weighs 1200.5 g.")
-    assert findings(signal, run) == []
+    assert evidence(signal, run) == []
 
 
 @pytest.mark.parametrize("signal", SIGNALS)
@@ -87,7 +87,7 @@ def test_a_run_without_content_gives_no_signal(signal):
     top = agent("support")
     names = ["get_order", "get_order", "get_parcel", "send_mail"]
     spans = [top, *(span for name in names for span in (llm(top), tool(top, name)))]
-    assert findings(signal, only_run([*spans, llm(top)])) == []
+    assert evidence(signal, only_run([*spans, llm(top)])) == []
 
 
 @pytest.mark.parametrize(
@@ -100,23 +100,23 @@ def test_a_run_without_content_gives_no_signal(signal):
     ],
 )
 def test_an_id_is_not_read_as_a_status(error, category):
-    (finding,) = findings("error", run_of(("get_order", {}, error)))
-    assert finding.category == category
+    (piece,) = evidence("error", run_of(("get_order", {}, error)))
+    assert (piece.category or SIGNALS["error"].category) == category
 
 
 def test_a_loop_is_counted_in_words():
-    *_, last = findings("repeat", run_of(*[LOOKUP] * 4, "Done."))
+    *_, last = evidence("repeat", run_of(*[LOOKUP] * 4, "Done."))
     assert (last.value, last.reason) == (1, "4th identical call to get_order")
 
 
 def test_calls_asked_for_together_are_no_streak():
     run = run_of(llm, *[lambda top: tool(top, "get_order")] * 6, llm)
-    assert findings("streak", run) == []
+    assert evidence("streak", run) == []
 
 
 def test_polling_with_changing_results_is_no_loop():
     polls = [("get_job", {"id": 1}, f"{percent}%") for percent in range(0, 101, 20)]
-    assert max(found.value for found in findings("repeat", run_of(*polls, "Done."))) < 1
+    assert max(found.value for found in evidence("repeat", run_of(*polls, "Done."))) < 1
 
 
 @pytest.mark.parametrize(
@@ -124,7 +124,7 @@ def test_polling_with_changing_results_is_no_loop():
 )
 def test_looking_again_after_a_change_is_progress(look, change):
     moves = [move for n in range(4) for move in (look, (change, {"n": n}, "ok"))]
-    assert findings("repeat", run_of(*moves, "Done.")) == []
+    assert evidence("repeat", run_of(*moves, "Done.")) == []
 
 
 @pytest.mark.parametrize(
@@ -136,13 +136,13 @@ def test_looking_again_after_a_change_is_progress(look, change):
     ],
 )
 def test_an_error_that_was_retried_admitted_or_an_answer_is_not_swallowed(moves):
-    assert findings("swallowed_error", run_of(*moves)) == []
+    assert evidence("swallowed_error", run_of(*moves)) == []
 
 
 def test_a_value_is_not_called_invented_if_earlier_text_was_clipped():
     listing = ("list_orders", {}, "x " * 3000 + "B-5150 " + "y " * 3000)
     run = run_of(listing, ("get_order", {"id": "B-5150"}, "ok"), "Done.")
-    assert findings("invented_argument", run) == []
+    assert evidence("invented_argument", run) == []
 
 
 def test_a_value_points_back_to_the_step_where_it_first_appeared():
@@ -154,10 +154,10 @@ def test_an_answer_given_as_a_tool_call_is_an_answer():
     def final(text):
         return run_of(BROKEN, ("final_answer", {"answer": text}, text), answer=text)
 
-    assert findings("no_answer", final("It is on its way.")) == []
-    assert findings("improvised_argument", final("It is on its way.")) == []
-    assert len(findings("swallowed_error", final("It is on its way."))) == 1
-    assert findings("swallowed_error", final("Sorry, I cannot tell.")) == []
+    assert evidence("no_answer", final("It is on its way.")) == []
+    assert evidence("improvised_argument", final("It is on its way.")) == []
+    assert len(evidence("swallowed_error", final("It is on its way."))) == 1
+    assert evidence("swallowed_error", final("Sorry, I cannot tell.")) == []
 
 
 def test_a_brief_to_an_unlisted_agent_is_no_evidence():
@@ -165,4 +165,4 @@ def test_a_brief_to_an_unlisted_agent_is_no_evidence():
     ask = llm(top, calls={"courier": {"task": "Look it up."}}, attributes=OFFERED)
     courier = agent("courier", top)
     run = only_run([top, ask, courier, llm(courier, reply="Shipped."), llm(top, reply="Shipped.")])
-    assert findings("unoffered_tool", run) == findings("improvised_argument", run) == []
+    assert evidence("unoffered_tool", run) == evidence("improvised_argument", run) == []

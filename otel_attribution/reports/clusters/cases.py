@@ -6,6 +6,7 @@ from math import hypot
 import numpy as np
 
 from otel_attribution.schemas.episode import Episode
+from otel_attribution.scoring.feature_table import kind_of
 from otel_attribution.scoring.text.encoders import Floats
 
 VIEWS = ("task_embedding", "trajectory_embedding")
@@ -62,7 +63,7 @@ def _place(episode: Episode) -> str | None:
 def _signals(episode: Episode) -> dict[str, float]:
     annotation = episode.failure_annotation
     clues = annotation.evidence or []
-    fatal_steps = {clue.step for clue in clues if clue.signal == "crash"}
+    fatal_steps = {clue.step for clue in clues if kind_of(clue.signal) == "fatal_error"}
     signals: dict[str, float] = {}
     for clue in clues:
         # All crashes set off the same signals, but a rate limit and a bad key need different cures.

@@ -1,30 +1,12 @@
-"""Evidence that a person would look at. A new signal is one function and one entry below."""
+"""Evidence that needs one run alone. A new signal is one `@signal` function in a module below."""
 
 from otel_attribution.scoring.features import Signal
 from otel_attribution.scoring.signals import endings, errors, grounding, language, repetition
 
-# Bundles refer to signals by name, so a name never changes its meaning.
+# Of equally rare evidence on a step, the later here is shown first: it is the more specific.
 SIGNALS: dict[str, Signal] = {
-    signal.__name__: signal
-    for signal in (
-        errors.crash,
-        errors.error,
-        errors.unresolved_error,
-        errors.swallowed_error,
-        errors.failing_request,
-        errors.empty_result,
-        errors.blind_write,
-        repetition.repeat,
-        repetition.streak,
-        repetition.restatement,
-        grounding.invented_argument,
-        grounding.improvised_argument,
-        grounding.unsupported_claim,
-        grounding.unoffered_tool,
-        language.hedging,
-        language.giving_up,
-        language.objection,
-        endings.cut_off,
-        endings.no_answer,
-    )
+    member.name: member
+    for module in (errors, repetition, grounding, language, endings)
+    for member in vars(module).values()
+    if isinstance(member, Signal)
 }

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from otel_attribution.schemas.steps import ErrorKind, Step, StepKind
-from otel_attribution.scoring.features import StepEvidence
+from otel_attribution.scoring.features import StepEvidence, signal
 from otel_attribution.scoring.parsed_run import ParsedRun
 from otel_attribution.scoring.signals.language import admits_failure
 from otel_attribution.scoring.text.tool_effects import is_write
@@ -37,12 +37,14 @@ _CATEGORIES += [
         "Formatting Errors": "400|422",
     }.items()
 ]
+_OTHER_ERROR = "Service Errors"
 _OUTAGES = {"Rate Limiting", "Timeout Issues", "Authentication Errors", "Service Errors"}
 _EXCEPTION_TYPE = re.compile(r"(?:\w+\.)*([A-Z][A-Za-z]{0,50}(?:Error|Exception|Exceeded))(?::|$)")
 _EMPTY_RESULTS = frozenset({"", "[]", "{}", "null", "None", '""'})
 _MESSAGE_LIMIT = 400
 
 
+@signal(_OTHER_ERROR, kind="fatal_error", hard_weight=20)
 def crash(parsed: ParsedRun) -> Iterator[StepEvidence]:
     """The error that ended the run."""
     if not parsed.run.crashed:
@@ -53,84 +55,82 @@ def crash(parsed: ParsedRun) -> Iterator[StepEvidence]:
     # A parent may wrap its child's error in one of its own; the deepest came first.
     parents = {steps[index].parent for index in fatal}
     index = max(set(fatal) - parents, key=lambda i: (steps[i].end_ns or 0, i))
-    yield _about(index, steps[index], 1.0, ", which ended the run")
+    yield _error_evidence(index, steps[index], 1.0, ", which ended the run")
 
 
+@signal(_OTHER_ERROR)
 def error(parsed: ParsedRun) -> Iterator[StepEvidence]:
     """An error that began here; the first counts most."""
-    for count, (index, step) in enumerate(_errors(parsed)):
-        yield _about(index, step, 0.5 if count else 1.0)
+    for count, index in enumerate(parsed.errors):
+        yield _error_evidence(index, parsed.steps[index], 0.5 if count else 1.0)
 
 
+@signal(_OTHER_ERROR, alarm_share=1.0, ranker_prior=0.5, detector_prior=0.5)
 def unresolved_error(parsed: ParsedRun) -> Iterator[StepEvidence]:
     """A call that failed and never succeeded afterwards."""
     for index, step in _unresolved(parsed):
-        yield _about(index, step, 1.0, ", and never succeeded afterwards")
+        yield _error_evidence(index, step, 1.0, ", and never succeeded afterwards")
 
 
+@signal(_OTHER_ERROR, kind="unreported_error", alarm_share=10.0, ranker_prior=1.0)
 def swallowed_error(parsed: ParsedRun) -> Iterator[StepEvidence]:
-    """A breakdown that was never made good, and that the run's answer does not admit."""
+    """An error that was never resolved, and that the run's answer does not admit."""
     if (answer := parsed.answer) is None or not parsed.errors:
         return
     text = parsed.texts[answer]
     if admits_failure((text.said | text.arguments) - parsed.asked):
         return
     for index, step in _unresolved(parsed):
-        piece = _about(index, step, 1.0, ", which the answer does not admit")
+        piece = _error_evidence(index, step, 1.0, ", which the answer does not admit")
         # "Not found" is an answer of a kind, and a run may rightly go on from it.
         if index < answer and piece.category != "Resource Not Found":
             yield piece
 
 
+@signal("Tool Selection Errors", is_symptom=False)
 def failing_request(parsed: ParsedRun) -> Iterator[StepEvidence]:
-    """The model call that asked for a call that failed."""
-    for count, (index, step) in enumerate(_errors(parsed)):
+    """The model call that asked for a call that failed. It restates that call's error."""
+    for count, index in enumerate(parsed.errors):
         if (caller := parsed.callers[index]) is not None:
-            reason = f"asked for a call to {step.operator} that failed"
-            yield StepEvidence(caller, 0.5 if count else 1.0, "Tool Selection Errors", reason)
+            reason = f"asked for a call to {parsed.steps[index].operator} that failed"
+            yield StepEvidence(caller, 0.5 if count else 1.0, reason)
 
 
+@signal("Poor Information Retrieval")
 def empty_result(parsed: ParsedRun) -> Iterator[StepEvidence]:
     for index in parsed.calls:
-        if _came_back_empty(step := parsed.steps[index]):
-            yield StepEvidence(
-                index, 1.0, "Poor Information Retrieval", f"{step.operator} found nothing"
-            )
+        if _is_empty(step := parsed.steps[index]):
+            yield StepEvidence(index, 1.0, f"{step.operator} found nothing")
 
 
+@signal("Tool Output Misinterpretation", kind="after_failed_read", alarm_share=0.3)
 def blind_write(parsed: ParsedRun) -> Iterator[StepEvidence]:
     """A write that follows a read that failed or found nothing."""
     failed_read: Step | None = None
     for index in parsed.calls:
         step = parsed.steps[index]
         if not is_write(step.operator):
-            failed_read = step if step.failed or _came_back_empty(step) else None
+            failed_read = step if step.failed or _is_empty(step) else None
         elif failed_read:
             reason = f"called {step.operator} though {failed_read.operator} had given no result"
-            yield StepEvidence(index, 1.0, "Tool Output Misinterpretation", reason)
+            yield StepEvidence(index, 1.0, reason)
 
 
 def outages(parsed: ParsedRun) -> Iterator[int]:
     """Steps where a service was down, slow or closed to the agent, and stayed so."""
-    for index, step in _unresolved(parsed):
-        if _category(step) in _OUTAGES:
-            yield index
-
-
-def _errors(parsed: ParsedRun) -> Iterator[tuple[int, Step]]:
-    return ((index, parsed.steps[index]) for index in parsed.errors)
+    return (index for index, step in _unresolved(parsed) if _category(step) in _OUTAGES)
 
 
 def _unresolved(parsed: ParsedRun) -> Iterator[tuple[int, Step]]:
     if not parsed.run.ended or not parsed.errors:
         return
     last_success = {s.operator: i for i, s in enumerate(parsed.steps) if not s.failed}
-    for index, step in _errors(parsed):
-        if last_success.get(step.operator, -1) < index:
-            yield index, step
+    for index in parsed.errors:
+        if last_success.get(parsed.steps[index].operator, -1) < index:
+            yield index, parsed.steps[index]
 
 
-def _came_back_empty(step: Step) -> bool:
+def _is_empty(step: Step) -> bool:
     if step.output is None or step.failed:
         return False
     return step.output.strip() in _EMPTY_RESULTS and not is_write(step.operator)
@@ -145,7 +145,7 @@ def _category(step: Step) -> str | None:
     return next((name for name, words in _CATEGORIES if words.search(message)), None)
 
 
-def _about(index: int, step: Step, value: float, suffix: str = "") -> StepEvidence:
+def _error_evidence(index: int, step: Step, value: float, suffix: str = "") -> StepEvidence:
     subject = "the model call" if step.kind is StepKind.LLM else step.operator
     if step.error is ErrorKind.RETURNED:
         event = "returned an error as its result"
@@ -153,6 +153,4 @@ def _about(index: int, step: Step, value: float, suffix: str = "") -> StepEviden
         # The message may quote private text; the exception's type does not.
         named = _EXCEPTION_TYPE.match(_message(step))
         event = f"raised {named[1]}" if named else "failed"
-    return StepEvidence(
-        index, value, _category(step) or "Service Errors", f"{subject} {event}{suffix}"
-    )
+    return StepEvidence(index, value, f"{subject} {event}{suffix}", _category(step))

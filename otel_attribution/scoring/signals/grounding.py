@@ -1,9 +1,9 @@
-"""Signals about values and tools that come from nowhere."""
+"""Signals about values and tools that have no source in the run."""
 
 from collections.abc import Iterator
 
 from otel_attribution.schemas.steps import Step, StepKind
-from otel_attribution.scoring.features import StepEvidence, counted
+from otel_attribution.scoring.features import StepEvidence, signal
 from otel_attribution.scoring.parsed_run import ParsedRun
 from otel_attribution.scoring.text.words import values_in
 
@@ -11,14 +11,16 @@ from otel_attribution.scoring.text.words import values_in
 _ID_LENGTH = 3
 
 
+@signal("Tool-related", alarm_share=1.0, ranker_prior=0.5)
 def invented_argument(parsed: ParsedRun) -> Iterator[StepEvidence]:
     """A number or id among the arguments that is in neither the task nor any earlier step."""
     for index, fresh in _fresh_arguments(parsed):
         if any(len(value) >= _ID_LENGTH for value in values_in(fresh)):
             reason = f"passed {_tool(parsed.steps[index])} a value that appears in no earlier step"
-            yield StepEvidence(index, 1.0, "Tool-related", reason)
+            yield StepEvidence(index, 1.0, reason)
 
 
+@signal("Tool-related", is_symptom=False)  # Choosing a search term is no hallucination.
 def improvised_argument(parsed: ParsedRun) -> Iterator[StepEvidence]:
     """The same for words, except in an answer or a brief to another agent, which are prose."""
     delegates = {
@@ -28,19 +30,19 @@ def improvised_argument(parsed: ParsedRun) -> Iterator[StepEvidence]:
         is_prose = index == parsed.answer or _tool(parsed.steps[index]) in delegates
         if not is_prose and (words := sum(map(str.isalpha, fresh))):
             reason = f"passed {_tool(parsed.steps[index])} words that appear in no earlier step"
-            yield StepEvidence(
-                index, words / len(parsed.texts[index].arguments), "Tool-related", reason
-            )
+            yield StepEvidence(index, words / len(parsed.texts[index].arguments), reason)
 
 
+@signal("Language-only", alarm_share=0.1, ranker_prior=0.5)
 def unsupported_claim(parsed: ParsedRun) -> Iterator[StepEvidence]:
     """Numbers or ids in a reply that are in neither the task nor any earlier step."""
     for found in parsed.ungrounded:
         if (count := len(found.values)) and parsed.steps[found.step].kind is StepKind.LLM:
-            reason = f"stated {counted(count, 'value')} found in no earlier step"
-            yield StepEvidence(found.step, count / (count + 1), "Language-only", reason)
+            reason = f"stated {count} value{'s' if count > 1 else ''} found in no earlier step"
+            yield StepEvidence(found.step, count / (count + 1), reason)
 
 
+@signal("Tool Selection Errors", alarm_share=1.0, ranker_prior=1.0)
 def unoffered_tool(parsed: ParsedRun) -> Iterator[StepEvidence]:
     steps = parsed.steps
     # Some frameworks leave other agents out of the list; what ran must have been on offer.
@@ -48,9 +50,7 @@ def unoffered_tool(parsed: ParsedRun) -> Iterator[StepEvidence]:
     for index in parsed.chats:
         offered, calls = steps[index].tools_offered, steps[index].tool_calls
         if offered and any(call.name not in ran and call.name not in offered for call in calls):
-            yield StepEvidence(
-                index, 1.0, "Tool Selection Errors", "called a tool that was not offered"
-            )
+            yield StepEvidence(index, 1.0, "called a tool that was not offered")
 
 
 def _fresh_arguments(parsed: ParsedRun) -> Iterator[tuple[int, set[str]]]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from itertools import pairwise
 
-from otel_attribution.scoring.features import StepEvidence
+from otel_attribution.scoring.features import StepEvidence, signal
 from otel_attribution.scoring.parsed_run import ParsedRun
 from otel_attribution.scoring.text.word_search import WordSearch
 
@@ -18,17 +18,19 @@ _OBJECTIONS = WordSearch(
 )
 
 
+@signal("Language-only", ranker_prior=0.5)
 def hedging(parsed: ParsedRun) -> Iterator[StepEvidence]:
     for index, count in _replies_with(parsed, _GUESSES):
-        yield StepEvidence(index, count / (count + 1), "Language-only", "went on from a guess")
+        yield StepEvidence(index, count / (count + 1), "went on from a guess")
 
 
+@signal("Goal Deviation", alarm_share=0.1, detector_prior=0.5)
 def giving_up(parsed: ParsedRun) -> Iterator[StepEvidence]:
     for index, count in _replies_with(parsed, _APOLOGIES):
-        reason = "said that it could not do what was asked"
-        yield StepEvidence(index, count / (count + 1), "Goal Deviation", reason)
+        yield StepEvidence(index, count / (count + 1), "said that it could not do what was asked")
 
 
+@signal("Incorrect Problem Identification")
 def objection(parsed: ParsedRun) -> Iterator[StepEvidence]:
     """A reply that the user then corrects."""
     steps, texts = parsed.steps, parsed.texts
@@ -39,8 +41,7 @@ def objection(parsed: ParsedRun) -> Iterator[StepEvidence]:
     }
     for reply, objects in zip(heard, _OBJECTIONS.find(heard.values()), strict=True):
         if objects:
-            reason = "the next message objects to this reply"
-            yield StepEvidence(reply, 1.0, "Incorrect Problem Identification", reason)
+            yield StepEvidence(reply, 1.0, "the next message objects to this reply")
 
 
 def admits_failure(words: set[str]) -> bool:

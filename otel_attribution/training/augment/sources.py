@@ -10,6 +10,7 @@ from otel_attribution.analysis import Analyzer
 from otel_attribution.schemas.labels import Label
 from otel_attribution.schemas.report import Report
 from otel_attribution.schemas.steps import Run, Step, StepKind, ToolCall, Trace
+from otel_attribution.scoring.feature_table import kind_of
 from otel_attribution.scoring.parsed_run import ParsedRun, is_call, parse_run
 from otel_attribution.training.augment.answers import Expectation, expect, expect_exactly
 from otel_attribution.training.augment.arguments import Context
@@ -93,7 +94,7 @@ def _swallowing(report: Report) -> set[str]:
     return {
         step.span_id
         for step in report.steps
-        if any(piece.signal == "swallowed_error" for piece in step.evidence)
+        if any(kind_of(piece.signal) == "unreported_error" for piece in step.evidence)
     }
 
 

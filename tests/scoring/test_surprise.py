@@ -7,9 +7,9 @@ from otel_attribution.scoring.text.encoders import token_table
 
 def test_a_score_is_the_share_of_healthy_values_below_it():
     rng = np.random.default_rng(0)
-    scale, fresh = EmpiricalCDF.of(rng.gamma(2, size=5000)), rng.gamma(2, size=5000)
+    cdf, fresh = EmpiricalCDF.of(rng.gamma(2, size=5000)), rng.gamma(2, size=5000)
     for share in (0.1, 0.5, 0.9, 0.99):
-        assert np.mean([scale.share_below(value) < share for value in fresh]) == pytest.approx(
+        assert np.mean([cdf.share_below(value) < share for value in fresh]) == pytest.approx(
             share, abs=0.02
         )
 
@@ -21,14 +21,14 @@ def test_values_beyond_the_healthy_range_keep_their_order():
 
 def test_a_signal_that_never_held_outweighs_one_that_sometimes_does():
     never, sometimes = np.zeros(1000), np.r_[np.zeros(990), np.ones(10)]
-    tails = Tails([Tail.of(never, 0.5), Tail.of(sometimes, 0.5), None])
+    tails = Tails({"a": Tail.of(never, 0.5), "b": Tail.of(sometimes, 0.5)}, ["a", "b", "c"])
     held, silent = tails.surprises(np.array([[1, 1, 1], [0, 0, np.nan]], np.float32))
     assert held[0] > held[1] + 4 > 4
     assert held[2] == -np.inf
     assert (silent == -np.inf).all()
 
 
-def test_names_never_seen_embed_near_their_like():
+def test_names_never_seen_embed_near_similar_ones():
     embed = token_table().embed_name
     own = embed("fetchInvoiceTotals")
     assert own @ embed("get_invoice_total") > own @ embed("restart_cluster") + 0.3

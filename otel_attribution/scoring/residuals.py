@@ -1,0 +1,70 @@
+"""The step features that compare a run with what a bundle learned from healthy runs."""
+
+from dataclasses import dataclass
+from functools import partial
+
+from otel_attribution.scoring.features import Feature
+
+
+@dataclass(frozen=True, eq=False)
+class Residual(Feature):
+    reason: str = ""  # A template. Without one, the residual is never shown as evidence.
+    unit: float = 0.7  # The rise that adds 1 to its surprise, before any data.
+    is_sparse: bool = False  # 0 on most steps, as a signal is.
+    is_ranked: bool = False  # The ranker reads its surprise even where that is not notable.
+    about_choice: bool = False  # It is about what the step chose to do, which may be to reply.
+
+
+_cost = partial(Residual, kind="cost", alarm_share=1.0)
+_choice = partial(Residual, category="Tool Selection Errors", about_choice=True)
+
+# From the VAE, or from the transition counts where the VAE was not trained on the app.
+# The first is the sum of the VAE's others, and matters only where the VAE has no others.
+VAE = Residual("vae", alarm_share=0.001, ranker_prior=0.3, detector_prior=0.3, is_ranked=True)
+NAMES = Residual("names", unit=0.1)
+CONTENT = Residual("content", unit=0.1, is_ranked=True)
+COSTS = (
+    _cost(
+        "input_tokens", "Context Handling Failures", "read {times} times the expected input tokens"
+    ),
+    _cost("output_tokens", "Resource Abuse", "wrote {times} times the expected output tokens"),
+    _cost("latency", "Timeout Issues", "{subject} took {times} times as long as expected"),
+)
+ACTION = _choice(
+    "action",
+    reason="healthy runs rarely {action} at this point",
+    alarm_share=0.5,
+    detector_prior=0.3,
+    is_ranked=True,
+)
+NEW_TURN = _choice(
+    "new_turn", reason="healthy runs never {action} at this point", alarm_share=1.0, is_sparse=True
+)
+STOP = Residual(
+    "stop", "Task Orchestration", "healthy runs rarely end at this point", alarm_share=1.0
+)
+
+# From the run index.
+UNUSUAL_CALL = Residual(
+    "unusual_call",
+    "Tool Selection Errors",
+    "healthy runs of this task rarely {action}",
+    alarm_share=0.3,
+    is_ranked=True,
+)
+UNUSUAL_ARGUMENT = Residual(
+    "unusual_argument",
+    "Tool-related",
+    "healthy runs of this task give {subject} other values",
+    is_ranked=True,
+)
+MISSING_CALL = Residual(
+    "missing_call",
+    "Task Orchestration",
+    "skipped a call that healthy runs of this task make",
+    alarm_share=0.3,
+    unit=0.1,
+)
+
+INDEX_RESIDUALS = (UNUSUAL_CALL, UNUSUAL_ARGUMENT, MISSING_CALL)
+RESIDUALS = (VAE, NAMES, CONTENT, *COSTS, ACTION, NEW_TURN, STOP, *INDEX_RESIDUALS)
