@@ -1,13 +1,39 @@
-"""Errors that a user can cure. Each message is one line that names the cause and the cure."""
+"""Errors that a user can fix. Each message is one line that names the cause and the fix."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import Self
 
 from pydantic import ValidationError
 
 
 class AttributionError(Exception):
     """Bad input, a bad setting, a bad bundle or a missing extra."""
+
+
+class InputError(AttributionError):
+    """A fault in a file or request. Its message is "place: problem; hint"."""
+
+    def __init__(self, problem: str, hint: str = "") -> None:
+        super().__init__(problem)
+        self.place, self.problem, self.hint = "", problem, hint
+
+    def at(self, place: str) -> Self:
+        self.place = place
+        return self
+
+    def __str__(self) -> str:
+        message = f"{self.place}: {self.problem}" if self.place else self.problem
+        return f"{message}; {self.hint}" if self.hint else message
+
+
+Warn = Callable[[str], None]
+OnError = Callable[[InputError], None]  # A reader calls it and goes on, unless it raises.
+
+
+def raise_error(error: InputError) -> None:
+    """The `OnError` of a caller that wants all of the input or none of it."""
+    raise error from None
 
 
 @contextmanager

@@ -9,6 +9,7 @@ from otel_attribution.gateway.errors import Reason, RefusalError
 from otel_attribution.gateway.wire import WireSpan, split_request
 from otel_attribution.otlp import spans_from_json, spans_to_proto
 from otel_attribution.otlp.client import PROTOBUF
+from otel_attribution.otlp.errors import UnknownEnumError
 
 JSON = "application/json"
 
@@ -60,13 +61,11 @@ def decompressed(body: bytes, encoding: str, max_bytes: int) -> bytes:
 def spans_of(body: bytes, content_type: str) -> list[WireSpan]:
     try:
         if content_type == JSON and body:
-            body = spans_to_proto(spans_from_json(body, warn=_refuse_enum))
+            body = spans_to_proto(spans_from_json(body))
         return split_request(body)
+    except UnknownEnumError as error:
+        # A file's reader goes on with the default, but we would forward an error as a success.
+        problem = f"{error.cause}; OTLP/JSON takes an enum's number"
+        raise RefusalError(Reason.BAD_DATA, problem) from None
     except AttributionError as error:
         raise RefusalError(Reason.BAD_DATA, str(error)) from None
-
-
-def _refuse_enum(problem: str) -> None:
-    """A file's reader would go on with the default, but we would forward an error as a success."""
-    cause = problem.rpartition(", and counts as ")[0] or problem
-    raise AttributionError(f"{cause}; OTLP/JSON takes an enum's number")

@@ -2,54 +2,28 @@
 
 import base64
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Mapping
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal, InvalidOperation
-from typing import Any, TypeVar
+from typing import Any
 
-from otel_attribution._internal.errors import AttributionError
-from otel_attribution.schemas.span import Span, Status
+from otel_attribution._internal.errors import InputError, OnError, raise_error
+from otel_attribution._internal.errors import Warn as Warn
+from otel_attribution.otlp.errors import UnknownEnumError
+from otel_attribution.schemas.span import Status
 
 Json = Mapping[str, Any]
-Warn = Callable[[str], None]
-T = TypeVar("T")
 
 TRACE_ID_BYTES = 16
 SPAN_ID_BYTES = 8
 MAX_VALUE_DEPTH = 100
 # The bits of a span's flags for "whether the parent is remote is known" and "it is".
 REMOTE_PARENT = 0x300
-# What walking a document of the wrong shape raises.
-MALFORMED = (AttributeError, LookupError, TypeError, ValueError, ArithmeticError)
 
 _KINDS = {"UNSPECIFIED": 0, "INTERNAL": 1, "SERVER": 2, "CLIENT": 3, "PRODUCER": 4, "CONSUMER": 5}
 _HEX = re.compile(r"(?:0x)?([0-9a-f]+)")
 _FRACTION = re.compile(r"(?<=:\d\d)[.,](\d+)")
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-
-
-def refuse(problem: str) -> None:
-    """The `Warn` of a caller who wants all of a request or none of it."""
-    raise AttributionError(problem)
-
-
-def convert_each(items: Iterable[T], convert: Callable[[T], Span], reject: Warn) -> Iterator[Span]:
-    """Convert spans one by one, so that a bad one costs only itself."""
-    for item in items:
-        try:
-            span = convert(item)
-        except (AttributionError, *MALFORMED) as error:
-            reject(describe(error, "span"))
-        else:
-            yield span
-
-
-def describe(error: Exception, subject: str) -> str:
-    if isinstance(error, AttributionError):
-        return str(error)
-    if isinstance(error, KeyError):
-        return f"{subject} has no {error.args[0]}"
-    return f"{subject} has a field of the wrong type"
 
 
 def trace_id(value: object) -> str:
@@ -75,7 +49,7 @@ def link_ids(trace: object, span: object) -> tuple[str, str]:
 def _required_id(value: object, size: int, name: str) -> str:
     if found := hex_id(value, size, name):
         return found
-    raise AttributionError(f"span has no {name}")
+    raise InputError(f"span has no {name}")
 
 
 def hex_id(value: object, size: int, name: str) -> str | None:
@@ -84,7 +58,7 @@ def hex_id(value: object, size: int, name: str) -> str | None:
         return None
     digits = value.hex() if isinstance(value, bytes) else _digits(str(value).strip(), size)
     if digits is None or len(digits) > 2 * size:
-        raise AttributionError(f"{name} {str(value)[:40]!r} is not {size} bytes of hex or base64")
+        raise InputError(f"{name} {str(value)[:40]!r} is not {size} bytes of hex or base64")
     # Jaeger and Tempo drop leading zeros.
     return digits.zfill(2 * size) if digits.strip("0") else None
 
@@ -118,7 +92,7 @@ def integer(value: Any) -> int:
             return int(number)
     except InvalidOperation:
         pass
-    raise AttributionError(f"{str(value)[:40]!r} is not a whole number")
+    raise InputError(f"{str(value)[:40]!r} is not a whole number")
 
 
 def unsigned(value: Any, bits: int = 32) -> int:
@@ -126,7 +100,7 @@ def unsigned(value: Any, bits: int = 32) -> int:
         return 0
     number = integer(value)
     if not 0 <= number < 1 << bits:
-        raise AttributionError(f"{str(value)[:40]} is out of range for a time, count or flag")
+        raise InputError(f"{str(value)[:40]} is out of range for a time, count or flag")
     return number
 
 
@@ -147,7 +121,7 @@ def time_ns(value: Any) -> int:
     try:
         moment = datetime.fromisoformat(_FRACTION.sub("", value.strip()))
     except ValueError:
-        raise AttributionError(f"{value[:40]!r} is not an ISO 8601 time") from None
+        raise InputError(f"{value[:40]!r} is not an ISO 8601 time") from None
     seconds = (moment.replace(tzinfo=moment.tzinfo or UTC) - _EPOCH) // timedelta(seconds=1)
     return unsigned(seconds * 10**9 + (int(fraction[1][:9].ljust(9, "0")) if fraction else 0), 64)
 
@@ -157,31 +131,31 @@ def end_ns(start: int, end: int) -> int | None:
     return None if start and not end else end
 
 
-def kind(value: object, warn: Warn | None = None) -> int:
+def kind(value: object, on_error: OnError = raise_error) -> int:
     """From 2, "2", "SPAN_KIND_SERVER", "SpanKind.SERVER" or "server"."""
-    return _enum(value, _KINDS, "span kind", warn)
+    return _enum(value, _KINDS, "span kind", on_error)
 
 
-def status(value: object, warn: Warn | None = None) -> Status:
-    return Status(_enum(value, Status.__members__, "status code", warn))
+def status(value: object, on_error: OnError = raise_error) -> Status:
+    return Status(_enum(value, Status.__members__, "status code", on_error))
 
 
-def _enum(value: object, members: Mapping[str, int], subject: str, warn: Warn | None) -> int:
+def _enum(value: object, members: Mapping[str, int], subject: str, on_error: OnError) -> int:
     # OTLP asks receivers to bear with values that they do not know.
     if isinstance(value, str):
         name = value.strip().upper().replace(".", "_").rpartition("_")[2]
         # A later version may add a number, but an unknown word is most likely misspelled.
-        if warn and value.strip() and not name.isdecimal() and name not in members:
+        if value.strip() and not name.isdecimal() and name not in members:
             default, *others = members
-            known = ", ".join(others)
-            warn(f"{subject} {value[:40]!r} is not one of {known}, and counts as {default}")
+            cause = f"{subject} {value[:40]!r} is not one of {', '.join(others)}"
+            on_error(UnknownEnumError(cause, default))
         value = int(name) if name.isdecimal() else members.get(name)
     return int(value) if isinstance(value, int | float) and value in members.values() else 0
 
 
 def check_depth(depth: int) -> None:
     if depth > MAX_VALUE_DEPTH:
-        raise AttributionError(f"an attribute nests deeper than the limit of {MAX_VALUE_DEPTH}")
+        raise InputError(f"an attribute nests deeper than the limit of {MAX_VALUE_DEPTH}")
 
 
 def plain_attributes(attributes: Json | None) -> dict[str, Any]:

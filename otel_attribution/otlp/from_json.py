@@ -6,9 +6,10 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from otel_attribution._internal.errors import AttributionError
+from otel_attribution._internal.errors import InputError, OnError, raise_error
 from otel_attribution.otlp import fields
-from otel_attribution.otlp.fields import Json, Warn, text, time_ns, unsigned
+from otel_attribution.otlp.errors import MALFORMED, convert_each, describe, not_traces
+from otel_attribution.otlp.fields import Json, text, time_ns, unsigned
 from otel_attribution.schemas.span import Event, Link, Resource, Scope, Span
 
 _OTHER_SIGNALS = {
@@ -28,48 +29,42 @@ _SCALARS: dict[str, Callable[[Any], Any]] = {
 _UNDERSCORE = re.compile(r"_([a-z])")
 
 
-def spans_from_json(
-    request: bytes | str | Json, reject: Warn = fields.refuse, warn: Warn | None = None
-) -> list[Span]:
+def spans_from_json(request: bytes | str | Json, on_error: OnError = raise_error) -> list[Span]:
     """The spans of one export request, parsed or not.
 
-    A malformed request raises `AttributionError`. So does a malformed span, unless `reject` is
-    given: then it is told why, and the other spans are returned. `warn` hears of what is
-    doubtful in a span that is kept.
+    A malformed request raises `InputError`. `on_error` gets the error of each span that is left
+    out, and the `UnknownEnumError` of one that is kept.
     """
     try:
         document = json.loads(request) if isinstance(request, bytes | str) else request
-        return _spans(document, reject, warn)
+        return _spans(document, on_error)
     except (json.JSONDecodeError, UnicodeDecodeError) as error:
-        raise AttributionError(f"not valid JSON: {error}") from None
+        raise InputError(f"not valid JSON: {error}") from None
     except RecursionError:
-        raise AttributionError("JSON is nested too deeply") from None
-    except fields.MALFORMED as error:
-        raise AttributionError(fields.describe(error, "OTLP request")) from None
+        raise InputError("JSON is nested too deeply") from None
+    except MALFORMED as error:
+        raise describe(error, "OTLP request") from None
 
 
-def other_signal(document: Json) -> str | None:
-    """What to tell someone who gave us logs or metrics."""
-    signal = next((name for key, name in _OTHER_SIGNALS.items() if key in document), None)
-    return signal and not_traces(signal)
+def check_signal(document: Json) -> None:
+    """Raise if the document holds logs, metrics or profiles."""
+    for key, signal in _OTHER_SIGNALS.items():
+        if key in document:
+            raise not_traces(signal)
 
 
-def not_traces(signal: str) -> str:
-    return f"this is an OTLP {signal} export, not traces; export from the traces pipeline"
-
-
-def _spans(request: Json, reject: Warn, warn: Warn | None) -> list[Span]:
+def _spans(request: Json, on_error: OnError) -> list[Span]:
     if "resource_spans" in request:
         request = _camel_case(request)
     batches = request.get("resourceSpans") or request.get("batches") or ()
-    if not batches and (problem := other_signal(request)):
-        raise AttributionError(problem)
+    if not batches:
+        check_signal(request)
     spans: list[Span] = []
     for batch in batches:
         resource = _resource(batch)
         for group in batch.get("scopeSpans") or batch.get("instrumentationLibrarySpans") or ():
-            convert = partial(_span, resource, _scope(group), warn)
-            spans += fields.convert_each(group.get("spans") or (), convert, reject)
+            convert = partial(_span, resource, _scope(group), on_error)
+            spans += convert_each(group.get("spans") or (), convert, on_error)
     return spans
 
 
@@ -101,7 +96,7 @@ def _scope(group: Json) -> Scope:
     )
 
 
-def _span(resource: Resource, scope: Scope, warn: Warn | None, span: Json) -> Span:
+def _span(resource: Resource, scope: Scope, on_error: OnError, span: Json) -> Span:
     get = span.get
     start, flags = time_ns(get("startTimeUnixNano")), unsigned(get("flags"))
     status = get("status") or {}
@@ -114,10 +109,10 @@ def _span(resource: Resource, scope: Scope, warn: Warn | None, span: Json) -> Sp
         end_ns=fields.end_ns(start, time_ns(get("endTimeUnixNano"))),
         attributes=_attributes(get("attributes")),
         events=tuple(map(_event, get("events") or ())),
-        status=fields.status(status.get("code"), warn),
+        status=fields.status(status.get("code"), on_error),
         status_message=text(status.get("message")),
         parent_is_remote=flags & fields.REMOTE_PARENT == fields.REMOTE_PARENT,
-        kind=fields.kind(get("kind"), warn),
+        kind=fields.kind(get("kind"), on_error),
         links=tuple(map(_link, get("links") or ())),
         resource=resource,
         scope=scope,

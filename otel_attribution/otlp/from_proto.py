@@ -8,18 +8,19 @@ from google.protobuf.message import DecodeError
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
 from opentelemetry.proto.trace.v1 import trace_pb2
 
-from otel_attribution._internal.errors import AttributionError
+from otel_attribution._internal.errors import InputError, OnError, raise_error
 from otel_attribution.otlp import fields
+from otel_attribution.otlp.errors import convert_each
 from otel_attribution.schemas.span import Event, Link, Resource, Scope, Span
 
 
-def spans_from_proto(request: bytes, reject: fields.Warn = fields.refuse) -> list[Span]:
+def spans_from_proto(request: bytes, on_error: OnError = raise_error) -> list[Span]:
     """The spans of one serialised export request. Errors are as in `spans_from_json`."""
     try:
         # On the wire, TracesData and ExportTraceServiceRequest are the same message.
         batches = trace_pb2.TracesData.FromString(request).resource_spans
     except DecodeError:
-        raise AttributionError("not a valid OTLP protobuf trace request") from None
+        raise InputError("not a valid OTLP protobuf trace request") from None
     spans: list[Span] = []
     for batch in batches:
         resource = Resource(
@@ -35,7 +36,7 @@ def spans_from_proto(request: bytes, reject: fields.Warn = fields.refuse) -> lis
                 group.schema_url,
                 group.scope.dropped_attributes_count,
             )
-            spans += fields.convert_each(group.spans, partial(_span, resource, scope), reject)
+            spans += convert_each(group.spans, partial(_span, resource, scope), on_error)
     return spans
 
 

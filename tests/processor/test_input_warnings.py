@@ -66,5 +66,5 @@ def test_misspelled_keyword_is_named_and_its_span_is_kept(tmp_path, caplog, docu
 
 @pytest.mark.parametrize("value", [None, "", 9, "9"])
 def test_absent_keyword_or_a_later_versions_number_is_no_misspelling(value):
-    (span,) = spans_from_json(otlp(value, value), warn=pytest.fail)
+    (span,) = spans_from_json(otlp(value, value), pytest.fail)
     assert (span.kind, span.status) == (0, 0)

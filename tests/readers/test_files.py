@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from otel_attribution._internal.errors import AttributionError
-from otel_attribution.ingest.files import json_stream
+from otel_attribution.ingest.files import source
 from otel_attribution.ingest.files.traces import load_traces, read_traces
 from otel_attribution.otlp import spans_to_json, spans_to_proto
 from tests.support.spans import agent, tool
@@ -57,7 +57,7 @@ def test_layout_and_encoding_change_nothing(tmp_path, layout):
 
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_chunk_boundaries_change_nothing(tmp_path, monkeypatch, layout):
-    monkeypatch.setattr(json_stream, "_CHUNK_BYTES", 7)
+    monkeypatch.setattr(source, "CHUNK_BYTES", 7)
     spans, warnings = read(write(tmp_path / "traces", LAYOUTS[layout]))
     assert (spans_to_json(spans), warnings) == (spans_to_json(SPANS), [])
 
@@ -117,10 +117,25 @@ def test_protobuf_reading_stops_at_damage(tmp_path, layout):
     assert (ids(spans), len(warnings)) == (ids(SPANS), 1)
 
 
-def test_bytes_that_are_not_utf8_are_replaced_with_a_warning(tmp_path):
-    spans, warnings = read(write(tmp_path / "t", LINES.replace("lookup", "café").encode("latin-1")))
-    assert spans[2].attributes["gen_ai.tool.name"] == "caf\ufffd"
-    assert ["not utf-8" in warning for warning in warnings] == [True]
+def test_bytes_that_are_not_utf8_cost_their_line_and_name_the_cause(tmp_path):
+    line = LINES.splitlines(keepends=True)[2].replace("lookup", "café").encode("latin-1")
+    path = write(tmp_path / "t", line + LINES.encode())
+    spans, warnings = read(path)
+    assert spans_to_json(spans) == spans_to_json(SPANS)
+    assert warnings == [f"{path} line 1: has bytes that are not utf-8; the rest was read"]
+    with pytest.raises(AttributionError, match=r"line 1: .* not utf-8; save the file as UTF-8"):
+        read(write(path, line))
+
+
+def test_a_semicolon_in_a_name_or_a_value_does_not_shorten_a_message(tmp_path):
+    notes = write(tmp_path / "notes; old.txt", "None yet.")
+    good = write(tmp_path / "t", otlp_line(SPANS).replace(SPANS[2].span_id, "a; b"))
+    assert read(tmp_path)[1] == [
+        f"skipped {notes} line 1: not JSON",
+        f"{good} line 1: spanId 'a; b' is not 8 bytes of hex or base64; the rest was read",
+    ]
+    with pytest.raises(AttributionError, match=r"old\.txt line 1: not JSON; give a whole trace"):
+        read(notes)
 
 
 def test_a_duplicate_span_is_kept_once_and_placed(tmp_path):
@@ -199,15 +214,15 @@ def test_a_missing_path_is_an_error(tmp_path):
 
 @pytest.mark.parametrize("layout", ["one document", "indented", "protobuf"])
 def test_a_document_over_the_size_limit_is_refused(tmp_path, monkeypatch, layout):
-    monkeypatch.setattr(json_stream, "_CHUNK_BYTES", 100)
-    monkeypatch.setattr(json_stream, "MAX_DOCUMENT_BYTES", 1000)
+    monkeypatch.setattr(source, "CHUNK_BYTES", 100)
+    monkeypatch.setattr(source, "MAX_DOCUMENT_BYTES", 1000)
     with pytest.raises(AttributionError, match="over the limit"):
         read(write(tmp_path / "t", LAYOUTS[layout]))
 
 
 def test_the_size_limit_is_on_a_line_and_not_on_the_file(tmp_path, monkeypatch):
-    monkeypatch.setattr(json_stream, "_CHUNK_BYTES", 100)
-    monkeypatch.setattr(json_stream, "MAX_DOCUMENT_BYTES", len(LINES) // 2)
+    monkeypatch.setattr(source, "CHUNK_BYTES", 100)
+    monkeypatch.setattr(source, "MAX_DOCUMENT_BYTES", len(LINES) // 2)
     assert len(read(write(tmp_path / "t", LINES))[0]) == 4
 
 

@@ -6,23 +6,22 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from otel_attribution._internal.errors import AttributionError, first_problem
-from otel_attribution.ingest.files import json_stream
-from otel_attribution.otlp.fields import Warn
+from otel_attribution._internal.errors import InputError, Warn, first_problem
+from otel_attribution.ingest.files.json_stream import JsonSyntaxError, read_records
+from otel_attribution.ingest.files.problems import FileProblems
+from otel_attribution.ingest.files.source import STDIN, display_name
 from otel_attribution.schemas.episode import EPISODE_VERSION, Episode
 
-_MAX_WARNINGS = 10
-_FOREIGN = "not an episode"
-_CURE = "if it holds traces, run: otel-attribution episodes PATH | otel-attribution cluster -"
+_HINT = "if it holds traces, run: otel-attribution episodes PATH | otel-attribution cluster -"
 
 
-class _NoEpisodes(AttributionError):
+class _NoEpisodes(InputError):
     pass
 
 
 def read_episodes(path: Path, warn: Warn) -> Iterator[Episode]:
     """The episodes in a file, a folder or "-". A damaged line costs a warning and only itself."""
-    if str(path) == json_stream.STDIN or not path.is_dir():
+    if str(path) == STDIN or not path.is_dir():
         yield from _read_file(path, warn)
         return
     for file in sorted(path.rglob("*")):
@@ -34,60 +33,33 @@ def read_episodes(path: Path, warn: Warn) -> Iterator[Episode]:
 
 
 def _read_file(path: Path, warn: Warn) -> Iterator[Episode]:
-    name = json_stream.display_name(path)
-    problems: list[str] = []
-    found = unlisted = 0
-    for line, item in _items(path, name, warn):
-        if isinstance(item, Episode):
-            found += 1
-            yield item
-        elif len(problems) < _MAX_WARNINGS:
-            problems.append(f"{name} line {line}: {item}")
-        elif not found and item == _FOREIGN:
+    name = display_name(path)
+    problems, found = FileProblems(name), False
+    for record in read_records(path, lambda error: warn(str(error))):
+        episode = record.error or _episode(record.value, name)
+        if isinstance(episode, Episode):
+            found = True
+            yield episode
+            continue
+        problems.add(episode.at(f"{name} line {record.line}"))
+        if problems.unlisted and not found and isinstance(episode, _NoEpisodes):
             break  # No need to parse a gigabyte of traces to its end.
-        else:
-            unlisted += 1
     # A writer that was killed in its first line leaves an episode file all the same.
-    if not found and (odd := [problem for problem in problems if "cut off" not in problem]):
-        raise _NoEpisodes(f"{odd[0]}; {_CURE}")
-    for problem in problems:
-        warn(f"{problem}; the rest was read")
-    if unlisted:
-        warn(f"{name}: {unlisted} more problems were passed over")
+    foreign = [error for error in problems.listed if not isinstance(error, JsonSyntaxError)]
+    if foreign and not found:
+        raise _NoEpisodes(foreign[0].problem, foreign[0].hint or _HINT).at(foreign[0].place)
+    problems.report(warn)
 
 
-def _items(path: Path, name: str, warn: Warn) -> Iterator[tuple[int, Episode | str]]:
-    """By line, an episode or what is wrong."""
-
-    def warn_of_file(problem: str) -> None:
-        warn(f"{name}: {problem}")
-
-    try:
-        source = json_stream.open_source(path, warn_of_file)
-        if source.encoding is None:
-            yield 1, "not JSON"
-            return
-        for item in json_stream.json_documents(source, warn_of_file):
-            if isinstance(item, json_stream.Damage):
-                yield item.line, item.problem
-            else:
-                entries = item.value if isinstance(item.value, list) else [item.value]
-                yield from ((item.line, _episode(entry)) for entry in entries)
-    except AttributionError as error:
-        raise AttributionError(f"{name}: {error}") from None
-
-
-def _episode(entry: Any) -> Episode | str:
+def _episode(entry: Any, file_name: str) -> Episode | InputError:
     if not isinstance(entry, dict) or "episode_id" not in entry:
-        return _FOREIGN
+        return _NoEpisodes("not an episode")
     if (version := str(entry.get("version"))).isdecimal():
         if int(version) > EPISODE_VERSION:
-            raise AttributionError(
-                f"episode version {version} is newer than {EPISODE_VERSION}; "
-                "upgrade otel-attribution"
-            )
+            problem = f"episode version {version} is newer than {EPISODE_VERSION}"
+            raise InputError(problem, "upgrade otel-attribution").at(file_name)
         entry["version"] = int(version)
     try:
         return Episode.model_validate(entry)
     except ValidationError as error:
-        return first_problem(error)
+        return InputError(first_problem(error))

@@ -1,41 +1,23 @@
-"""From a file's bytes to the JSON documents in it, however compressed, encoded or laid out."""
+"""The JSON documents in a stream, however they are laid out. Reading resumes after damage."""
 
 import codecs
-import gzip
 import io
 import json
 import re
-import sys
-import zlib
-from collections.abc import Iterable, Iterator
-from contextlib import nullcontext
+from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from otel_attribution._internal.errors import AttributionError
-from otel_attribution.otlp.fields import Warn
+from otel_attribution._internal.errors import InputError, OnError, raise_error
+from otel_attribution.ingest.files import source as sources
 
-STDIN = "-"
-MAX_DOCUMENT_BYTES = 256 * 2**20
-_CHUNK_BYTES = 2**16
-_HEAD_BYTES = 512
+# JSON allows this character nowhere, so an undecodable byte costs one document and not the file.
+_UNDECODABLE = "\x1a"
+codecs.register_error(__name__, lambda error: (_UNDECODABLE, error.end))  # type: ignore[attr-defined]
 
-_ARCHIVES = {
-    b"\x28\xb5\x2f\xfd": "zstd",
-    b"PK\x03\x04": "zip",
-    b"BZh9": "bzip2",
-    b"\xfd7zXZ": "xz",
-}
-_ENCODINGS = {
-    re.compile(rb"\xff\xfe\0\0|\0\0\xfe\xff"): "utf-32",
-    re.compile(rb"\xff\xfe|\xfe\xff"): "utf-16",
-    re.compile(rb"([\s -~]\0){4}"): "utf-16-le",
-    re.compile(rb"(\0[\s -~]){4}"): "utf-16-be",
-    # Text has no control bytes but white space and a terminal's escapes; protobuf's tags are such.
-    re.compile(rb"(\xef\xbb\xbf)?[ \t]*[{\[]|[^\0-\x06\x10-\x19]*\Z"): "utf-8",
-}
+# Text has no control bytes but white space and a terminal's escapes; protobuf's tags are such.
+_TEXT = re.compile(rb"[ \t]*[{\[]|[^\0-\x06\x10-\x19]*\Z")
 # Joining files with `cat` leaves byte order marks between documents.
 _GAP = re.compile(r"[\s,\ufeff\x1a]*")
 # A writer that was killed in mid-line, and restarted, carries on in that same line.
@@ -43,128 +25,73 @@ _NEXT_DOCUMENT = re.compile(r'(?<=\n)\ufeff?(\{\s*("|\Z)|\[\s*([{\[]|\Z))|\{\s*"
 _DECODER = json.JSONDecoder()
 
 
-@dataclass(slots=True)
-class Source:
-    """An open file, decompressed."""
-
-    encoding: str | None  # None if it is not text.
-    head: bytes
-    chunks: Iterator[bytes]  # All of it, the head included.
+class JsonSyntaxError(InputError):
+    """A document that starts as JSON, and is cut off or invalid."""
 
 
 @dataclass(slots=True)
 class Document:
-    line: int
-    value: Any
-
-
-@dataclass(slots=True)
-class Damage:
-    """Text that is not JSON, up to the next place where a document could start."""
+    """A JSON value, or else `error` and the text up to where the next document could start."""
 
     line: int
-    problem: str
-    text: str
+    value: Any = None
+    error: InputError | None = None
+    skipped_text: str = ""
 
 
-def display_name(path: Path) -> str:
-    return "standard input" if str(path) == STDIN else str(path)
+def is_text(source: sources.Source) -> bool:
+    if sources.LENGTH_PREFIXED.match(source.head):
+        return False
+    return json.detect_encoding(source.head) != "utf-8" or bool(_TEXT.match(source.head))
 
 
-def open_source(path: Path, warn: Warn) -> Source:
-    head, chunks = _peek(_file_chunks(path))
-    if head.startswith(b"\x1f\x8b"):
-        head, chunks = _peek(_gunzip(chunks, warn))
-    for magic, name in _ARCHIVES.items():
-        # The Collector puts a four-byte length before each compressed batch.
-        if head.startswith(magic) or head.startswith(magic, 4):
-            raise AttributionError(f"is compressed with {name}; unpack it, or use gzip")
-    encoding = next((name for start, name in _ENCODINGS.items() if start.match(head)), None)
-    return Source(encoding, head, chunks)
-
-
-def _file_chunks(path: Path) -> Iterator[bytes]:
+def read_records(path: Path, on_error: OnError = raise_error) -> Iterator[Document]:
+    """The records of a file that holds one a line, an array of them, or just one."""
+    name = sources.display_name(path)
     try:
-        with nullcontext(sys.stdin.buffer) if str(path) == STDIN else path.open("rb") as stream:
-            while chunk := stream.read(_CHUNK_BYTES):
-                yield chunk
-    except OSError as error:
-        raise AttributionError(f"{error.strerror or error}; check the path") from None
+        source = sources.open_source(path, lambda error: on_error(error.at(name)))
+        if not is_text(source):
+            yield Document(1, error=InputError("not JSON"))
+            return
+        for document in read_documents(source):
+            if isinstance(document.value, list):
+                yield from (Document(document.line, value) for value in document.value)
+            else:
+                yield document
+    except InputError as error:
+        raise error.at(name) from None
 
 
-def _peek(chunks: Iterator[bytes]) -> tuple[bytes, Iterator[bytes]]:
-    start = b""
-    while len(start) < _HEAD_BYTES and (chunk := next(chunks, b"")):
-        start += chunk
-    return start[:_HEAD_BYTES], chain([start], chunks)
-
-
-def as_stream(chunks: Iterable[bytes]) -> io.BufferedReader:
-    return io.BufferedReader(_ChunkReader(chunks))
-
-
-class _ChunkReader(io.RawIOBase):
-    def __init__(self, chunks: Iterable[bytes]) -> None:
-        self._chunks = iter(chunks)
-        self._left = memoryview(b"")
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        left = self._left or memoryview(next(self._chunks, b""))
-        size = min(len(buffer), len(left))
-        buffer[:size], self._left = left[:size], left[size:]
-        return size
-
-
-def _gunzip(chunks: Iterator[bytes], warn: Warn) -> Iterator[bytes]:
-    with gzip.GzipFile(fileobj=as_stream(chunks)) as stream:
+def read_documents(source: sources.Source) -> Iterator[Document]:
+    """Each object or array: one in all, one a line, or indented ones between an app's prints."""
+    window = _Window(source)
+    while window.find_content():
+        if window.text[window.at] not in "{[":
+            yield window.skip(InputError("not JSON"))
+            continue
         try:
-            # read1 hands over what it has before it meets the damage; read would drop it.
-            while chunk := stream.read1(_CHUNK_BYTES):
-                yield chunk
-        except (EOFError, gzip.BadGzipFile, zlib.error):
-            warn("its gzip data is cut off or damaged")
-
-
-def too_large() -> AttributionError:
-    return AttributionError(
-        f"holds a document over the limit of {MAX_DOCUMENT_BYTES // 2**20} MiB; "
-        "split it into JSON lines or smaller files"
-    )
-
-
-def _whole_lines(source: Source, warn: Warn) -> Iterator[str]:
-    """Blocks of text that end where a line does, so that no block ends inside a JSON token."""
-    decoder = codecs.getincrementaldecoder(source.encoding or "utf-8")()
-    partial: list[str] = []
-    size = 0
-    for chunk in source.chunks:
-        state = decoder.getstate()
-        try:
-            text = decoder.decode(chunk)
-        except UnicodeError:
-            warn(f"has bytes that are not {source.encoding}, which were replaced")
-            decoder.setstate(state)
-            decoder.errors = "replace"
-            text = decoder.decode(chunk)
-        lines, newline, rest = text.rpartition("\n")
-        if newline:
-            yield "".join([*partial, lines, newline])
-            partial, size = [], 0
-        partial.append(rest)
-        size += len(rest)
-        if size > MAX_DOCUMENT_BYTES:
-            raise too_large()
-    yield "".join(partial)
+            value, end = _DECODER.raw_decode(window.text, window.at)
+        except json.JSONDecodeError as error:
+            if not (window.is_blank_from(error.pos) and window.grow()):
+                yield window.skip(_explain(window, error))
+        except ValueError:
+            yield window.skip(InputError("a number has too many digits"))
+        except RecursionError:
+            raise InputError(
+                f"has JSON nested beyond the limit of about 900 levels, at line {window.line}",
+                "remove that line",
+            ) from None
+        else:
+            yield Document(window.line, value)
+            window.move_to(end)
 
 
 class _Window:
     """The part of the text that is being parsed, and the line that `at` is on."""
 
-    def __init__(self, blocks: Iterator[str]) -> None:
-        self._blocks = blocks
+    def __init__(self, source: sources.Source) -> None:
+        self.encoding = json.detect_encoding(source.head)
+        self._stream = io.TextIOWrapper(source.buffered(), self.encoding, __name__, newline="\n")
         self.text = ""
         self.at = 0
         self.line = 1
@@ -178,18 +105,15 @@ class _Window:
 
     def grow(self) -> bool:
         """Double what is unread, so that parsing a long document again and again stays linear."""
-        unread = len(self.text) - self.at
-        if unread > MAX_DOCUMENT_BYTES:
-            raise too_large()
-        added, size = [], 0
-        for block in self._blocks:
-            added.append(block)
-            size += len(block)
-            if size > min(unread, MAX_DOCUMENT_BYTES - unread):
-                break
-        if size:
-            self.text, self.at = "".join([self.text[self.at :], *added]), 0
-        return size > 0
+        unread, limit = len(self.text) - self.at, sources.MAX_DOCUMENT_BYTES
+        sources.check_document_size(unread)
+        added = self._stream.read(max(min(unread, limit - unread), sources.CHUNK_BYTES))
+        # To the end of the line, so that the text never ends inside a JSON token.
+        rest_of_line = self._stream.readline(limit + 1)
+        sources.check_document_size(len(rest_of_line))
+        if added:
+            self.text, self.at = "".join([self.text[self.at :], added, rest_of_line]), 0
+        return bool(added)
 
     def find_content(self) -> bool:
         while True:
@@ -200,41 +124,21 @@ class _Window:
             if not self.grow():
                 return False
 
-
-def json_documents(source: Source, warn: Warn) -> Iterator[Document | Damage]:
-    """Each object or array: one in all, one a line, or indented ones between an app's prints."""
-    window = _Window(_whole_lines(source, warn))
-    while window.find_content():
-        if window.text[window.at] not in "{[":
-            yield _skip(window, "not JSON")
-            continue
-        try:
-            value, end = _DECODER.raw_decode(window.text, window.at)
-        except json.JSONDecodeError as error:
-            if not (window.is_blank_from(error.pos) and window.grow()):
-                yield _skip(window, _syntax_problem(window, error))
-        except ValueError:
-            yield _skip(window, "a number has too many digits")
-        except RecursionError:
-            raise AttributionError(
-                f"has JSON nested beyond the limit of about 900 levels, at line {window.line}; "
-                "remove that line"
-            ) from None
-        else:
-            yield Document(window.line, value)
-            window.move_to(end)
+    def skip(self, error: InputError) -> Document:
+        following = _NEXT_DOCUMENT.search(self.text, self.at + 1)
+        end = following.start() if following else len(self.text)
+        skipped = Document(self.line, None, error, self.text[self.at : end])
+        self.move_to(end)
+        return skipped
 
 
-def _syntax_problem(window: _Window, error: json.JSONDecodeError) -> str:
-    if window.is_blank_from(error.pos) or error.msg.startswith(("Unterminated", "Invalid control")):
-        return "JSON is cut off"
+def _explain(window: _Window, error: json.JSONDecodeError) -> InputError:
+    is_at_end = window.is_blank_from(error.pos)
+    if not is_at_end and window.text[error.pos] == _UNDECODABLE:
+        encoding = window.encoding.removesuffix("-sig")
+        return InputError(f"has bytes that are not {encoding}", "save the file as UTF-8")
+    if is_at_end or error.msg.startswith(("Unterminated", "Invalid control")):
+        return JsonSyntaxError("JSON is cut off")
     line = window.line + window.text.count("\n", window.at, error.pos)
-    return f"JSON is cut off or invalid ({error.msg} at line {line}, column {error.colno})"
-
-
-def _skip(window: _Window, problem: str) -> Damage:
-    following = _NEXT_DOCUMENT.search(window.text, window.at + 1)
-    end = following.start() if following else len(window.text)
-    damage = Damage(window.line, problem, window.text[window.at : end])
-    window.move_to(end)
-    return damage
+    where = f"{error.msg} at line {line}, column {error.colno}"
+    return JsonSyntaxError(f"JSON is cut off or invalid ({where})")

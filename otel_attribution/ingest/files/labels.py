@@ -1,15 +1,15 @@
 """Read a labels file: one JSON object a line, or an array of them."""
 
 import os
-from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
 
-from otel_attribution._internal.errors import AttributionError, first_problem
-from otel_attribution.ingest.files import json_stream
+from otel_attribution._internal.errors import InputError, first_problem
+from otel_attribution.ingest.files.json_stream import read_records
+from otel_attribution.ingest.files.source import display_name
 from otel_attribution.otlp import fields
 from otel_attribution.schemas.labels import Label
 
@@ -23,57 +23,49 @@ _EXAMPLE = 'each line should look like {"trace_id": "...", "success": false}'
 
 def read_labels(path: str | os.PathLike[str]) -> dict[str, Label]:
     """Labels by trace id. A bad line is an error: a lost label would skew what is fitted."""
-    name = json_stream.display_name(Path(path))
+    name = display_name(Path(path))
     labels: dict[str, Label] = {}
-    for item in _documents(Path(path), name):
+    for record in read_records(Path(path)):
         try:
-            if isinstance(item, json_stream.Damage):
-                raise AttributionError(f"{item.problem}; {_EXAMPLE}")
-            for label in map(_label, item.value if isinstance(item.value, list) else [item.value]):
-                if labels.setdefault(label.trace_id, label) != label:
-                    raise AttributionError(
-                        f"trace {label.trace_id} already has another label; keep one of them"
-                    )
-        except AttributionError as error:
-            raise AttributionError(f"{name} line {item.line}: {error}") from None
+            if record.error:
+                raise record.error
+            label = _label(record.value)
+            if labels.setdefault(label.trace_id, label) != label:
+                problem = f"trace {label.trace_id} already has another label"
+                raise InputError(problem, "keep one of them")
+        except InputError as error:
+            error.hint = error.hint or _EXAMPLE
+            raise error.at(f"{name} line {record.line}") from None
     if not labels:
-        raise AttributionError(f"{name}: holds no labels; {_EXAMPLE}")
+        raise InputError("holds no labels", _EXAMPLE).at(name)
     return labels
-
-
-def _documents(path: Path, name: str) -> Iterator[json_stream.Document | json_stream.Damage]:
-    try:
-        source = json_stream.open_source(path, fields.refuse)
-        if source.encoding is None:
-            raise AttributionError(f"is not JSON; {_EXAMPLE}")
-        yield from json_stream.json_documents(source, fields.refuse)
-    except AttributionError as error:
-        raise AttributionError(f"{name}: {error}") from None
 
 
 def _label(entry: Any) -> Label:
     if not isinstance(entry, dict):
-        raise AttributionError(f"a label is not an object; {_EXAMPLE}")
-    entry = _tidy(entry)
+        raise InputError("a label is not an object")
+    entry = _normalize(entry)
     if str(version := entry.pop("version", 1)) != "1":
-        raise AttributionError(f"label version {version} is not 1; upgrade otel-attribution")
+        raise InputError(f"label version {version} is not 1", "upgrade otel-attribution")
     if isinstance(entry.get("errors"), list):
-        entry["errors"] = [_tidy(e) if isinstance(e, dict) else e for e in entry["errors"]]
+        entry["errors"] = [_normalize(e) if isinstance(e, dict) else e for e in entry["errors"]]
     try:
         return Label.model_validate(entry)
     except ValidationError as error:
-        raise AttributionError(f"{first_problem(error)}; {_EXAMPLE}") from None
+        raise InputError(first_problem(error)) from None
 
 
-def _tidy(entry: dict[str, Any]) -> dict[str, Any]:
+def _normalize(entry: dict[str, Any]) -> dict[str, Any]:
     """Drop blanks, and spell ids as the trace readers do, so that the two match."""
     # TRAIL's labels call an error's span its location.
-    tidy = {"span_id" if k == "location" else k: v for k, v in entry.items() if v not in (None, "")}
-    for key in tidy.keys() & _ID_BYTES:
-        if isinstance(tidy[key], int):
-            tidy[key] = str(tidy[key])
+    normal = {
+        "span_id" if k == "location" else k: v for k, v in entry.items() if v not in (None, "")
+    }
+    for key in normal.keys() & _ID_BYTES:
+        if isinstance(normal[key], int):
+            normal[key] = str(normal[key])
         # Labels that are used without traces may have any ids, such as "7" or "run-7".
-        if isinstance(tidy[key], str) and len(tidy[key]) >= _ID_BYTES[key]:
-            with suppress(AttributionError):
-                tidy[key] = fields.hex_id(tidy[key], _ID_BYTES[key], key) or tidy[key]
-    return tidy
+        if isinstance(normal[key], str) and len(normal[key]) >= _ID_BYTES[key]:
+            with suppress(InputError):
+                normal[key] = fields.hex_id(normal[key], _ID_BYTES[key], key) or normal[key]
+    return normal

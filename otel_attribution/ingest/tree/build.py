@@ -1,7 +1,7 @@
 """Build the dialect-neutral tree of steps from the facts of one trace's spans."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from otel_attribution.ingest.parsed_span import ATTRIBUTES_DROPPED, ParsedSpan
 from otel_attribution.ingest.tree.backfill import fill_agents, fill_arguments
@@ -30,10 +30,17 @@ NO_MESSAGES = (
 )
 
 
-def build_trace(facts: Iterable[ParsedSpan], warnings: Iterable[str] = ()) -> Trace:
-    """Take facts in any order, in time near linear in their number, and leave them unchanged."""
+def build_trace(
+    facts: Iterable[ParsedSpan],
+    warnings: Iterable[str] = (),
+    places: Mapping[str, str] | None = None,
+) -> Trace:
+    """Take spans in any order, in time near linear in their number, and leave them unchanged.
+
+    `places` says where each span was read, by its id, for the warnings about one span.
+    """
     facts = list(facts)
-    forest = link(facts)
+    forest = link(facts, places or {})
     nodes = forest.nodes
     fold(nodes)
     fold_echoing_plumbing(nodes)

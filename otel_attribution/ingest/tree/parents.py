@@ -1,7 +1,7 @@
 """Link one trace's spans by their parent ids, whatever is repeated, missing or circular."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass, field, fields
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, fields
 from operator import attrgetter
 
 from otel_attribution.ingest.parsed_span import ParsedSpan
@@ -25,10 +25,10 @@ class Node:
 class Forest:
     nodes: list[Node]  # In start order, except that a parent precedes its children.
     complete: bool
-    warnings: list[str] = field(default_factory=list)
+    warnings: list[str]
 
 
-def link(facts: Iterable[ParsedSpan]) -> Forest:
+def link(facts: Iterable[ParsedSpan], places: Mapping[str, str]) -> Forest:
     by_id: dict[str, Node] = {}
     repeated: list[str] = []
     for span in facts:
@@ -57,12 +57,14 @@ def link(facts: Iterable[ParsedSpan]) -> Forest:
     return Forest(
         nodes,
         complete=not orphans and all(node.step.end_ns is not None for node in nodes),
-        warnings=[f"span {_some(ids)} {problem}" for ids, problem in problems if ids],
+        warnings=[f"{_subject(ids, places)} {problem}" for ids, problem in problems if ids],
     )
 
 
-def _some(ids: list[str]) -> str:
-    return f"{min(ids)} (like {len(ids) - 1} more)" if len(ids) > 1 else ids[0]
+def _subject(ids: list[str], places: Mapping[str, str]) -> str:
+    first = min(ids)
+    place = f"{places[first]}: " if first in places else ""
+    return f"{place}span {first}" + (f" (like {len(ids) - 1} more)" if len(ids) > 1 else "")
 
 
 def _parents_first(nodes: list[Node]) -> tuple[list[Node], list[str]]:

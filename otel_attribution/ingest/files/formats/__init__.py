@@ -3,15 +3,15 @@
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from otel_attribution._internal.errors import AttributionError
+from otel_attribution._internal.errors import InputError, OnError
 from otel_attribution.ingest.files.formats import chat, console, jaeger, otlp_json, trail
-from otel_attribution.otlp import fields
-from otel_attribution.otlp.fields import Json, Warn
-from otel_attribution.otlp.from_json import other_signal
+from otel_attribution.otlp.errors import MALFORMED, describe
+from otel_attribution.otlp.fields import Json
+from otel_attribution.otlp.from_json import check_signal
 from otel_attribution.schemas.span import Span
 
 Matches = Callable[[Json], bool]
-Read = Callable[[Json, Warn], Iterable[Span]]
+Read = Callable[[Json, OnError], Iterable[Span]]
 
 FORMATS: dict[str, tuple[Matches, Read]] = {
     "OTLP": (otlp_json.matches, otlp_json.read),
@@ -22,31 +22,29 @@ FORMATS: dict[str, tuple[Matches, Read]] = {
 }
 
 
-def spans_in(document: Any, reject: Warn) -> list[Span]:
-    """The spans of one JSON document or of an array of them; `reject` hears what was left out."""
+def spans_in(document: Any, on_error: OnError) -> list[Span]:
+    """The spans of one JSON document or of an array of them."""
     if chat.is_dialogue(document):
         document = {"messages": document}
-    members = document if isinstance(document, list) else [document]
-    return [span for member in members for span in _read(member, reject)]
+    spans: list[Span] = []
+    for member in document if isinstance(document, list) else [document]:
+        try:
+            spans += _read(member if isinstance(member, dict) else {"messages": member}, on_error)
+        except InputError as error:
+            on_error(error)
+    return spans
 
 
-def _read(document: Any, reject: Warn) -> list[Span]:
-    if not isinstance(document, dict):
-        document = {"messages": document}
+def _read(document: Json, on_error: OnError) -> list[Span]:
     for name, (matches, read) in FORMATS.items():
         if matches(document):
             try:
-                return list(read(document, reject))
-            except (AttributionError, *fields.MALFORMED) as error:
-                reject(fields.describe(error, f"{name} document"))
-                return []
-    reject(other_signal(document) or _unknown(document))
-    return []
-
-
-def _unknown(document: Json) -> str:
+                return list(read(document, on_error))
+            except MALFORMED as error:
+                raise describe(error, f"{name} document") from None
+    check_signal(document)
     if "trace_id" in document and document.keys() & {"success", "errors", "root_cause_span_id"}:
-        return "this is a labels file, not traces"
+        raise InputError("this is a labels file, not traces")
     if "trace_id" in document and "steps" in document:
-        return "this is a report, not traces; --otlp-out writes traces"
-    return f"not a known trace format; give one of: {', '.join(FORMATS)}"
+        raise InputError("this is a report, not traces", "--otlp-out writes traces")
+    raise InputError("not a known trace format", f"give one of: {', '.join(FORMATS)}")

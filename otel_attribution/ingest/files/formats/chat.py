@@ -8,7 +8,7 @@ import json
 import re
 from typing import Any
 
-from otel_attribution._internal.errors import AttributionError
+from otel_attribution._internal.errors import InputError, OnError
 from otel_attribution.ingest.files.formats.chat_messages import (
     LogCall,
     LogMessage,
@@ -17,7 +17,8 @@ from otel_attribution.ingest.files.formats.chat_messages import (
     text_of,
 )
 from otel_attribution.otlp import fields
-from otel_attribution.otlp.fields import Json, Warn, text
+from otel_attribution.otlp.errors import MALFORMED, describe
+from otel_attribution.otlp.fields import Json, text
 from otel_attribution.schemas.span import Resource, Scope, Span, Status
 
 _LISTS = ("messages", "history", "traj")
@@ -40,22 +41,22 @@ def matches(document: Json) -> bool:
     return any(is_dialogue(document.get(key)) for key in _LISTS)
 
 
-def read(document: Json, reject: Warn) -> list[Span]:
+def read(document: Json, on_error: OnError) -> list[Span]:
     key = next(key for key in _LISTS if is_dialogue(document.get(key)))
     system = text_of(document.get("system"))
     numbered = [(-1, LogMessage("system", system))] if system else []
     for position, entry in enumerate(document[key]):
         try:
             numbered += [(position, message) for message in parse(entry)]
-        except fields.MALFORMED as error:
-            reject(fields.describe(error, f"message {position}"))
+        except MALFORMED as error:
+            on_error(describe(error, f"message {position}"))
     messages = [message for _, message in numbered]
     speakers = _speakers(messages, is_history=key == "history")
     run = _Run(_trace_id(document, messages), speakers, _task(document, messages))
     for position, message in numbered:
         run.add(message, position)
     if len(run.spans) == 1:
-        raise AttributionError("chat log has no reply by an assistant, agent or tool")
+        raise InputError("chat log has no reply by an assistant, agent or tool")
     return run.spans
 
 

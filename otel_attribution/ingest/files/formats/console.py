@@ -4,8 +4,10 @@ import re
 from collections.abc import Iterator
 from functools import partial
 
+from otel_attribution._internal.errors import OnError
 from otel_attribution.otlp import fields
-from otel_attribution.otlp.fields import Json, Warn, plain_attributes, text, time_ns
+from otel_attribution.otlp.errors import convert_each
+from otel_attribution.otlp.fields import Json, plain_attributes, text, time_ns
 from otel_attribution.schemas.span import Event, Link, Resource, Span
 
 # The exporter prints a TraceState's repr: ['{key=a, value=b}'].
@@ -17,11 +19,11 @@ def matches(document: Json) -> bool:
     return isinstance(context, dict) and "span_id" in context
 
 
-def read(document: Json, reject: Warn) -> Iterator[Span]:
-    return fields.convert_each([document], partial(_span, reject), reject)
+def read(document: Json, on_error: OnError) -> Iterator[Span]:
+    return convert_each([document], partial(_span, on_error), on_error)
 
 
-def _span(warn: Warn, span: Json) -> Span:
+def _span(on_error: OnError, span: Json) -> Span:
     context, status = span["context"], span.get("status") or {}
     resource = span.get("resource") or {}
     start = time_ns(span.get("start_time"))
@@ -35,9 +37,9 @@ def _span(warn: Warn, span: Json) -> Span:
         attributes=plain_attributes(span.get("attributes")),
         events=tuple(map(_event, span.get("events") or ())),
         # Phoenix exports this shape with the status laid flat.
-        status=fields.status(status.get("status_code", span.get("status_code")), warn),
+        status=fields.status(status.get("status_code", span.get("status_code")), on_error),
         status_message=text(status.get("description", span.get("status_message"))),
-        kind=fields.kind(span.get("kind", "INTERNAL"), warn),
+        kind=fields.kind(span.get("kind", "INTERNAL"), on_error),
         links=tuple(map(_link, span.get("links") or ())),
         resource=Resource(
             plain_attributes(resource.get("attributes", resource)), text(resource.get("schema_url"))

@@ -4,8 +4,10 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
+from otel_attribution._internal.errors import OnError
 from otel_attribution.otlp import fields
-from otel_attribution.otlp.fields import Json, Warn, text
+from otel_attribution.otlp.errors import convert_each
+from otel_attribution.otlp.fields import Json, text
 from otel_attribution.schemas.span import Event, Link, Resource, Scope, Span, Status
 
 _TYPES: dict[str, Callable[[Any], Any]] = {
@@ -25,11 +27,11 @@ def matches(document: Json) -> bool:
     )
 
 
-def read(document: Json, reject: Warn) -> Iterator[Span]:
+def read(document: Json, on_error: OnError) -> Iterator[Span]:
     for trace in document.get("data") or [document]:
         resources = {key: _resource(p) for key, p in (trace.get("processes") or {}).items()}
-        convert = partial(_span, resources, reject)
-        yield from fields.convert_each(trace["spans"] or (), convert, reject)
+        convert = partial(_span, resources, on_error)
+        yield from convert_each(trace["spans"] or (), convert, on_error)
 
 
 def _resource(process: Json) -> Resource:
@@ -37,12 +39,12 @@ def _resource(process: Json) -> Resource:
     return Resource(name | _tags(process.get("tags")))
 
 
-def _span(resources: dict[str, Resource], warn: Warn, span: Json) -> Span:
+def _span(resources: dict[str, Resource], on_error: OnError, span: Json) -> Span:
     trace_id = fields.trace_id(span.get("traceID"))
     tags = _tags(span.get("tags"))
     parent_id, links = _references(span, trace_id)
     start = _nanoseconds(span.get("startTime"))
-    status = fields.status(tags.pop("otel.status_code", None), warn)
+    status = fields.status(tags.pop("otel.status_code", None), on_error)
     if str(tags.get("error")).lower() == "true":
         del tags["error"]
         status = Status.ERROR
@@ -56,7 +58,7 @@ def _span(resources: dict[str, Resource], warn: Warn, span: Json) -> Span:
         events=tuple(map(_event, span.get("logs") or ())),
         status=status,
         status_message=text(tags.pop("otel.status_description", None)),
-        kind=fields.kind(tags.pop("span.kind", "internal"), warn),
+        kind=fields.kind(tags.pop("span.kind", "internal"), on_error),
         links=links,
         resource=resources.get(text(span.get("processID"))) or _resource(span.get("process") or {}),
         scope=Scope(_scope_tag(tags, "name"), _scope_tag(tags, "version")),

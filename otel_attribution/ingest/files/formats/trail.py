@@ -6,9 +6,10 @@ from decimal import Decimal
 from functools import partial
 from typing import Any
 
-from otel_attribution._internal.errors import AttributionError
+from otel_attribution._internal.errors import InputError, OnError
 from otel_attribution.otlp import fields
-from otel_attribution.otlp.fields import Json, Warn, plain_attributes, text, time_ns
+from otel_attribution.otlp.errors import convert_each
+from otel_attribution.otlp.fields import Json, plain_attributes, text, time_ns
 from otel_attribution.schemas.span import Event, Resource, Scope, Span
 
 _DURATION = re.compile(r"P(?:([\d.]+)D)?(?:T(?:([\d.]+)H)?(?:([\d.]+)M)?(?:([\d.]+)S)?)?")
@@ -19,9 +20,9 @@ def matches(document: Json) -> bool:
     return "trace_id" in document and isinstance(document.get("spans"), list)
 
 
-def read(document: Json, reject: Warn) -> Iterator[Span]:
-    convert = partial(_span, document["trace_id"], reject)
-    return fields.convert_each(_flatten(document), convert, reject)
+def read(document: Json, on_error: OnError) -> Iterator[Span]:
+    convert = partial(_span, document["trace_id"], on_error)
+    return convert_each(_flatten(document), convert, on_error)
 
 
 def _flatten(document: Json) -> Iterator[Json]:
@@ -32,7 +33,7 @@ def _flatten(document: Json) -> Iterator[Json]:
         stack += [(child, span.get("span_id")) for child in reversed(span.get("child_spans") or ())]
 
 
-def _span(trace_id: object, warn: Warn, span: Json) -> Span:
+def _span(trace_id: object, on_error: OnError, span: Json) -> Span:
     start = time_ns(span["timestamp"])
     service = {"service.name": text(span["service_name"])} if span.get("service_name") else {}
     return Span(
@@ -44,9 +45,9 @@ def _span(trace_id: object, warn: Warn, span: Json) -> Span:
         end_ns=time_ns(start + _duration_ns(span.get("duration") or "P")),
         attributes=plain_attributes(span.get("span_attributes")),
         events=tuple(map(_event, span.get("events") or ())),
-        status=fields.status(span.get("status_code"), warn),
+        status=fields.status(span.get("status_code"), on_error),
         status_message=text(span.get("status_message")),
-        kind=fields.kind(span.get("span_kind", "Internal"), warn),
+        kind=fields.kind(span.get("span_kind", "Internal"), on_error),
         resource=Resource(service | plain_attributes(span.get("resource_attributes"))),
         scope=Scope(text(span.get("scope_name")), text(span.get("scope_version"))),
         trace_state=text(span.get("trace_state")),
@@ -56,7 +57,7 @@ def _span(trace_id: object, warn: Warn, span: Json) -> Span:
 def _duration_ns(duration: object) -> int:
     match = _DURATION.fullmatch(str(duration).strip())
     if not match:
-        raise AttributionError(f"duration {str(duration)[:40]!r} is not ISO 8601, such as PT1.5S")
+        raise InputError(f"duration {str(duration)[:40]!r} is not ISO 8601, such as PT1.5S")
     parts = zip(match.groups("0"), _UNIT_SECONDS, strict=True)
     return int(sum(Decimal(amount) * seconds for amount, seconds in parts) * 10**9)
 
