@@ -7,13 +7,13 @@ anything. Only the OpenTelemetry API is imported.
 import logging
 import math
 from collections.abc import Callable, Iterable, Mapping
-from contextlib import suppress
 from enum import Enum
 from numbers import Integral, Real
 from typing import Any, Literal, get_args
 
 from opentelemetry import trace
 
+from otel_attribution._internal.unicode import repair_surrogates
 from otel_attribution.schemas import attributes as names
 
 MemoryOperation = Literal["retrieved", "updated", "conflict", "skipped"]
@@ -31,12 +31,15 @@ def record_outcome(success: bool, *, score: float | None = None, label: str | No
     Call it inside the run, or in the span around it. It never raises, and outside a span it does
     nothing.
     """
-    try:
-        span = trace.get_current_span()
-        if span.is_recording():
-            span.add_event(names.OUTCOME_EVENT, _outcome(success, score, label))
-    except Exception as error:
-        _logger.warning("record_outcome recorded nothing (%s)", type(error).__name__)
+
+    def attributes() -> dict[str, Any]:
+        if isinstance(success, str):
+            raise TypeError  # "false" would count as a success.
+        succeeded = None if success is None else bool(success)
+        text = None if label is None else _text(str(label))
+        return {"success": succeeded, "score": _number(score), "label": text}
+
+    _record(names.OUTCOME_EVENT, attributes)
 
 
 def record_decision(
@@ -124,24 +127,6 @@ def _record(event: str, attributes: Callable[[], dict[str, Any]]) -> None:
         _logger.warning("%s was not recorded (%s)", event, reason)
 
 
-def _outcome(
-    success: bool | None, score: float | None, label: str | None
-) -> dict[str, bool | float | str]:
-    # Plain types, because the SDK drops numpy scalars or turns them into strings.
-    values: dict[str, bool | float | str] = {}
-    if isinstance(success, str):
-        raise TypeError  # "false" would count as a success.
-    if success is not None:
-        values["success"] = bool(success)
-    # A bad score must not cost the outcome, and one NaN breaks Jaeger's search.
-    with suppress(TypeError, ValueError, OverflowError):
-        if score is not None and math.isfinite(number := float(score)):
-            values["score"] = number
-    if label is not None:
-        values["label"] = str(label)
-    return values
-
-
 def _options(options: Iterable[str] | None, numbers_key: str) -> dict[str, Any]:
     """Two parallel arrays, because an attribute cannot hold a mapping."""
     if options is None:
@@ -175,5 +160,4 @@ def _number(value: Any) -> float | None:
 
 def _text(value: object) -> str | None:
     value = value.value if isinstance(value, Enum) else value
-    # A lone surrogate fails the whole batch of spans.
-    return None if value is None else str(value).encode(errors="replace").decode()
+    return None if value is None else repair_surrogates(str(value))

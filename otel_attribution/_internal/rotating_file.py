@@ -16,6 +16,7 @@ _LOCK_SECONDS = 2.0
 _RETRY_SECONDS = 0.005
 _PRIVATE = 0o600
 
+# Not filelock: its fork hooks can delay the app's own `os.fork`, or make it raise.
 if sys.platform == "win32":
     import msvcrt
 

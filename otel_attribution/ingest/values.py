@@ -9,6 +9,10 @@ from typing import Any
 
 from pydantic_core import from_json
 
+from otel_attribution._internal.unicode import repair_surrogates
+
+encodable = repair_surrogates
+
 # For `isinstance`. The concrete types come first because they are much the quicker test.
 OBJECT = (dict, Mapping)
 ARRAY = (list, tuple)
@@ -107,7 +111,9 @@ def as_name(value: Any) -> str | None:
 
 @lru_cache(maxsize=1024)
 def _name(text: str) -> str | None:
-    return encodable(" ".join(_ID.sub("", text).split()).lstrip("-.:/")[:_NAME_LIMIT]) or None
+    return (
+        repair_surrogates(" ".join(_ID.sub("", text).split()).lstrip("-.:/")[:_NAME_LIMIT]) or None
+    )
 
 
 def first(mapping: Mapping[str, Any], *keys: str) -> Any:
@@ -118,18 +124,13 @@ def first(mapping: Mapping[str, Any], *keys: str) -> Any:
     return None
 
 
-def encodable(text: str) -> str:
-    """Without lone surrogates, which fail tokenizers and whole export batches."""
-    return text if text.isascii() else text.encode(errors="replace").decode()
-
-
 def clip(text: str, limit: int) -> str:
     """At most `limit` characters: the head and the tail."""
     if len(text) > limit:
         room = limit - len(ELISION)
         tail = room // 2
         text = text[: room - tail] + ELISION + text[-tail:] if tail > 0 else text[:limit]
-    return encodable(text)
+    return repair_surrogates(text)
 
 
 def digest(text: str) -> int:

@@ -28,10 +28,3 @@ def by_resource_and_scope(spans: Iterable[Span]) -> list[tuple[Resource, list[Sc
 
 def span_flags(span: Span) -> int:
     return span.flags | REMOTE_PARENT if span.parent_is_remote else span.flags
-
-
-def valid_unicode(text: str) -> str:
-    """A lone surrogate would make a receiver refuse the whole request."""
-    if text.isascii():
-        return text
-    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")

@@ -1,4 +1,8 @@
-"""Write OTLP/JSON as its specification asks: hex ids, enums as numbers, 64-bit integers as text."""
+"""Write OTLP/JSON as its specification asks: hex ids, enums as numbers, 64-bit integers as text.
+
+protobuf's `json_format` takes over three times as long, which recording would pay in the app's
+process, and writes ids in base64.
+"""
 
 import base64
 import json
@@ -6,13 +10,8 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from otel_attribution.otlp.layout import (
-    INT64,
-    ScopeSpans,
-    by_resource_and_scope,
-    span_flags,
-    valid_unicode,
-)
+from otel_attribution._internal.unicode import repair_surrogates
+from otel_attribution.otlp.layout import INT64, ScopeSpans, by_resource_and_scope, span_flags
 from otel_attribution.schemas.span import Attributes, Event, Link, Resource, Scope, Span
 
 
@@ -24,7 +23,7 @@ def spans_to_json(spans: Iterable[Span]) -> dict[str, Any]:
 def _message(**fields: Any) -> dict[str, Any]:
     """Leave out the fields that hold their default, as protobuf does."""
     return {
-        name: valid_unicode(value) if isinstance(value, str) else value
+        name: repair_surrogates(value) if isinstance(value, str) else value
         for name, value in fields.items()
         if value
     }
@@ -92,13 +91,13 @@ def _link(link: Link) -> dict[str, Any]:
 
 
 def _pairs(attributes: Attributes) -> list[dict[str, Any]]:
-    return [{"key": valid_unicode(str(k)), "value": _value(v)} for k, v in attributes.items()]
+    return [{"key": repair_surrogates(str(k)), "value": _value(v)} for k, v in attributes.items()]
 
 
 def _value(value: object) -> dict[str, Any]:
     match value:
         case str():
-            return {"stringValue": valid_unicode(value)}
+            return {"stringValue": repair_surrogates(value)}
         case bool():
             return {"boolValue": value}
         case int() if int(value) in INT64:
