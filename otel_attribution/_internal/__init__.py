@@ -1,1 +1,1 @@
-"""Plumbing that every layer may use, and that knows nothing of agents."""
+"""Helpers that every layer may use, and that know nothing of agents."""

@@ -1,4 +1,4 @@
-"""Sum up, over many traces, which facts the spans record and which they lack."""
+"""Sum up, over many traces, which fields the spans record and which they lack."""
 
 import re
 from collections import Counter
@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 
 from otel_attribution.ingest.parsed_span import parse_span
 from otel_attribution.ingest.tree.build import (
-    CONTENT_CURE,
+    CONTENT_HINT,
     LONE_MODEL_CALL,
     NO_MESSAGES,
     build_trace,
@@ -19,7 +19,7 @@ _TOKENS = "model calls with token counts"
 _MESSAGES = "model calls with messages"
 _ARGUMENTS = "tool calls with arguments"
 _OUTCOMES = "runs with a reported outcome"
-_FACTS: dict[str, tuple[StepKind, Callable[[Step], object]]] = {
+_FIELDS: dict[str, tuple[StepKind, Callable[[Step], object]]] = {
     _TOKENS: (StepKind.LLM, lambda step: step.input_tokens is not None),
     _MESSAGES: (StepKind.LLM, has_messages),
     _ARGUMENTS: (StepKind.TOOL, lambda step: step.input is not None),
@@ -27,7 +27,7 @@ _FACTS: dict[str, tuple[StepKind, Callable[[Step], object]]] = {
 _IF_NEVER_RECORDED = {
     _TOKENS: "no model call has token counts, so blow-ups go unseen; for streamed calls, ask for "
     'usage with stream_options={"include_usage": True}',
-    _ARGUMENTS: "no tool call has its arguments, so a loop looks like progress; " + CONTENT_CURE,
+    _ARGUMENTS: "no tool call has its arguments, so a loop looks like progress; " + CONTENT_HINT,
 }
 _NO_RUNS = (
     "no span is an agent, a model call or a tool call; instrument your framework "
@@ -40,7 +40,7 @@ _NO_TOOL_SPANS = (
 _SPAN_ID = re.compile(r"\b[0-9a-f]{16,32}\b( \(like \d+ more\))?")
 _MAX_WARNINGS = 12
 
-_CallMark = tuple[int | None, int | None, int]  # Tokens in and out, and the second of the end.
+_CallKey = tuple[int | None, int | None, int]  # Tokens in and out, and the second of the end.
 
 
 class Coverage:
@@ -49,21 +49,21 @@ class Coverage:
         self.dialects: Counter[str] = Counter()
         self.kinds: Counter[str] = Counter()
         self.agents: Counter[str] = Counter()
-        self.possible: Counter[str] = Counter(dict.fromkeys([*_FACTS, _OUTCOMES], 0))
+        self.possible: Counter[str] = Counter(dict.fromkeys([*_FIELDS, _OUTCOMES], 0))
         self.recorded: Counter[str] = Counter()
         self._warnings: Counter[str] = Counter()
         self._examples: dict[str, str] = {}
-        self._lone_calls: Counter[_CallMark] = Counter()
-        self._other_calls: set[_CallMark] = set()
+        self._lone_calls: Counter[_CallKey] = Counter()
+        self._other_calls: set[_CallKey] = set()
         self._asks_for_tools = False
 
     def add(self, spans: list[Span], warnings: Iterable[str] = ()) -> None:
         """Take one trace."""
-        facts = [parse_span(span) for span in spans]
-        trace = build_trace(facts, warnings)
+        parsed = [parse_span(span) for span in spans]
+        trace = build_trace(parsed, warnings)
         self.traces += 1
         self.spans += len(spans)
-        self.dialects.update(span.dialect for span in facts if span.dialect)
+        self.dialects.update(span.dialect for span in parsed if span.dialect)
         for warning in trace.warnings:
             kind = _SPAN_ID.sub("", warning)
             self._warnings[kind] += 1
@@ -76,7 +76,7 @@ class Coverage:
             self.recorded[_OUTCOMES] += run.outcome is not None
 
     def problems(self) -> list[str]:
-        """Each with its cure."""
+        """Each with its fix."""
         found = [] if self.runs else [_NO_RUNS]
         warnings = self._warnings.copy()
         if doubled := self._doubled_calls():
@@ -90,8 +90,8 @@ class Coverage:
             found.append(self._examples[kind] + share)
         lacking = [f for f in _IF_NEVER_RECORDED if self.possible[f] and not self.recorded[f]]
         if NO_MESSAGES in warnings and _ARGUMENTS in lacking:
-            lacking.remove(_ARGUMENTS)  # One switch cures both.
-        found += [_IF_NEVER_RECORDED[fact] for fact in lacking]
+            lacking.remove(_ARGUMENTS)  # One switch fixes both.
+        found += [_IF_NEVER_RECORDED[field] for field in lacking]
         if self._asks_for_tools and not self.kinds[StepKind.TOOL]:
             found.append(_NO_TOOL_SPANS)
         return found
@@ -99,22 +99,23 @@ class Coverage:
     def _add_step(self, step: Step, is_lone: bool) -> None:
         self.kinds[step.kind] += 1
         self.agents[step.agent] += 1
-        for fact, (kind, is_recorded) in _FACTS.items():
+        for field, (kind, is_recorded) in _FIELDS.items():
             if step.kind is kind:
-                self.possible[fact] += 1
-                self.recorded[fact] += bool(is_recorded(step))
+                self.possible[field] += 1
+                self.recorded[field] += bool(is_recorded(step))
         self._asks_for_tools |= step.finish_reason == "tool_calls"
         if step.input_tokens is not None:
-            mark = step.input_tokens, step.output_tokens, (step.end_ns or 0) // 10**9
+            key = step.input_tokens, step.output_tokens, (step.end_ns or 0) // 10**9
             if is_lone:
-                self._lone_calls[mark] += 1
+                self._lone_calls[key] += 1
             else:
-                self._other_calls.add(mark)
+                self._other_calls.add(key)
 
     def _doubled_calls(self) -> int:
         # The framework's span ends just after the client's, perhaps in the next second.
         return sum(
             count
-            for (heard, said, second), count in self._lone_calls.items()
-            if {(heard, said, second), (heard, said, second + 1)} & self._other_calls
+            for (tokens_in, tokens_out, second), count in self._lone_calls.items()
+            if {(tokens_in, tokens_out, second), (tokens_in, tokens_out, second + 1)}
+            & self._other_calls
         )

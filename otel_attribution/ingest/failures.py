@@ -36,13 +36,13 @@ _FAILED_PROGRAM = re.compile(
     r"\n(?:traceback \(most recent call last\)"
     r"|\W?(?:(?:process|command) )?(?:exit(?:ed with)?|return)[ _]?(?:code|status)[:= ]+-?[1-9])"
 )
-_HEAD = 240  # Error text further in is more likely quoted than suffered.
+_HEAD = 240  # Error text further in is more likely a quotation.
 _FAILING_KEY = re.compile(r'"(?:errors?|is_?[eE]rror|success|ok|status\w*|exit_?code|returncode)"')
 _NO_ERROR = ("", "none", "null", "false", "ok", "0")
 
 
 def raised_error(span: Span, failed: bool) -> tuple[ErrorKind | None, str | None]:
-    """The kind and "Type: message" of the error that ended a span. `failed` is a dialect's word."""
+    """The kind and "Type: message" of the error that ended a span. `failed` is the dialect's."""
     error_type = span.attributes.get("error.type")
     if span.status is not Status.ERROR and not failed and (span.status or not error_type):
         return None, None

@@ -1,4 +1,4 @@
-"""All that the tree needs of one span, compact, so that the span itself can be let go."""
+"""All that the tree needs of one span, compact, so that the span itself can be freed."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -47,20 +47,20 @@ VALUES_CUT = (
 
 @dataclass(slots=True)
 class ParsedSpan:
-    """Never changed once made, so the same facts can serve many builds of a growing trace."""
+    """Never changed once made, so it can serve many builds of a growing trace."""
 
     trace_id: str
     span_id: str
     parent_id: str | None
     step: Step  # The span alone, as if it were a step; `agent` is empty if it named none.
-    is_step: bool = False  # It may become one. The tree can still fold it into another.
+    is_step: bool = False  # It may become one. The tree can still merge it into another.
     is_agent: bool = False  # It is a run's top, unless it lies inside another such span.
     size_bytes: int = _BASE_BYTES
     parent_is_remote: bool = False
     is_entry: bool = False  # It serves a request, so its parent may well be elsewhere.
-    is_ours: bool = False  # A late verdict.
+    is_late_verdict: bool = False  # A span that only carries our late verdict.
     is_synthetic: bool = False
-    is_plumbing: bool = True  # A step only as the origin of an error.
+    is_internal: bool = True  # A step only as the origin of an error.
     is_wrapper: bool = False
     dialect: str = ""
     scope: str = ""
@@ -73,89 +73,89 @@ class ParsedSpan:
 
 
 def parse_span(span: Span, text_limit: int = TEXT_LIMIT) -> ParsedSpan:
-    """Read a span in whichever dialect it speaks. It may be open, and may hold anything."""
+    """Read a span in whichever dialect it is written. It may be open, and may hold anything."""
     end_ns = None if span.end_ns is None else max(span.end_ns, span.start_ns)
     step = Step(span.span_id, -1, StepKind.WORKFLOW, "", "", span.start_ns, end_ns)
-    facts = ParsedSpan(span.trace_id, span.span_id, span.parent_id, step, scope=span.scope.name)
-    facts.parent_is_remote, facts.is_entry = span.parent_is_remote, span.kind in _ENTRY_KINDS
+    result = ParsedSpan(span.trace_id, span.span_id, span.parent_id, step, scope=span.scope.name)
+    result.parent_is_remote, result.is_entry = span.parent_is_remote, span.kind in _ENTRY_KINDS
     if span.name == names.LATE_SPAN_NAME and any(
         key.startswith("attribution.") for key in span.attributes
     ):
-        facts.is_ours = True
-        return facts
+        result.is_late_verdict = True
+        return result
     # Some backends hand every attribute back as a string.
-    facts.is_synthetic = span.attributes.get(names.SYNTHETIC) in (True, "true", "True")
-    reading = _reading(span, facts)
-    _read_error(span, reading, step)
-    if reading is not None:
-        _read_step(reading, step, text_limit)
-        _read_role(span, reading, facts)
+    result.is_synthetic = span.attributes.get(names.SYNTHETIC) in (True, "true", "True")
+    fields = _read_fields(span, result)
+    _read_error(span, fields, step)
+    if fields is not None:
+        _read_step(fields, step, text_limit)
+        _read_role(span, fields, result)
     # OpenInference describes a span only as it ends. Until then it may be the top of a run.
-    facts.is_agent |= (
-        reading is None and end_ns is None and facts.scope.startswith("openinference.")
+    result.is_agent |= (
+        fields is None and end_ns is None and result.scope.startswith("openinference.")
     )
     step.operator = step.operator or as_name(span.name) or step.kind.value
     if step.kind is StepKind.AGENT:
         step.agent = step.operator
     if span.events:
-        facts.events = tuple(event for event in span.events if _is_kept(event))
+        result.events = tuple(event for event in span.events if _is_kept(event))
     resource = span.resource.attributes
-    facts.service = _label(resource.get("service.name"))
-    facts.service_version = _label(resource.get("service.version"))
-    facts.size_bytes += _content_bytes(facts)
-    return facts
+    result.service = _label(resource.get("service.name"))
+    result.service_version = _label(resource.get("service.version"))
+    result.size_bytes += _content_bytes(result)
+    return result
 
 
-def _reading(span: Span, facts: ParsedSpan) -> SpanFields | None:
+def _read_fields(span: Span, result: ParsedSpan) -> SpanFields | None:
     for read in (dialects.read_registered, dialects.read):
         try:
-            facts.dialect, reading = read(span)
+            result.dialect, fields = read(span)
         except Exception as error:  # A registered dialect is the user's code.
-            facts.warning = (
+            result.warning = (
                 f"a dialect raised {type(error).__name__}, so some spans may not be steps; "
                 "check any function given to register_dialect"
             )
             continue
-        if facts.dialect:
-            return reading
+        if result.dialect:
+            return fields
     return None
 
 
-def _read_role(span: Span, reading: SpanFields, facts: ParsedSpan) -> None:
-    kind = reading.kind
-    facts.is_plumbing = kind is None
-    facts.is_step = kind is not None or facts.step.error is not None
-    facts.is_agent = kind in (StepKind.AGENT, StepKind.WORKFLOW) and not reading.node
-    facts.is_wrapper = reading.wrapper
-    facts.delegate = as_name(reading.delegate)
-    facts.response_id = _label(reading.response_id)
-    facts.warning = facts.warning or reading.warning
+def _read_role(span: Span, fields: SpanFields, result: ParsedSpan) -> None:
+    kind = fields.kind
+    result.is_internal = kind is None
+    result.is_step = kind is not None or result.step.error is not None
+    result.is_agent = kind in (StepKind.AGENT, StepKind.WORKFLOW) and not fields.node
+    result.is_wrapper = fields.wrapper
+    result.delegate = as_name(fields.delegate)
+    result.response_id = _label(fields.response_id)
+    result.warning = result.warning or fields.warning
     if kind is not None and span.dropped_attributes:
-        facts.warning = ATTRIBUTES_DROPPED
-    elif kind is not None and reading.cut:
-        facts.warning = VALUES_CUT
+        result.warning = ATTRIBUTES_DROPPED
+    elif kind is not None and fields.cut:
+        result.warning = VALUES_CUT
 
 
-def _read_error(span: Span, reading: SpanFields | None, step: Step) -> None:
-    step.error, message = raised_error(span, reading is not None and reading.failed)
-    if reading is not None and reading.paused:
+def _read_error(span: Span, fields: SpanFields | None, step: Step) -> None:
+    step.error, message = raised_error(span, fields is not None and fields.failed)
+    if fields is not None and fields.paused:
         step.error = ErrorKind.PAUSE
-    elif reading is not None and reading.kind is StepKind.TOOL and reading.output:
-        if step.error is None and is_error_text(reading.output):
+    elif fields is not None and fields.kind is StepKind.TOOL and fields.output:
+        if step.error is None and is_error_text(fields.output):
             step.error = ErrorKind.RETURNED
         if step.error is not None:
-            message = message or reading.output
+            message = message or fields.output
     step.error_message = clip(message, _MESSAGE_LIMIT) if message else None
 
 
-def _read_step(reading: SpanFields, step: Step, limit: int) -> None:
-    step.kind = reading.kind or StepKind.WORKFLOW
-    step.agent = as_name(reading.agent) or ""
-    step.operator = "chat" if step.kind is StepKind.LLM else as_name(reading.name) or ""
-    prompt, reply = reading.prompt, reading.reply
-    instructions = reading.instructions or (prompt.instructions if prompt else None)
+def _read_step(fields: SpanFields, step: Step, limit: int) -> None:
+    step.kind = fields.kind or StepKind.WORKFLOW
+    step.agent = as_name(fields.agent) or ""
+    step.operator = "chat" if step.kind is StepKind.LLM else as_name(fields.name) or ""
+    prompt, reply = fields.prompt, fields.reply
+    instructions = fields.instructions or (prompt.instructions if prompt else None)
     step.instructions = _keep(step, instructions, limit)
-    output = reading.output
+    output = fields.output
     if reply and output is None:
         # Empty text means a reply that was recorded, and held nothing.
         output = joined(reply.texts) or (None if reply.calls or reply.partial else "")
@@ -163,30 +163,30 @@ def _read_step(reading: SpanFields, step: Step, limit: int) -> None:
     if prompt:
         step.input = _keep(step, prompt.text, limit)
     if step.kind is StepKind.LLM:
-        _read_model_call(reading, step, limit)
-    elif step.kind in _CALLS and reading.arguments is not None:
-        arguments = parsed(reading.arguments)
+        _read_model_call(fields, step, limit)
+    elif step.kind in _CALLS and fields.arguments is not None:
+        arguments = parsed(fields.arguments)
         if text := as_text(arguments):
             step.input = _keep(step, text, limit)
             # Calls that differ only past the cut must not look like a loop.
             step.call_digest = None if is_cut(arguments) else digest(text)
-    if reading.documents:
-        step.documents = tuple(filter(None, map(_label, reading.documents)))
+    if fields.documents:
+        step.documents = tuple(filter(None, map(_label, fields.documents)))
 
 
-def _read_model_call(reading: SpanFields, step: Step, limit: int) -> None:
-    step.model = _label(reading.model)
-    step.input_tokens = as_count(reading.input_tokens)
-    step.output_tokens = as_count(reading.output_tokens)
-    step.tools_offered = tuple(filter(None, map(as_name, reading.tools_offered)))
-    reason = reading.finish_reason
-    if reading.prompt:
-        step.tool_results = _keep(step, reading.prompt.results, limit)
-    if reading.reply:
-        reason = reason or reading.reply.finish_reason
+def _read_model_call(fields: SpanFields, step: Step, limit: int) -> None:
+    step.model = _label(fields.model)
+    step.input_tokens = as_count(fields.input_tokens)
+    step.output_tokens = as_count(fields.output_tokens)
+    step.tools_offered = tuple(filter(None, map(as_name, fields.tools_offered)))
+    reason = fields.finish_reason
+    if fields.prompt:
+        step.tool_results = _keep(step, fields.prompt.results, limit)
+    if fields.reply:
+        reason = reason or fields.reply.finish_reason
         step.tool_calls = tuple(
             ToolCall(as_name(call.name) or "tool", _keep(step, call.arguments, limit) or "")
-            for call in reading.reply.calls
+            for call in fields.reply.calls
         )
     if reason := as_name(next(iter(as_list(reason)), reason)):
         reason = reason.lower().removeprefix("finishreason.")
@@ -214,10 +214,10 @@ def _is_kept(event: Event) -> bool:
     return event.name in _KEPT_EVENTS and not (as_text(evaluation) or "").startswith("attribution")
 
 
-def _content_bytes(facts: ParsedSpan) -> int:
-    step = facts.step
+def _content_bytes(result: ParsedSpan) -> int:
+    step = result.step
     texts = [step.input, step.output, step.instructions, step.tool_results, step.error_message]
     texts += [call.arguments for call in step.tool_calls]
     texts += step.documents
-    texts += [as_text(event.attributes) for event in facts.events]
+    texts += [as_text(event.attributes) for event in result.events]
     return sum([text.__sizeof__() for text in texts if text]) + 8 * len(step.tools_offered)

@@ -60,7 +60,7 @@ def is_cut(value: Any) -> bool:
     )
 
 
-def salvaged(text: str) -> Any:
+def parse_partial(text: str) -> Any:
     """The part of cut-off JSON that arrived."""
     try:
         return from_json(text, allow_partial="trailing-strings")

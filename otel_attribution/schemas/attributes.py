@@ -23,7 +23,7 @@ MODEL_VERSION = "attribution.model.version"
 # On each span of a run that `augment` wrote. It is no verdict, so it outlives a new analysis.
 SYNTHETIC = "attribution.synthetic"
 
-# The span that carries a verdict on a span that has already left.
+# The span that carries a verdict on a span that was already exported.
 LATE_SPAN_NAME = "attribution"
 
 # Events by which an app tells us what its spans do not.

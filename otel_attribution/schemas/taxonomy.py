@@ -33,7 +33,7 @@ class Category(BaseModel):
 
     definition: str = ""
     aliases: list[Name] = []
-    trail: Name | None = None  # The nearest TRAIL leaf, which is what the signals speak.
+    trail: Name | None = None  # The nearest TRAIL leaf, as the signals use those.
 
 
 def _spell_out(categories: Any) -> Any:

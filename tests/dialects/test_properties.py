@@ -102,11 +102,11 @@ def tangle(random, scopes):
 @SEEDED
 @given(st.randoms(use_true_random=True))
 def test_any_tangle_gives_well_formed_runs_in_any_order(random):
-    facts = [parse_span(made) for made in tangle(random, ["one", "two"])]
-    before = copy.deepcopy(facts)
-    trace = build_trace(facts)
-    assert facts == before
-    assert build_trace(random.sample(facts, len(facts))) == trace
+    parsed = [parse_span(made) for made in tangle(random, ["one", "two"])]
+    before = copy.deepcopy(parsed)
+    trace = build_trace(parsed)
+    assert parsed == before
+    assert build_trace(random.sample(parsed, len(parsed))) == trace
     ids = [step.span_id for run in trace.runs for step in run.steps]
     assert len(ids) == len(set(ids))
     for run in trace.runs:
@@ -119,8 +119,8 @@ def test_any_tangle_gives_well_formed_runs_in_any_order(random):
 @SEEDED
 @given(st.randoms(use_true_random=True))
 def test_one_instrumentors_calls_all_become_steps(random):
-    facts = [parse_span(made) for made in tangle(random, ["one"])]
-    steps = [step for run in build_trace(facts).runs for step in run.steps]
+    parsed = [parse_span(made) for made in tangle(random, ["one"])]
+    steps = [step for run in build_trace(parsed).runs for step in run.steps]
     for kind in ("llm", "tool"):
-        recorded = {span.span_id for span in facts if span.step.kind == kind}
+        recorded = {span.span_id for span in parsed if span.step.kind == kind}
         assert {step.span_id for step in steps if step.kind == kind} == recorded

@@ -1,4 +1,4 @@
-"""Runs, folding, errors and outcomes."""
+"""Runs, duplicates, errors and outcomes."""
 
 import pytest
 
@@ -48,7 +48,7 @@ def test_steps_outside_any_agent_form_the_local_roots_run():
     assert (rest.task, agents.task) == ("Route this", "Hi")
 
 
-def test_plumbing_and_our_late_verdicts_are_not_steps():
+def test_internal_spans_and_our_late_verdicts_are_not_steps():
     top = agent("a")
     retry = span("retry", top)
     late = span("attribution", top, {"attribution.score": 1.0}, parent_id="e" * 16)
@@ -102,7 +102,7 @@ def test_tool_takes_its_arguments_from_the_call_that_asked():
     assert (bare.input, bare.call_digest) == (full.input, full.call_digest)
 
 
-def test_error_is_raised_once_and_echoed_above():
+def test_error_is_raised_once_and_propagated_above():
     top = agent("a", error="RunFailed: gave up")
     spans = [top, tool(top, "f", error="Timeout: slow"), llm(top)]
     spans += [
@@ -120,7 +120,7 @@ def test_error_is_raised_once_and_echoed_above():
     ]
 
 
-def test_agents_own_error_is_no_echo_of_a_recovered_one():
+def test_agents_own_error_is_not_propagated_from_a_recovered_one():
     top = agent("a", error="MaxTurns: 10")
     run = only_run([top, tool(top, "f", error="Timeout: slow"), llm(top)])
     assert outline(run)[:2] == ["agent a a raised", "  tool a f raised recovered"]
@@ -214,7 +214,7 @@ def test_model_call_with_no_parent_warns():
     assert trace_of([llm(None, "Hi")]).warnings == [LONE_MODEL_CALL]
 
 
-def test_events_on_plumbing_reach_the_run():
+def test_events_on_internal_spans_reach_the_run():
     note = Event("attribution.decision", 0, {"chosen": "refund"})
     top = agent("a")
     run = only_run(
@@ -243,7 +243,7 @@ def test_runs_own_outcome_beats_one_from_beside_it():
 @pytest.mark.parametrize(
     ("events", "expected"),
     [
-        ([evaluation("tone", label="fail"), evaluation("facts", label="pass")], False),
+        ([evaluation("tone", label="fail"), evaluation("parsed", label="pass")], False),
         ([evaluation("task_success", 0)], False),
         ([evaluation("toxicity", 0)], None),
         ([outcome(True), evaluation("tone", label="fail")], True),

@@ -23,7 +23,7 @@ from otel_attribution.schemas.span import Span
 
 Translator = Callable[[str, Mapping[str, Any]], Mapping[str, Any] | None]
 
-# The first to answer wins, so a framework comes before the conventions that it extends.
+# The first match wins, so a framework comes before the conventions that it extends.
 DIALECTS: dict[str, Callable[[Span], SpanFields | None]] = {
     "langchain": langchain.read,
     "openai_agents": openai_agents.read,
@@ -37,7 +37,7 @@ DIALECTS: dict[str, Callable[[Span], SpanFields | None]] = {
     "autogen": autogen.read,
     "genai": genai.read,
 }
-# These need not be asked about a span that does not speak OpenInference.
+# These need not be asked about a span that is not in OpenInference.
 _OPENINFERENCE = ("langchain", "openai_agents", "smolagents", "crewai", "openinference")
 _WITHOUT_OPENINFERENCE = {k: v for k, v in DIALECTS.items() if k not in _OPENINFERENCE}
 
@@ -48,7 +48,7 @@ def register_dialect(translate: Translator) -> Callable[[], None]:
     """Teach this process to read your own spans. Returns a function that undoes it.
 
     `translate(name, attributes)` is called for each span, off the app's threads and before the
-    built-in dialects. It returns the span's facts under OpenTelemetry's `gen_ai.*` keys, or None
+    built-in dialects. It returns the span's fields under OpenTelemetry's `gen_ai.*` keys, or None
     for a span that it does not know. The exported span is not changed.
     """
     if not callable(translate):
@@ -71,9 +71,9 @@ def read_registered(span: Span) -> tuple[str, SpanFields | None]:
 
 
 def read(span: Span) -> tuple[str, SpanFields | None]:
-    """The name of the span's dialect, and its reading; no reading if it is not about an agent."""
-    dialects = DIALECTS if openinference.is_spoken(span) else _WITHOUT_OPENINFERENCE
+    """The name of the span's dialect, and its fields, which are None if it is not about an agent."""
+    dialects = DIALECTS if openinference.matches(span) else _WITHOUT_OPENINFERENCE
     for name, read_dialect in dialects.items():
-        if (reading := read_dialect(span)) is not None:
-            return name, reading
+        if (fields := read_dialect(span)) is not None:
+            return name, fields
     return "", None

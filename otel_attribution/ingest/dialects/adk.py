@@ -19,28 +19,28 @@ def read(span: Span) -> SpanFields | None:
     if span.name == "invocation" and span.scope.name == "gcp.vertex.agent":
         return SpanFields(StepKind.WORKFLOW, wrapper=True)  # It holds agents that hand off.
     if _ARGUMENTS in attributes:
-        reading = genai.read_as(span, StepKind.TOOL)
+        fields = genai.read_as(span, StepKind.TOOL)
         result = attributes.get("gcp.vertex.agent.tool_response")
         if result != _WITHHELD:
-            reading.arguments, reading.output = attributes[_ARGUMENTS], content_text(result)
-        return reading
+            fields.arguments, fields.output = attributes[_ARGUMENTS], content_text(result)
+        return fields
     if _REQUEST in attributes:
-        reading = genai.read_as(span, StepKind.LLM)
-        reading.wrapper = True  # It stays open while the tools that it asked for run.
-        _read_call(attributes, reading)
-        return reading
+        fields = genai.read_as(span, StepKind.LLM)
+        fields.wrapper = True  # It stays open while the tools that it asked for run.
+        _read_call(attributes, fields)
+        return fields
     return None
 
 
-def _read_call(attributes: Attributes, reading: SpanFields) -> None:
+def _read_call(attributes: Attributes, fields: SpanFields) -> None:
     request = as_object(attributes[_REQUEST])
     config = as_object(request.get("config"))
-    reading.hear(request.get("contents"))
-    reading.instructions = content_text(config.get("system_instruction")) or reading.instructions
-    reading.tools_offered = reading.tools_offered or [
+    fields.set_prompt(request.get("contents"))
+    fields.instructions = content_text(config.get("system_instruction")) or fields.instructions
+    fields.tools_offered = fields.tools_offered or [
         name
         for tool in as_list(config.get("tools"))
         for name in tool_names(as_object(tool).get("function_declarations"))
     ]
     if content := as_object(attributes.get("gcp.vertex.agent.llm_response")).get("content"):
-        reading.reply = read_reply([content])
+        fields.reply = read_reply([content])

@@ -16,18 +16,20 @@ def read(span: Span) -> SpanFields | None:
     if not openinference.is_from(span, "crewai", "crew_key", "task_key", "tool.result_as_answer"):
         return None
     attributes = span.attributes
-    reading = openinference.read(span)
-    if reading is None:
+    fields = openinference.read(span)
+    if fields is None:
         return None
-    if reading.kind is StepKind.AGENT:
-        reading.name = reading.name or span.name.partition(".")[0]
-        reading.prompt = None  # The input is the agent's settings.
-    elif reading.kind is StepKind.TOOL:
+    if fields.kind is StepKind.AGENT:
+        fields.name = fields.name or span.name.partition(".")[0]
+        fields.prompt = None  # The input is the agent's settings.
+    elif fields.kind is StepKind.TOOL:
         if named := _TOOL_NAME.match(str(attributes.get("tool.description"))):
-            reading.name = named[1]
-        reading.delegate = as_object(reading.arguments).get("coworker")
-    elif reading.kind is None and ".kickoff" in span.name:
-        reading = SpanFields(StepKind.WORKFLOW, span.name.rpartition(".")[0], wrapper=True)
+            fields.name = named[1]
+        fields.delegate = as_object(fields.arguments).get("coworker")
+    elif fields.kind is None and ".kickoff" in span.name:
+        fields = SpanFields(StepKind.WORKFLOW, span.name.rpartition(".")[0], wrapper=True)
         tasks = as_list(attributes.get("crew_tasks")) or [None]
-        reading.take_state(as_object(tasks[0]).get("description"), attributes.get("output.value"))
-    return reading
+        fields.set_task_and_answer(
+            as_object(tasks[0]).get("description"), attributes.get("output.value")
+        )
+    return fields

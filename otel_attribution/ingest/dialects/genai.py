@@ -27,7 +27,7 @@ _KINDS = {
     "execute_tool": StepKind.TOOL,
 }
 # Older spans name no operation, and a full span may have lost it.
-_TELLTALES = {
+_KINDS_BY_KEY = {
     "gen_ai.tool.name": StepKind.TOOL,
     "gen_ai.request.model": StepKind.LLM,
     "gen_ai.response.model": StepKind.LLM,
@@ -50,7 +50,7 @@ def read(span: Span) -> SpanFields | None:
     operation = attributes.get(OPERATION) or attributes.get("llm.request.type")
     if isinstance(operation, str):
         return read_as(span, _KINDS.get(operation))
-    for key, kind in _TELLTALES.items():
+    for key, kind in _KINDS_BY_KEY.items():
         if key in attributes:
             named = _KINDS.get(span.name.partition(" ")[0])
             return read_as(span, None if "embed" in span.name.lower() else named or kind)
@@ -61,98 +61,98 @@ def read(span: Span) -> SpanFields | None:
 
 def read_as(span: Span, kind: StepKind | None) -> SpanFields:
     attributes = span.attributes
-    reading = SpanFields(kind, agent=attributes.get("gen_ai.agent.name"))
+    fields = SpanFields(kind, agent=attributes.get("gen_ai.agent.name"))
     if kind is None:
-        return reading
+        return fields
     for event in span.events:
         if event.name in _CONTENT_EVENTS:
             attributes = {**event.attributes, **attributes}
     operation, _, subject = span.name.partition(" ")
     named = subject if operation in _KINDS else None
     if kind is StepKind.TOOL:
-        reading.name = attributes.get("gen_ai.tool.name") or named
-        _read_tool(span, attributes, reading)
+        fields.name = attributes.get("gen_ai.tool.name") or named
+        _read_tool(span, attributes, fields)
     elif kind is StepKind.RETRIEVAL:
-        reading.name = attributes.get("gen_ai.data_source.id") or named
-        _read_retrieval(attributes, reading)
+        fields.name = attributes.get("gen_ai.data_source.id") or named
+        _read_retrieval(attributes, fields)
     else:
-        _read_chat(span, attributes, reading)
+        _read_chat(span, attributes, fields)
         if kind is StepKind.LLM:
-            _read_model(attributes, reading)
+            _read_model(attributes, fields)
         elif kind is StepKind.AGENT:
-            reading.name = reading.agent or named
+            fields.name = fields.agent or named
         elif kind is StepKind.WORKFLOW:
-            reading.name = attributes.get("gen_ai.workflow.name") or reading.agent or named
-            reading.wrapper = True
-    return reading
+            fields.name = attributes.get("gen_ai.workflow.name") or fields.agent or named
+            fields.wrapper = True
+    return fields
 
 
-def _read_model(attributes: Attributes, reading: SpanFields) -> None:
+def _read_model(attributes: Attributes, fields: SpanFields) -> None:
     get = attributes.get
-    reading.model = get("gen_ai.response.model") or get("gen_ai.request.model")
-    reading.response_id = get("gen_ai.response.id")
-    reading.input_tokens = first(
+    fields.model = get("gen_ai.response.model") or get("gen_ai.request.model")
+    fields.response_id = get("gen_ai.response.id")
+    fields.input_tokens = first(
         attributes, "gen_ai.usage.input_tokens", "gen_ai.usage.prompt_tokens"
     )
-    reading.output_tokens = first(
+    fields.output_tokens = first(
         attributes, "gen_ai.usage.output_tokens", "gen_ai.usage.completion_tokens"
     )
-    reading.finish_reason = get("gen_ai.response.finish_reasons")
+    fields.finish_reason = get("gen_ai.response.finish_reasons")
     if definitions := get("gen_ai.tool.definitions"):
-        reading.tools_offered = tool_names(definitions)
+        fields.tools_offered = tool_names(definitions)
     elif "llm.request.functions.0.name" in attributes:
-        reading.tools_offered = numbered(attributes, "llm.request.functions.{}.name")
+        fields.tools_offered = numbered(attributes, "llm.request.functions.{}.name")
 
 
-def _read_chat(span: Span, attributes: Attributes, reading: SpanFields) -> None:
+def _read_chat(span: Span, attributes: Attributes, fields: SpanFields) -> None:
     if instructions := attributes.get("gen_ai.system_instructions"):
-        reading.instructions = content_text(parsed(instructions))
-    reading.hear(first(attributes, "gen_ai.input.messages", "gen_ai.prompt"))
-    reading.say(first(attributes, "gen_ai.output.messages", "gen_ai.completion"))
-    if reading.prompt is None and "gen_ai.prompt.0.role" in attributes:
+        fields.instructions = content_text(parsed(instructions))
+    fields.set_prompt(first(attributes, "gen_ai.input.messages", "gen_ai.prompt"))
+    fields.set_reply(first(attributes, "gen_ai.output.messages", "gen_ai.completion"))
+    if fields.prompt is None and "gen_ai.prompt.0.role" in attributes:
         count = len(numbered(attributes, "gen_ai.prompt.{}.role"))
         prompt = read_prompt(count, lambda index: _flat(attributes, f"gen_ai.prompt.{index}."))
         # A full span has lost some messages, so its last one may be an old one.
-        reading.prompt = Prompt(prompt.instructions) if span.dropped_attributes else prompt
-    if reading.reply is None and "gen_ai.completion.0.role" in attributes:
-        reading.reply = read_message(_flat(attributes, "gen_ai.completion.0."))
-        reading.reply.partial |= not reading.reply.texts
+        fields.prompt = Prompt(prompt.instructions) if span.dropped_attributes else prompt
+    if fields.reply is None and "gen_ai.completion.0.role" in attributes:
+        fields.reply = read_message(_flat(attributes, "gen_ai.completion.0."))
+        fields.reply.partial |= not fields.reply.texts
     if span.events:
-        _read_events(span, reading)
+        _read_events(span, fields)
 
 
-def _read_events(span: Span, reading: SpanFields) -> None:
-    heard = [event for event in span.events if event.name in _MESSAGE_EVENTS]
-    if heard and reading.prompt is None:
-        reading.prompt = read_prompt(len(heard), lambda index: _event_message(heard[index]))
-    said = [event for event in span.events if event.name == "gen_ai.choice"]
-    if said and reading.reply is None:
-        reading.reply = read_reply([_event_message(said[-1])])
+def _read_events(span: Span, fields: SpanFields) -> None:
+    inputs = [event for event in span.events if event.name in _MESSAGE_EVENTS]
+    if inputs and fields.prompt is None:
+        fields.prompt = read_prompt(len(inputs), lambda index: _event_message(inputs[index]))
+    choices = [event for event in span.events if event.name == "gen_ai.choice"]
+    if choices and fields.reply is None:
+        fields.reply = read_reply([_event_message(choices[-1])])
 
 
-def _read_tool(span: Span, attributes: Attributes, reading: SpanFields) -> None:
-    reading.arguments = attributes.get("gen_ai.tool.call.arguments")
-    reading.output = content_text(attributes.get("gen_ai.tool.call.result"))
-    reading.failed = attributes.get("gen_ai.tool.status") == "error"
+def _read_tool(span: Span, attributes: Attributes, fields: SpanFields) -> None:
+    fields.arguments = attributes.get("gen_ai.tool.call.arguments")
+    fields.output = content_text(attributes.get("gen_ai.tool.call.result"))
+    fields.failed = attributes.get("gen_ai.tool.status") == "error"
     # Strands records a tool's call and result as messages.
-    asked = read_reply(as_list(attributes.get("gen_ai.input.messages")))
-    if asked and asked.calls and reading.arguments is None:
-        reading.arguments = asked.calls[0].arguments
-    answered = read_reply(as_list(attributes.get("gen_ai.output.messages")))
-    if answered and reading.output is None:
-        reading.output = joined(answered.results + answered.texts)
+    request = read_reply(as_list(attributes.get("gen_ai.input.messages")))
+    if request and request.calls and fields.arguments is None:
+        fields.arguments = request.calls[0].arguments
+    response = read_reply(as_list(attributes.get("gen_ai.output.messages")))
+    if response and fields.output is None:
+        fields.output = joined(response.results + response.texts)
     for event in span.events:
-        if event.name == "gen_ai.tool.message" and reading.arguments is None:
-            reading.arguments = event.attributes.get("content")
-        elif event.name == "gen_ai.choice" and reading.output is None:
-            reading.output = content_text(parsed(event.attributes.get("message")))
+        if event.name == "gen_ai.tool.message" and fields.arguments is None:
+            fields.arguments = event.attributes.get("content")
+        elif event.name == "gen_ai.choice" and fields.output is None:
+            fields.output = content_text(parsed(event.attributes.get("message")))
 
 
-def _read_retrieval(attributes: Attributes, reading: SpanFields) -> None:
+def _read_retrieval(attributes: Attributes, fields: SpanFields) -> None:
     documents = attributes.get("gen_ai.retrieval.documents")
-    reading.arguments = attributes.get("gen_ai.retrieval.query.text")
-    reading.output = as_text(documents)
-    reading.documents = [as_object(document).get("id") for document in as_list(documents)]
+    fields.arguments = attributes.get("gen_ai.retrieval.query.text")
+    fields.output = as_text(documents)
+    fields.documents = [as_object(document).get("id") for document in as_list(documents)]
 
 
 def numbered(attributes: Attributes, pattern: str) -> list[Any]:
@@ -192,6 +192,6 @@ def _event_message(event: Event) -> dict[str, Any]:
 def _blocks(content: Any) -> Any:
     """Content blocks from their JSON. Text that merely is JSON stays text."""
     blocks = as_list(content)
-    marks = ("type", "text", "toolUse", "toolResult", "reasoningContent", "image")
-    is_blocks = blocks and all(isinstance(b, dict) and first(b, *marks) is not None for b in blocks)
+    keys = ("type", "text", "toolUse", "toolResult", "reasoningContent", "image")
+    is_blocks = blocks and all(isinstance(b, dict) and first(b, *keys) is not None for b in blocks)
     return blocks if is_blocks else content

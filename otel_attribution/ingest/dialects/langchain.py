@@ -20,18 +20,18 @@ _STOCK_NODE = re.compile(
 def read(span: Span) -> SpanFields | None:
     if not (openinference.is_from(span, "langchain") or _has_metadata(span)):
         return None
-    if not openinference.is_spoken(span):
+    if not openinference.matches(span):
         return None
     metadata = as_object(span.attributes.get("metadata"))
     kind = openinference.kind_of(span)
     if kind in (None, StepKind.AGENT):
         # The instrumentor calls any chain with "agent" in its name an agent.
         kind = chain_kind(span.name, metadata, kind)
-    reading = openinference.read_as(span, kind)
-    place_in_graph(reading, span.name, metadata)
+    fields = openinference.read_as(span, kind)
+    place_in_graph(fields, span.name, metadata)
     if kind is StepKind.TOOL:
-        read_tool_message(reading, span.attributes.get("output.value"))
-    return reading
+        read_tool_message(fields, span.attributes.get("output.value"))
+    return fields
 
 
 def _has_metadata(span: Span) -> bool:
@@ -49,22 +49,22 @@ def chain_kind(name: str, metadata: Mapping[str, Any], default: StepKind | None)
     return StepKind.AGENT if is_graph and node is None else default
 
 
-def place_in_graph(reading: SpanFields, name: str, metadata: Mapping[str, Any]) -> None:
-    if reading.kind is StepKind.AGENT:
-        reading.name = name
+def place_in_graph(fields: SpanFields, name: str, metadata: Mapping[str, Any]) -> None:
+    if fields.kind is StepKind.AGENT:
+        fields.name = name
         # A routing function may be named like an agent, but has no steps beneath.
-        reading.wrapper = "langgraph_node" in metadata and name != metadata.get("lc_agent_name")
-    elif reading.kind is StepKind.WORKFLOW:
-        reading.name = reading.agent = name
-        reading.node = True
-    elif reading.kind is not None:
-        reading.agent = metadata.get("lc_agent_name")
+        fields.wrapper = "langgraph_node" in metadata and name != metadata.get("lc_agent_name")
+    elif fields.kind is StepKind.WORKFLOW:
+        fields.name = fields.agent = name
+        fields.node = True
+    elif fields.kind is not None:
+        fields.agent = metadata.get("lc_agent_name")
 
 
-def read_tool_message(reading: SpanFields, output: Any) -> None:
+def read_tool_message(fields: SpanFields, output: Any) -> None:
     """A tool's result is wrapped in a serialised `ToolMessage`."""
     outer = as_object(output)
     message = as_object(first(outer, "data", "kwargs")) or outer
     if message.get("type") == "tool" and "content" in message:
-        reading.output = content_text(message["content"])
-        reading.failed |= message.get("status") == "error"
+        fields.output = content_text(message["content"])
+        fields.failed |= message.get("status") == "error"

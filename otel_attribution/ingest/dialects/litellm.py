@@ -26,34 +26,34 @@ def read(span: Span) -> SpanFields | None:
         "litellm"
     ):
         return _read_overwritten(span)
-    reading = genai.read(span)
-    if reading and reading.reply and not reading.reply.calls:
-        reading.reply.calls = [
+    fields = genai.read(span)
+    if fields and fields.reply and not fields.reply.calls:
+        fields.reply.calls = [
             read_call({"name": name, "arguments": attributes.get(_CALL.format(i) + "arguments")})
             for i, name in enumerate(genai.numbered(attributes, _CALL + "name"))
         ]
-    return reading
+    return fields
 
 
 def _read_overwritten(span: Span) -> SpanFields:
     attributes = span.attributes
     if "gen_ai.tool.name" in attributes:
-        reading = genai.read_as(span, StepKind.TOOL)
+        fields = genai.read_as(span, StepKind.TOOL)
     else:
         agent = attributes.get("gen_ai.agent.name")
-        reading = SpanFields(StepKind.AGENT if agent else None, name=agent)
-    reading.warning = OVERWRITTEN
-    return reading
+        fields = SpanFields(StepKind.AGENT if agent else None, name=agent)
+    fields.warning = OVERWRITTEN
+    return fields
 
 
 def _read_raw(span: Span) -> SpanFields:
     """The provider's response under `llm.PROVIDER.*`, written as Python reprs."""
-    fields = {key.rpartition(".")[2]: value for key, value in span.attributes.items()}
-    counts = dict(_COUNT.findall(str(fields.get("usage"))))
+    response = {key.rpartition(".")[2]: value for key, value in span.attributes.items()}
+    counts = dict(_COUNT.findall(str(response.get("usage"))))
     return SpanFields(
-        StepKind.LLM if "choices" in fields or "content" in fields or "output" in fields else None,
-        model=fields.get("model"),
-        response_id=fields.get("id"),
+        StepKind.LLM if response.keys() & {"choices", "content", "output"} else None,
+        model=response.get("model"),
+        response_id=response.get("id"),
         input_tokens=counts.get("prompt", counts.get("input")),
         output_tokens=counts.get("completion", counts.get("output")),
     )

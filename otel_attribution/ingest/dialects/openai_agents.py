@@ -12,16 +12,16 @@ def read(span: Span) -> SpanFields | None:
     has_stock_name = not span.scope.name and span.name.startswith((_HANDOFF, "Agent workflow"))
     if not (has_stock_name or openinference.is_from(span, "openai_agents")):
         return None
-    reading = openinference.read(span)
-    if reading is None or reading.name is not None:
-        return reading
-    if reading.kind is StepKind.AGENT and span.end_ns is not None:
+    fields = openinference.read(span)
+    if fields is None or fields.name is not None:
+        return fields
+    if fields.kind is StepKind.AGENT and span.end_ns is not None:
         # The SDK's trace: it holds the agents between which a run is handed off.
-        reading.kind, reading.wrapper = StepKind.WORKFLOW, True
-    elif reading.kind is StepKind.TOOL and span.name.startswith(_HANDOFF):
+        fields.kind, fields.wrapper = StepKind.WORKFLOW, True
+    elif fields.kind is StepKind.TOOL and span.name.startswith(_HANDOFF):
         # The name by which the model calls it. The input is only the agent that hands off.
         target = span.name.removeprefix(_HANDOFF)
-        reading.name, reading.arguments = f"transfer_to_{target}".replace(" ", "_").lower(), None
-    elif reading.kind is StepKind.TOOL and span.name == "mcp_tools":
+        fields.name, fields.arguments = f"transfer_to_{target}".replace(" ", "_").lower(), None
+    elif fields.kind is StepKind.TOOL and span.name == "mcp_tools":
         return SpanFields(None)  # The listing of a server's tools.
-    return reading
+    return fields

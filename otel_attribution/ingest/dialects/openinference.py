@@ -22,10 +22,10 @@ _KINDS = {
 
 
 def read(span: Span) -> SpanFields | None:
-    return read_as(span, kind_of(span)) if is_spoken(span) else None
+    return read_as(span, kind_of(span)) if matches(span) else None
 
 
-def is_spoken(span: Span) -> bool:
+def matches(span: Span) -> bool:
     return KIND in span.attributes or _lost_its_kind(span)
 
 
@@ -50,58 +50,66 @@ def _lost_its_kind(span: Span) -> bool:
 
 def read_as(span: Span, kind: StepKind | None) -> SpanFields:
     attributes = span.attributes
-    reading = SpanFields(kind, agent=first(attributes, "agent.name", "gen_ai.agent.name"))
-    asked, answered = attributes.get("input.value"), attributes.get("output.value")
+    fields = SpanFields(kind, agent=first(attributes, "agent.name", "gen_ai.agent.name"))
+    inputs, outputs = attributes.get("input.value"), attributes.get("output.value")
     if kind is StepKind.LLM:
-        _read_model(span, reading)
+        _read_model(span, fields)
     elif kind in (StepKind.TOOL, StepKind.RETRIEVAL, StepKind.GUARDRAIL):
-        reading.name = first(attributes, "tool.name", "gen_ai.tool.name")
-        reading.arguments, reading.output = asked, as_text(answered)
+        fields.name = first(attributes, "tool.name", "gen_ai.tool.name")
+        fields.arguments, fields.output = inputs, as_text(outputs)
         if kind is StepKind.RETRIEVAL:
-            _read_documents(attributes, reading)
+            _read_documents(attributes, fields)
     elif kind is not None or span.parent_id is None or span.parent_is_remote:
-        reading.take_state(asked, answered)  # Plumbing's content matters only at a run's top.
+        fields.set_task_and_answer(
+            inputs, outputs
+        )  # An internal span's content matters only at a run's top.
         if kind is StepKind.AGENT:
-            reading.name = reading.agent or attributes.get("graph.node.id")
-    return reading
+            fields.name = fields.agent or attributes.get("graph.node.id")
+    return fields
 
 
-def _read_model(span: Span, reading: SpanFields) -> None:
+def _read_model(span: Span, fields: SpanFields) -> None:
     attributes = span.attributes
-    reading.model = attributes.get("llm.model_name")
-    reading.input_tokens = attributes.get("llm.token_count.prompt")
-    reading.output_tokens = attributes.get("llm.token_count.completion")
-    reading.finish_reason = attributes.get("llm.finish_reason")
-    reading.tools_offered = tool_names(numbered(attributes, "llm.tools.{}.tool.json_schema"))
-    heard = len(numbered(attributes, "llm.input_messages.{}.message.role"))
-    said = len(numbered(attributes, "llm.output_messages.{}.message.role"))
-    prompt = read_prompt(heard, lambda i: _message(attributes, f"llm.input_messages.{i}.message."))
+    fields.model = attributes.get("llm.model_name")
+    fields.input_tokens = attributes.get("llm.token_count.prompt")
+    fields.output_tokens = attributes.get("llm.token_count.completion")
+    fields.finish_reason = attributes.get("llm.finish_reason")
+    fields.tools_offered = tool_names(numbered(attributes, "llm.tools.{}.tool.json_schema"))
+    input_count = len(numbered(attributes, "llm.input_messages.{}.message.role"))
+    output_count = len(numbered(attributes, "llm.output_messages.{}.message.role"))
+    prompt = read_prompt(
+        input_count, lambda i: _message(attributes, f"llm.input_messages.{i}.message.")
+    )
     if span.dropped_attributes:
         # A full span has lost some messages, so its last one may be an old one.
-        reading.instructions = prompt.instructions
-        reading.hear(_request_messages(attributes.get("input.value")))
-    elif heard:
-        reading.prompt = prompt
+        fields.instructions = prompt.instructions
+        fields.set_prompt(_request_messages(attributes.get("input.value")))
+    elif input_count:
+        fields.prompt = prompt
     else:
-        reading.take_state(first(attributes, "llm.prompts.0.prompt.text", "input.value"), None)
-    replies = [_message(attributes, f"llm.output_messages.{i}.message.") for i in range(said)]
-    reading.reply = read_reply(replies)
-    if reading.reply:
-        reading.reply.partial |= span.dropped_attributes > 0
+        fields.set_task_and_answer(
+            first(attributes, "llm.prompts.0.prompt.text", "input.value"), None
+        )
+    replies = [
+        _message(attributes, f"llm.output_messages.{i}.message.") for i in range(output_count)
+    ]
+    fields.reply = read_reply(replies)
+    if fields.reply:
+        fields.reply.partial |= span.dropped_attributes > 0
     else:
-        _read_response(first(attributes, "llm.choices.0.completion.text", "output.value"), reading)
+        _read_response(first(attributes, "llm.choices.0.completion.text", "output.value"), fields)
 
 
-def _read_response(value: Any, reading: SpanFields) -> None:
+def _read_response(value: Any, fields: SpanFields) -> None:
     """A reply that is only recorded raw, as a streamed one may be."""
     value = parsed(value)
     response = as_object(value[0] if isinstance(value, list) and value else value)
     if choices := as_list(response.get("choices")):
-        reading.say(choices[:1])
+        fields.set_reply(choices[:1])
     elif "output" in response:
-        reading.say(response["output"])
+        fields.set_reply(response["output"])
     elif isinstance(value, str) and not is_cut(value):
-        reading.output = as_text(value)
+        fields.output = as_text(value)
 
 
 def _request_messages(request: Any) -> Any:
@@ -127,8 +135,8 @@ def _message(attributes: Attributes, prefix: str) -> dict[str, Any]:
     return {"role": get(prefix + "role"), "content": content, "tool_calls": calls}
 
 
-def _read_documents(attributes: Attributes, reading: SpanFields) -> None:
-    reading.arguments = attributes.get("reranker.query", reading.arguments)
+def _read_documents(attributes: Attributes, fields: SpanFields) -> None:
+    fields.arguments = attributes.get("reranker.query", fields.arguments)
     ids, texts = [], []
     for family in ("retrieval.documents", "reranker.output_documents"):
         for index in range(len(attributes)):
@@ -140,5 +148,5 @@ def _read_documents(attributes: Attributes, reading: SpanFields) -> None:
                 break
             ids.append(first(as_object(metadata), "id", "source") if found is None else found)
             texts.append(as_text(text) or "")
-    reading.documents = ids
-    reading.output = joined(list(filter(None, texts))) or reading.output
+    fields.documents = ids
+    fields.output = joined(list(filter(None, texts))) or fields.output

@@ -22,12 +22,12 @@ def read(span: Span) -> SpanFields | None:
         return _read_entity(span)
     if "traceloop.workflow.name" not in attributes and "gen_ai.workflow.nodes" not in attributes:
         return None
-    reading = genai.read(span)
-    if reading and reading.kind is StepKind.AGENT:
-        reading.wrapper = True  # A graph's second span; the work is under the other.
-    elif reading and _METADATA["ls_integration"] in attributes:
-        reading.agent = attributes.get(_METADATA["lc_agent_name"])
-    return reading
+    fields = genai.read(span)
+    if fields and fields.kind is StepKind.AGENT:
+        fields.wrapper = True  # A graph's second span; the work is under the other.
+    elif fields and _METADATA["ls_integration"] in attributes:
+        fields.agent = attributes.get(_METADATA["lc_agent_name"])
+    return fields
 
 
 def _read_entity(span: Span) -> SpanFields:
@@ -41,28 +41,28 @@ def _read_entity(span: Span) -> SpanFields:
         return known
     if metadata and kind is not StepKind.TOOL:
         kind = langchain.chain_kind(name, metadata, kind and StepKind.AGENT)
-    reading = SpanFields(kind, name=name, wrapper=kind is StepKind.WORKFLOW and not metadata)
+    fields = SpanFields(kind, name=name, wrapper=kind is StepKind.WORKFLOW and not metadata)
     if kind is None:
-        return reading
-    asked = _unwrap(first(attributes, "traceloop.entity.input", "gen_ai.tool.call.arguments"))
-    answered = _unwrap(first(attributes, "traceloop.entity.output", "gen_ai.tool.call.result"))
+        return fields
+    inputs = _unwrap(first(attributes, "traceloop.entity.input", "gen_ai.tool.call.arguments"))
+    outputs = _unwrap(first(attributes, "traceloop.entity.output", "gen_ai.tool.call.result"))
     if kind is StepKind.TOOL:
-        reading.arguments, reading.output = asked, content_text(answered)
-        langchain.read_tool_message(reading, answered)
+        fields.arguments, fields.output = inputs, content_text(outputs)
+        langchain.read_tool_message(fields, outputs)
     else:
-        reading.take_state(asked, answered)
+        fields.set_task_and_answer(inputs, outputs)
     if metadata:
-        langchain.place_in_graph(reading, name, metadata)
-    return reading
+        langchain.place_in_graph(fields, name, metadata)
+    return fields
 
 
-def _read_retrieval(attributes: Attributes, reading: SpanFields) -> None:
-    reading.arguments = as_object(attributes.get("traceloop.entity.input")).get("query")
+def _read_retrieval(attributes: Attributes, fields: SpanFields) -> None:
+    fields.arguments = as_object(attributes.get("traceloop.entity.input")).get("query")
     found = as_object(attributes.get("traceloop.entity.output")).get("documents")
     if found is not None:
         documents = [as_object(document) for document in as_list(found)]
-        reading.documents = [first(as_object(d.get("metadata")), "id", "source") for d in documents]
-        reading.output = "\n".join(as_text(d.get("page_content")) or "" for d in documents)
+        fields.documents = [first(as_object(d.get("metadata")), "id", "source") for d in documents]
+        fields.output = "\n".join(as_text(d.get("page_content")) or "" for d in documents)
 
 
 def _unwrap(value: Any) -> Any:

@@ -11,17 +11,17 @@ _MESSAGES = "pydantic_ai.all_messages"
 
 def read(span: Span) -> SpanFields | None:
     attributes = span.attributes
-    is_ours = span.scope.name == "pydantic-ai"
-    if _MESSAGES in attributes or (is_ours and "agent_name" in attributes):
+    has_own_scope = span.scope.name == "pydantic-ai"
+    if _MESSAGES in attributes or (has_own_scope and "agent_name" in attributes):
         agent = genai.read_as(span, StepKind.AGENT)
         agent.name = agent.name or attributes.get("agent_name")
         agent.output = as_text(attributes.get("final_result"))
         start = as_count(attributes.get("pydantic_ai.new_message_index")) or 0
-        agent.hear(as_list(attributes.get(_MESSAGES))[: start + 1])
+        agent.set_prompt(as_list(attributes.get(_MESSAGES))[: start + 1])
         return agent
-    reading = genai.read(span) if is_ours else None
-    if reading and reading.kind is StepKind.TOOL:
-        reading.arguments = attributes.get("tool_arguments", reading.arguments)
-        reading.output = as_text(attributes.get("tool_response", reading.output))
-        reading.paused = "pydantic_ai.tool.deferral.name" in attributes
-    return reading
+    fields = genai.read(span) if has_own_scope else None
+    if fields and fields.kind is StepKind.TOOL:
+        fields.arguments = attributes.get("tool_arguments", fields.arguments)
+        fields.output = as_text(attributes.get("tool_response", fields.output))
+        fields.paused = "pydantic_ai.tool.deferral.name" in attributes
+    return fields

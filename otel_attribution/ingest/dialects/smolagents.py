@@ -8,23 +8,23 @@ from otel_attribution.schemas.steps import StepKind
 
 
 def read(span: Span) -> SpanFields | None:
-    is_ours = openinference.is_from(span, "smolagents", "smolagents.max_steps")
-    if not is_ours and (span.scope.name or not _is_tool_or_step(span)):
+    has_own_scope = openinference.is_from(span, "smolagents", "smolagents.max_steps")
+    if not has_own_scope and (span.scope.name or not _is_tool_or_step(span)):
         return None
-    reading = openinference.read(span)
-    if reading is None:
+    fields = openinference.read(span)
+    if fields is None:
         return None
-    if reading.kind is StepKind.AGENT:
-        reading.name = reading.name or span.name.removesuffix(".run")
-    elif reading.kind is StepKind.TOOL:
-        call = as_object(reading.arguments)
+    if fields.kind is StepKind.AGENT:
+        fields.name = fields.name or span.name.removesuffix(".run")
+    elif fields.kind is StepKind.TOOL:
+        call = as_object(fields.arguments)
         if "kwargs" in call and not call.get("args"):
-            reading.arguments = call["kwargs"]
-    elif reading.kind is None:
-        reading.name = span.name.rstrip("0123456789")  # "Step 3"
-    return reading
+            fields.arguments = call["kwargs"]
+    elif fields.kind is None:
+        fields.name = span.name.rstrip("0123456789")  # "Step 3"
+    return fields
 
 
 def _is_tool_or_step(span: Span) -> bool:
-    asked = span.attributes.get("input.value")
-    return isinstance(asked, str) and asked.startswith(('{"args": ', '{"memory_step": '))
+    inputs = span.attributes.get("input.value")
+    return isinstance(inputs, str) and inputs.startswith(('{"args": ', '{"memory_step": '))

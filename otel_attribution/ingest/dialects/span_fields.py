@@ -1,4 +1,4 @@
-"""What a dialect makes of one span, before any text is clipped."""
+"""The fields that a dialect reads from one span, before any text is clipped."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ from otel_attribution.ingest.dialects.messages import (
     read_messages,
     read_reply,
 )
-from otel_attribution.ingest.values import as_list, as_text, first, is_cut, parsed, salvaged
+from otel_attribution.ingest.values import as_list, as_text, first, is_cut, parse_partial, parsed
 from otel_attribution.schemas.steps import StepKind
 
 _TASK_KEYS = ("messages", "task", "input", "query", "question", "prompt")
@@ -24,7 +24,7 @@ _ANSWER_KEYS = ("messages", "output", "answer", "raw", "result", "response")
 class SpanFields:
     """Fields typed `Any` take an attribute's value unchecked."""
 
-    kind: StepKind | None  # None for a framework's plumbing.
+    kind: StepKind | None  # None for a framework's internal span.
     name: Any = None  # The tool's, agent's or node's; the span's name stands in.
     agent: Any = None
     delegate: Any = None  # The agent that does the work beneath, if it has no span of its own.
@@ -42,37 +42,37 @@ class SpanFields:
     output: str | None = None
     tools_offered: Sequence[Any] = ()
     documents: Sequence[Any] = ()
-    failed: bool = False  # Said by an attribute, whatever the status.
+    failed: bool = False  # Set by an attribute, whatever the status.
     paused: bool = False
     cut: bool = False  # Some value lost its end to a limit on length.
     warning: str | None = None
 
-    def hear(self, messages: Any) -> None:
+    def set_prompt(self, messages: Any) -> None:
         """Take the prompt from a list of messages, as JSON or as data."""
         messages = parsed(messages)
         if is_cut(messages):
             # What is new came last, so only the instructions can be trusted.
             self.cut = True
-            self.prompt = Prompt(read_messages(as_list(salvaged(messages))).instructions)
+            self.prompt = Prompt(read_messages(as_list(parse_partial(messages))).instructions)
         elif messages is not None:
             self.prompt = read_messages(_listed(messages))
 
-    def say(self, messages: Any) -> None:
+    def set_reply(self, messages: Any) -> None:
         """Take the reply from a list of messages, as JSON or as data."""
         messages = parsed(messages)
         if is_cut(messages):
             self.cut = True
-            self.reply = read_reply(as_list(salvaged(messages)))
+            self.reply = read_reply(as_list(parse_partial(messages)))
             if self.reply:
                 self.reply.partial, self.reply.calls = True, []
         elif messages is not None:
             self.reply = read_reply(_listed(messages))
 
-    def take_state(self, before: Any, after: Any) -> None:
+    def set_task_and_answer(self, before: Any, after: Any) -> None:
         """Take an agent's task and answer from the values that went in and came out."""
         task, answer = _inside(before, _TASK_KEYS), _inside(after, _ANSWER_KEYS)
         if _is_chat(task) or is_cut(task):
-            self.hear(task)
+            self.set_prompt(task)
         elif text := as_text(task):
             self.prompt = Prompt(text=text)
         if _is_chat(answer):

@@ -32,7 +32,7 @@ def _take(waiting: deque[str], bare: str | None) -> str | None:
 
 
 def fill_agents(run: Run) -> None:
-    """An agent's task is what its first model call heard, and its answer what its last one said."""
+    """An agent's task is what its first model call read, and its answer what its last one wrote."""
     steps = run.steps
     first: dict[int, Step] = {}
     last: dict[int, Step] = {}
@@ -46,8 +46,8 @@ def fill_agents(run: Run) -> None:
         last.setdefault(step.parent, step)
         if step.kind in (StepKind.LLM, StepKind.AGENT, StepKind.WORKFLOW):
             first[step.parent] = step
-    heard = (step.input for step in steps if step.kind is StepKind.LLM and step.input)
-    run.task = steps[0].input or next(heard, None)
+    prompts = (step.input for step in steps if step.kind is StepKind.LLM and step.input)
+    run.task = steps[0].input or next(prompts, None)
 
 
 def _answer(step: Step, last: Step | None) -> str | None:

@@ -1,12 +1,15 @@
-"""Build the dialect-neutral tree of steps from the facts of one trace's spans."""
+"""Build the dialect-neutral tree of steps from one trace's parsed spans."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
 from otel_attribution.ingest.parsed_span import ATTRIBUTES_DROPPED, ParsedSpan
 from otel_attribution.ingest.tree.backfill import fill_agents, fill_arguments
-from otel_attribution.ingest.tree.dedupe import fold
-from otel_attribution.ingest.tree.error_propagation import fold_echoing_plumbing, trace_errors
+from otel_attribution.ingest.tree.dedupe import merge_duplicates
+from otel_attribution.ingest.tree.error_propagation import (
+    classify_errors,
+    drop_propagating_internal_spans,
+)
 from otel_attribution.ingest.tree.outcomes import attach_events
 from otel_attribution.ingest.tree.parents import Node, link
 from otel_attribution.schemas.steps import Run, Step, StepKind, Trace
@@ -19,19 +22,19 @@ LONE_MODEL_CALL = (
     "this model call is a trace of its own; if a framework's instrumentor records it too, turn "
     "off the client's, and otherwise wrap each request's calls in one span"
 )
-CONTENT_CURE = (
+CONTENT_HINT = (
     "set OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT=SPAN_ONLY and "
     "OTEL_SEMCONV_STABILITY_OPT_IN=gen_ai_latest_experimental, or your instrumentor's own switch "
     "(docs/frameworks.md)"
 )
 NO_MESSAGES = (
     "no model call has its messages, so only structure, tokens and timing are scored; "
-    + CONTENT_CURE
+    + CONTENT_HINT
 )
 
 
 def build_trace(
-    facts: Iterable[ParsedSpan],
+    spans: Iterable[ParsedSpan],
     warnings: Iterable[str] = (),
     places: Mapping[str, str] | None = None,
 ) -> Trace:
@@ -39,31 +42,31 @@ def build_trace(
 
     `places` says where each span was read, by its id, for the warnings about one span.
     """
-    facts = list(facts)
-    forest = link(facts, places or {})
-    nodes = forest.nodes
-    fold(nodes)
-    fold_echoing_plumbing(nodes)
+    spans = list(spans)
+    linked = link(spans, places or {})
+    nodes = linked.nodes
+    merge_duplicates(nodes)
+    drop_propagating_internal_spans(nodes)
     roots = _local_roots(nodes)
-    owners, runs = _gather(nodes, roots)
+    owners, runs = _place_steps(nodes, roots)
     attach_events(nodes, owners, runs)
     tops = [node for node in runs if node.step.parent < 0]
-    _settle_errors(tops, runs, roots)
-    is_synthetic = any(span.is_synthetic for span in facts)
+    _classify_run_errors(tops, runs, roots)
+    is_synthetic = any(span.is_synthetic for span in spans)
     for top in tops:
         runs[top].synthetic = is_synthetic
         fill_arguments(runs[top].steps)
         fill_agents(runs[top])
-    found = [*warnings, *forest.warnings]
-    found += [node.facts.warning for node in nodes if node.facts.warning]
-    found += _gaps(nodes, [runs[top] for top in tops]) if forest.complete else []
-    # Messages that were lost to the limit on attributes have another cure.
+    found = [*warnings, *linked.warnings]
+    found += [node.span.warning for node in nodes if node.span.warning]
+    found += _missing_data(nodes, [runs[top] for top in tops]) if linked.complete else []
+    # Messages that were lost to the limit on attributes have another fix.
     if ATTRIBUTES_DROPPED not in found and _is_content_off(runs[top] for top in tops):
         found.append(NO_MESSAGES)
     return Trace(
-        trace_id=facts[0].trace_id if facts else "",
+        trace_id=spans[0].trace_id if spans else "",
         runs=[runs[top] for top in tops],
-        complete=forest.complete,
+        complete=linked.complete,
         warnings=list(dict.fromkeys(found)),
     )
 
@@ -82,7 +85,7 @@ def _is_content_off(runs: Iterable[Run]) -> bool:
 def _local_roots(nodes: list[Node]) -> dict[Node, Node]:
     roots: dict[Node, Node] = {}
     for node in nodes:
-        parent = None if node.facts.parent_is_remote else node.parent
+        parent = None if node.span.parent_is_remote else node.parent
         roots[node] = roots[parent] if parent else node
     return roots
 
@@ -91,34 +94,36 @@ def _tops(nodes: list[Node], roots: dict[Node, Node]) -> dict[Node, Node]:
     """For each span in a run, that run's top: its outermost agent, else its local root."""
     agents: dict[Node | None, Node | None] = {None: None}
     for node in nodes:
-        is_folded = node.facts.is_step and not node.is_step
-        is_top = node.facts.is_agent and not is_folded
+        is_merged = node.span.is_step and not node.is_step
+        is_top = node.span.is_agent and not is_merged
         agents[node] = agents[node.parent] or (node if is_top else None)
     # Spans that lost the same parent still belong together, under the first of them.
-    eldest: dict[str | None, Node] = {}
+    first_orphans: dict[str | None, Node] = {}
     tops: dict[Node, Node] = {}
     for node in nodes:
         top = agents[node] or roots[node]
         if top.is_orphan and agents[node] is None:
-            top = eldest.setdefault(top.facts.parent_id, top)
+            top = first_orphans.setdefault(top.span.parent_id, top)
         tops[node] = top
-    used = {tops[node] for node in nodes if node.is_step and not node.facts.is_plumbing}
+    used = {tops[node] for node in nodes if node.is_step and not node.span.is_internal}
     # A chain that failed before its first model call is a run too, unless it only holds others.
     holding = {roots[top] for top in used}
     used |= {tops[node] for node in nodes if node.is_step and roots[node] not in holding}
     return {node: top for node, top in tops.items() if top in used}
 
 
-def _gather(nodes: list[Node], roots: dict[Node, Node]) -> tuple[dict[Node, Node], dict[Node, Run]]:
+def _place_steps(
+    nodes: list[Node], roots: dict[Node, Node]
+) -> tuple[dict[Node, Node], dict[Node, Run]]:
     """Place each step in its run. Gives each span's nearest step, and each step's run."""
     owners: dict[Node, Node] = {}
     runs: dict[Node, Run] = {}
     places: dict[Node, int] = {}
     for node, top in _tops(nodes, roots).items():
-        step, facts = node.step, node.facts
+        step, span = node.step, node.span
         if node is top:
             run = Run([], roots[node].step.span_id)
-            run.service, run.service_version = facts.service, facts.service_version
+            run.service, run.service_version = span.service, span.service_version
             step.agent = step.agent or _top_agent(node)
         else:
             owner = owners.get(node.parent, top) if node.parent else top
@@ -127,9 +132,9 @@ def _gather(nodes: list[Node], roots: dict[Node, Node]) -> tuple[dict[Node, Node
                 continue
             run = runs[owner]
             step.parent = places[owner]
-            if owner.facts.is_wrapper and owner.step.kind is StepKind.LLM and owner is not top:
+            if owner.span.is_wrapper and owner.step.kind is StepKind.LLM and owner is not top:
                 step.parent = owner.step.parent  # Tools run beside the call that asked for them.
-            step.agent = step.agent or owner.facts.delegate or owner.step.agent
+            step.agent = step.agent or owner.span.delegate or owner.step.agent
         owners[node], runs[node], places[node] = node, run, len(run.steps)
         run.steps.append(step)
     return owners, runs
@@ -138,32 +143,32 @@ def _gather(nodes: list[Node], roots: dict[Node, Node]) -> tuple[dict[Node, Node
 def _top_agent(top: Node) -> str:
     if top.step.kind is StepKind.WORKFLOW:
         return top.step.operator
-    service = top.facts.service
+    service = top.span.service
     return service if service and not service.startswith("unknown_service") else "agent"
 
 
-def _settle_errors(tops: list[Node], runs: dict[Node, Run], roots: dict[Node, Node]) -> None:
+def _classify_run_errors(tops: list[Node], runs: dict[Node, Run], roots: dict[Node, Node]) -> None:
     under: defaultdict[Node, list[Run]] = defaultdict(list)
     for top in tops:
         if top is not roots[top]:
-            trace_errors(runs[top], whole=True)
+            classify_errors(runs[top], whole=True)
             under[roots[top]].append(runs[top])
     for top in tops:
         if top is roots[top]:
             if any(run.crashed for run in under[top]):
                 top.step.error = top.step.error_message = None  # It is that run's error.
-            # An orphan that stands in for its lost parent does not speak for the run.
-            trace_errors(runs[top], whole=not top.is_orphan or top.facts.is_agent)
+            # An orphan that stands in for its lost parent does not decide whether the run crashed.
+            classify_errors(runs[top], whole=not top.is_orphan or top.span.is_agent)
     for root, beneath in under.items():
         is_explained = any(run.crashed for run in beneath) or root in runs
         if root.step.failed and not is_explained:
             max(beneath, key=lambda run: run.steps[0].end_ns or 0).crashed = True
 
 
-def _gaps(nodes: list[Node], runs: list[Run]) -> list[str]:
+def _missing_data(nodes: list[Node], runs: list[Run]) -> list[str]:
     """What the spans of a complete trace cannot tell us."""
     kinds = [step.kind for run in runs for step in run.steps]
-    if kinds == [StepKind.LLM] and nodes[0].is_step and nodes[0].facts.parent_id is None:
+    if kinds == [StepKind.LLM] and nodes[0].is_step and nodes[0].span.parent_id is None:
         return [LONE_MODEL_CALL]
-    is_silent = runs and StepKind.LLM not in kinds and not any(run.crashed for run in runs)
-    return [NO_MODEL_CALLS] if is_silent else []
+    lacks_model_calls = runs and StepKind.LLM not in kinds and not any(run.crashed for run in runs)
+    return [NO_MODEL_CALLS] if lacks_model_calls else []

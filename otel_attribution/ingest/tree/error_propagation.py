@@ -6,25 +6,25 @@ from otel_attribution.schemas.steps import ErrorKind, Run, Step, StepKind
 _CANCELLED = "CancelledError"
 
 
-def fold_echoing_plumbing(nodes: list[Node]) -> None:
-    """Plumbing stays a step only if an error began in it."""
-    if not any(node.is_step and node.facts.is_plumbing for node in nodes):
+def drop_propagating_internal_spans(nodes: list[Node]) -> None:
+    """A framework's internal span stays a step only if an error began in it."""
+    if not any(node.is_step and node.span.is_internal for node in nodes):
         return
     above = step_parents(nodes)
     has_error_beneath: set[Node | None] = set()
     for node in reversed(nodes):
         if node.is_step and node.step.error is not None:
-            if node.facts.is_plumbing and node in has_error_beneath:
+            if node.span.is_internal and node in has_error_beneath:
                 node.is_step = False
             has_error_beneath.add(above[node])
 
 
-def trace_errors(run: Run, whole: bool) -> None:
+def classify_errors(run: Run, whole: bool) -> None:
     """Set each step's `error` and `recovered`, and `crashed`. `whole` if no span is missing."""
     steps = run.steps
     if not any(step.failed for step in steps):
         return
-    passed_on = _mark_echoes(steps)
+    passed_on = _mark_propagated(steps)
     top = steps[0]
     fatal = [top.failed and whole] + [False] * (len(steps) - 1)
     for index, step in enumerate(steps[1:], 1):
@@ -45,8 +45,8 @@ def _absorbs(parent: Step, child: Step) -> bool:
     return is_call and parent.end_ns is not None and parent.error is None
 
 
-def _mark_echoes(steps: list[Step]) -> list[bool]:
-    """Turn errors that came from a child into echoes; say which steps passed theirs on."""
+def _mark_propagated(steps: list[Step]) -> list[bool]:
+    """Mark the errors that came from a child, and return which steps passed theirs on."""
     last_start = [0] * len(steps)
     for step in steps[1:]:
         last_start[step.parent] = max(last_start[step.parent], step.start_ns)
@@ -62,16 +62,16 @@ def _mark_echoes(steps: list[Step]) -> list[bool]:
         was_last = child.start_ns == last_start[child.parent] or (
             child.end_ns is None or child.end_ns > last_start[child.parent]
         )
-        same = parent.error is not ErrorKind.ECHO and _is_same_error(child, parent)
+        same = parent.error is not ErrorKind.PROPAGATED and _is_same_error(child, parent)
         if (was_last or same) and not _was_cancelled_by(child, parent):
-            passed_on[index], parent.error = True, ErrorKind.ECHO
+            passed_on[index], parent.error = True, ErrorKind.PROPAGATED
     for step in steps[1:]:
         if (
             steps[step.parent].failed
             and step.failed
             and _was_cancelled_by(step, steps[step.parent])
         ):
-            step.error = ErrorKind.ECHO  # A casualty of the failure above it, not a cause.
+            step.error = ErrorKind.PROPAGATED  # An effect of the failure above it, not a cause.
     return passed_on
 
 
@@ -82,7 +82,8 @@ def _is_same_error(child: Step, parent: Step) -> bool:
 
 def _was_cancelled_by(child: Step, parent: Step) -> bool:
     return (child.error_message or "").startswith(_CANCELLED) and (
-        parent.error is ErrorKind.ECHO and not (parent.error_message or "").startswith(_CANCELLED)
+        parent.error is ErrorKind.PROPAGATED
+        and not (parent.error_message or "").startswith(_CANCELLED)
     )
 
 

@@ -1,4 +1,4 @@
-"""Give each run the outcome and the notes that the app or an evaluator recorded as span events."""
+"""Give each run the outcome and the other events that the app or an evaluator recorded."""
 
 from bisect import bisect_right
 from collections import defaultdict
@@ -23,13 +23,13 @@ _MEASURES_OF_SUCCESS = ("success", "correct", "correctness", "pass", "passed", "
 
 def attach_events(nodes: list[Node], owners: dict[Node, Node], runs: dict[Node, Run]) -> None:
     """`owners` maps each span inside a run to its nearest step, and `runs` each step to its run."""
-    if not any(node.facts.events for node in nodes):
+    if not any(node.span.events for node in nodes):
         return
     tops = [node for node in runs if node.step.parent < 0]
     inside: defaultdict[str, list[Event]] = defaultdict(list)
     for node, owner in owners.items():
         run = runs[owner]
-        for event in node.facts.events:
+        for event in node.span.events:
             if event.name in OUTCOME_EVENTS:
                 inside[run.steps[0].span_id].append(event)
             else:
@@ -44,7 +44,7 @@ def attach_events(nodes: list[Node], owners: dict[Node, Node], runs: dict[Node, 
             shared[holder].append(run)
         run.notes.sort(key=lambda note: note[1].time_ns)
         run.outcome = read_outcome(inside[top.step.span_id])
-    for holder in reversed(nodes):  # The nearest span's word comes first.
+    for holder in reversed(nodes):  # The nearest span's outcome wins.
         if holder in shared:
             _share_outcomes(
                 [e for e in outside[holder] if e.name in OUTCOME_EVENTS], shared[holder]
@@ -67,8 +67,8 @@ def _events_above(
         holder = holders[node] = node if node in above_a_run else holders[node.parent]
         owner = owners.get(node)
         # A local root can both be a run's top and lie above other runs.
-        if holder and node.facts.events and (owner is None or owner in above_a_run):
-            events[holder] += node.facts.events
+        if holder and node.span.events and (owner is None or owner in above_a_run):
+            events[holder] += node.span.events
     return events
 
 
@@ -99,7 +99,7 @@ def _share_outcomes(events: list[Event], runs: list[Run]) -> None:
 
 
 def read_outcome(events: list[Event]) -> Outcome | None:
-    """The app's last word decides; without one, a run fails if any evaluation does."""
+    """The app's last outcome decides; without one, a run fails if any evaluation does."""
     if not events:
         return None
     outcome = Outcome(None)

@@ -14,7 +14,7 @@ _step_values = attrgetter(*(item.name for item in fields(Step)))
 class Node:
     """A span in one build of its trace. Links point up only, so nodes need no garbage collector."""
 
-    facts: ParsedSpan
+    span: ParsedSpan
     step: Step  # This build's own copy.
     parent: "Node | None" = None
     is_step: bool = False
@@ -22,28 +22,28 @@ class Node:
 
 
 @dataclass(slots=True)
-class Forest:
+class LinkedSpans:
     nodes: list[Node]  # In start order, except that a parent precedes its children.
     complete: bool
     warnings: list[str]
 
 
-def link(facts: Iterable[ParsedSpan], places: Mapping[str, str]) -> Forest:
+def link(spans: Iterable[ParsedSpan], places: Mapping[str, str]) -> LinkedSpans:
     by_id: dict[str, Node] = {}
     repeated: list[str] = []
-    for span in facts:
+    for span in spans:
         known = by_id.get(span.span_id)
         if known is not None and known.step.end_ns is not None:
             if span.step.end_ns is not None:
                 repeated.append(span.span_id)
-        elif not span.is_ours:
+        elif not span.is_late_verdict:
             by_id[span.span_id] = Node(span, Step(*_step_values(span.step)), is_step=span.is_step)
     # The id breaks ties, so that the order of arrival changes nothing.
     nodes = sorted(
         by_id.values(), key=lambda n: (n.step.start_ns, n.step.end_ns or 0, n.step.span_id)
     )
     for node in nodes:
-        span = node.facts
+        span = node.span
         if span.parent_id:
             node.parent = by_id.get(span.parent_id)
             node.is_orphan = node.parent is None and not (span.parent_is_remote or span.is_entry)
@@ -54,7 +54,7 @@ def link(facts: Iterable[ParsedSpan], places: Mapping[str, str]) -> Forest:
         (orphans, "has no parent in the trace; was the parent still open, or not exported?"),
         (cut, "is its own ancestor, and is read as a root"),
     )
-    return Forest(
+    return LinkedSpans(
         nodes,
         complete=not orphans and all(node.step.end_ns is not None for node in nodes),
         warnings=[f"{_subject(ids, places)} {problem}" for ids, problem in problems if ids],

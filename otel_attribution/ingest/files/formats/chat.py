@@ -84,8 +84,10 @@ def _trace_id(document: Json, messages: list[LogMessage]) -> str:
         for key, value in document.items()
         if isinstance(value, str | int | float)
     )
-    said = [(m.role, m.name, m.text, [(c.name, c.arguments) for c in m.calls]) for m in messages]
-    return hashlib.sha256(json.dumps([scalars, said]).encode()).hexdigest()[:32]
+    dialogue = [
+        (m.role, m.name, m.text, [(c.name, c.arguments) for c in m.calls]) for m in messages
+    ]
+    return hashlib.sha256(json.dumps([scalars, dialogue]).encode()).hexdigest()[:32]
 
 
 def _digits(value: object) -> str:
@@ -118,7 +120,7 @@ class _Run:
         self._parent: Span | None = None
         self._unread: list[dict[str, Any]] = []
         self._unanswered: list[LogCall] = []
-        self._last_said = task
+        self._last_text = task
         request = {"gen_ai.input.messages": _dumps([_genai_message("user", task)])} if task else {}
         self._parent = self._span("invoke_agent", self._agent, request)
 
@@ -129,8 +131,8 @@ class _Run:
             span = self._tool(message, self._answered_call(message), place)
         elif _EXECUTOR.fullmatch(message.name):
             self._agent = message.name
-            span = self._tool(message, LogCall("", "run_code", self._last_said), place)
-            self._last_said = message.text
+            span = self._tool(message, LogCall("", "run_code", self._last_text), place)
+            self._last_text = message.text
         elif message.role == "assistant" or is_agent:
             span = self._reply(message, place)
         else:
@@ -141,17 +143,17 @@ class _Run:
         self._parent = span if message.delegates else self.spans[0]
 
     def _reply(self, message: LogMessage, attributes: dict[str, Any]) -> Span:
-        if not self._unread and len(self._speakers) > 1 and self._last_said:
-            self._unread = [_genai_message("user", self._last_said)]
-        said = _genai_message("assistant", message.text, message.calls)
+        if not self._unread and len(self._speakers) > 1 and self._last_text:
+            self._unread = [_genai_message("user", self._last_text)]
+        reply = _genai_message("assistant", message.text, message.calls)
         if finish_reason := message.source.get("finish_reason"):
-            said["finish_reason"] = text(finish_reason)
+            reply["finish_reason"] = text(finish_reason)
         attributes["gen_ai.input.messages"] = _dumps(self._unread)
-        attributes["gen_ai.output.messages"] = _dumps([said])
+        attributes["gen_ai.output.messages"] = _dumps([reply])
         # Where roles are speakers' names, "Assistant" is one too, and keeps its spelling.
         role = text(message.source.get("role")) if len(self._speakers) > 1 else ""
         self._agent = message.name or role or "assistant"
-        self._unread, self._unanswered, self._last_said = [], list(message.calls), message.text
+        self._unread, self._unanswered, self._last_text = [], list(message.calls), message.text
         return self._span("chat", "", attributes | _recorded_usage(message.source))
 
     def _answered_call(self, message: LogMessage) -> LogCall:

@@ -148,15 +148,15 @@ def test_long_text_keeps_its_head_and_tail():
     assert step.clipped
 
 
-def test_facts_do_not_grow_with_the_history():
+def test_parsed_span_does_not_grow_with_the_history():
     short, long = (parse_span(llm(prompt=GENAI_HISTORY * turns)) for turns in (1, 500))
     assert long.size_bytes == short.size_bytes
 
 
 def test_prompt_cut_by_the_length_limit_is_missing_and_not_stale():
-    facts = parse_span(llm(attributes={"gen_ai.input.messages": json.dumps(GENAI_HISTORY)[:170]}))
-    assert (facts.step.instructions, facts.step.input) == ("Help.", None)
-    assert (facts.step.call_digest, facts.warning) == (None, VALUES_CUT)
+    parsed = parse_span(llm(attributes={"gen_ai.input.messages": json.dumps(GENAI_HISTORY)[:170]}))
+    assert (parsed.step.instructions, parsed.step.input) == ("Help.", None)
+    assert (parsed.step.call_digest, parsed.warning) == (None, VALUES_CUT)
 
 
 def test_arguments_cut_by_the_length_limit_have_no_digest():
@@ -164,10 +164,14 @@ def test_arguments_cut_by_the_length_limit_have_no_digest():
 
 
 def test_full_span_that_lost_its_kind_is_still_a_model_call():
-    facts = parse_span(
+    parsed = parse_span(
         span("x", None, flattened("llm.input_messages.{}.message."), dropped_attributes=9)
     )
-    assert (facts.step.kind, facts.step.input, facts.warning) == ("llm", None, ATTRIBUTES_DROPPED)
+    assert (parsed.step.kind, parsed.step.input, parsed.warning) == (
+        "llm",
+        None,
+        ATTRIBUTES_DROPPED,
+    )
 
 
 @pytest.mark.parametrize("count", [float("nan"), float("inf"), "many", -1, True, [3], 10**400])
