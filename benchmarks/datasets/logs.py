@@ -6,10 +6,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from otel_attribution._internal.errors import AttributionError
-from otel_attribution.ingest.files import json_stream
+from otel_attribution._internal.errors import raise_error
 from otel_attribution.ingest.files.formats import chat
-from otel_attribution.otlp import fields
+from otel_attribution.ingest.files.json_stream import read_records
 from otel_attribution.otlp.fields import Json
 from otel_attribution.schemas.span import Span
 
@@ -41,7 +40,7 @@ class Log:
         return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:16]
 
     def spans(self) -> list[Span]:
-        spans = chat.read({"trace_id": self.trace_id, **self.dialogue}, fields.refuse)
+        spans = chat.read({"trace_id": self.trace_id, **self.dialogue}, raise_error)
         if tools := self.dialogue.get("tools"):
             offered = json.dumps([{"type": "function", "name": name} for name in tools])
             for span in spans:
@@ -79,14 +78,10 @@ def _set_times(spans: list[Span], messages: list[Json]) -> None:
 
 def records(path: Path) -> Iterator[Json]:
     """The objects of a file that holds one, an array of them, or one a line."""
-    try:
-        source = json_stream.open_source(path, fields.refuse)
-        for item in json_stream.json_documents(source, fields.refuse):
-            if isinstance(item, json_stream.Damage):
-                raise AttributionError(f"line {item.line}: {item.problem}")
-            yield from item.value if isinstance(item.value, list) else [item.value]
-    except AttributionError as error:
-        raise AttributionError(f"{path}: {error}") from None
+    for record in read_records(path):
+        if record.error:
+            raise record.error.at(f"{path} line {record.line}")
+        yield record.value
 
 
 def tool_dialogue(messages: list[Json]) -> Json:

@@ -200,7 +200,7 @@ def test_empty_reply_differs_from_a_withheld_one():
         ("GET /v1/orders/42/items", "GET /v1/orders/items"),
         ("gpt4_reviewer_2", "gpt4_reviewer_2"),
         ("feedback_decoder", "feedback_decoder"),
-        ("bad\ud800name", "bad?name"),
+        ("bad\ud800name", "bad\ufffdname"),
     ],
 )
 def test_names_lose_their_ids(recorded, name):

@@ -71,7 +71,7 @@ def read_registered(span: Span) -> tuple[str, SpanFields | None]:
 
 
 def read(span: Span) -> tuple[str, SpanFields | None]:
-    """The name of the span's dialect, and its fields, which are None if it is not about an agent."""
+    """The name of the span's dialect, and its fields; None if it is not about an agent."""
     dialects = DIALECTS if openinference.matches(span) else _WITHOUT_OPENINFERENCE
     for name, read_dialect in dialects.items():
         if (fields := read_dialect(span)) is not None:
