@@ -10,6 +10,9 @@ from typing import Any
 from pydantic_core import from_json
 
 from otel_attribution._internal.unicode import repair_surrogates
+from otel_attribution.ingest.text import ELISION as ELISION
+from otel_attribution.ingest.text import clip as clip
+from otel_attribution.ingest.text import digest as digest
 
 encodable = repair_surrogates
 
@@ -17,7 +20,6 @@ encodable = repair_surrogates
 OBJECT = (dict, Mapping)
 ARRAY = (list, tuple)
 
-ELISION = " […] "
 _NAME_LIMIT = 120
 _MAX_COUNT = 10**12
 _OPENS_AS_JSON = re.compile(r"\s*[\[{]")
@@ -122,18 +124,3 @@ def first(mapping: Mapping[str, Any], *keys: str) -> Any:
         if (value := mapping.get(key)) is not None:
             return value
     return None
-
-
-def clip(text: str, limit: int) -> str:
-    """At most `limit` characters: the head and the tail."""
-    if len(text) > limit:
-        room = limit - len(ELISION)
-        tail = room // 2
-        text = text[: room - tail] + ELISION + text[-tail:] if tail > 0 else text[:limit]
-    return repair_surrogates(text)
-
-
-def digest(text: str) -> int:
-    """A non-negative 63-bit hash that ignores spacing and is the same in every process."""
-    data = text.encode(errors="replace").translate(None, b" \t\r\n")
-    return int.from_bytes(blake2b(data, digest_size=8).digest()) >> 1
