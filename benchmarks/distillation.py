@@ -19,6 +19,7 @@ from benchmarks.accuracy import cases
 from benchmarks.datasets import read_corpora, write_corpora
 from otel_attribution.analysis import Analyzer
 from otel_attribution.evaluation import metrics
+from otel_attribution.ingest.files.taxonomy import load_taxonomy
 from otel_attribution.judge import prompts
 from otel_attribution.judge.config import Judge, edges_in
 from otel_attribution.judge.offline import JUDGE_TEXT_LIMIT
@@ -26,7 +27,6 @@ from otel_attribution.judge.task import JudgeTask
 from otel_attribution.llm.chat import Messages
 from otel_attribution.llm.client import LiteLLM
 from otel_attribution.schemas.report import Analysis
-from otel_attribution.schemas.taxonomy import load_taxonomy
 
 CORPORA = {
     "who_and_when_handcrafted": "Who&When, hand-crafted",

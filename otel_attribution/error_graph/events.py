@@ -4,10 +4,10 @@ from collections.abc import Iterable, Mapping
 from functools import cache
 from typing import NamedTuple
 
+from otel_attribution._internal.errors import Warn
 from otel_attribution.error_graph.building import Onsets
 from otel_attribution.error_graph.symptoms import symptoms
 from otel_attribution.ingest.files.spool import SpanGroup
-from otel_attribution.otlp.fields import Warn
 from otel_attribution.schemas.labels import Label, LabelledError
 from otel_attribution.schemas.report import Analysis
 from otel_attribution.schemas.steps import StepKind

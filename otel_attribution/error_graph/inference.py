@@ -5,8 +5,9 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from otel_attribution._internal.stored_json import read_stored
+from otel_attribution.ingest.files.taxonomy import load_taxonomy
 from otel_attribution.schemas.graph import GRAPH_VERSION, Edge, ErrorGraph
-from otel_attribution.schemas.taxonomy import BUILT_IN, load_taxonomy
+from otel_attribution.schemas.taxonomy import BUILT_IN
 
 DEFAULT_GRAPH = Path(__file__).parent / "data" / "default.json"
 BUNDLE_GRAPH = "graph.json"

@@ -5,16 +5,15 @@ from collections.abc import Collection, Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from otel_attribution._internal.errors import AttributionError
+from otel_attribution._internal.errors import AttributionError, Warn
 from otel_attribution.ingest.files.labels import read_labels
-from otel_attribution.otlp.fields import Warn
+from otel_attribution.ingest.files.taxonomy import load_taxonomy
 from otel_attribution.schemas.labels import Label
 from otel_attribution.schemas.taxonomy import (
     BUILT_IN,
     MAX_NAME_LENGTH,
     Category,
     Taxonomy,
-    load_taxonomy,
     spellings,
 )
 

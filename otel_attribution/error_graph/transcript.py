@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from otel_attribution._internal.redaction import redact_together
 from otel_attribution.error_graph.events import ErrorEvent
-from otel_attribution.ingest.values import clip
+from otel_attribution.ingest.text import clip
 from otel_attribution.llm.chat import delimit
 from otel_attribution.schemas.steps import Step, StepKind, Trace
 

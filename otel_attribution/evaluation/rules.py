@@ -17,7 +17,7 @@ _LOCATING: dict[str, Callable[[Step, int, set[str]], float]] = {
         step.kind is not StepKind.LLM or step.agent in orchestrators
     ),
     "second step": lambda _, position, __: position == 0,
-    "first error": lambda step, *_: not step.failed or step.error is ErrorKind.ECHO,
+    "first error": lambda step, *_: not step.failed or step.error is ErrorKind.PROPAGATED,
     "longest output": lambda step, *_: -_output_length(step),
     "last model call": lambda step, position, _: -position if step.kind is StepKind.LLM else 1,
 }

@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 
 from otel_attribution.evaluation import error_scores, metrics, rules
 from otel_attribution.evaluation.metrics import Estimate
+from otel_attribution.ingest.files.taxonomy import load_taxonomy
 from otel_attribution.schemas.labels import Label
 from otel_attribution.schemas.report import Analysis
 from otel_attribution.schemas.steps import Step
-from otel_attribution.schemas.taxonomy import load_taxonomy
 
 MODEL = "model"
 # Each measure, and the labels that it needs.

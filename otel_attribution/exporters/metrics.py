@@ -8,8 +8,8 @@ from functools import partial
 from opentelemetry.metrics import CallbackOptions, MeterProvider, Observation, get_meter
 
 from otel_attribution.exporters.drift import DriftWatch
+from otel_attribution.ingest.files.taxonomy import load_taxonomy
 from otel_attribution.schemas.report import Analysis, RootCause
-from otel_attribution.schemas.taxonomy import load_taxonomy
 
 MAX_AGENTS = 32
 OTHER = "other"

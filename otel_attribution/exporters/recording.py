@@ -15,7 +15,7 @@ from otel_attribution._internal.redaction import redactions
 from otel_attribution._internal.rotating_file import LineFile
 from otel_attribution.exporters.otlp_file import write_spans
 from otel_attribution.ingest.failures import is_error_text
-from otel_attribution.ingest.values import ELISION, digest
+from otel_attribution.ingest.text import ELISION, digest
 from otel_attribution.schemas import attributes as names
 from otel_attribution.schemas.report import Analysis
 from otel_attribution.schemas.span import Event, Resource, Scope, Span, Status

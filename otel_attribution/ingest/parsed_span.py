@@ -1,26 +1,14 @@
 """All that the tree needs of one span, compact, so that the span itself can be freed."""
 
 from dataclasses import dataclass
-from typing import Any
 
 from otel_attribution.ingest import dialects
-from otel_attribution.ingest.dialects.messages import joined
 from otel_attribution.ingest.dialects.span_fields import SpanFields
-from otel_attribution.ingest.failures import is_error_text, raised_error
 from otel_attribution.ingest.step_content import as_label, fill_content, fill_error
-from otel_attribution.ingest.values import (
-    as_count,
-    as_list,
-    as_name,
-    as_text,
-    clip,
-    digest,
-    is_cut,
-    parsed,
-)
+from otel_attribution.ingest.values import as_name, as_text
 from otel_attribution.schemas import attributes as names
 from otel_attribution.schemas.span import Event, Span
-from otel_attribution.schemas.steps import TEXT_LIMIT, ErrorKind, Step, StepKind, ToolCall
+from otel_attribution.schemas.steps import TEXT_LIMIT, Step, StepKind
 
 OUTCOME_EVENTS = (names.OUTCOME_EVENT, names.EVALUATION_EVENT)
 _KEPT_EVENTS = {*OUTCOME_EVENTS, names.DECISION_EVENT, names.POLICY_EVENT, names.MEMORY_EVENT}

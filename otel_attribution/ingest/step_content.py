@@ -1,25 +1,14 @@
 """Fill a step from the fields that a dialect read: names, clipped text, tokens and error."""
 
-from dataclasses import dataclass
 from typing import Any
 
-from otel_attribution.ingest import dialects
 from otel_attribution.ingest.dialects.messages import joined
 from otel_attribution.ingest.dialects.span_fields import SpanFields
 from otel_attribution.ingest.failures import is_error_text, raised_error
-from otel_attribution.ingest.values import (
-    as_count,
-    as_list,
-    as_name,
-    as_text,
-    clip,
-    digest,
-    is_cut,
-    parsed,
-)
-from otel_attribution.schemas import attributes as names
-from otel_attribution.schemas.span import Event, Span
-from otel_attribution.schemas.steps import TEXT_LIMIT, ErrorKind, Step, StepKind, ToolCall
+from otel_attribution.ingest.text import clip, digest
+from otel_attribution.ingest.values import as_count, as_list, as_name, as_text, is_cut, parsed
+from otel_attribution.schemas.span import Span
+from otel_attribution.schemas.steps import ErrorKind, Step, StepKind, ToolCall
 
 _CALLS = (StepKind.TOOL, StepKind.RETRIEVAL, StepKind.GUARDRAIL)
 _FINISH_REASONS = {
@@ -103,5 +92,3 @@ def _keep(step: Step, text: str | None, limit: int) -> str | None:
 def as_label(value: Any) -> str | None:
     text = as_text(value)
     return clip(text, _LABEL_LIMIT) if text else None
-
-

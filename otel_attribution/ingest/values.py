@@ -4,7 +4,6 @@ import json
 import re
 from collections.abc import Mapping
 from functools import lru_cache
-from hashlib import blake2b
 from typing import Any
 
 from pydantic_core import from_json

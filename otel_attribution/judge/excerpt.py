@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from otel_attribution._internal.gil import pause
 from otel_attribution._internal.redaction import redact
-from otel_attribution.ingest.values import ELISION
+from otel_attribution.ingest.text import ELISION
 from otel_attribution.judge.redacted_run import redacted, system_prompts
 from otel_attribution.judge.selection import StepGraph
 from otel_attribution.llm.chat import delimit, estimate_tokens
@@ -36,7 +36,7 @@ _RESULT_LABELS = {StepKind.LLM: "said", StepKind.AGENT: "returned", StepKind.WOR
 _ERROR_MARKS: dict[ErrorKind | None, str] = {
     ErrorKind.RAISED: "failed",
     ErrorKind.RETURNED: "failed",
-    ErrorKind.ECHO: "passed on an error",
+    ErrorKind.PROPAGATED: "passed on an error",
 }
 
 

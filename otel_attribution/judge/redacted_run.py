@@ -7,7 +7,7 @@ from dataclasses import replace
 from itertools import groupby
 
 from otel_attribution._internal.redaction import redactions
-from otel_attribution.ingest.values import ELISION
+from otel_attribution.ingest.text import ELISION
 from otel_attribution.llm.chat import estimate_tokens
 from otel_attribution.schemas.steps import Run, Step, ToolCall
 from otel_attribution.scoring.parsed_run import is_call

@@ -124,7 +124,12 @@ def _mark_echoes(run: Run, steps: Mapping[str, StepReport]) -> None:
     for step in reversed(run.steps[1:]):
         parent = run.steps[step.parent]
         below, above = steps[step.span_id], steps[parent.span_id]
-        if step.failed and below.role and parent.error is ErrorKind.ECHO and not above.category:
+        if (
+            step.failed
+            and below.role
+            and parent.error is ErrorKind.PROPAGATED
+            and not above.category
+        ):
             above.role, above.category, above.caused_by = "downstream", below.category, step.span_id
 
 

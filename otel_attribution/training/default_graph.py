@@ -13,9 +13,9 @@ from otel_attribution.error_graph import Onsets, build_graph
 from otel_attribution.error_graph.events import label_events, onsets, signal_events
 from otel_attribution.error_graph.inference import DEFAULT_GRAPH
 from otel_attribution.ingest.files.labels import read_labels
+from otel_attribution.ingest.files.taxonomy import load_taxonomy
 from otel_attribution.ingest.files.traces import load_traces, read_traces
 from otel_attribution.schemas.graph import ErrorGraph
-from otel_attribution.schemas.taxonomy import load_taxonomy
 
 _CREDITS = [
     "Runs: Who&When (ag2ai/Agents_Failure_Attribution), AgentRx's tau-bench retail runs "

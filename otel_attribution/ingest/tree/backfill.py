@@ -2,7 +2,8 @@
 
 from collections import defaultdict, deque
 
-from otel_attribution.ingest.values import ELISION, as_object, as_text, digest
+from otel_attribution.ingest.text import ELISION, digest
+from otel_attribution.ingest.values import as_object, as_text
 from otel_attribution.schemas.steps import Run, Step, StepKind
 
 
