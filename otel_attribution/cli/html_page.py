@@ -7,7 +7,7 @@ from pathlib import Path
 from otel_attribution._internal.errors import AttributionError
 from otel_attribution.cli import output
 from otel_attribution.error_graph.inference import bundle_graph
-from otel_attribution.ingest.files.source import STDIN
+from otel_attribution.ingest.files.json_stream import STDIN
 from otel_attribution.reports.html import Page
 from otel_attribution.schemas.report import Analysis
 from otel_attribution.schemas.span import Span
