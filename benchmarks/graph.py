@@ -115,9 +115,9 @@ def chain():
         start = time.process_time()
         (analysis,) = analyzer.analyze([trace])
         whole = time.process_time() - start
-        reading = parse_run(trace.runs[0])
+        parsed = parse_run(trace.runs[0])
         start = time.process_time()
-        mark_chain(reading, analysis.report.steps, 2, links)
+        mark_chain(parsed, analysis.report.steps, 2, links)
         part = time.process_time() - start
         print(f"| {len(made):,} | {1e6 * part / len(made):.0f} | {part / whole:.0%} |")
 

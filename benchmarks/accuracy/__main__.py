@@ -48,10 +48,10 @@ def detected(folder: Path, variant: Variant, name: str, by_task: bool) -> Table:
     return score((analysis, case.label) for case, analysis in found).detecting
 
 
-def tally(apps: Iterable, variant: Variant = PRODUCT) -> injected.Tally:
-    counted, rng = injected.Tally(), Random(0)
-    for fitted, held in apps:
-        counted.add(cases.fit(fitted, variant.chosen, variant.uses), held, rng)
+def fault_results(apps: Iterable, variant: Variant = PRODUCT) -> injected.FaultResults:
+    counted, rng = injected.FaultResults(), Random(0)
+    for fitted, held_out in apps:
+        counted.add(cases.fit(fitted, variant.chosen, variant.uses), held_out, rng)
     return counted
 
 
@@ -99,7 +99,10 @@ def detect(folder: Path) -> Rows:
 
 def faults(folder: Path) -> Rows:
     yield ["fault", "generated apps: flagged", "ranked first", "AgentDojo: flagged", "ranked first"]
-    both = [tally(injected.generated_apps()), tally(injected.real_apps(corpus(folder, (DOJO,))))]
+    both = [
+        fault_results(injected.generated_apps()),
+        fault_results(injected.real_apps(corpus(folder, (DOJO,)))),
+    ]
     columns = [column for counted in both for column in (counted.flagged, counted.first)]
     for fault in FAULTS:
         yield [fault, *(cell(metrics.mean(c[fault]), interval=False) for c in columns)]
@@ -123,7 +126,7 @@ def ablation(folder: Path) -> Rows:
         dojo = detected(folder, variant, DOJO, by_task=False)[MODEL]
         # The other variants change the corpora or their reports, not the model of a generated app.
         changes_model = variant == Variant(variant.chosen, variant.uses)
-        counted = tally(injected.generated_apps(ABLATION_APPS * changes_model), variant)
+        counted = fault_results(injected.generated_apps(ABLATION_APPS * changes_model), variant)
         yield [
             title,
             _joined([team[measure] for measure in LOCATING]),

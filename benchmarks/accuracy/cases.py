@@ -16,7 +16,7 @@ from otel_attribution.scoring.vae_inputs import VaeInputs
 from otel_attribution.training.cross_validation import VaeLearner
 from otel_attribution.training.examples import LabeledRun, label_runs
 from otel_attribution.training.fitting import FitConfig
-from otel_attribution.training.train import CONFIGURATIONS, Advance, Configuration, train
+from otel_attribution.training.train import CONFIGURATIONS, Configuration, OnProgress, train
 
 FOLDS = 3
 VAES: dict[str, Vae] = {}
@@ -31,13 +31,13 @@ class Case:
     label: Label
 
 
-class Remembering(Configuration):
+class CachingConfiguration(Configuration):
     """Most ablations leave the VAE as it is, and fitting it takes most of the time."""
 
-    def learner(self, seed: int, advance: Advance) -> VaeLearner:
-        learn = super().learner(seed, advance)
+    def learner(self, seed: int, on_progress: OnProgress) -> VaeLearner:
+        learn = super().learner(seed, on_progress)
 
-        def recall(runs: list[VaeInputs]) -> Vae:
+        def cached(runs: list[VaeInputs]) -> Vae:
             digest = sha256(repr((self, seed)).encode())
             for run in runs:
                 digest.update(run.context.tobytes() + run.usage.tobytes())
@@ -45,12 +45,12 @@ class Remembering(Configuration):
                 VAES[key] = learn(runs)
             return VAES[key]
 
-        return recall
+        return cached
 
 
 def configuration(name: str = "predictive", **schedule: float) -> Configuration:
     chosen = CONFIGURATIONS[name]
-    return Remembering(chosen.spec, replace(chosen.schedule, **schedule))
+    return CachingConfiguration(chosen.spec, replace(chosen.schedule, **schedule))
 
 
 def load(folder: Path, patterns: Sequence[str], text_limit: int = TEXT_LIMIT) -> list[Case]:

@@ -21,16 +21,16 @@ RUNS_PER_FAULT = 60
 
 
 @dataclass
-class Tally:
+class FaultResults:
     flagged: dict[str, list[float]] = field(default_factory=lambda: defaultdict(list))
     first: dict[str, list[float]] = field(default_factory=lambda: defaultdict(list))
     false_alarms: list[float] = field(default_factory=list)
 
-    def add(self, bundle: Bundle, held: Sequence[Run], rng: Random) -> None:
-        self.false_alarms += [report.anomalous for report in reports(bundle, held)]
+    def add(self, bundle: Bundle, held_out: Sequence[Run], rng: Random) -> None:
+        self.false_alarms += [report.anomalous for report in reports(bundle, held_out)]
         for fault in FAULTS:
-            chosen = rng.sample(held, min(RUNS_PER_FAULT, len(held)))
-            made = (inject(run, fault, rng, _tools(held, run)) for run in chosen)
+            chosen = rng.sample(held_out, min(RUNS_PER_FAULT, len(held_out)))
+            made = (inject(run, fault, rng, _tools(held_out, run)) for run in chosen)
             injections = [injection for injection in made if injection]
             found = reports(bundle, [injection.run for injection in injections])
             for injection, report in zip(injections, found, strict=True):
@@ -46,14 +46,14 @@ def reports(bundle: Bundle, runs: Sequence[Run]) -> list[Report]:
 def generated_apps(apps: Sequence[int] = APPS) -> Iterator[tuple[list[LabeledRun], list[Run]]]:
     """For each app, unlabelled runs to fit on, and runs to score."""
     for app in apps:
-        fitted, held = generate_runs(TRAINING_RUNS, 1, app), generate_runs(TEST_RUNS, 2, app)
-        yield [LabeledRun(replace(run, synthetic=False), None) for run in fitted], held
+        fitted, held_out = generate_runs(TRAINING_RUNS, 1, app), generate_runs(TEST_RUNS, 2, app)
+        yield [LabeledRun(replace(run, synthetic=False), None) for run in fitted], held_out
 
 
 def real_apps(corpus: list[cases.Case]) -> Iterator[tuple[list[LabeledRun], list[Run]]]:
-    for fitted, held in cases.folds([case for case in corpus if case.label.success], False):
-        runs = [run for case in held for run in case.trace.runs]
-        services = (case.corpus for case in held for _ in case.trace.runs)
+    for fitted, held_out in cases.folds([case for case in corpus if case.label.success], False):
+        runs = [run for case in held_out for run in case.trace.runs]
+        services = (case.corpus for case in held_out for _ in case.trace.runs)
         yield (
             cases.known(fitted),
             [replace(r, service=s) for r, s in zip(runs, services, strict=True)],

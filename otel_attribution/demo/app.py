@@ -25,7 +25,7 @@ Message = dict[str, Any]
 
 
 @dataclass(frozen=True, slots=True)
-class Played:
+class PlayedRun:
     trace_id: str
     question: str
     answer: str
@@ -41,7 +41,7 @@ def new_provider(processor: SpanProcessor, seed: int | None = None) -> TracerPro
             max_span_attributes=SpanLimits.UNSET, max_span_attribute_length=SpanLimits.UNSET
         ),
         shutdown_on_exit=False,
-        id_generator=_Ids(Random(seed)),
+        id_generator=_SeededIds(Random(seed)),
     )
     provider.add_span_processor(processor)
     return provider
@@ -49,23 +49,23 @@ def new_provider(processor: SpanProcessor, seed: int | None = None) -> TracerPro
 
 def play(
     tracer: Tracer, scenario: str = HEALTHY, seed: int = 0, end_ns: int | None = None
-) -> Played:
+) -> PlayedRun:
     """Play one run of `scenario` (`HEALTHY` or one of `FAULTS`) under the current span, if any.
 
     It returns at once: the spans are back-dated so that the run ends at `end_ns`, by default now.
     """
     job = write_script(scenario, Random(f"{scenario}/{seed}"))
-    # A rehearsal tells how long the run takes, and so when it must start.
-    rehearsal = _Stage(NoOpTracer(), Random(seed), now_ns=0)
-    rehearsal.agent(job)
+    # A dry run tells how long the run takes, and so when it must start.
+    dry_run = _SpanWriter(NoOpTracer(), Random(seed), now_ns=0)
+    dry_run.agent(job)
     end_ns = time.time_ns() if end_ns is None else end_ns
-    stage = _Stage(tracer, Random(seed), now_ns=end_ns - rehearsal.now_ns)
-    trace_id = stage.agent(job).get_span_context().trace_id
-    faults = frozenset(f"{span.get_span_context().span_id:016x}" for span in stage.at_fault)
-    return Played(f"{trace_id:032x}", job.request, job.answer, faults)
+    writer = _SpanWriter(tracer, Random(seed), now_ns=end_ns - dry_run.now_ns)
+    trace_id = writer.agent(job).get_span_context().trace_id
+    faults = frozenset(f"{span.get_span_context().span_id:016x}" for span in writer.at_fault)
+    return PlayedRun(f"{trace_id:032x}", job.request, job.answer, faults)
 
 
-class _Ids(IdGenerator):
+class _SeededIds(IdGenerator):
     def __init__(self, rng: Random) -> None:
         self.rng = rng
 
@@ -76,7 +76,7 @@ class _Ids(IdGenerator):
         return self.rng.randrange(1, 2**128)
 
 
-class _Stage:
+class _SpanWriter:
     def __init__(self, tracer: Tracer, rng: Random, now_ns: int) -> None:
         self.tracer = tracer
         self.rng = rng
@@ -88,43 +88,43 @@ class _Stage:
         answer = _message("assistant", type="text", content=job.answer)
         with self._span("invoke_agent", job.agent, job.agent) as span:
             span.set_attribute("gen_ai.input.messages", json.dumps(history))
-            for move in job.moves:
-                history += self._move(job.agent, history, move)
-            last = self._chat(job.agent, history, answer, "stop", job.runaway_tokens)
+            for action in job.actions:
+                history += self._act(job.agent, history, action)
+            last = self._chat(job.agent, history, answer, "stop", job.extra_reasoning_tokens)
             span.set_attribute("gen_ai.output.messages", _output(answer, "stop"))
-        if job.runaway_tokens:
+        if job.extra_reasoning_tokens:
             self.at_fault.append(last)
         return span
 
-    def _move(self, agent: str, history: list[Message], move: ToolUse | Job) -> list[Message]:
+    def _act(self, agent: str, history: list[Message], action: ToolUse | Job) -> list[Message]:
         """The model asks for a tool or another agent, which answers. Returns both messages."""
-        if isinstance(move, Job):
-            name, arguments, result = move.agent, {"request": move.request}, move.answer
+        if isinstance(action, Job):
+            name, arguments, result = action.agent, {"request": action.request}, action.answer
         else:
-            name, arguments, result = move.name, json.loads(move.arguments), move.result
+            name, arguments, result = action.name, json.loads(action.arguments), action.result
         call_id = f"call_{self.rng.getrandbits(32):08x}"
         call = _message("assistant", type="tool_call", id=call_id, name=name, arguments=arguments)
         self._chat(agent, history, call, "tool_call")
-        if isinstance(move, Job):
-            self.agent(move)
+        if isinstance(action, Job):
+            self.agent(action)
         else:
-            self._tool(agent, move, call_id)
+            self._tool(agent, action, call_id)
         return [call, _message("tool", type="tool_call_response", id=call_id, response=result)]
 
     def _chat(
         self, agent: str, history: list[Message], reply: Message, reason: str, reasoning: int = 0
     ) -> Span:
-        heard = json.dumps(history)
+        prompt = json.dumps(history)
         written = len(json.dumps(reply)) // 4 + round(self.rng.lognormvariate(3, 0.4)) + reasoning
         with self._span("chat", MODEL, agent, SpanKind.CLIENT) as span:
             span.set_attributes(
                 {
                     "gen_ai.provider.name": MODEL,
                     "gen_ai.request.model": MODEL,
-                    "gen_ai.input.messages": heard,
+                    "gen_ai.input.messages": prompt,
                     "gen_ai.output.messages": _output(reply, reason),
                     "gen_ai.response.finish_reasons": [reason],
-                    "gen_ai.usage.input_tokens": PROMPT_TOKENS[agent] + len(heard) // 4,
+                    "gen_ai.usage.input_tokens": PROMPT_TOKENS[agent] + len(prompt) // 4,
                     "gen_ai.usage.output_tokens": written,
                 }
             )

@@ -7,7 +7,7 @@ from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanE
 
 from otel_attribution._internal.errors import AttributionError
 from otel_attribution.analysis import Analyzer
-from otel_attribution.demo.app import Played, new_provider, play
+from otel_attribution.demo.app import PlayedRun, new_provider, play
 from otel_attribution.demo.script import FAULTS, HEALTHY
 from otel_attribution.ingest.parsed_span import parse_span
 from otel_attribution.ingest.sdk import from_sdk
@@ -24,11 +24,11 @@ SHOWN_SEEDS = range(len(SCENARIOS))
 
 
 @dataclass(frozen=True, slots=True)
-class Exported:
+class ExportedRun:
     """One run, as a backend would receive it."""
 
     scenario: str
-    played: Played
+    played: PlayedRun
     spans: list[Span]
     analysis: Analysis  # For drawing: the processor's own function, run again on these spans.
 
@@ -45,7 +45,7 @@ class Exported:
         return self.root.attributes.get(names.ROOT_CAUSE_SPAN_ID) in self.played.fault_span_ids
 
 
-def run_scenarios() -> list[Exported]:
+def run_scenarios() -> list[ExportedRun]:
     exporter = InMemorySpanExporter()
     provider = new_provider(AttributionSpanProcessor(exporter, model=BUNDLE))
     tracer = provider.get_tracer(__package__)
@@ -56,4 +56,4 @@ def run_scenarios() -> list[Exported]:
         raise AttributionError("the SDK recorded no spans; unset OTEL_SDK_DISABLED")
     groups = [[span for span in spans if span.trace_id == run.trace_id] for run in runs]
     analyses = Analyzer(BUNDLE).analyze([build_trace(map(parse_span, group)) for group in groups])
-    return [Exported(*parts) for parts in zip(SCENARIOS, runs, groups, analyses, strict=True)]
+    return [ExportedRun(*parts) for parts in zip(SCENARIOS, runs, groups, analyses, strict=True)]

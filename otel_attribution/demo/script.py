@@ -29,10 +29,10 @@ QUESTIONS = {
         "How long is the warranty on my {item}, order {order}?",
     ],
 }
-# The task in which each fault strikes.
+# The task in which each fault occurs.
 FAULT_TASKS = {LOOP: "track", SWALLOWED_ERROR: "refund", TOKEN_BLOW_UP: "warranty"}
-# Healthy runs meet passing errors too, and retry.
-HICCUP_RATE = 0.04
+# Healthy runs meet transient errors too, and retry.
+TRANSIENT_ERROR_RATE = 0.04
 
 
 @dataclass(slots=True)
@@ -51,29 +51,31 @@ class Job:
 
     agent: str
     request: str
-    moves: "list[ToolUse | Job]"
+    actions: "list[ToolUse | Job]"
     answer: str
-    runaway_tokens: int = 0  # Reasoning that the model spends before it answers.
+    extra_reasoning_tokens: int = 0  # Reasoning that the model spends before it answers.
 
 
 def write_script(scenario: str, rng: Random) -> Job:
     if scenario not in (HEALTHY, *FAULTS):
         raise ValueError(f"no scenario {scenario!r}; choose from {(HEALTHY, *FAULTS)}")
     task = FAULT_TASKS.get(scenario) or rng.choice(list(QUESTIONS))
-    case = _Case(scenario, rng, order=f"A-{rng.randrange(10_000, 99_999)}", item=rng.choice(ITEMS))
-    question = rng.choice(QUESTIONS[task]).format(item=case.item, order=case.order)
-    job = {"track": case.track, "refund": case.refund, "warranty": case.warranty}[task]()
+    ticket = _Ticket(
+        scenario, rng, order=f"A-{rng.randrange(10_000, 99_999)}", item=rng.choice(ITEMS)
+    )
+    question = rng.choice(QUESTIONS[task]).format(item=ticket.item, order=ticket.order)
+    job = {"track": ticket.track, "refund": ticket.refund, "warranty": ticket.warranty}[task]()
     greeting = rng.choice(["Thanks for waiting.", "I have looked into it.", "Happy to help."])
     return Job("supervisor", question, [job], f"{greeting} {job.answer}")
 
 
 @dataclass(slots=True)
-class _Case:
+class _Ticket:
     scenario: str
     rng: Random
     order: str
     item: str
-    moves: list[ToolUse | Job] = field(default_factory=list)
+    actions: list[ToolUse | Job] = field(default_factory=list)
 
     def track(self) -> Job:
         parcel = f"PK{self.rng.randrange(10**6, 10**7)}"
@@ -81,11 +83,11 @@ class _Case:
         self._look_up(status="shipped", parcel_id=parcel)
         self._use("track_parcel", {"parcel_id": parcel}, {"last_seen": city, "due": day}, 0.45)
         if self.scenario == LOOP:
-            asked, told = json.dumps({"parcel_id": parcel}), {"last_seen": city, "due": day}
-            again = ToolUse("track_parcel", asked, json.dumps(told), 0.45, at_fault=True)
-            self.moves += [again] * self.rng.randint(3, 5)
+            encoded, result = json.dumps({"parcel_id": parcel}), {"last_seen": city, "due": day}
+            again = ToolUse("track_parcel", encoded, json.dumps(result), 0.45, at_fault=True)
+            self.actions += [again] * self.rng.randint(3, 5)
         answer = f"Parcel {parcel} was last seen in {city} and is due on {day}."
-        return Job("shipping", f"Find the parcel of order {self.order}.", self.moves, answer)
+        return Job("shipping", f"Find the parcel of order {self.order}.", self.actions, answer)
 
     def refund(self) -> Job:
         payment, receipt = (f"{kind}-{self.rng.randrange(10**5, 10**6)}" for kind in ("PAY", "RF"))
@@ -93,15 +95,18 @@ class _Case:
         self._look_up(status="delivered", payment_id=payment)
         if self.scenario == SWALLOWED_ERROR:
             # The tool hides its failure in an ordinary result, and the model makes up the amount.
-            asked, told = json.dumps({"payment_id": payment}), "Error: payments service unavailable"
-            self.moves.append(ToolUse("get_payment", asked, told, 0.3, at_fault=True))
+            encoded, result = (
+                json.dumps({"payment_id": payment}),
+                "Error: payments service unavailable",
+            )
+            self.actions.append(ToolUse("get_payment", encoded, result, 0.3, at_fault=True))
             amount = f"{self.rng.randrange(200, 500)}.99"
         else:
             self._use("get_payment", {"payment_id": payment}, {"amount": amount}, 0.3)
         refund = {"payment_id": payment, "amount": amount}
         self._use("issue_refund", refund, {"receipt": receipt}, 0.7)
         answer = f"I refunded {amount} euros for the {self.item}, receipt {receipt}."
-        return Job("billing", f"Refund order {self.order}.", self.moves, answer)
+        return Job("billing", f"Refund order {self.order}.", self.actions, answer)
 
     def warranty(self) -> Job:
         bought = f"2025-{self.rng.randint(1, 12):02}-{self.rng.randint(1, 28):02}"
@@ -110,9 +115,9 @@ class _Case:
         rule = {"rule": f"A {self.item} is covered for {months} months."}
         self._use("search_policy", {"query": f"{self.item} warranty"}, rule, 0.2)
         answer = f"Your {self.item}, bought on {bought}, is covered for {months} months."
-        runaway = self.rng.randrange(3000, 6000) if self.scenario == TOKEN_BLOW_UP else 0
+        reasoning_tokens = self.rng.randrange(3000, 6000) if self.scenario == TOKEN_BLOW_UP else 0
         request = f"Check the warranty of order {self.order}."
-        return Job("policy", request, self.moves, answer, runaway)
+        return Job("policy", request, self.actions, answer, reasoning_tokens)
 
     def _look_up(self, **details: str) -> None:
         self._use("lookup_order", {"order_id": self.order}, {"item": self.item, **details}, 0.12)
@@ -120,8 +125,10 @@ class _Case:
     def _use(
         self, name: str, arguments: dict[str, str], result: dict[str, str], seconds: float
     ) -> None:
-        asked = json.dumps(arguments)
-        if self.scenario == HEALTHY and self.rng.random() < HICCUP_RATE:
+        encoded = json.dumps(arguments)
+        if self.scenario == HEALTHY and self.rng.random() < TRANSIENT_ERROR_RATE:
             error = "ConnectionError"
-            self.moves.append(ToolUse(name, asked, f"{error}: connection reset", seconds, error))
-        self.moves.append(ToolUse(name, asked, json.dumps(result), seconds))
+            self.actions.append(
+                ToolUse(name, encoded, f"{error}: connection reset", seconds, error)
+            )
+        self.actions.append(ToolUse(name, encoded, json.dumps(result), seconds))

@@ -1,6 +1,6 @@
-"""The layer that says what is suspected: the report, in the article's terms."""
+"""The layer that says what is suspected: the report, in the episode format's terms."""
 
-from otel_attribution.episodes.privacy import Content, name
+from otel_attribution.episodes.privacy import TextFilter, name
 from otel_attribution.schemas.episode import Cause, Clue, FailureAnnotation
 from otel_attribution.schemas.report import RootCause, RunReport, StepReport
 from otel_attribution.schemas.steps import Run, Step, StepKind
@@ -28,34 +28,40 @@ _KIND_CAUSES: dict[StepKind, Cause] = {
     StepKind.AGENT: "interaction",
     StepKind.WORKFLOW: "routing",
 }
-_CLUES_PER_SIGNAL = 3
+_EVIDENCE_PER_SIGNAL = 3
 
 
 def failure_annotation(
-    run: Run, verdict: RunReport, steps: list[StepReport], model_version: str, content: Content
+    run: Run,
+    run_report: RunReport,
+    steps: list[StepReport],
+    model_version: str,
+    filter_text: TextFilter,
 ) -> FailureAnnotation:
     """`steps` are the reports on `run.steps`, in that order."""
-    evidence = _clues(steps)
-    cause = verdict.root_cause
+    evidence = _strongest_evidence(steps)
+    cause = run_report.root_cause
     ids = [step.span_id for step in run.steps]
     index = ids.index(cause.span_id) if cause and cause.span_id in ids else None
-    modes = [*verdict.chain, *(step.category for step in steps if step.category)]
+    modes = [*run_report.chain, *(step.category for step in steps if step.category)]
     modes += [step.evidence[0].category for step in steps if step.anomalous and step.evidence]
     primary = cause.category if cause else None
     return FailureAnnotation(
         primary_failure_mode=primary,
         secondary_failure_modes=[mode for mode in dict.fromkeys(modes) if mode != primary],
-        suspected_cause=None if index is None else _suspect(run.steps[index], primary or ""),
-        human_interpretable_summary=_summary(cause, verdict, content) if cause else None,
+        suspected_cause=None
+        if index is None
+        else _suspected_cause(run.steps[index], primary or ""),
+        human_interpretable_summary=_summary(cause, run_report, filter_text) if cause else None,
         confidence=cause.confidence if cause else None,
         root_cause_step=None if index is None else index + 1,
         evidence=evidence,
-        source=verdict.source,
+        source=run_report.source,
         model_version=model_version,
     )
 
 
-def _suspect(step: Step, category: str) -> Cause:
+def _suspected_cause(step: Step, category: str) -> Cause:
     if category == "Resource Abuse" and step.kind is not StepKind.LLM:
         return "routing"  # In a loop the tool works; the fault is in choosing it again.
     if category == "Poor Information Retrieval" and step.kind is StepKind.TOOL:
@@ -63,27 +69,29 @@ def _suspect(step: Step, category: str) -> Cause:
     return _CATEGORY_CAUSES.get(category) or _KIND_CAUSES[step.kind]
 
 
-def _summary(cause: RootCause, verdict: RunReport, content: Content) -> str:
-    if verdict.source == "model":
+def _summary(cause: RootCause, run_report: RunReport, filter_text: TextFilter) -> str:
+    if run_report.source == "model":
         return name(cause.summary)
     # A judge has read the run's text, and may quote it.
-    return content(cause.summary) or f"{cause.category} in {name(cause.agent)}"
+    return filter_text(cause.summary) or f"{cause.category} in {name(cause.agent)}"
 
 
-def _clues(steps: list[StepReport]) -> list[Clue]:
-    """Each signal's strongest findings: a long loop would otherwise give thousands."""
-    found = [(number, piece) for number, step in enumerate(steps, 1) for piece in step.evidence]
+def _strongest_evidence(steps: list[StepReport]) -> list[Clue]:
+    """Each signal's strongest evidence: a long loop would otherwise give thousands."""
+    found = [(number, item) for number, step in enumerate(steps, 1) for item in step.evidence]
     by_signal: dict[str, list[Clue]] = {}
-    for number, piece in sorted(found, key=lambda pair: -pair[1].value):
-        kept = by_signal.setdefault(piece.signal, [])
-        if len(kept) < _CLUES_PER_SIGNAL:
+    for number, item in sorted(found, key=lambda pair: -pair[1].value):
+        kept = by_signal.setdefault(item.signal, [])
+        if len(kept) < _EVIDENCE_PER_SIGNAL:
             kept.append(
                 Clue(
                     step=number,
-                    signal=piece.signal,
-                    strength=piece.value,
-                    category=piece.category,
-                    reason=name(piece.reason),
+                    signal=item.signal,
+                    strength=item.value,
+                    category=item.category,
+                    reason=name(item.reason),
                 )
             )
-    return sorted((clue for kept in by_signal.values() for clue in kept), key=lambda c: c.step)
+    return sorted(
+        (item for kept in by_signal.values() for item in kept), key=lambda item: item.step
+    )

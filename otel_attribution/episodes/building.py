@@ -6,7 +6,7 @@ from otel_attribution.episodes import layers
 from otel_attribution.episodes.annotation import failure_annotation
 from otel_attribution.episodes.embeddings import embedding_fields
 from otel_attribution.episodes.privacy import (
-    Content,
+    TextFilter,
     name,
     optional_name,
     redacted,
@@ -38,24 +38,24 @@ def build_episodes(
     report = analysis.report
     step_reports = {step.span_id: step for step in report.steps}
     episodes = []
-    for run, verdict in zip(analysis.trace.runs, report.runs, strict=True):
-        if not verdict.anomalous and run.success is not False:
+    for run, run_report in zip(analysis.trace.runs, report.runs, strict=True):
+        if not run_report.anomalous and run.success is not False:
             continue
         steps = [step_reports[step.span_id] for step in run.steps]
-        content = redacted(run, verdict) if include_text else withheld
+        filter_text = redacted(run, run_report) if include_text else withheld
         episode = Episode(
             version=EPISODE_VERSION,
-            episode_id=f"{report.trace_id}-{verdict.span_id}",
+            episode_id=f"{report.trace_id}-{run_report.span_id}",
             timestamp=_start(run),
             trace_id=report.trace_id,
-            task=_task(run, content),
+            task=_task(run, filter_text),
             system_state=layers.system_state(run),
-            decision_trace=layers.decision_trace(run, content),
-            execution_trace=layers.execution_trace(run, content),
-            memory_state=layers.memory_state(run, content),
+            decision_trace=layers.decision_trace(run, filter_text),
+            execution_trace=layers.execution_trace(run, filter_text),
+            memory_state=layers.memory_state(run, filter_text),
             evaluation=_evaluation(run),
             failure_annotation=failure_annotation(
-                run, verdict, steps, report.model_version, content
+                run, run_report, steps, report.model_version, filter_text
             ),
         )
         episode.embedding_fields = embedding_fields(episode, run, vae)
@@ -68,9 +68,9 @@ def _start(run: Run) -> datetime | None:
     return _EPOCH + timedelta(microseconds=start_ns // 1000) if start_ns > _EARLIEST_NS else None
 
 
-def _task(run: Run, content: Content) -> Task:
-    unsaid = Constraints(latency_budget=None, tool_constraints=None, context_limits=None)
-    return Task(input=content(run.task), task_type=None, constraints=unsaid)
+def _task(run: Run, filter_text: TextFilter) -> Task:
+    unknown = Constraints(latency_budget=None, tool_constraints=None, context_limits=None)
+    return Task(input=filter_text(run.task), task_type=None, constraints=unknown)
 
 
 def _evaluation(run: Run) -> Evaluation:

@@ -20,7 +20,7 @@ _DIGITS = 4
 def embedding_fields(episode: Episode, run: Run, vae: Vae | None) -> EmbeddingFields:
     annotation = episode.failure_annotation
     modes = [annotation.primary_failure_mode, *(annotation.secondary_failure_modes or ())]
-    signals = dict.fromkeys(clue.signal for clue in annotation.evidence or ())
+    signals = dict.fromkeys(item.signal for item in annotation.evidence or ())
     retrieved = [s.output for s in episode.execution_trace if s.kind == StepKind.RETRIEVAL]
     vectors = {
         "task_embedding": _of_texts([episode.task.input]),
@@ -37,20 +37,20 @@ def embedding_fields(episode: Episode, run: Run, vae: Vae | None) -> EmbeddingFi
 
 def _of_texts(texts: Iterable[object]) -> list[float] | None:
     words = (split_words(text) for text in texts if isinstance(text, str))
-    return _direction(map(token_table().embed_words, words))
+    return _unit_sum(map(token_table().embed_words, words))
 
 
 def _of_names(names: Iterable[str | None]) -> list[float] | None:
-    return _direction(map(token_table().embed_name, filter(None, names)))
+    return _unit_sum(map(token_table().embed_name, filter(None, names)))
 
 
 def _of_tree(run: Run, vae: Vae) -> list[float] | None:
     """The mean state of the steps. The encoder reads names and the tree's shape, and no text."""
     no_task = token_table().embed_words([])
-    return _direction(vae.encode(featurize(parse_run(run), no_task, vae.embed_name)))
+    return _unit_sum(vae.encode(featurize(parse_run(run), no_task, vae.embed_name)))
 
 
-def _direction(vectors: Iterable[Floats]) -> list[float] | None:
+def _unit_sum(vectors: Iterable[Floats]) -> list[float] | None:
     total = np.asarray(np.sum(list(vectors), axis=0), np.float64)
     length = np.linalg.norm(total)
     return (total / length).round(_DIGITS).tolist() if length else None

@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic import JsonValue
 
-from otel_attribution.episodes.privacy import Content, name, optional_name
+from otel_attribution.episodes.privacy import TextFilter, name, optional_name
 from otel_attribution.ingest.values import as_list, as_number
 from otel_attribution.schemas import attributes as names
 from otel_attribution.schemas.episode import (
@@ -25,8 +25,8 @@ _EMPTY_RESULTS = ("", "[]", "{}", "null", "None")
 
 def system_state(run: Run) -> SystemState:
     policy: dict[str, Any] = {}
-    for _, note in _notes(run, names.POLICY_EVENT):
-        policy |= note
+    for _, event in _events(run, names.POLICY_EVENT):
+        policy |= event
     models = Counter(step.model for step in run.steps if step.model)
     tools = {name(tool) for step in run.steps for tool in step.tools_offered}
     return SystemState(
@@ -42,30 +42,30 @@ def system_state(run: Run) -> SystemState:
     )
 
 
-def decision_trace(run: Run, content: Content) -> list[Decision]:
+def decision_trace(run: Run, filter_text: TextFilter) -> list[Decision]:
     recorded = [
         Decision(
             step=number,
-            decision_type=optional_name(note.get("type")) or "strategy_choice",
-            options_considered=_options(note) or None,
-            selected=optional_name(note.get("selected")),
-            probabilities=_numbers_by_option(note, "probabilities"),
-            context_features=_context(note, content),
+            decision_type=optional_name(event.get("type")) or "strategy_choice",
+            options_considered=_options(event) or None,
+            selected=optional_name(event.get("selected")),
+            probabilities=_numbers_by_option(event, "probabilities"),
+            context_features=_context(event, filter_text),
         )
-        for number, note in _notes(run, names.DECISION_EVENT)
+        for number, event in _events(run, names.DECISION_EVENT)
     ]
-    return sorted([*recorded, *_seen_decisions(run)], key=lambda decision: decision.step)
+    return sorted([*recorded, *_inferred_decisions(run)], key=lambda decision: decision.step)
 
 
-def execution_trace(run: Run, content: Content) -> list[Execution]:
+def execution_trace(run: Run, filter_text: TextFilter) -> list[Execution]:
     return [
         Execution(
             step=number,
             action=name(step.operator),
-            input=content(step.input),
-            output=content(step.output),
+            input=filter_text(step.input),
+            output=filter_text(step.output),
             latency=_seconds(step),
-            error=_error(step, content),
+            error=_error(step, filter_text),
             span_id=step.span_id,
             parent_step=step.parent + 1 or None,
             kind=step.kind.value,
@@ -77,7 +77,7 @@ def execution_trace(run: Run, content: Content) -> list[Execution]:
     ]
 
 
-def memory_state(run: Run, content: Content) -> MemoryState:
+def memory_state(run: Run, filter_text: TextFilter) -> MemoryState:
     """A list is null if nothing was recorded about it, and empty if a retrieval found nothing."""
     entries: dict[str, list[MemoryEntry | str]] = {}
 
@@ -85,19 +85,19 @@ def memory_state(run: Run, content: Content) -> MemoryState:
         entry = MemoryEntry(
             step=step,
             source=optional_name(source),
-            id=content(key),  # Often a path, an address or the query itself.
+            id=filter_text(key),  # Often a path, an address or the query itself.
             score=as_number(score),
         )
         entries.setdefault(operation, []).append(entry)
 
     for number, step in enumerate(run.steps, 1):
-        if step.kind is StepKind.RETRIEVAL and (found := _found(step)) is not None:
+        if step.kind is StepKind.RETRIEVAL and (found := _document_ids(step)) is not None:
             entries.setdefault("retrieved", [])
             for key in found:
                 add("retrieved", number, step.operator, key)
-    for number, note in _notes(run, names.MEMORY_EVENT):
-        operation = str(note.get("operation"))
-        add(operation, number, note.get("store"), note.get("key"), note.get("score"))
+    for number, event in _events(run, names.MEMORY_EVENT):
+        operation = str(event.get("operation"))
+        add(operation, number, event.get("store"), event.get("key"), event.get("score"))
     return MemoryState(
         retrieved_memories=entries.get("retrieved"),
         memory_embedding_snapshot=None,
@@ -107,7 +107,7 @@ def memory_state(run: Run, content: Content) -> MemoryState:
     )
 
 
-def _found(step: Step) -> tuple[str | None, ...] | None:
+def _document_ids(step: Step) -> tuple[str | None, ...] | None:
     """A retrieval's documents; one without an id if only its text was recorded."""
     if step.documents or step.failed:
         return step.documents
@@ -116,24 +116,26 @@ def _found(step: Step) -> tuple[str | None, ...] | None:
     return () if step.output.strip() in _EMPTY_RESULTS else (None,)
 
 
-def _seen_decisions(run: Run) -> Iterator[Decision]:
+def _inferred_decisions(run: Run) -> Iterator[Decision]:
     """Each agent's first model and every change of it, and each choice of a tool or of none."""
     models: dict[str, str] = {}
     asking = {step.agent for step in run.steps if step.tool_calls}
     for number, step in enumerate(run.steps, 1):
         if step.model and models.get(step.agent) != step.model:
             models[step.agent] = step.model
-            yield _seen(number, "model_choice", step.model)
+            yield _inferred_decision(number, "model_choice", step.model)
         for call in step.tool_calls:
-            yield _seen(number, "tool_choice", call.name, step.tools_offered)
+            yield _inferred_decision(number, "tool_choice", call.name, step.tools_offered)
         if step.tools_offered and step.finish_reason == "stop":
-            yield _seen(number, "tool_choice", REPLY, step.tools_offered)
+            yield _inferred_decision(number, "tool_choice", REPLY, step.tools_offered)
         # With content capture off, only the tool's own span shows the choice.
         if step.kind is StepKind.TOOL and step.agent not in asking:
-            yield _seen(number, "tool_choice", step.operator)
+            yield _inferred_decision(number, "tool_choice", step.operator)
 
 
-def _seen(number: int, kind: str, selected: str, options: tuple[str, ...] = ()) -> Decision:
+def _inferred_decision(
+    number: int, kind: str, selected: str, options: tuple[str, ...] = ()
+) -> Decision:
     return Decision(
         step=number,
         decision_type=kind,
@@ -151,13 +153,13 @@ def _seconds(step: Step) -> float | None:
     return round((step.end_ns - step.start_ns) / 1e9, 6)
 
 
-def _error(step: Step, content: Content) -> str | None:
+def _error(step: Step, filter_text: TextFilter) -> str | None:
     if not step.failed:
         return None
-    return content(step.error_message) or str(step.error)
+    return filter_text(step.error_message) or str(step.error)
 
 
-def _notes(run: Run, event_name: str) -> Iterator[tuple[int, Attributes]]:
+def _events(run: Run, event_name: str) -> Iterator[tuple[int, Attributes]]:
     """The app's events of one kind, with their steps. Files may hold anything in them."""
     numbers = {step.span_id: number for number, step in enumerate(run.steps, 1)}
     for span_id, event in run.notes:
@@ -165,25 +167,25 @@ def _notes(run: Run, event_name: str) -> Iterator[tuple[int, Attributes]]:
             yield numbers.get(span_id, 1), event.attributes
 
 
-def _options(note: Mapping[str, Any]) -> list[str]:
-    return [optional_name(option) or "" for option in as_list(note.get("options"))]
+def _options(event: Mapping[str, Any]) -> list[str]:
+    return [optional_name(option) or "" for option in as_list(event.get("options"))]
 
 
-def _numbers_by_option(note: Mapping[str, Any], key: str) -> dict[str, float] | None:
-    options, numbers = _options(note), map(as_number, as_list(note.get(key)))
+def _numbers_by_option(event: Mapping[str, Any], key: str) -> dict[str, float] | None:
+    options, numbers = _options(event), map(as_number, as_list(event.get(key)))
     pairs = zip(options, numbers, strict=False)
     return {option: number for option, number in pairs if number is not None} or None
 
 
-def _context(note: Attributes, content: Content) -> dict[str, JsonValue] | None:
+def _context(event: Attributes, filter_text: TextFilter) -> dict[str, JsonValue] | None:
     return {
-        name(key.removeprefix(names.CONTEXT_PREFIX)): _feature(value, content)
-        for key, value in note.items()
+        name(key.removeprefix(names.CONTEXT_PREFIX)): _feature(value, filter_text)
+        for key, value in event.items()
         if key.startswith(names.CONTEXT_PREFIX)
     } or None
 
 
-def _feature(value: object, content: Content) -> JsonValue:
+def _feature(value: object, filter_text: TextFilter) -> JsonValue:
     if isinstance(value, int):
         return value
-    return as_number(value) if isinstance(value, float) else content(value)
+    return as_number(value) if isinstance(value, float) else filter_text(value)

@@ -1,4 +1,4 @@
-"""The two ways in which a string from a span enters an episode: as a name, or as content."""
+"""The two ways in which a string from a span enters an episode: as a name, or as text."""
 
 from collections.abc import Callable, Iterator
 from functools import lru_cache
@@ -9,7 +9,7 @@ from otel_attribution.schemas.report import RunReport
 from otel_attribution.schemas.steps import Run
 
 # For anything that a user, a model or a tool may have written: gives it redacted, or None.
-Content = Callable[[object], str | None]
+TextFilter = Callable[[object], str | None]
 
 _NAME_LIMIT = 500
 
@@ -29,21 +29,21 @@ def withheld(_: object) -> None:
     return None
 
 
-def redacted(run: Run, verdict: RunReport) -> Content:
+def redacted(run: Run, run_report: RunReport) -> TextFilter:
     """A secret that one step names is removed from the other steps too."""
-    found = redactions(map(as_text, _texts(run, verdict)))
+    found = redactions(map(as_text, _texts(run, run_report)))
     known = {text: encodable(result) for text, result in found.items()}
 
-    def content(value: object) -> str | None:
+    def filter_text(value: object) -> str | None:
         text = as_text(value)
         return text and known[text]
 
-    return content
+    return filter_text
 
 
-def _texts(run: Run, verdict: RunReport) -> Iterator[object]:
+def _texts(run: Run, run_report: RunReport) -> Iterator[object]:
     yield run.task
-    yield verdict.root_cause and verdict.root_cause.summary
+    yield run_report.root_cause and run_report.root_cause.summary
     for step in run.steps:
         yield from (step.instructions, step.input, step.output, step.error_message, *step.documents)
     for _, event in run.notes:

@@ -53,7 +53,7 @@ def graph_svg(graph: ErrorGraph) -> str:
 
 
 def _lay_out(graph: ErrorGraph) -> tuple[list[tuple[Edge, list[Hashable]]], dict[Hashable, Point]]:
-    """Each edge's stops from left to right, and where each stop is.
+    """Each edge's nodes from left to right, and where each node is.
 
     An edge that skips columns gets a lane in each, so that it never runs behind a box.
     """
@@ -78,15 +78,15 @@ def _lay_out(graph: ErrorGraph) -> tuple[list[tuple[Edge, list[Hashable]]], dict
         joined.add_edges_from(pairwise(routes[-1][1]))
     centres = _stack(columns)
     for column in (columns + columns[::-1]) * _SWEEPS:
-        # Moving each stop towards its neighbours undoes most crossings.
-        column.sort(key=lambda stop: (part_of[stop], fmean(centres[n][1] for n in joined[stop])))
+        # Moving each node towards its neighbours undoes most crossings.
+        column.sort(key=lambda node: (part_of[node], fmean(centres[n][1] for n in joined[node])))
         centres = _stack(columns)
     return routes, centres
 
 
 def _stack(columns: list[list[Hashable]]) -> dict[Hashable, Point]:
     heights = [
-        [(_BOX_HEIGHT if isinstance(stop, str) else _LANE_HEIGHT) + _ROW_GAP for stop in column]
+        [(_BOX_HEIGHT if isinstance(node, str) else _LANE_HEIGHT) + _ROW_GAP for node in column]
         for column in columns
     ]
     tallest = max(map(sum, heights), default=0)
@@ -94,8 +94,8 @@ def _stack(columns: list[list[Hashable]]) -> dict[Hashable, Point]:
     for depth, (column, sizes) in enumerate(zip(columns, heights, strict=True)):
         x = _MARGIN + _BOX_WIDTH / 2 + depth * (_BOX_WIDTH + _COLUMN_GAP)
         top, slack = float(_HEADER - _ROW_GAP / 2), (tallest - sum(sizes)) / len(sizes)
-        for stop, size in zip(column, sizes, strict=True):
-            centres[stop] = x, top + (size + slack) / 2
+        for node, size in zip(column, sizes, strict=True):
+            centres[node] = x, top + (size + slack) / 2
             top += size + slack
     return centres
 
@@ -103,20 +103,20 @@ def _stack(columns: list[list[Hashable]]) -> dict[Hashable, Point]:
 def _arrows(
     routes: list[tuple[Edge, list[Hashable]]], centres: dict[Hashable, Point]
 ) -> Iterator[str]:
-    hops = [hop for _, stops in routes for hop in pairwise(stops)]
+    hops = [hop for _, nodes in routes for hop in pairwise(nodes)]
 
-    def port(stop: Hashable, other: Hashable) -> Point:
+    def port(node: Hashable, other: Hashable) -> Point:
         """Edges fan out along a box's side, in the order of their far ends."""
-        (x, y), leaves = centres[stop], centres[other][0] > centres[stop][0]
-        peers = [hop[leaves] for hop in hops if hop[not leaves] == stop]
+        (x, y), is_outgoing = centres[node], centres[other][0] > centres[node][0]
+        peers = [hop[is_outgoing] for hop in hops if hop[not is_outgoing] == node]
         peers.sort(key=lambda peer: centres[peer][1])
         offset = (peers.index(other) + 1) / (len(peers) + 1) - 0.5
-        return x + _BOX_WIDTH / 2 * (1 if leaves else -1), y + offset * _BOX_HEIGHT
+        return x + _BOX_WIDTH / 2 * (1 if is_outgoing else -1), y + offset * _BOX_HEIGHT
 
     labels = []
-    for edge, stops in routes:
-        points = [point for a, b in pairwise(stops) for point in (port(a, b), port(b, a))]
-        points = points if stops[0] == edge.source else points[::-1]
+    for edge, nodes in routes:
+        points = [point for a, b in pairwise(nodes) for point in (port(a, b), port(b, a))]
+        points = points if nodes[0] == edge.source else points[::-1]
         path = "M{:.0f} {:.0f}".format(*points[0]) + "".join(
             f" C{(x0 + x1) / 2:.0f} {y0:.0f} {(x0 + x1) / 2:.0f} {y1:.0f} {x1:.0f} {y1:.0f}"
             for (x0, y0), (x1, y1) in pairwise(points)

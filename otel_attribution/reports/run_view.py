@@ -33,17 +33,19 @@ _MARK_WIDTH = 15
 @dataclass
 class RunView:
     run: Run
-    verdict: RunReport
+    run_report: RunReport
     report: Report
     by_id: dict[str, StepReport]
 
     @cached_property
     def cause(self) -> Step | None:
-        blamed = self.verdict.root_cause
-        return next((s for s in self.run.steps if blamed and s.span_id == blamed.span_id), None)
+        root_cause = self.run_report.root_cause
+        return next(
+            (s for s in self.run.steps if root_cause and s.span_id == root_cause.span_id), None
+        )
 
     @cached_property
-    def suspect(self) -> Step | None:
+    def top_ranked(self) -> Step | None:
         """In a run that was not flagged, where to look first if it was wrong all the same."""
         if self.is_flagged or len(self.run.steps) < 3:
             return None
@@ -64,12 +66,12 @@ class RunView:
 
     @property
     def is_flagged(self) -> bool:
-        return self.verdict.anomalous or self.verdict.root_cause is not None
+        return self.run_report.anomalous or self.run_report.root_cause is not None
 
     def brief(self) -> Text:
         """The whole run in one line."""
         line = Text.assemble(self._badge(), " ", (self.report.trace_id, "dim"), " ")
-        if cause := self.verdict.root_cause:
+        if cause := self.run_report.root_cause:
             return line.append(f"{_name(self.cause)}: {one_line(cause.summary, _NOTE_LIMIT)}")
         return line.append(f"{_name(self.run.steps[0])} · {plural(len(self.run.steps), 'step')}")
 
@@ -98,9 +100,9 @@ class RunView:
             plural(len(steps), "step"),
             _duration(steps[0]),
             plural(tokens, "token") if tokens else "",
-            f"score {self.verdict.score:.2f}"
+            f"score {self.run_report.score:.2f}"
             + ("" if self.report.calibrated else " (uncalibrated)"),
-            "judged" if self.verdict.source == "judge" else "",
+            "judged" if self.run_report.source == "judge" else "",
             "partial trace" if self.report.status == "partial" else "",
         ]
         return list(filter(None, totals))
@@ -110,10 +112,10 @@ class RunView:
         rows = outline([step.parent for step in steps], self._notable(), whole)
         shown = [(row, steps[row.step]) for row in rows if row.step is not None]
         labels = {step.span_id: self._label(row, step) for row, step in shown}
-        figures = self._figures([step for _, step in shown], console.width)
-        room = console.width - len(figures[""]) - _MARK_WIDTH
+        cells_by_id = self._columns([step for _, step in shown], console.width)
+        room = console.width - len(cells_by_id[""]) - _MARK_WIDTH
         width = max(min(max(label.cell_len for label in labels.values()), room), 16)
-        yield Text(" " * width + figures[""], "dim")
+        yield Text(" " * width + cells_by_id[""], "dim")
         for row in rows:
             if row.step is None:
                 yield Text(f"  {row.guide}… {plural(row.hidden, 'step')} not shown", "dim")
@@ -123,13 +125,13 @@ class RunView:
             label.truncate(width, overflow="ellipsis", pad=True)
             mark, style = self._mark(step)
             yield Text.assemble(
-                label, (figures[step.span_id], style), (mark and f"  {mark}", style)
+                label, (cells_by_id[step.span_id], style), (mark and f"  {mark}", style)
             )
             for note in self._notes(step):
                 yield from labelled(console, f"  {row.guide_below}", Text(note, style), repeat=True)
 
     def _notable(self) -> list[int]:
-        """The cause first, then by rank. In a run with nothing wrong, the likeliest suspect."""
+        """The cause first, then by rank. In a run with nothing wrong, the top-ranked step."""
         found = [self.by_id[step.span_id] for step in self.run.steps]
         ranked = sorted(
             range(len(found)), key=lambda i: (self.run.steps[i] is not self.cause, found[i].rank)
@@ -156,7 +158,7 @@ class RunView:
             label.append(f" ({one_line(step.agent, _NAME_LIMIT)})", "magenta")
         return label
 
-    def _figures(self, steps: list[Step], screen_width: int) -> dict[str, str]:
+    def _columns(self, steps: list[Step], screen_width: int) -> dict[str, str]:
         """Aligned columns by span id, with the heading under "". Empty columns are left out."""
         columns = [["score", *(f"{self.by_id[step.span_id].score:.2f}" for step in steps)]]
         if screen_width >= 70:
@@ -179,7 +181,7 @@ class RunView:
             return "recovered", "yellow"
         if step.error:
             return _ERROR_MARKS[step.error], "yellow"
-        if step is self.suspect:
+        if step is self.top_ranked:
             return "ranked first", "dim"
         return "open" if step.end_ns is None else "", "dim"
 
@@ -187,37 +189,37 @@ class RunView:
         found = self.by_id[step.span_id]
         began_here = step.error in (ErrorKind.RAISED, ErrorKind.RETURNED)
         errors = self.judged.get(step.span_id, [])
-        cause = self.verdict.root_cause if step is self.cause else None
+        cause = self.run_report.root_cause if step is self.cause else None
         # When the judge's verdict stands, a step's reason is one of its errors.
-        is_told = bool(cause) or (bool(errors) and self.verdict.source == "judge")
-        told = cause.category if cause and self.verdict.source == "judge" else None
+        is_explained = bool(cause) or (bool(errors) and self.run_report.source == "judge")
+        explained_category = cause.category if cause and self.run_report.source == "judge" else None
         notes = [
-            None if is_told or self.first_with[found.reason] is not step else found.reason,
-            *(_judged_note(error) for error in errors if error.category != told),
+            None if is_explained or self.first_with[found.reason] is not step else found.reason,
+            *(_judged_note(error) for error in errors if error.category != explained_category),
             (step.error_message or "").partition("Traceback (most")[0] if began_here else None,
         ]
         return [one_line(note, _NOTE_LIMIT) for note in notes if note]
 
     def _explanation(self, console: Console) -> Iterator[Text]:
-        if suspect := self.suspect:
-            hint = f"If it was wrong, look first at {_name(suspect)}, span {suspect.span_id}."
+        if top_ranked := self.top_ranked:
+            hint = f"If it was wrong, look first at {_name(top_ranked)}, span {top_ranked.span_id}."
             yield Text()
             yield from labelled(console, "  ", Text(hint, "dim"))
-        cause = self.verdict.root_cause
+        cause = self.run_report.root_cause
         if cause is None:
             return
         where = Text(_name(self.cause), "bold")
         if cause.agent and cause.agent != (self.cause and self.cause.operator):
             where.append(f" in {one_line(cause.agent, _NAME_LIMIT)}")
-        by_judge = ", by the judge" if self.verdict.source == "judge" else ""
+        by_judge = ", by the judge" if self.run_report.source == "judge" else ""
         kind = f"{one_line(cause.category)} (confidence {cause.confidence:.0%}{by_judge})"
         yield Text()
         yield from labelled(console, "  Cause  ", where + Text(f"  span {cause.span_id}", "dim"))
         yield from labelled(console, "  Why    ", Text(one_line(cause.summary, 2 * _NOTE_LIMIT)))
         yield from labelled(console, "  Kind   ", Text(kind))
-        if len(self.verdict.chain) > 1:
+        if len(self.run_report.chain) > 1:
             yield from labelled(
-                console, "  Chain  ", Text(one_line(" → ".join(self.verdict.chain)))
+                console, "  Chain  ", Text(one_line(" → ".join(self.run_report.chain)))
             )
         if self.cause:
             excerpts = {"  Input  ": self.cause.input, "  Output ": self.cause.output}

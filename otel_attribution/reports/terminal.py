@@ -1,4 +1,4 @@
-"""Analyses in a terminal: a tree for each run that deserves one, then a summary."""
+"""Analyses in a terminal: trees of the runs that matter most, then a summary."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -57,8 +57,8 @@ class TerminalReport:
         for analysis in waiting:
             report = analysis.report
             by_id = {step.span_id: step for step in report.steps}
-            for run, verdict in zip(analysis.trace.runs, report.runs, strict=True):
-                self._show(RunView(run, verdict, report, by_id))
+            for run, run_report in zip(analysis.trace.runs, report.runs, strict=True):
+                self._show(RunView(run, run_report, report, by_id))
             if not report.runs and (self._whole or not self._are_many()):
                 self._print([Text(f"· trace {report.trace_id} has no agent steps", "dim")], True)
             self._show_warnings(report)
@@ -73,7 +73,7 @@ class TerminalReport:
     def _show(self, view: RunView) -> None:
         state = "flagged" if view.is_flagged else "healthy"
         self._counts[state] += 1
-        if cause := view.verdict.root_cause:
+        if cause := view.run_report.root_cause:
             where = f"{view.cause.kind.value} {view.cause.operator}" if view.cause else cause.agent
             self._causes[one_line(f"{cause.category} at {where}", 100)] += 1
         trees = _MAX_TREES if view.is_flagged else 0

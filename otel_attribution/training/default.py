@@ -41,20 +41,20 @@ def build(folder: Path) -> Bundle:
         raise click.UsageError(f"{folder} holds no *.otlp.jsonl files")
     configuration = CONFIGURATIONS["predictive"]
     # A corpus of failures alone would teach the detector that its kind of app always fails.
-    mixed = [known for runs in corpora if any(k.success for k in runs) for known in runs]
+    mixed = [labeled for runs in corpora if any(k.success for k in runs) for labeled in runs]
     Random(SEED).shuffle(mixed)
     fitted = train(mixed, configuration, FitConfig(seed=SEED), click.echo).manifest.baselines
     detectors = {kind: baseline.detector for kind, baseline in fitted.items()}
     del detectors["new_app"]["no_calls"]  # Every task in the corpora needs a tool; not every app's.
 
     synthetic = generate_runs(SYNTHETIC_RUNS, SEED)
-    runs = [known for runs in corpora for known in runs]
+    runs = [labeled for runs in corpora for labeled in runs]
     runs += [LabeledRun(run, success=True) for run in synthetic] + _faulty(synthetic)
-    recipe = FitConfig(command=f"python -m {__spec__.name}", seed=SEED, detectors=detectors)
+    fit_config = FitConfig(command=f"python -m {__spec__.name}", seed=SEED, detectors=detectors)
     longer = replace(
         configuration, schedule=replace(configuration.schedule, max_updates=MAX_UPDATES)
     )
-    bundle = train_general(runs, longer, recipe, lambda _: None)
+    bundle = train_general(runs, longer, fit_config, lambda _: None)
     bundle.manifest.detector_priors = detectors
     bundle.manifest.provenance.sources = SOURCES
     return bundle
@@ -64,9 +64,9 @@ def _read(file: Path) -> list[LabeledRun]:
     name = file.name.removesuffix(".otlp.jsonl")
     labels = read_labels(file.with_name(f"{name}.labels.jsonl"))
     runs = label_runs(load_traces([file], click.echo), labels, SEED, click.echo)
-    for known in runs:
-        known.run.service = name
-        for step in known.run.steps:
+    for labeled in runs:
+        labeled.run.service = name
+        for step in labeled.run.steps:
             step.end_ns = step.start_ns  # The logs hold no timings; the spans' are made up.
     return runs
 

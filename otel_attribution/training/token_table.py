@@ -1,6 +1,6 @@
 """Distil all-MiniLM-L6-v2 into the static token table that ships in the wheel.
 
-Run as `python -m otel_attribution.training.token_table`. The recipe is model2vec's: embed each
+Run as `python -m otel_attribution.training.token_table`. The method is model2vec's: embed each
 token alone, keep the leading principal components, and weigh frequent tokens down.
 """
 

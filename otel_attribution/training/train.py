@@ -16,10 +16,10 @@ from otel_attribution.training.synthetic import generate_runs
 from otel_attribution.training.vae.export import export
 from otel_attribution.training.vae.train_loop import Schedule, fit_vae
 
-Advance = Callable[[float], None]
+OnProgress = Callable[[float], None]
 
-_STAND_IN_RUNS = 400
-_STAND_IN_EPOCHS = 5
+_SYNTHETIC_RUNS = 400
+_SYNTHETIC_EPOCHS = 5
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,14 +27,14 @@ class Configuration:
     spec: VaeSpec
     schedule: Schedule
 
-    def learner(self, seed: int, advance: Advance) -> VaeLearner:
+    def learner(self, seed: int, on_progress: OnProgress) -> VaeLearner:
         # The batches are too small to gain from threads, and one thread repeats exactly.
         torch.set_num_threads(1)
 
-        def advance_one(share: float) -> None:
-            advance(share / (FOLDS + 1))
+        def on_fold_progress(share: float) -> None:
+            on_progress(share / (FOLDS + 1))
 
-        return lambda runs: export(fit_vae(runs, self.spec, self.schedule, seed, advance_one))
+        return lambda runs: export(fit_vae(runs, self.spec, self.schedule, seed, on_fold_progress))
 
 
 CONFIGURATIONS = {
@@ -49,37 +49,42 @@ CONFIGURATIONS = {
 def train(
     runs: Sequence[LabeledRun],
     configuration: Configuration,
-    recipe: FitConfig,
+    fit_config: FitConfig,
     warn: Warn,
-    advance: Advance = lambda _: None,
+    on_progress: OnProgress = lambda _: None,
 ) -> Bundle:
-    """`advance` is told each share of the work as it is done."""
+    """`on_progress` is called with each finished share of the work."""
     spec = configuration.spec
     if not spec.predictive:
-        recipe = _as_in_the_paper(recipe)
-    if any(known.success is not False and not known.run.synthetic for known in runs):
+        fit_config = _paper_fit_config(fit_config)
+    if any(labeled.success is not False and not labeled.run.synthetic for labeled in runs):
         examples = prepare_examples(runs, name_encoder(spec.encoder))
-        return fit_bundle(examples, configuration.learner(recipe.seed, advance), recipe, warn)
+        return fit_bundle(
+            examples, configuration.learner(fit_config.seed, on_progress), fit_config, warn
+        )
     warn(
         "no real run is healthy, so the model learns from synthetic runs and stays uncalibrated; "
         "add successful runs to calibrate it"
     )
-    stand_ins = [LabeledRun(run, True) for run in generate_runs(_STAND_IN_RUNS, recipe.seed)]
-    brief = replace(configuration.schedule, epochs=_STAND_IN_EPOCHS)
+    synthetic = [LabeledRun(run, True) for run in generate_runs(_SYNTHETIC_RUNS, fit_config.seed)]
+    brief = replace(configuration.schedule, epochs=_SYNTHETIC_EPOCHS)
     return train_general(
-        [*runs, *stand_ins], replace(configuration, schedule=brief), recipe, advance
+        [*runs, *synthetic], replace(configuration, schedule=brief), fit_config, on_progress
     )
 
 
 def train_general(
-    runs: Sequence[LabeledRun], configuration: Configuration, recipe: FitConfig, advance: Advance
+    runs: Sequence[LabeledRun],
+    configuration: Configuration,
+    fit_config: FitConfig,
+    on_progress: OnProgress,
 ) -> Bundle:
     general = replace(configuration, spec=configuration.spec.model_copy(update={"general": True}))
     examples = prepare_examples(runs, name_encoder(general.spec.encoder))
-    return fit_general_bundle(examples, general.learner(recipe.seed, advance), recipe)
+    return fit_general_bundle(examples, general.learner(fit_config.seed, on_progress), fit_config)
 
 
-def _as_in_the_paper(recipe: FitConfig) -> FitConfig:
+def _paper_fit_config(fit_config: FitConfig) -> FitConfig:
     """The VAE's score alone orders the steps that do work, the earlier first."""
     ranker = {"vae": 1.0, "rare_vae": 1.0, "position": -0.1, "container": -100.0}
-    return replace(recipe, ranker=ranker, refits_ranker=False, uses=ranker.__contains__)
+    return replace(fit_config, ranker=ranker, refits_ranker=False, uses=ranker.__contains__)

@@ -48,7 +48,7 @@ def test_the_loop_repeats_one_call():
     assert len(set(calls)) == 1
 
 
-def test_the_swallowed_error_marks_no_span_and_spoils_the_answer():
+def test_the_swallowed_error_marks_no_span_and_corrupts_the_answer():
     played, spans = record(SWALLOWED_ERROR)
     assert all(span.status.is_ok for span in spans.values())
     refund = next(span for span in spans.values() if span.name == "execute_tool issue_refund")
@@ -59,7 +59,7 @@ def test_the_swallowed_error_marks_no_span_and_spoils_the_answer():
     )
 
 
-def test_the_token_blow_up_dwarfs_every_other_reply():
+def test_the_token_blow_up_far_exceeds_every_other_reply():
     played, spans = record(TOKEN_BLOW_UP)
     tokens = {i: span.attributes.get("gen_ai.usage.output_tokens", 0) for i, span in spans.items()}
     (culprit,) = played.fault_span_ids

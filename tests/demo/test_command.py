@@ -40,7 +40,7 @@ def test_no_healthy_run_is_flagged(runs):
     assert {run.is_flagged for run in runs if run.scenario == HEALTHY} == {False}
 
 
-def test_it_fits_two_screens_owns_up_to_the_script_and_says_what_to_do_next():
+def test_it_fits_two_screens_says_it_is_scripted_and_says_what_to_do_next():
     result = demo()
     assert (result.exit_code, result.stderr) == (0, "")
     assert len(result.stdout.splitlines()) <= 110

@@ -60,7 +60,7 @@ def test_a_healthy_run_gives_no_episode():
     assert episodes_of(healthy_run()) == []
 
 
-def test_a_crash_is_a_failure_with_its_steps_and_suspect():
+def test_a_crash_is_a_failure_with_its_steps_and_suspected_cause():
     spans = crashed_run()
     (episode,) = episodes_of(spans)
     annotation = episode.failure_annotation
@@ -77,10 +77,10 @@ def test_a_crash_is_a_failure_with_its_steps_and_suspect():
     assert last.error == "ConnectionError: carrier is down"
     assert (annotation.root_cause_step, annotation.suspected_cause) == (3, "tool")
     assert annotation.primary_failure_mode == "Service Errors"
-    assert (3, "crash") in {(clue.step, clue.signal) for clue in annotation.evidence}
+    assert (3, "crash") in {(item.step, item.signal) for item in annotation.evidence}
 
 
-def test_a_suspicion_is_not_an_outcome():
+def test_an_anomaly_is_not_an_outcome():
     (episode,) = episodes_of(looping_run())
     assert set(episode.to_dict()["evaluation"].values()) == {None}
     assert episode.failure_annotation.suspected_cause == "routing"

@@ -120,7 +120,7 @@ def test_a_group_is_described_by_what_most_of_it_shares():
     assert [case.task for case in group.examples] == ["task 0", "task 1", "task 2"]
 
 
-def test_without_scikit_learn_it_groups_by_mode_and_names_the_cure(monkeypatch):
+def test_without_scikit_learn_it_groups_by_mode_and_gives_a_hint(monkeypatch):
     monkeypatch.setitem(sys.modules, "sklearn.cluster", None)
     clustering = cluster_episodes(episode(n, signal) for n, signal in enumerate("aba"))
     assert [group.modes for group in clustering.groups] == [{"a": 2}, {"b": 1}]

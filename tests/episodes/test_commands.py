@@ -126,7 +126,7 @@ def test_a_group_is_exported_as_its_distinct_tasks(file, tmp_path):
         ("missing.jsonl", "missing.jsonl: No such file"),
     ],
 )
-def test_a_mistake_names_its_cure_and_writes_nothing(file, monkeypatch, arguments, message):
+def test_a_mistake_gives_a_hint_and_writes_nothing(file, monkeypatch, arguments, message):
     monkeypatch.chdir(file.parent)
     write(file.with_name("textless.jsonl"), lines([episode(99)]))
     result = run_command("cluster", *arguments.split())

@@ -130,7 +130,7 @@ def test_a_path_that_cannot_work_is_refused_at_once(tmp_path, name, problem):
 
 
 @posix
-def test_a_full_disk_is_told_once_and_writing_resumes(path, caplog):
+def test_a_full_disk_is_logged_once_and_writing_resumes(path, caplog):
     import resource
 
     writer = EpisodeWriter(LineFile(path), None, include_text=False)
@@ -181,7 +181,7 @@ def test_a_file_torn_in_its_first_line_is_empty(path):
     assert (ids, "cut off" in warning) == ([], True)
 
 
-def test_traces_are_refused_with_the_cure_but_skipped_in_a_folder(tmp_path):
+def test_traces_are_refused_with_a_hint_but_skipped_in_a_folder(tmp_path):
     traces = write(tmp_path / "traces.jsonl", otlp_line(healthy_run()) * 20)
     file = LineFile(tmp_path / "episodes.jsonl", max_bytes=1)
     for number in (1, 2):

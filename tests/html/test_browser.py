@@ -76,7 +76,7 @@ def test_the_first_screen_says_which_run_which_step_and_why(show, viewport):
     expect(page.locator("#step")).to_contain_text("carrier is down")
 
 
-def test_the_chain_leads_to_the_steps_that_were_spoiled(show):
+def test_the_chain_leads_to_the_steps_downstream(show):
     page = show([crashed_run()])
     page.click("#verdict .chip.downstream")
     expect(page.locator("#step h3")).to_contain_text("Step 1")

@@ -24,7 +24,7 @@ def test_the_command_writes_the_page_and_still_prints(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("source", "target", "cure"),
+    ("source", "target", "hint"),
     [
         ("runs.jsonl", "-", "name a file"),
         ("runs.jsonl", "runs.jsonl", "also an input"),
@@ -32,14 +32,14 @@ def test_the_command_writes_the_page_and_still_prints(tmp_path):
         ("absent.jsonl", "old.html", "absent.jsonl"),
     ],
 )
-def test_a_mistake_is_named_and_loses_nothing(tmp_path, monkeypatch, source, target, cure):
+def test_a_mistake_is_named_and_loses_nothing(tmp_path, monkeypatch, source, target, hint):
     monkeypatch.chdir(tmp_path)
     files = {"runs.jsonl": otlp_line(crashed_run()), "old.html": "old"}
     for name, text in files.items():
         write(tmp_path / name, text)
     result = run_command("analyze", source, "--html", target)
     assert result.exit_code == 2
-    assert cure in result.stderr
+    assert hint in result.stderr
     assert {path.name: path.read_text() for path in tmp_path.iterdir()} == files
 
 

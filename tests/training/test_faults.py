@@ -10,8 +10,8 @@ import pytest
 
 from otel_attribution.ingest.files.traces import load_traces
 from otel_attribution.training.synthetic import generate_runs
-from otel_attribution.training.synthetic.editing import CALL_KINDS
 from otel_attribution.training.synthetic.faults import FAULTS, inject
+from otel_attribution.training.synthetic.run_editor import CALL_KINDS
 from tests.support.coherence import assert_calls_are_answered, assert_coherent, ungrounded
 from tests.support.spans import agent, llm, only_run, tool
 
@@ -58,7 +58,7 @@ def test_the_original_is_untouched_and_the_seed_fixes_the_fault(fault):
 
 
 @pytest.mark.parametrize("fault", sorted(set(FAULTS) - {"invented argument", "swallowed error"}))
-def test_a_fault_leaves_no_made_up_value_that_would_give_it_away(fault):
+def test_a_fault_leaves_no_made_up_value_that_would_reveal_it(fault):
     for _, run, *_ in injections(fault):
         assert ungrounded(run) == set()
 

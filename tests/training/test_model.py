@@ -13,7 +13,7 @@ from otel_attribution.scoring.vae_inputs import join
 from otel_attribution.training.synthetic import generate_runs
 from otel_attribution.training.vae.export import export
 from otel_attribution.training.vae.model import TreeVae
-from otel_attribution.training.vae.train_loop import Schedule, describe, fit_vae
+from otel_attribution.training.vae.train_loop import Schedule, fit_spec, fit_vae
 
 APP = 2
 SHORT_SCHEDULE = Schedule(min_updates=120, max_updates=120)
@@ -44,7 +44,7 @@ def tree(parents):
 def untrained(predictive=True):
     torch.manual_seed(0)
     sample = tree([-1] + [0] * 30)
-    spec = describe([sample], VaeSpec(predictive=predictive))
+    spec = fit_spec([sample], VaeSpec(predictive=predictive))
     return TreeVae(spec, sample.names.shape[1]).eval()
 
 

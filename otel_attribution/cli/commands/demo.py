@@ -15,7 +15,7 @@ from otel_attribution.schemas import attributes as names
 if TYPE_CHECKING:
     from rich.console import Console
 
-    from otel_attribution.demo.pipeline import Exported
+    from otel_attribution.demo.pipeline import ExportedRun
 
 _STORIES = {
     script.LOOP: "the agent keeps asking what it has already been told",
@@ -69,7 +69,7 @@ def command(endpoint: str | None) -> None:
         output.tell("sent", f"{sender.sent_spans} spans to {sender.shown_url}; {search}")
 
 
-def _show_runs(console: Console, runs: list[Exported]) -> None:
+def _show_runs(console: Console, runs: list[ExportedRun]) -> None:
     from otel_attribution.reports.terminal import print_analysis
 
     healthy = [run for run in runs if run.scenario == script.HEALTHY]
@@ -92,7 +92,7 @@ def _show_runs(console: Console, runs: list[Exported]) -> None:
     )
 
 
-def _show_attributes(console: Console, run: Exported) -> None:
+def _show_attributes(console: Console, run: ExportedRun) -> None:
     console.print(f"  Your backend gets it as attributes. On the {run.scenario}'s root span:")
     found = run.root.attributes
     for name in filter(found.__contains__, _SHOWN_ATTRIBUTES):

@@ -16,7 +16,7 @@ Note = Callable[[str], None]
 
 # Groups merge while their members are, on average, within this cosine distance.
 MAX_DISTANCE = 0.42
-# Each view's share of the likeness of two cases.
+# Each view's share of the similarity of two cases.
 WEIGHTS = {"signals": 0.6, "mode": 0.2, "place": 0.1, **dict.fromkeys(VIEWS, 0.05)}
 # The algorithm's time and memory grow with the square of this.
 SAMPLE = 2000
@@ -30,26 +30,26 @@ def assign_groups(cases: Sequence[Case], note: Note) -> Indices:
     algorithm = AgglomerativeClustering(
         None, metric="precomputed", linkage="average", distance_threshold=MAX_DISTANCE
     )
-    space = _Space(cases, note)
+    vectors = _CaseVectors(cases, note)
     labels = np.full(len(cases), -1)
     order = np.random.default_rng(0).permutation(len(cases))
-    # The rest join the sample's groups; those that fit none, such as a rare fault, go round again.
+    # The rest join the sample's groups. Any that fit none, as a rare fault may, are sampled again.
     while len(waiting := order[labels[order] < 0]):
         sample, first = waiting[:SAMPLE], labels.max() + 1
         found = np.zeros(1, np.int64)
         if len(sample) > 1:
-            found = algorithm.fit_predict(space.distances(sample, sample))
+            found = algorithm.fit_predict(vectors.distances(sample, sample))
         labels[sample] = first + found
         shares = np.eye(found.max() + 1, dtype=np.float32)[found]
         shares /= shares.sum(axis=0)
         for start in range(SAMPLE, len(waiting), SAMPLE):
             rest = waiting[start : start + SAMPLE]
-            means = space.distances(rest, sample) @ shares
+            means = vectors.distances(rest, sample) @ shares
             labels[rest] = np.where(means.min(axis=1) < MAX_DISTANCE, first + means.argmin(1), -1)
     return labels
 
 
-class _Space:
+class _CaseVectors:
     """Each case as a vector: a sparse part for its names, and a dense one for its embeddings."""
 
     def __init__(self, cases: Sequence[Case], note: Note) -> None:
@@ -75,7 +75,7 @@ def _features(case: Case) -> dict[str, float]:
     }
     features: dict[str, float] = {}
     for view, values in views.items():
-        # A faint signal stays faint, so that where nothing else speaks the other views decide.
+        # A weak signal is not scaled up, so that without a strong one the other views decide.
         scale = WEIGHTS[view] ** 0.5 / max(1.0, hypot(*values.values()))
         features |= {f"{view}/{name}": value * scale for name, value in values.items()}
     return features

@@ -15,7 +15,7 @@ SHARED = 0.8
 _EXAMPLES = 3
 _NUMBER = re.compile(r"\b\d[\d.,]*(st|nd|rd|th)?")
 
-Tally = dict[str, int]  # The commonest first.
+Counts = dict[str, int]  # The commonest first.
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,9 +31,9 @@ class Group:
     number: int  # From 1, the largest first.
     cases: list[Case]
     summary: str | None  # The commonest, numbers aside.
-    modes: Tally
-    causes: Tally
-    places: Tally
+    modes: Counts
+    causes: Counts
+    places: Counts
     shared_state: list[SharedValue]
     examples: list[Case]  # The most typical first.
 
@@ -86,12 +86,12 @@ def _labels(cases: list[Case], notes: list[str]) -> Sequence[Hashable]:
 
 
 def _describe(number: int, cases: list[Case], everywhere: Counter[tuple[str, str]]) -> Group:
-    modes, places = _tally(c.mode for c in cases), _tally(c.place for c in cases)
-    gists = _tally(map(_gist, cases))
+    modes, places = _counts(c.mode for c in cases), _counts(c.place for c in cases)
+    templates = _counts(map(_summary_template, cases))
 
     def typicality(case: Case) -> tuple[int, ...]:
         mode, place = case.mode or "", case.place or ""
-        return modes.get(mode, 0), gists.get(_gist(case), 0), places.get(place, 0)
+        return modes.get(mode, 0), templates.get(_summary_template(case), 0), places.get(place, 0)
 
     typical = sorted(cases, key=typicality, reverse=True)
     by_task: dict[str, Case] = {}
@@ -108,16 +108,16 @@ def _describe(number: int, cases: list[Case], everywhere: Counter[tuple[str, str
         cases,
         typical[0].summary,
         modes,
-        _tally(case.cause for case in cases),
+        _counts(case.cause for case in cases),
         places,
         sorted(shared, key=lambda each: STATE_FIELDS.index(each.field)),
         list(by_task.values())[:_EXAMPLES],
     )
 
 
-def _gist(case: Case) -> str:
+def _summary_template(case: Case) -> str:
     return _NUMBER.sub("#", case.summary or "")
 
 
-def _tally(values: Iterable[str | None]) -> Tally:
+def _counts(values: Iterable[str | None]) -> Counts:
     return dict(Counter(filter(None, values)).most_common())

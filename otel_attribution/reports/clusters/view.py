@@ -7,12 +7,12 @@ from rich.text import Text
 
 from otel_attribution._internal.text import one_line, plural
 from otel_attribution.reports.clusters.comparison import VersionComparison
-from otel_attribution.reports.clusters.groups import Clustering, Group, SharedValue, Tally
+from otel_attribution.reports.clusters.groups import Clustering, Counts, Group, SharedValue
 from otel_attribution.reports.run_view import labelled
 
 _FULL_GROUPS = 10
 _BRIEF_GROUPS = 20
-_TALLIED = 3
+_LISTED_COUNTS = 3
 _NAME_LIMIT = 60
 _BAR_WIDTH = 20
 _CHANGE_STYLES = {"new": "bold red", "gone": "bold green"}
@@ -68,9 +68,9 @@ def _group(console: Console, group: Group, total: int) -> Iterator[Text]:
     ]
     rows = {
         "Size": Text.assemble((bar, "red"), f" {plural(group.size, 'episode')}, {share:.0%}"),
-        "Cause": _tally(group.causes, group.size),
-        "Kind": _tally(group.modes, group.size),
-        "Where": _tally(group.places, group.size),
+        "Cause": _counts(group.causes, group.size),
+        "Kind": _counts(group.modes, group.size),
+        "Where": _counts(group.places, group.size),
         "Shared": Text(", ".join(shared), "yellow"),
     }
     for label, body in rows.items():
@@ -110,12 +110,12 @@ def _title(group: Group) -> str:
     return one_line(group.summary or group.mode or "no failure mode was recorded", 200)
 
 
-def _tally(counts: Tally, size: int) -> Text:
+def _counts(counts: Counts, size: int) -> Text:
     if list(counts.values()) == [size]:
         return Text(one_line(next(iter(counts)), _NAME_LIMIT))
     parts = [f"{one_line(name, _NAME_LIMIT)} ({count:,})" for name, count in counts.items()]
-    rest = [f"{len(parts) - _TALLIED} more"] * (len(parts) > _TALLIED)
-    return Text(", ".join(parts[:_TALLIED] + rest))
+    rest = [f"{len(parts) - _LISTED_COUNTS} more"] * (len(parts) > _LISTED_COUNTS)
+    return Text(", ".join(parts[:_LISTED_COUNTS] + rest))
 
 
 def _is_everywhere(value: SharedValue, total: int) -> bool:

@@ -40,9 +40,9 @@ class Page:
 
     def __init__(self, sources: Sequence[str], max_bytes: int = MAX_BYTES) -> None:
         self._sources = sources
-        self._room = max_bytes
-        self._kept: list[_Kept] = []  # A heap, with the next run to go on top.
-        self._cut_off: Priority = (False, -1.0, False, 0)  # The best run that had to go.
+        self._bytes_left = max_bytes
+        self._kept: list[_Kept] = []  # A heap, with the next run to drop on top.
+        self._best_dropped: Priority = (False, -1.0, False, 0)
         self._counts = Counter(runs=0, flagged=0, traces=0, empty=0)
         self._warnings: Counter[str] = Counter()
         self._onsets: list[Onsets] = []
@@ -66,17 +66,18 @@ class Page:
         if report.runs:
             self._onsets.append(onsets(signal_events(analysis)))
         by_id = {step.span_id: step for step in report.steps}
-        for run, verdict in zip(analysis.trace.runs, report.runs, strict=True):
-            self._counts.update(runs=1, flagged=int(verdict.anomalous))
+        for run, run_report in zip(analysis.trace.runs, report.runs, strict=True):
+            self._counts.update(runs=1, flagged=int(run_report.anomalous))
             number = self._counts["runs"]
-            priority = (verdict.anomalous, verdict.score, run.success is False, -number)
-            if priority < self._cut_off:
+            priority = (run_report.anomalous, run_report.score, run.success is False, -number)
+            if priority < self._best_dropped:
                 continue
-            found = [by_id[step.span_id] for step in run.steps]
-            entry, detail = RunData(run, verdict, report, found).build()
+            step_reports = [by_id[step.span_id] for step in run.steps]
+            entry, detail = RunData(run, run_report, report, step_reports).build()
             entry |= {"block": f"data-{number}", "warnings": warnings}
             alone = Analysis(
-                replace(analysis.trace, runs=[run]), replace(report, runs=[verdict], steps=found)
+                replace(analysis.trace, runs=[run]),
+                replace(report, runs=[run_report], steps=step_reports),
             )
             episode = next(iter(build_episodes(alone)), None)
             self._keep(_Kept(priority, entry, data_block(entry["block"], detail), episode))
@@ -100,11 +101,11 @@ class Page:
 
     def _keep(self, run: _Kept) -> None:
         heapq.heappush(self._kept, run)
-        self._room -= len(run.block)
-        while self._room < 0 and len(self._kept) > 1:
+        self._bytes_left -= len(run.block)
+        while self._bytes_left < 0 and len(self._kept) > 1:
             dropped = heapq.heappop(self._kept)
-            self._room += len(dropped.block)
-            self._cut_off = dropped.priority
+            self._bytes_left += len(dropped.block)
+            self._best_dropped = dropped.priority
 
     def _note_warnings(self, report: Report) -> list[str]:
         warnings = list(dict.fromkeys(map(name, report.warnings)))

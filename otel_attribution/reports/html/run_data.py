@@ -41,23 +41,23 @@ class _Texts:
 
 @dataclass
 class RunData:
-    """`found` are the reports on `run.steps`, in that order. Steps are referred to by index."""
+    """`step_reports` match `run.steps`, in that order. Steps are referred to by index."""
 
     run: Run
-    verdict: RunReport
+    run_report: RunReport
     report: Report
-    found: list[StepReport]
+    step_reports: list[StepReport]
 
     def __post_init__(self) -> None:
         self._indices = {step.span_id: index for index, step in enumerate(self.run.steps)}
         self._texts = _Texts()
 
     def build(self) -> tuple[Data, Data]:
-        cause, steps = self.verdict.root_cause, self.run.steps
+        cause, steps = self.run_report.root_cause, self.run.steps
         task = self._texts.add(self.run.task)
         why = self._texts.add(cause.summary if cause else None)
-        by_rank = sorted(range(len(steps)), key=lambda index: self.found[index].rank)
-        rows = [self._step(*pair) for pair in zip(steps, self.found, strict=True)]
+        by_rank = sorted(range(len(steps)), key=lambda index: self.step_reports[index].rank)
+        rows = [self._step(*pair) for pair in zip(steps, self.step_reports, strict=True)]
         for rank, index in enumerate(by_rank, 1):
             rows[index]["rank"] = rank
         self._add_content(rows, by_rank)
@@ -65,7 +65,7 @@ class RunData:
         detail = {
             "task": task,
             "why": why,
-            "chain": list(map(name, self.verdict.chain)),
+            "chain": list(map(name, self.run_report.chain)),
             "judged": [self._judged(e) for e in self.report.errors if e.span_id in self._indices],
             "steps": rows,
             "order": [row.step for row in tree],
@@ -79,37 +79,37 @@ class RunData:
         return self._entry() | previews, detail | {"texts": texts}
 
     def _entry(self) -> Data:
-        run, verdict, top = self.run, self.verdict, self.run.steps[0]
-        blamed = verdict.root_cause
-        index = self._indices.get(blamed.span_id) if blamed else None
+        run, run_report, top = self.run, self.run_report, self.run.steps[0]
+        root_cause = run_report.root_cause
+        index = self._indices.get(root_cause.span_id) if root_cause else None
         cause = None
-        if blamed and index is not None:
+        if root_cause and index is not None:
             cause = {
                 "step": index,
                 "name": _title(run.steps[index]),
-                "agent": name(blamed.agent),
-                "category": name(blamed.category),
-                "confidence": blamed.confidence,
+                "agent": name(root_cause.agent),
+                "category": name(root_cause.category),
+                "confidence": root_cause.confidence,
             }
-        return _said(
-            id=f"{self.report.trace_id}-{verdict.span_id}",
+        return _without_empty(
+            id=f"{self.report.trace_id}-{run_report.span_id}",
             trace=self.report.trace_id,
             name=name(top.operator),
             service=name(" ".join(filter(None, (run.service, run.service_version)))),
-            state=_state(run, verdict),
-            score=verdict.score,
+            state=_state(run, run_report),
+            score=run_report.score,
             cause=cause,
             steps=len(run.steps),
             started=top.start_ns // 10**6,
             seconds=_seconds(top.start_ns, top.end_ns),
             tokens=sum((s.input_tokens or 0) + (s.output_tokens or 0) for s in run.steps),
-            judged=verdict.source == "judge",
+            judged=run_report.source == "judge",
             calibrated=self.report.calibrated,
             partial=self.report.status == "partial",
         )
 
-    def _step(self, step: Step, found: StepReport) -> Data:
-        return _said(
+    def _step(self, step: Step, step_report: StepReport) -> Data:
+        return _without_empty(
             id=step.span_id,
             parent=step.parent,
             kind=step.kind.value,
@@ -121,21 +121,21 @@ class RunData:
             tokensOut=step.output_tokens,
             error=step.error,
             recovered=step.recovered,
-            score=found.score,
-            anomalous=found.anomalous,
-            role=found.role,
-            category=name(found.category or ""),
-            causedBy=self._indices.get(found.caused_by or ""),
-            reason=self._texts.add(found.reason),
+            score=step_report.score,
+            anomalous=step_report.anomalous,
+            role=step_report.role,
+            category=name(step_report.category or ""),
+            causedBy=self._indices.get(step_report.caused_by or ""),
+            reason=self._texts.add(step_report.reason),
             evidence=[
-                [piece.signal, piece.value, piece.category, self._texts.add(piece.reason)]
-                for piece in found.evidence
+                [item.signal, item.value, item.category, self._texts.add(item.reason)]
+                for item in step_report.evidence
             ],
         )
 
     def _add_content(self, rows: list[Data], by_rank: list[int]) -> None:
-        """The likeliest causes first, so that in a huge run it is the others that go without."""
-        for index in sorted(by_rank, key=lambda index: not self.found[index].role):
+        """The likeliest causes first, so that in a huge run only the others lose their text."""
+        for index in sorted(by_rank, key=lambda index: not self.step_reports[index].role):
             parts = [(label, text) for label, text in _content(self.run.steps[index]) if text]
             if parts and self._texts.size >= RUN_TEXT_LIMIT:
                 rows[index]["textLeftOut"] = True
@@ -143,7 +143,7 @@ class RunData:
                 rows[index]["content"] = [(label, self._texts.add(text)) for label, text in parts]
 
     def _judged(self, error: JudgedError) -> Data:
-        return _said(
+        return _without_empty(
             step=self._indices[error.span_id],
             category=name(error.category),
             evidence=self._texts.add(error.evidence),
@@ -165,10 +165,10 @@ def _content(step: Step) -> Iterator[tuple[str, str | None]]:
     yield "Instructions", step.instructions
 
 
-def _state(run: Run, verdict: RunReport) -> str:
+def _state(run: Run, run_report: RunReport) -> str:
     if run.success is False:
         return "failed"
-    return "anomalous" if verdict.anomalous else "clear"
+    return "anomalous" if run_report.anomalous else "clear"
 
 
 def _title(step: Step) -> str:
@@ -179,6 +179,6 @@ def _seconds(start_ns: int, end_ns: int | None) -> float | None:
     return None if end_ns is None else round((end_ns - start_ns) / 1e9, 6)
 
 
-def _said(**fields: object) -> Data:
-    """Without the fields that say nothing, which are most of a step's. Zero says something."""
+def _without_empty(**fields: object) -> Data:
+    """Without the empty fields, which are most of a step's. Zero is not empty."""
     return {k: v for k, v in fields.items() if v is not False and v not in (None, "", [])}

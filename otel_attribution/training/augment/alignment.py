@@ -22,13 +22,13 @@ def alignment(one: ParsedRun, other: ParsedRun) -> float:
     return 1 - total / length
 
 
-def _embed(reading: ParsedRun) -> Floats:
+def _embed(parsed: ParsedRun) -> Floats:
     """One unit vector a step: who did what, and with equal weight, its words."""
     table, rows = token_table(), []
-    for step, text in zip(reading.steps, reading.texts, strict=True):
-        deed = " ".join([step.agent, step.operator, *(call.name for call in step.tool_calls)])
+    for step, text in zip(parsed.steps, parsed.texts, strict=True):
+        action = " ".join([step.agent, step.operator, *(call.name for call in step.tool_calls)])
         words = table.embed_words([*sorted(text.arguments), *text.words])
-        rows.append(np.concatenate([table.embed_name(deed), words]))
+        rows.append(np.concatenate([table.embed_name(action), words]))
     vectors = np.stack(rows)
     unit: Floats = vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-9)
     return unit

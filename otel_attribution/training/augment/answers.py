@@ -1,4 +1,4 @@
-"""Whether a replay ended rightly. The model that plays it is never shown any of this."""
+"""Whether a replay ended correctly. The model that produces it is never shown any of this."""
 
 import re
 from collections import Counter
@@ -27,15 +27,15 @@ class Expectation:
     def is_empty(self) -> bool:
         return not self.facts.stated and not self.writes
 
-    def problem(self, answer: str, told: str, calls: list[ReplayedCall]) -> str | None:
-        """`told` is the replay's instructions and the user's words."""
+    def problem(self, answer: str, prompt: str, calls: list[ReplayedCall]) -> str | None:
+        """`prompt` is the replay's instructions and the user's words."""
         writes = [call for call in calls if call.recording.is_write]
         made = Counter(call.recording for call in writes)
         if self.writes is not None and made != Counter(self.writes):
             return WRONG_WRITES
         answer = _THOUGHTS.sub("", answer)
         written = "\n".join(f"{call.input or ''}\n{call.output or ''}" for call in writes)
-        seen = set(terms("\n".join([told, written, *(call.output or "" for call in calls)])))
+        seen = set(terms("\n".join([prompt, written, *(call.output or "" for call in calls)])))
         if not self.facts.are_in(answer, seen, written):
             return WRONG_ANSWER
         words = terms(answer)
@@ -45,15 +45,15 @@ class Expectation:
 
 
 def expect(
-    answer: str, said: str, request: str, given: str, recordings: list[Recording]
+    answer: str, replies: str, request: str, given: str, recordings: list[Recording]
 ) -> Expectation:
-    """What a successful run found out and changed. `said` is all its replies."""
+    """What a successful run found out and changed. `replies` is all its replies."""
     writes = [each for each in recordings if each.is_write]
     results = [each.step.output or "" for each in recordings]
     written = [f"{each.step.input or ''}\n{each.step.output or ''}" for each in writes]
     return Expectation(
         facts=Facts.of(_THOUGHTS.sub("", answer), request, given, results, written),
-        values=frozenset(figures(terms(f"{answer}\n{said}")) - set(terms("\n".join(results)))),
+        values=frozenset(figures(terms(f"{answer}\n{replies}")) - set(terms("\n".join(results)))),
         writes=frozenset(writes),
     )
 

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from otel_attribution.training.augment.terms import (
+    contains_phrase,
     figures,
-    holds,
     is_day,
     is_number,
     is_year,
@@ -36,8 +36,10 @@ class Facts:
     """Each is some terms in a row: a figure, or a field of a result."""
 
     stated: frozenset[str]
-    vital: frozenset[str] = frozenset()  # What the source worked out, such as a total.
-    lead: frozenset[str] | None = None  # Of its first sentence with any; None bars brevity.
+    derived: frozenset[str] = frozenset()  # What the source worked out, such as a total.
+    first_sentence: frozenset[str] | None = (
+        None  # Of its first sentence with any; None bars brevity.
+    )
     verbatim: frozenset[str] = frozenset()  # Dates and times, where the user set a format.
     done: frozenset[str] | None = None  # Of the writes, if the user asked for nothing else.
     fields: frozenset[str] = frozenset()
@@ -48,48 +50,48 @@ class Facts:
         cls, answer: str, request: str, given: str, results: list[str], writes: list[str]
     ) -> "Facts":
         """What was `given`, in the task or the instructions, proves nothing."""
-        blank = cls(frozenset(), fields=_fields(results), given=tuple(terms(given)))
-        stated, found = blank._in(answer), set(terms("\n".join(results)))
+        extractor = cls(frozenset(), fields=_fields(results), given=tuple(terms(given)))
+        stated, found = extractor._facts_in(answer), set(terms("\n".join(results)))
         sentences = _SENTENCE_END.split(_CITATION.sub("", answer))
         only_acts = bool(writes) and not _QUESTION.search(request)
-        lead = next(filter(None, map(blank._in, sentences)), frozenset())
+        first_sentence = next(filter(None, map(extractor._facts_in, sentences)), frozenset())
         # Where several things were asked, a briefer answer has often skipped one.
         asks_several = len(_QUESTION.findall(request)) + len(_SECOND_ITEM.findall(request)) > 1
         return replace(
-            blank,
+            extractor,
             stated=stated,
-            vital=frozenset(fact for fact in stated - found if is_number(fact) and len(fact) > 1),
-            lead=None if asks_several and not only_acts else lead,
+            derived=frozenset(fact for fact in stated - found if is_number(fact) and len(fact) > 1),
+            first_sentence=None if asks_several and not only_acts else first_sentence,
             verbatim=frozenset(_FORMATTED.findall(answer)[:1] if _FORMAT.search(request) else ()),
-            done=blank._in("\n".join(writes)) if only_acts else None,
+            done=extractor._facts_in("\n".join(writes)) if only_acts else None,
         )
 
     def are_in(self, answer: str, seen: set[str], written: str) -> bool:
         """`written` is the replay's own writes, and `seen` the terms of all that it was shown."""
         words = terms(answer)
-        held = {fact for fact in self.stated if holds(words, fact)}
-        if not all(seen.issuperset(fact.split()) for fact in held & self.fields):
+        present = {fact for fact in self.stated if contains_phrase(words, fact)}
+        if not all(seen.issuperset(fact.split()) for fact in present & self.fields):
             return False  # A guess, however right, is no run to learn from.
         if not all(text in answer for text in self.verbatim):
             return False
-        if self.vital <= held and len(held) >= _SHARE_OF_FACTS * len(self.stated):
+        if self.derived <= present and len(present) >= _SHARE_OF_FACTS * len(self.stated):
             return True
         # A briefer answer may leave facts out, but may put nothing in their place.
-        if self.lead is None or not set(terms(" ".join(_NAME.findall(answer)))) <= seen:
+        if self.first_sentence is None or not set(terms(" ".join(_NAME.findall(answer)))) <= seen:
             return False
-        others = self._in(answer) - self.stated
+        others = self._facts_in(answer) - self.stated
         if self.done is not None:
             is_about_them = not set(words).isdisjoint(terms(written))
-            return is_about_them and others <= self.done | self._in(written)
-        is_enough = len(held) >= _SHARE_IF_BRIEF * len(self.stated)
-        return is_enough and not others and self.lead | self.vital <= held
+            return is_about_them and others <= self.done | self._facts_in(written)
+        is_enough = len(present) >= _SHARE_IF_BRIEF * len(self.stated)
+        return is_enough and not others and self.first_sentence | self.derived <= present
 
-    def _in(self, text: str) -> frozenset[str]:
+    def _facts_in(self, text: str) -> frozenset[str]:
         words = terms(text)
-        facts = figures(words) | {field for field in self.fields if holds(words, field)}
+        facts = figures(words) | {field for field in self.fields if contains_phrase(words, field)}
         if any(map(is_day, words)):  # People leave the year out of a date.
             facts = {fact for fact in facts if not is_year(fact)}
-        return frozenset(fact for fact in facts if not holds(self.given, fact))
+        return frozenset(fact for fact in facts if not contains_phrase(self.given, fact))
 
 
 def _fields(results: Iterable[str]) -> frozenset[str]:

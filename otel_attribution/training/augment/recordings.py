@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from otel_attribution.ingest.values import as_object
 from otel_attribution.schemas.steps import Step
 from otel_attribution.scoring.text.tool_effects import is_write
-from otel_attribution.training.augment.arguments import Context, read_likeness, write_likeness
+from otel_attribution.training.augment.arguments import Context, read_similarity, write_similarity
 from otel_attribution.training.augment.terms import terms
 
 _START = r"(?:(?<!\w)|(?<=\\[nrt]))"
@@ -74,31 +74,31 @@ def fields_of(arguments: str | None) -> Mapping[str, object]:
 def find(
     recordings: Sequence[Recording],
     arguments: Mapping[str, object],
-    played: Sequence[ReplayedCall],
+    earlier: Sequence[ReplayedCall],
     context: Context,
 ) -> ReplayedCall:
     """The call that these arguments mean. Of equal ones, as in polling, the next one in turn."""
-    used = {each.recording for each in played}
-    likenesses = {each: _likeness(each, arguments, context) for each in recordings}
+    used = {each.recording for each in earlier}
+    similarities = {each: _similarity(each, arguments, context) for each in recordings}
 
-    def faults(each: Recording) -> list[str]:
-        return sorted(name for name, likeness in likenesses[each].items() if not likeness)
+    def mismatched(each: Recording) -> list[str]:
+        return sorted(name for name, similarity in similarities[each].items() if not similarity)
 
-    best = min(recordings, key=lambda r: (len(faults(r)), -_mean(likenesses[r]), r in used))
-    if faults(best):
-        raise Mismatch(faults(best))
+    best = min(recordings, key=lambda r: (len(mismatched(r)), -_mean(similarities[r]), r in used))
+    if mismatched(best):
+        raise Mismatch(mismatched(best))
     return ReplayedCall(best, arguments)
 
 
-def _likeness(each: Recording, given: Mapping[str, object], context: Context) -> dict[str, float]:
+def _similarity(each: Recording, given: Mapping[str, object], context: Context) -> dict[str, float]:
     recorded = fields_of(each.step.input)
     if each.is_write:
-        return write_likeness(recorded, given, context)
-    return read_likeness(recorded, given, each.step.output or "")
+        return write_similarity(recorded, given, context)
+    return read_similarity(recorded, given, each.step.output or "")
 
 
-def _mean(likeness: dict[str, float]) -> float:
-    return sum(likeness.values()) / len(likeness) if likeness else 1.0
+def _mean(similarity: dict[str, float]) -> float:
+    return sum(similarity.values()) / len(similarity) if similarity else 1.0
 
 
 def _swapped(text: str, swaps: dict[str, str]) -> str:

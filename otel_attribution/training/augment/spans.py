@@ -22,7 +22,7 @@ _SCOPE = Scope("otel_attribution.augment")
 _MESSAGES = ("gen_ai.input.messages", "gen_ai.output.messages")
 _CALL = ("gen_ai.tool.call.arguments", "gen_ai.tool.call.result")
 # For each kind: its operation, and the attributes that hold its name, its input and its output.
-_FORMS = {
+_SPAN_FORMATS = {
     StepKind.AGENT: ("invoke_agent", "gen_ai.agent.name", *_MESSAGES),
     StepKind.WORKFLOW: ("invoke_workflow", "gen_ai.workflow.name", *_MESSAGES),
     StepKind.TOOL: ("execute_tool", "gen_ai.tool.name", *_CALL),
@@ -39,8 +39,8 @@ _FORMS = {
 def to_spans(source: SourceRun, turns: list[ReplayTurn]) -> list[Span]:
     """Equal replays of one source get equal ids."""
     top = source.run.steps[0]
-    said = [(turn.agent, _reply(turn)) for turn in turns]
-    trace_id = _digest(json.dumps([source.trace_id, top.span_id, said]), 32)
+    replies = [(turn.agent, _reply(turn)) for turn in turns]
+    trace_id = _digest(json.dumps([source.trace_id, top.span_id, replies]), 32)
     writer = _Writer(source, trace_id)
     for call in source.opening:
         writer.call(call)
@@ -52,7 +52,7 @@ def to_spans(source: SourceRun, turns: list[ReplayTurn]) -> list[Span]:
 
 
 @dataclass(slots=True)
-class _Open:
+class _OpenSpan:
     """A span that can still get children, and the source's step that it stands for."""
 
     step: Step
@@ -70,7 +70,7 @@ class _Writer:
             "service.version": source.run.service_version,
         }
         self._resource = Resource({key: value for key, value in service.items() if value})
-        self._open: list[_Open] = []
+        self._open: list[_OpenSpan] = []
         self._last: ReplayTurn | None = None
         self._unread: dict[str, list[dict[str, Any]]] = {name: [] for name in source.agents}
         self._delegating: set[str] = set()
@@ -81,7 +81,7 @@ class _Writer:
         step = next(step for step in self._source.model_calls if step.agent == turn.agent)
         attributes = {
             "gen_ai.operation.name": "chat",
-            _MESSAGES[0]: _dumps(self._heard(turn)),
+            _MESSAGES[0]: _dumps(self._input_messages(turn)),
             _MESSAGES[1]: _dumps([{"role": "assistant", "parts": _reply(turn)}]),
         }
         if agent.instructions:
@@ -116,12 +116,12 @@ class _Writer:
                 depth += 1
             elif step.kind is not StepKind.LLM:  # Only a turn makes a model call.
                 self.close(depth)
-                self._start(step, self._order(step))
+                self._start(step, self._container_input(step))
                 depth += 1
         # A source with no span above its calls has one of them as its top.
         self.close(max(depth, 1))
 
-    def _order(self, step: Step) -> str | None:
+    def _container_input(self, step: Step) -> str | None:
         """What a span that holds others was asked to do."""
         if not self._open:
             return self._source.task
@@ -130,20 +130,20 @@ class _Writer:
         arguments = self._last.handovers[0].arguments
         return _dumps(arguments) if step.kind is StepKind.TOOL else _request(self._last)
 
-    def _heard(self, turn: ReplayTurn) -> list[dict[str, Any]]:
-        heard, self._unread[turn.agent] = self._unread[turn.agent], []
+    def _input_messages(self, turn: ReplayTurn) -> list[dict[str, Any]]:
+        messages, self._unread[turn.agent] = self._unread[turn.agent], []
         last = self._last
         if turn.request:
-            heard.append(_message("user", turn.request))
+            messages.append(_message("user", turn.request))
         elif last and last.agent != turn.agent and turn.agent in self._delegating:
-            heard.append(_tool_message(last.answer))
+            messages.append(_tool_message(last.answer))
         elif last and last.agent != turn.agent:
-            heard.append(_message("user", _request(last) or self._source.task))
+            messages.append(_message("user", _request(last) or self._source.task))
         self._delegating.discard(turn.agent)
-        return heard
+        return messages
 
     def _start(self, step: Step, given: str | None) -> None:
-        operation, name_key, input_key, _ = _FORMS[step.kind]
+        operation, name_key, input_key, _ = _SPAN_FORMATS[step.kind]
         attributes = {"gen_ai.operation.name": operation, name_key: step.operator}
         if given:
             is_chat = input_key in _MESSAGES
@@ -165,11 +165,11 @@ class _Writer:
             scope=_SCOPE,
         )
         self.spans.append(span)
-        self._open.append(_Open(step, span, attributes))
+        self._open.append(_OpenSpan(step, span, attributes))
 
 
-def _set_output(ended: _Open, text: str | None) -> None:
-    key = _FORMS[ended.step.kind][3]
+def _set_output(ended: _OpenSpan, text: str | None) -> None:
+    key = _SPAN_FORMATS[ended.step.kind][3]
     if text is not None:
         ended.attributes[key] = _dumps([_message("assistant", text)]) if key in _MESSAGES else text
 

@@ -14,7 +14,7 @@ _DATES = [
     re.compile(rf"{_MONTH} (?:the )?{_DAY}"),
     re.compile(rf"{_DAY} (?:of )?{_MONTH}"),
 ]
-_CLOCK = re.compile(
+_TIME = re.compile(
     r"(?<![\d.:])\b(?P<hour>[012]?\d)(?::(?P<minute>[0-5]\d)(?::[0-5]\d(?:\.\d+)?z?)?"
     r"|(?= ?[ap]\.?m\b))"
     r"(?: ?(?P<half>[ap])\.?m\b)?"
@@ -24,12 +24,12 @@ _LIST_MARK = re.compile(r"^[ \t#*]*\d{1,2}[.)](?=\s)", re.MULTILINE)
 # What redaction left of an address or a key is one id, and so is given a digit.
 _PLACEHOLDER = re.compile(r"\[([A-Z]+)_([0-9a-f]{4})\]")
 _TYPOGRAPHY = re.compile(r"[^\w\x00-\x7f]")
-_FILLERS = frozenset("a an and at by for from in is of on or s the to with".split())
+_STOP_WORDS = frozenset("a an and at by for from in is of on or s the to with".split())
 
 is_number = re.compile(r"\d{1,12}(?:_\d{1,6})?").fullmatch
 is_year = re.compile(r"(?:19|20)\d\d").fullmatch
 is_day = re.compile(r"m\d+d\d+").fullmatch
-is_clock = re.compile(r"\d+h\d\d").fullmatch
+is_time = re.compile(r"\d+h\d\d").fullmatch
 
 
 def terms(text: str | None) -> list[str]:
@@ -38,8 +38,8 @@ def terms(text: str | None) -> list[str]:
     text = _TYPOGRAPHY.sub(" ", text).lower().replace("\\n", " ")
     for pattern in _DATES:
         text = pattern.sub(_day, text)
-    words = split_words(_ORDINAL.sub("", _CLOCK.sub(_clock, text)))
-    return [word for word in words if word not in _FILLERS] or words
+    words = split_words(_ORDINAL.sub("", _TIME.sub(_time, text)))
+    return [word for word in words if word not in _STOP_WORDS] or words
 
 
 def figures(words: list[str]) -> set[str]:
@@ -47,7 +47,7 @@ def figures(words: list[str]) -> set[str]:
     return {word for word in words if any(map(str.isdigit, word))}
 
 
-def holds(words: Sequence[str], phrase: str) -> bool:
+def contains_phrase(words: Sequence[str], phrase: str) -> bool:
     return f" {phrase} " in f" {' '.join(words)} "
 
 
@@ -56,7 +56,7 @@ def _day(match: re.Match[str]) -> str:
     return f" m{month}d{int(match['day'])} "
 
 
-def _clock(match: re.Match[str]) -> str:
+def _time(match: re.Match[str]) -> str:
     hour = int(match["hour"])
     if match["half"]:
         hour = hour % 12 + 12 * (match["half"] == "p")

@@ -7,7 +7,7 @@ from random import Random
 
 from otel_attribution.schemas.steps import Run
 from otel_attribution.training.synthetic.apps import build_app
-from otel_attribution.training.synthetic.playback import play
+from otel_attribution.training.synthetic.run_simulator import simulate_run
 
 # Enough for each of an app's tasks to recur.
 RUNS_PER_APP = 25
@@ -22,4 +22,4 @@ def generate_runs(count: int, seed: int, app: int | None = None) -> list[Run]:
     rng = Random(f"runs/{seed}/{app}")
     numbers = rng.sample(range(10**9), count // RUNS_PER_APP + 1) if app is None else [app]
     apps = [build_app(number) for number in numbers]
-    return [play(apps[index % len(apps)], rng) for index in range(count)]
+    return [simulate_run(apps[index % len(apps)], rng) for index in range(count)]

@@ -58,19 +58,19 @@ class PlannedTurn:
 
 
 @dataclass(frozen=True, slots=True)
-class Plan:
+class TaskPlan:
     """What one agent does for one kind of task."""
 
     agent: Agent
     goal: str
-    moves: list[PlannedTurn | Plan] = field(default_factory=list)
+    actions: list[PlannedTurn | TaskPlan] = field(default_factory=list)
 
 
 @dataclass(frozen=True, slots=True)
-class App:
+class SyntheticApp:
     name: str
     link: Link
-    tasks: list[Plan]
+    tasks: list[TaskPlan]
     stages: dict[str, str]  # A pipeline's node names, by agent.
     guardrails: list[str]  # The first checks the request, a second the answer.
     new_id: Callable[[str, Random], str]
@@ -79,14 +79,14 @@ class App:
     json_results: bool
 
 
-def build_app(number: int) -> App:
+def build_app(number: int) -> SyntheticApp:
     rng = Random(f"app/{number}")
     link, least, most = SHAPES[number % len(SHAPES)]
-    team = _Team(rng)
-    lead = team.agent([rng.choice(words.LEADS)], rng.randint(least, most), top=True)
+    builder = _AppBuilder(rng)
+    lead = builder.agent([rng.choice(words.LEADS)], rng.randint(least, most), top=True)
     stages = sorted(rng.sample(words.STAGES, len(lead.workers)), key=words.STAGES.index)
-    return App(
-        name=f"{team.domain.name}-{number}",
+    return SyntheticApp(
+        name=f"{builder.domain.name}-{number}",
         link=link,
         tasks=[_plan(lead, link, rng) for _ in range(rng.randint(3, 6))],
         stages={worker.name: stage for worker, stage in zip(lead.workers, stages, strict=True)},
@@ -98,7 +98,7 @@ def build_app(number: int) -> App:
     )
 
 
-class _Team:
+class _AppBuilder:
     """Makes the agents and tools of one app, in one domain and one style of naming."""
 
     def __init__(self, rng: Random) -> None:
@@ -159,7 +159,7 @@ class _Team:
         return name
 
 
-def _plan(agent: Agent, link: Link, rng: Random) -> Plan:
+def _plan(agent: Agent, link: Link, rng: Random) -> TaskPlan:
     """Reads come first, then the workers, then the writes."""
     tools = rng.sample(agent.tools, min(len(agent.tools), rng.randint(2, 6)))
     writes = [tool for tool in tools if tool.kind == "write"]
@@ -176,4 +176,4 @@ def _plan(agent: Agent, link: Link, rng: Random) -> Plan:
     goal = rng.choice(words.GOALS)
     if tools:
         goal = f"{goal} the {tools[0].related} and {tools[-1].related} records of"
-    return Plan(agent, goal, [*turns, *subplans, *(PlannedTurn([tool]) for tool in writes)])
+    return TaskPlan(agent, goal, [*turns, *subplans, *(PlannedTurn([tool]) for tool in writes)])

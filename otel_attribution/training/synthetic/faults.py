@@ -6,23 +6,23 @@ from dataclasses import dataclass
 from random import Random
 
 from otel_attribution.schemas.steps import ErrorKind, Run, Step, StepKind
-from otel_attribution.training.synthetic.editing import (
+from otel_attribution.training.synthetic.run_editor import (
     CALL_KINDS,
-    SIGN_OFFS,
-    Draft,
-    Exchange,
+    CLOSING_PHRASES,
+    RunEditor,
+    ToolExchange,
     count_tokens,
     end_of,
-    lookalike,
-    requested,
+    requested_index,
     results_of,
+    similar_value,
     swap,
     values_in,
-    without,
+    without_mentions,
 )
 
-Tools = Sequence[str | Step]
-Culprits = list[Step]  # The step at fault comes first. Empty if the fault does not apply.
+ExampleTools = Sequence[str | Step]
+FaultySteps = list[Step]  # The step at fault comes first. Empty if the fault does not apply.
 
 _ERRORS = [
     "TimeoutError: no reply within the deadline",
@@ -41,61 +41,63 @@ class Injection:
     span_ids: frozenset[str]  # Every step that counts as the injected one.
 
 
-def inject(run: Run, fault: str, rng: Random, tools: Tools = ()) -> Injection | None:
+def inject(run: Run, fault: str, rng: Random, tools: ExampleTools = ()) -> Injection | None:
     """A copy of `run` with one of `FAULTS`, and no outcome; None if the fault does not apply.
 
     `tools` are what a wrong tool is drawn from: the app's tool names or, better, example steps,
-    which lend their results. The run's own tools are used if there are none.
+    whose results are reused. The run's own tools are used if there are none.
     """
-    draft = Draft(run)
-    culprits = _INJECTORS[fault](draft, rng, tools) if run.ended else []
-    if not culprits:
+    editor = RunEditor(run)
+    faulty_steps = _INJECTORS[fault](editor, rng, tools) if run.ended else []
+    if not faulty_steps:
         return None
-    ids = [step.span_id for step in culprits]
-    return Injection(draft.finish(), ids[0], frozenset(ids))
+    ids = [step.span_id for step in faulty_steps]
+    return Injection(editor.finish(), ids[0], frozenset(ids))
 
 
-def _loop(draft: Draft, rng: Random, _: Tools) -> Culprits:
+def _loop(editor: RunEditor, rng: Random, _: ExampleTools) -> FaultySteps:
     """The same call again and again, with the same result."""
     repeats = rng.randint(3, 7)
-    if exchanges := draft.exchanges():
-        return _repeat_call(draft, rng.choice(exchanges), repeats, rng)
-    chats = [step for step in draft.leaves() if step.kind is StepKind.LLM and step.output]
+    if exchanges := editor.exchanges():
+        return _repeat_call(editor, rng.choice(exchanges), repeats, rng)
+    chats = [step for step in editor.leaves() if step.kind is StepKind.LLM and step.output]
     if not chats:
         return []
     copies = [rng.choice(chats)]
     for _repeat in range(repeats):
-        copies.append(draft.insert_copy(copies[0], copies[-1], rng))
+        copies.append(editor.insert_copy(copies[0], copies[-1], rng))
     return copies[1:]
 
 
-def _repeat_call(draft: Draft, exchange: Exchange, repeats: int, rng: Random) -> Culprits:
-    call, asker, reader = exchange.call, exchange.asker, exchange.reader
-    last = max(exchange.turn, key=end_of) if asker else call
+def _repeat_call(
+    editor: RunEditor, exchange: ToolExchange, repeats: int, rng: Random
+) -> FaultySteps:
+    call, caller, reader = exchange.call, exchange.caller, exchange.reader
+    last = max(exchange.turn, key=end_of) if caller else call
     unread = reader.tool_results if reader else None
     tokens = count_tokens(call.input) + count_tokens(call.output)
     calls, chats = [], []
     for repeat in range(1, repeats + 1):
-        if asker:
-            last = chat = draft.insert_copy(asker, last, rng)
-            chat.tool_calls = (asker.tool_calls[requested(asker, call)],)
+        if caller:
+            last = chat = editor.insert_copy(caller, last, rng)
+            chat.tool_calls = (caller.tool_calls[requested_index(caller, call)],)
             chat.input, chat.tool_results = None, unread
-            if asker.input_tokens is not None:
-                chat.input_tokens = asker.input_tokens + repeat * tokens
+            if caller.input_tokens is not None:
+                chat.input_tokens = caller.input_tokens + repeat * tokens
             unread = unread and call.output
             chats.append(chat)
-        last = draft.insert_copy(call, last, rng)
+        last = editor.insert_copy(call, last, rng)
         calls.append(last)
     if reader:
         reader.tool_results = unread
-    draft.grow_history(last, repeats * tokens)
+    editor.grow_history(last, repeats * tokens)
     return calls + chats
 
 
-def _token_blow_up(draft: Draft, rng: Random, _: Tools) -> Culprits:
+def _token_blow_up(editor: RunEditor, rng: Random, _: ExampleTools) -> FaultySteps:
     """A prompt stuffed with context, or a reply with runaway reasoning."""
     chats = [
-        s for s in draft.steps if s.kind is StepKind.LLM and s.input_tokens and s.output_tokens
+        s for s in editor.steps if s.kind is StepKind.LLM and s.input_tokens and s.output_tokens
     ]
     if not chats:
         return []
@@ -103,181 +105,181 @@ def _token_blow_up(draft: Draft, rng: Random, _: Tools) -> Culprits:
     read, written = step.input_tokens or 0, step.output_tokens or 0
     if rng.random() < 0.5:
         step.input_tokens = round(read * factor)
-        draft.lengthen(step, rng.uniform(1.2, 2.5))
+        editor.lengthen(step, rng.uniform(1.2, 2.5))
         if rng.random() < 0.5:
-            draft.grow_history(step, step.input_tokens - read)
+            editor.grow_history(step, step.input_tokens - read)
     else:
         step.output_tokens = round(written * factor)
-        draft.lengthen(step, factor * rng.uniform(0.5, 0.9))
+        editor.lengthen(step, factor * rng.uniform(0.5, 0.9))
     return [step]
 
 
-def _latency_blow_up(draft: Draft, rng: Random, _: Tools) -> Culprits:
-    steps = [step for step in draft.leaves() if end_of(step) > step.start_ns]
-    if not draft.timed or not steps:
+def _latency_blow_up(editor: RunEditor, rng: Random, _: ExampleTools) -> FaultySteps:
+    steps = [step for step in editor.leaves() if end_of(step) > step.start_ns]
+    if not editor.timed or not steps:
         return []
     step = rng.choice(steps)
-    draft.lengthen(step, rng.uniform(10, 50))
+    editor.lengthen(step, rng.uniform(10, 50))
     return [step]
 
 
-def _wrong_tool(draft: Draft, rng: Random, tools: Tools) -> Culprits:
+def _wrong_tool(editor: RunEditor, rng: Random, tools: ExampleTools) -> FaultySteps:
     """Another of the app's tools, given what the right one would have been given."""
-    own = [step for step in draft.leaves() if step.kind in CALL_KINDS]
+    own = [step for step in editor.leaves() if step.kind in CALL_KINDS]
     examples = [
         tool
         for tool in tools or own
         if isinstance(tool, str) or (tool.kind in CALL_KINDS and tool.error is None)
     ]
-    exchange = _dispensable(draft, rng)
+    exchange = _removable_exchange(editor, rng)
     if exchange is None:
         return []
     call = exchange.call
     others = [tool for tool in examples if _name(tool) != call.operator]
-    offered = exchange.asker.tools_offered if exchange.asker else ()
+    offered = exchange.caller.tools_offered if exchange.caller else ()
     others = [tool for tool in others if _name(tool) in offered] or others
     if not others:
         return []
-    other, lost = rng.choice(others), draft.learned_from([call])
+    other, lost = rng.choice(others), editor.learned_from([call])
     arguments, result = call.input, "[]"
     if isinstance(other, Step):
         # The example's own ids would look invented, so this run's take their place.
-        known = values_in(call.input) or values_in(draft.steps[0].input)
+        known = values_in(call.input) or values_in(editor.steps[0].input)
         swaps = {
             old: known[n % len(known)] for n, old in enumerate(values_in(other.input)) if known
         }
         arguments = call.input and swap(other.input or call.input, swaps)
         result = swap(other.output or result, swaps)
         call.kind, call.documents = other.kind, other.documents
-    draft.set_call(exchange, _name(other), arguments)
-    draft.set_result(exchange, result)
-    draft.unsay(lost - set(values_in(result)), since=call)
-    return _asker_and_call(exchange)
+    editor.set_call(exchange, _name(other), arguments)
+    editor.set_result(exchange, result)
+    editor.remove_mentions(lost - set(values_in(result)), since=call)
+    return _caller_and_call(exchange)
 
 
-def _skipped_step(draft: Draft, rng: Random, _: Tools) -> Culprits:
+def _skipped_step(editor: RunEditor, rng: Random, _: ExampleTools) -> FaultySteps:
     """A call is left out. The fault is with the model call that should have asked for it."""
-    exchange = _dispensable(draft, rng)
+    exchange = _removable_exchange(editor, rng)
     if exchange is None or exchange.reader is None:
         return []
-    call, asker, reader = exchange.call, exchange.asker, exchange.reader
-    draft.unsay(draft.learned_from([call]), since=call)
-    draft.grow_history(call, -count_tokens(call.input) - count_tokens(call.output))
+    call, caller, reader = exchange.call, exchange.caller, exchange.reader
+    editor.remove_mentions(editor.learned_from([call]), since=call)
+    editor.grow_history(call, -count_tokens(call.input) - count_tokens(call.output))
     rest = [step for step in exchange.turn if step is not call]
-    if asker and len(asker.tool_calls) == 1:
-        reader.input = "\n".join(filter(None, [asker.input, reader.input])) or None
-        reader.tool_results = asker.tool_results
-        reader.instructions = reader.instructions or asker.instructions
-        draft.remove([asker, call])
-        return [reader, *(e.call for e in draft.exchanges() if e.asker is reader)]
+    if caller and len(caller.tool_calls) == 1:
+        reader.input = "\n".join(filter(None, [caller.input, reader.input])) or None
+        reader.tool_results = caller.tool_results
+        reader.instructions = reader.instructions or caller.instructions
+        editor.remove([caller, call])
+        return [reader, *(e.call for e in editor.exchanges() if e.caller is reader)]
     reader.tool_results = reader.tool_results and results_of(rest)
-    draft.remove([call])
-    if asker is None:
+    editor.remove([call])
+    if caller is None:
         return [reader]
-    position = requested(asker, call)
-    asker.tool_calls = asker.tool_calls[:position] + asker.tool_calls[position + 1 :]
-    return [asker, *rest]
+    position = requested_index(caller, call)
+    caller.tool_calls = caller.tool_calls[:position] + caller.tool_calls[position + 1 :]
+    return [caller, *rest]
 
 
-def _invented_argument(draft: Draft, rng: Random, _: Tools) -> Culprits:
-    """A value that was copied from the task or from a result becomes a lookalike."""
+def _invented_argument(editor: RunEditor, rng: Random, _: ExampleTools) -> FaultySteps:
+    """A value that was copied from the task or from a result is replaced by a similar one."""
     choices = []
-    for exchange in draft.exchanges():
-        earlier = draft.before(exchange.asker or exchange.call)
+    for exchange in editor.exchanges():
+        earlier = editor.before(exchange.caller or exchange.call)
         known = values_in(*(text for step in earlier for text in (step.input, step.output)))
         choices += [(exchange, v) for v in values_in(exchange.call.input) if v in known]
     if not choices:
         return []
     exchange, value = rng.choice(choices)
-    call, invented = exchange.call, lookalike(value, rng)
-    draft.set_call(exchange, call.operator, swap(call.input or "", {value: invented}))
-    if rng.random() < 0.4 and not draft.depends_on([call]):
-        draft.unsay(draft.learned_from([call]) - {invented}, since=call)
-        _fail(draft, exchange, f"Error: {invented} not found", rng)
+    call, invented = exchange.call, similar_value(value, rng)
+    editor.set_call(exchange, call.operator, swap(call.input or "", {value: invented}))
+    if rng.random() < 0.4 and not editor.depends_on([call]):
+        editor.remove_mentions(editor.learned_from([call]) - {invented}, since=call)
+        _fail(editor, exchange, f"Error: {invented} not found", rng)
     else:
-        draft.set_result(exchange, swap(call.output or "", {value: invented}))
-    return _asker_and_call(exchange)
+        editor.set_result(exchange, swap(call.output or "", {value: invented}))
+    return _caller_and_call(exchange)
 
 
-def _swallowed_error(draft: Draft, rng: Random, _: Tools) -> Culprits:
-    """A tool fails, nobody tries again, and the run goes on as if it had the result."""
-    last_calls = {exchange.call.operator: exchange for exchange in draft.exchanges()}
-    choices = [exchange for exchange in last_calls.values() if draft.after(exchange.call)]
+def _swallowed_error(editor: RunEditor, rng: Random, _: ExampleTools) -> FaultySteps:
+    """A tool fails, it is not retried, and the run goes on as if it had the result."""
+    last_calls = {exchange.call.operator: exchange for exchange in editor.exchanges()}
+    choices = [exchange for exchange in last_calls.values() if editor.after(exchange.call)]
     if not choices:
         return []
     exchange = rng.choice(choices)
-    if rng.random() < 0.3 and not draft.depends_on([exchange.call]):
-        draft.unsay(draft.learned_from([exchange.call]), since=exchange.call)
-    _fail(draft, exchange, rng.choice(_ERRORS), rng)
+    if rng.random() < 0.3 and not editor.depends_on([exchange.call]):
+        editor.remove_mentions(editor.learned_from([exchange.call]), since=exchange.call)
+    _fail(editor, exchange, rng.choice(_ERRORS), rng)
     return [exchange.call]
 
 
-def _early_stop(draft: Draft, rng: Random, _: Tools) -> Culprits:
+def _early_stop(editor: RunEditor, rng: Random, _: ExampleTools) -> FaultySteps:
     """An agent answers with part of its work still to do."""
-    chats = [step for step in draft.leaves() if step.kind is StepKind.LLM]
+    chats = [step for step in editor.leaves() if step.kind is StepKind.LLM]
     choices = [step for step in chats if step.tool_calls] or chats[:-2]
     rng.shuffle(choices)
     for step in choices:
-        rest = _work_left(draft, step)
-        if rest and not draft.depends_on(rest):
-            _stop_at(draft, step, rest, rng)
+        rest = _work_left(editor, step)
+        if rest and not editor.depends_on(rest):
+            _stop_at(editor, step, rest, rng)
             return [step]
     return []
 
 
-def _work_left(draft: Draft, step: Step) -> list[Step]:
+def _work_left(editor: RunEditor, step: Step) -> list[Step]:
     """What the step's agent went on to do, or the whole rest of the run if it handed off."""
-    above = draft.ancestors(step)
+    above = editor.ancestors(step)
     owner = next((s for s in above if s.kind is StepKind.AGENT), above[-1])
-    later = [s for s in draft.after(step) if s.kind is not StepKind.GUARDRAIL]
-    own = [s for s in later if any(a is owner for a in draft.ancestors(s))]
+    later = [s for s in editor.after(step) if s.kind is not StepKind.GUARDRAIL]
+    own = [s for s in later if any(a is owner for a in editor.ancestors(s))]
     last_chat = [s for s in [step, *own] if s.kind is StepKind.LLM][-1]
     return later if last_chat.tool_calls else own
 
 
-def _stop_at(draft: Draft, step: Step, rest: list[Step], rng: Random) -> None:
-    lost = draft.learned_from(rest)
+def _stop_at(editor: RunEditor, step: Step, rest: list[Step], rng: Random) -> None:
+    lost = editor.learned_from(rest)
     final = next((s for s in reversed(rest) if s.kind is StepKind.LLM), step)
     answer = step.output
     if step.tool_calls and final.output:
         # Only what the agent has already read can be in its answer.
-        supported = without(lost, final.output)
-        answer = supported if values_in(supported) else step.output or rng.choice(SIGN_OFFS)
+        supported = without_mentions(lost, final.output)
+        answer = supported if values_in(supported) else step.output or rng.choice(CLOSING_PHRASES)
     if answer:
-        draft.set_output(final, answer)
+        editor.set_output(final, answer)
     step.output, step.tool_calls = answer, ()
     step.finish_reason = step.finish_reason and "stop"
-    draft.remove(rest)
-    draft.unsay(lost, since=step)
+    editor.remove(rest)
+    editor.remove_mentions(lost, since=step)
 
 
-def _dispensable(draft: Draft, rng: Random) -> Exchange | None:
+def _removable_exchange(editor: RunEditor, rng: Random) -> ToolExchange | None:
     """A tool's only call, from whose result no later call takes an argument."""
-    uses = Counter(step.operator for step in draft.steps)
-    exchanges = [e for e in draft.exchanges() if uses[e.call.operator] == 1]
+    uses = Counter(step.operator for step in editor.steps)
+    exchanges = [e for e in editor.exchanges() if uses[e.call.operator] == 1]
     rng.shuffle(exchanges)
-    return next((e for e in exchanges if not draft.depends_on([e.call])), None)
+    return next((e for e in exchanges if not editor.depends_on([e.call])), None)
 
 
-def _fail(draft: Draft, exchange: Exchange, message: str, rng: Random) -> None:
+def _fail(editor: RunEditor, exchange: ToolExchange, message: str, rng: Random) -> None:
     call = exchange.call
     # Without recorded results, only a span's status can show an error.
     returned = call.output is not None and rng.random() < 0.5
     call.error = ErrorKind.RETURNED if returned else ErrorKind.RAISED
     call.error_message, call.documents = message, ()
-    call.recovered, call.clipped = bool(draft.after(call)), False
-    draft.set_result(exchange, message)
+    call.recovered, call.clipped = bool(editor.after(call)), False
+    editor.set_result(exchange, message)
 
 
-def _asker_and_call(exchange: Exchange) -> Culprits:
-    return [exchange.asker, exchange.call] if exchange.asker else [exchange.call]
+def _caller_and_call(exchange: ToolExchange) -> FaultySteps:
+    return [exchange.caller, exchange.call] if exchange.caller else [exchange.call]
 
 
 def _name(tool: str | Step) -> str:
     return tool if isinstance(tool, str) else tool.operator
 
 
-_INJECTORS: dict[str, Callable[[Draft, Random, Tools], Culprits]] = {
+_INJECTORS: dict[str, Callable[[RunEditor, Random, ExampleTools], FaultySteps]] = {
     "loop": _loop,
     "token blow-up": _token_blow_up,
     "latency blow-up": _latency_blow_up,

@@ -93,7 +93,7 @@ REQUESTS = [
     "Task: {goal} {subject} and tell me what you find.",
 ]
 REMARKS = ["I will call {tool}.", "Next I need {tool}.", "Let me use {tool} for this."]
-PASSING_ERRORS = [
+TRANSIENT_ERRORS = [
     "TimeoutError: the request timed out",
     "ConnectionError: connection reset by peer",
     "RateLimitError: 429 too many requests",

@@ -37,61 +37,63 @@ class TreeVae(nn.Module):
             self.details = _mlp(LATENT, vae.LOG_SPREADS.stop)
         self._classes = vae.action_classes(spec)
 
-    def encode(self, features: VaeInputs) -> Tensor:
-        inputs = self.project(torch.from_numpy(features.names))
+    def encode(self, batch: VaeInputs) -> Tensor:
+        inputs = self.project(torch.from_numpy(batch.names))
         hidden = cell = inputs[:0]
         states, order = [], []
-        for rows, places in levels(features):
-            hidden, cell = self._level(inputs[rows], hidden, cell, torch.from_numpy(places))
+        for rows, parent_rows in levels(batch):
+            hidden, cell = self._level(inputs[rows], hidden, cell, torch.from_numpy(parent_rows))
             states.append(hidden)
             order.append(rows)
         return torch.cat(states)[np.argsort(np.concatenate(order))]
 
-    def decode(self, latent: Tensor, features: VaeInputs) -> list[Tensor]:
+    def decode(self, latent: Tensor, batch: VaeInputs) -> list[Tensor]:
         if not self.spec.predictive:
             return [self.names(latent), self.details(latent)]
-        situation = torch.relu(self.situation(torch.from_numpy(features.context)))
+        situation = torch.relu(self.situation(torch.from_numpy(batch.context)))
         situation = functional.dropout(situation, CONTEXT_DROPOUT, self.training)
-        details = self.details(torch.cat([latent, situation, torch.from_numpy(features.choice)], 1))
+        details = self.details(torch.cat([latent, situation, torch.from_numpy(batch.choice)], 1))
         # The latent has seen the step, so the action is predicted without it.
         return [self.names(latent), details, self.actions(situation).log_softmax(1)]
 
-    def predict(self, features: VaeInputs) -> list[Tensor]:
+    def predict(self, batch: VaeInputs) -> list[Tensor]:
         """What the exported graphs compute."""
-        return self.decode(self.mean(self.encode(features)), features)
+        return self.decode(self.mean(self.encode(batch)), batch)
 
-    def loss(self, features: VaeInputs) -> Tensor:
-        hidden = self.encode(features)
+    def loss(self, batch: VaeInputs) -> Tensor:
+        hidden = self.encode(batch)
         latent, log_variance = self.mean(hidden), self.log_variance(hidden)
         divergence = (latent**2 + log_variance.exp() - 1 - log_variance).mean(1) / 2
         if self.training:
             latent = latent + torch.randn_like(latent) * (log_variance / 2).exp()
-        names, details, *actions = self.decode(latent, features)
-        total = (names - torch.from_numpy(features.names)).square().mean(1)
-        total = total + self._usage_loss(details, features) + KL_WEIGHT * divergence
+        names, details, *actions = self.decode(latent, batch)
+        total = (names - torch.from_numpy(batch.names)).square().mean(1)
+        total = total + self._usage_loss(details, batch) + KL_WEIGHT * divergence
         if actions:
-            total = total + self._prediction_loss(details, actions[0], features)
+            total = total + self._prediction_loss(details, actions[0], batch)
         return torch.mean(total)
 
-    def _level(self, own: Tensor, hidden: Tensor, cell: Tensor, places: Tensor) -> list[Tensor]:
-        nothing = torch.zeros_like(own)
-        gates = self.gates(torch.cat([own, nothing.index_add(0, places, hidden)], 1))
-        admit, emit, update = gates.chunk(3, 1)
-        forget = torch.sigmoid(self.forget_own(own)[places] + self.forget_child(hidden))
-        cell = admit.sigmoid() * update.tanh() + nothing.index_add(0, places, forget * cell)
-        return [emit.sigmoid() * cell.tanh(), cell]
+    def _level(
+        self, own: Tensor, hidden: Tensor, cell: Tensor, parent_rows: Tensor
+    ) -> list[Tensor]:
+        zeros = torch.zeros_like(own)
+        gates = self.gates(torch.cat([own, zeros.index_add(0, parent_rows, hidden)], 1))
+        input_gate, output_gate, update = gates.chunk(3, 1)
+        forget = torch.sigmoid(self.forget_own(own)[parent_rows] + self.forget_child(hidden))
+        cell = input_gate.sigmoid() * update.tanh() + zeros.index_add(0, parent_rows, forget * cell)
+        return [output_gate.sigmoid() * cell.tanh(), cell]
 
-    def _usage_loss(self, details: Tensor, features: VaeInputs) -> Tensor:
-        usage, known = _masked(features.usage)
+    def _usage_loss(self, details: Tensor, batch: VaeInputs) -> Tensor:
+        usage, known = _masked(batch.usage)
         known = known & torch.from_numpy(np.isin(MEASURES, self.spec.measures))
         spreads = torch.from_numpy(vae.MIN_SPREADS) + details[:, vae.LOG_SPREADS].exp()
         likelihood = ((usage - details[:, vae.MEANS]) / spreads).square() / 2 + spreads.log()
         return (likelihood * known).sum(1)
 
-    def _prediction_loss(self, details: Tensor, actions: Tensor, features: VaeInputs) -> Tensor:
-        classes = torch.from_numpy(vae.classify(features.actions.tolist(), self._classes))
-        content, said = _masked(features.content)
-        stop, known = _masked(features.stop)
+    def _prediction_loss(self, details: Tensor, actions: Tensor, batch: VaeInputs) -> Tensor:
+        classes = torch.from_numpy(vae.classify(batch.actions.tolist(), self._classes))
+        content, has_content = _masked(batch.content)
+        stop, known = _masked(batch.stop)
         stopping = functional.binary_cross_entropy_with_logits(
             details[:, vae.STOP], stop, reduction="none"
         )
@@ -99,7 +101,7 @@ class TreeVae(nn.Module):
             functional.cross_entropy(
                 actions, classes, reduction="none", label_smoothing=LABEL_SMOOTHING
             )
-            + ((details[:, vae.CONTENT] - content).square() * said).mean(1)
+            + ((details[:, vae.CONTENT] - content).square() * has_content).mean(1)
             + stopping * known
         )
 

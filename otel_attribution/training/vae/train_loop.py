@@ -46,11 +46,11 @@ def fit_vae(
     spec: VaeSpec,
     schedule: Schedule,
     seed: int,
-    advance: Callable[[float], None] = lambda _: None,
+    on_progress: Callable[[float], None] = lambda _: None,
 ) -> TreeVae:
-    """`advance` is told each share of the work as it is done."""
+    """`on_progress` is called with each finished share of the work."""
     torch.manual_seed(seed)
-    model = TreeVae(describe(runs, spec), runs[0].names.shape[1])
+    model = TreeVae(fit_spec(runs, spec), runs[0].names.shape[1])
     optimizer = torch.optim.Adam(model.parameters(), lr=LEARNING_RATE, fused=True)
     updates = schedule.updates(runs)
     batches = _batches(runs, schedule.prefix_share, np.random.default_rng(seed))
@@ -61,11 +61,11 @@ def fit_vae(
         torch.autograd.backward(model.loss(batch))
         torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0, foreach=True)
         optimizer.step()
-        advance(1 / updates)
+        on_progress(1 / updates)
     return model.eval()
 
 
-def describe(runs: Sequence[VaeInputs], spec: VaeSpec) -> VaeSpec:
+def fit_spec(runs: Sequence[VaeInputs], spec: VaeSpec) -> VaeSpec:
     """`spec`, with the actions and measures that these runs hold."""
     actions = Counter(action for run in runs for action in run.actions)
     counts = np.sum([np.isfinite(run.usage).sum(axis=0) for run in runs], axis=0)

@@ -1,4 +1,4 @@
-"""Edits to a copy of a run that keep its tree, times, tokens and texts in step with each other."""
+"""Edits to a copy of a run that keep its tree, times, tokens and texts consistent."""
 
 import re
 from collections.abc import Iterable
@@ -11,8 +11,13 @@ from otel_attribution.ingest import values
 from otel_attribution.schemas.steps import Run, Step, StepKind, ToolCall
 
 CALL_KINDS = {StepKind.TOOL, StepKind.RETRIEVAL}
-# Healthy generated answers end on these too, so that they give no fault away.
-SIGN_OFFS = ["Done.", "That is all taken care of.", "I have finished.", "That is what I have."]
+# Healthy generated answers end on these too, so that they do not reveal a fault.
+CLOSING_PHRASES = [
+    "Done.",
+    "That is all taken care of.",
+    "I have finished.",
+    "That is what I have.",
+]
 _WORD = re.compile(r"\w[\w.@-]{2,}\w")
 _SENTENCE_END = re.compile(r"(?<=[.!?] )|(?<=\n)")
 
@@ -40,16 +45,16 @@ def end_of(step: Step) -> int:
 
 
 @dataclass(slots=True)
-class Exchange:
+class ToolExchange:
     """A tool's call, with the model calls before and after it, where there are any."""
 
     call: Step
-    asker: Step | None
+    caller: Step | None
     reader: Step | None
     turn: list[Step]  # Everything that the reader waits for, this call included.
 
 
-class Draft:
+class RunEditor:
     """A run being edited. `Step.parent` is stale until `finish`."""
 
     def __init__(self, run: Run) -> None:
@@ -86,17 +91,17 @@ class Draft:
     def after(self, step: Step) -> list[Step]:
         return self.steps[self._position(step) + 1 :]
 
-    def exchanges(self) -> list[Exchange]:
+    def exchanges(self) -> list[ToolExchange]:
         """Each successful call of a tool that does its own work."""
         calls = [step for step in self.leaves() if step.kind in CALL_KINDS and step.error is None]
-        # A call that its asker never reads, though the run goes on, is a handoff.
+        # A call that its caller never reads, though the run goes on, is a handoff.
         return [
             exchange
             for exchange in map(self._exchange, calls)
-            if exchange.reader or not exchange.asker or exchange.call is self.steps[-1]
+            if exchange.reader or not exchange.caller or exchange.call is self.steps[-1]
         ]
 
-    def _exchange(self, call: Step) -> Exchange:
+    def _exchange(self, call: Step) -> ToolExchange:
         earlier = next(iter(self._chats(reversed(self.before(call)), call.agent)), None)
         reader = next(iter(self._chats(self.after(call), call.agent)), None)
         asked = earlier is not None and call.operator in {c.name for c in earlier.tool_calls}
@@ -108,7 +113,7 @@ class Draft:
             and step.agent == call.agent
             and (reader is None or step.start_ns <= reader.start_ns)
         ]
-        return Exchange(call, earlier if asked else None, reader, turn)
+        return ToolExchange(call, earlier if asked else None, reader, turn)
 
     def _chats(self, steps: Iterable[Step], agent: str) -> list[Step]:
         return [step for step in steps if step.kind is StepKind.LLM and step.agent == agent]
@@ -132,15 +137,15 @@ class Draft:
         self.steps.insert(max(position, self._position(after) + 1), step)
         return step
 
-    def remove(self, doomed: list[Step]) -> None:
+    def remove(self, removed: list[Step]) -> None:
         """Drop steps with their descendants, and close the gap unless other work fills it."""
-        ids = {step.span_id for step in doomed}
+        ids = {step.span_id for step in removed}
         for step in self.steps[1:]:
             if self._parents[step.span_id].span_id in ids:
                 ids.add(step.span_id)
         self.steps = [step for step in self.steps if step.span_id not in ids]
-        start, end = min(step.start_ns for step in doomed), max(map(end_of, doomed))
-        above = self.ancestors(doomed[0])
+        start, end = min(step.start_ns for step in removed), max(map(end_of, removed))
+        above = self.ancestors(removed[0])
         beside = [s for s in self.steps if s.start_ns < end and all(s is not a for a in above)]
         busy_until = max([start, *map(end_of, beside)])
         for step in above:
@@ -158,14 +163,14 @@ class Draft:
         stretched = {step.span_id for step in around}
         stretched.update(above.span_id for step in moved for above in self.ancestors(step))
         for step in self.steps:
-            moves = step.start_ns >= at and all(step is not other for other in around)
+            actions = step.start_ns >= at and all(step is not other for other in around)
             if (
                 step.end_ns is not None
                 and step.end_ns >= at
-                and (moves or step.span_id in stretched)
+                and (actions or step.span_id in stretched)
             ):
                 step.end_ns += delta
-            if moves:
+            if actions:
                 step.start_ns += delta
 
     @property
@@ -179,18 +184,18 @@ class Draft:
             if chat.input_tokens is not None:
                 chat.input_tokens = max(1, chat.input_tokens + tokens)
 
-    def set_call(self, exchange: Exchange, name: str, arguments: str | None) -> None:
+    def set_call(self, exchange: ToolExchange, name: str, arguments: str | None) -> None:
         call = exchange.call
-        if asker := exchange.asker:
-            calls = list(asker.tool_calls)
-            calls[requested(asker, call)] = ToolCall(name, arguments or "")
-            asker.tool_calls = tuple(calls)
-            asker.output = asker.output and asker.output.replace(call.operator, name)
+        if caller := exchange.caller:
+            calls = list(caller.tool_calls)
+            calls[requested_index(caller, call)] = ToolCall(name, arguments or "")
+            caller.tool_calls = tuple(calls)
+            caller.output = caller.output and caller.output.replace(call.operator, name)
         if arguments != call.input:
             call.input, call.call_digest = arguments, digest(arguments)
         call.operator = name
 
-    def set_result(self, exchange: Exchange, result: str) -> None:
+    def set_result(self, exchange: ToolExchange, result: str) -> None:
         call, reader = exchange.call, exchange.reader
         if call.output is None:
             return
@@ -206,9 +211,9 @@ class Draft:
             return
         later = self.after(step)
         reader = next((other for other in later if other.kind is StepKind.LLM), None)
-        still_talking = {above.span_id for above in self.ancestors(reader)} if reader else set()
+        still_open = {above.span_id for above in self.ancestors(reader)} if reader else set()
         for above in self.ancestors(step):
-            if above.output == old and above.span_id not in still_talking:
+            if above.output == old and above.span_id not in still_open:
                 above.output = text
         for other in later:
             if other.input == old:
@@ -235,22 +240,22 @@ class Draft:
         others = [s for s in self.after(calls[0]) if s.kind in CALL_KINDS and s.span_id not in ids]
         return not self.learned_from(calls).isdisjoint(values_in(*(s.input for s in others)))
 
-    def unsay(self, lost: set[str], since: Step) -> None:
+    def remove_mentions(self, lost: set[str], since: Step) -> None:
         """Take the sentences that quote `lost` values out of the later replies."""
         for step in [since, *self.after(since)]:
             if step.kind is StepKind.LLM and lost.intersection(values_in(step.output)):
-                self.set_output(step, without(lost, step.output) or SIGN_OFFS[0])
+                self.set_output(step, without_mentions(lost, step.output) or CLOSING_PHRASES[0])
 
 
-def without(lost: set[str], text: str | None) -> str:
+def without_mentions(lost: set[str], text: str | None) -> str:
     sentences = _SENTENCE_END.split(text or "")
     return "".join(s for s in sentences if lost.isdisjoint(values_in(s))).strip()
 
 
-def requested(asker: Step, call: Step) -> int:
+def requested_index(caller: Step, call: Step) -> int:
     """Which of a model's tool calls became this step."""
-    likeness = [(c.name == call.operator, c.arguments == call.input) for c in asker.tool_calls]
-    return likeness.index(max(likeness))
+    matches = [(c.name == call.operator, c.arguments == call.input) for c in caller.tool_calls]
+    return matches.index(max(matches))
 
 
 def results_of(calls: Iterable[Step]) -> str | None:
@@ -264,7 +269,7 @@ def swap(text: str, swaps: dict[str, str]) -> str:
     return re.sub(pattern, lambda match: swaps[match[0]], text)
 
 
-def lookalike(value: str, rng: Random) -> str:
+def similar_value(value: str, rng: Random) -> str:
     """The value with other digits; an address that has none gets another name."""
     pattern, alphabet = (
         (r"\d", digits[1:]) if re.search(r"\d", value) else (r"\w(?=.*@)", ascii_lowercase)
