@@ -32,7 +32,7 @@ class Recorded:
     def __init__(self, run: Run) -> None:
         self._steps = [step for step in redacted(run)[0].steps if step.kind is StepKind.LLM]
 
-    def complete(self, messages: Messages) -> Completion:
+    def __call__(self, messages: Messages) -> Completion:
         taken = sum(message["content"].endswith("Take the next turn.") for message in messages)
         step = self._steps[min(taken, len(self._steps)) - 1]
         calls = [{"tool": c.name, "arguments": fields_of(c.arguments)} for c in step.tool_calls]

@@ -12,7 +12,7 @@ from pathlib import Path
 from benchmarks.datasets import agentdojo, agentrx, apps, who_and_when
 from benchmarks.datasets.logs import Log
 from otel_attribution._internal.errors import AttributionError
-from otel_attribution.cli.output import atomic_write
+from otel_attribution._internal.files import atomic_write
 from otel_attribution.exporters.otlp_file import write_spans
 from otel_attribution.otlp import fields
 

@@ -1,16 +1,16 @@
-"""What `train` and `calibrate` share: their options, their input and their last words."""
+"""What `train` and `calibrate` share: their options, their input and their closing summary."""
 
 from __future__ import annotations
 
 import shlex
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
 from otel_attribution._internal.text import plural
-from otel_attribution.cli.options import PATH
+from otel_attribution.cli.options import PATH, combined
 from otel_attribution.cli.output import warn
 
 if TYPE_CHECKING:
@@ -29,7 +29,7 @@ def _rate(_context: click.Context, _option: click.Parameter, text: str) -> float
     return rate
 
 
-_OPTIONS = (
+fitting_options = combined(
     click.argument("paths", metavar="PATH...", nargs=-1, required=True, type=PATH),
     click.option("--out", required=True, type=PATH, metavar="DIR", help="Where the bundle goes."),
     click.option("--labels", type=PATH, metavar="FILE", help="Outcomes and root causes, if known."),
@@ -46,12 +46,6 @@ _OPTIONS = (
         "--seed", type=click.IntRange(0, 2**32), default=0, metavar="N", help="Default 0."
     ),
 )
-
-
-def fitting_options(function: Callable[..., None]) -> Callable[..., None]:
-    for option in reversed(_OPTIONS):
-        function = option(function)
-    return function
 
 
 def read_runs(paths: Sequence[Path], labels: Path | None, out: Path, seed: int) -> list[LabeledRun]:

@@ -3,19 +3,25 @@
 import random
 import zlib
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from contextlib import AbstractContextManager
+from dataclasses import replace
+from functools import partial
 from itertools import permutations
+from pathlib import Path
 
 from otel_attribution.error_graph import Onsets, build_graph
 from otel_attribution.error_graph.building import MIN_TRACES
-from otel_attribution.evaluation.error_scores import (
-    error_scores,
-    labelled_errors,
-    lists_errors,
-)
+from otel_attribution.error_graph.events import label_events, onsets
+from otel_attribution.error_graph.labels import choose_taxonomy
+from otel_attribution.evaluation.error_scores import error_scores, labelled_errors, lists_errors
+from otel_attribution.evaluation.evaluate import Evaluation, JudgeSummary
 from otel_attribution.evaluation.scorecard import MODEL, Scorecard, Table, score
-from otel_attribution.judge.config import Judge, edges_in
+from otel_attribution.judge.config import Judge, edges_in, make_judge
+from otel_attribution.judge.offline import OfflineJudge, with_long_texts
+from otel_attribution.judge.options import JudgeOptions
 from otel_attribution.judge.verdicts import JudgeVerdict, apply_verdict
+from otel_attribution.llm.runner import run_each
+from otel_attribution.otlp.fields import Warn
 from otel_attribution.schemas.graph import Edge
 from otel_attribution.schemas.labels import Label
 from otel_attribution.schemas.report import Analysis
@@ -25,39 +31,67 @@ FOLDS = 5
 JUDGE, CONTROL = "judge", "judge, random graph"
 
 
-@dataclass(frozen=True, slots=True)
-class JudgeSummary:
-    """What one way of judging gave, and what it took."""
+def add_judge(
+    evaluation: Evaluation,
+    options: JudgeOptions,
+    bundle: Path | None,
+    random_graph: bool,
+    opened: AbstractContextManager[OfflineJudge],
+    warn: Warn,
+) -> None:
+    """Judge the evaluated traces, and add the judge's rows to `evaluation`."""
+    matching = evaluation.matching
+    listed = {label.trace_id: label for _, label in matching.kept if lists_errors(label)}
+    names = {error.category for label in listed.values() for error in label.errors}
+    taxonomy = choose_taxonomy(sorted(names), options.taxonomy, warn)
+    # Matching has already warned of spans that are not there.
+    events = label_events(listed, taxonomy, matching.groups.values(), lambda _: None)
+    judge = make_judge(options, bundle, taxonomy)
+    methods = {JUDGE: fold_judges(judge, {key: onsets(each) for key, each in events.items()})}
+    if random_graph and any(each.edges for each in methods[JUDGE]):
+        methods[CONTROL] = control_judges(methods[JUDGE])
+    elif random_graph:
+        warn("the judge is guided by no edge, so a random graph would change nothing")
+    analyses = [
+        with_long_texts(a, matching.groups[a.trace.trace_id].spans) for a, _ in matching.kept
+    ]
+    with opened as offline:
 
-    verdicts: int
-    without_verdict: int  # These are scored on the model's ranking, and as listing no error.
-    tokens_per_verdict: int | None  # In and out, over every stage and retry.
-    edges_by_fold: list[int]
+        def verdict(method: str, analysis: Analysis) -> JudgeVerdict | None:
+            own = methods[method][fold_of(analysis.trace.trace_id)]
+            # A verdicts file is a labels file too, with one line a trace.
+            return offline.verdict(own, analysis, save=method == JUDGE)
 
-    @classmethod
-    def of(cls, judges: Sequence[Judge], verdicts: Sequence[JudgeVerdict | None]) -> "JudgeSummary":
-        tokens = [each.input_tokens + each.output_tokens for each in verdicts if each]
-        mean = round(sum(tokens) / len(tokens)) if tokens else None
-        edges = [len(judge.edges) for judge in judges]
-        return cls(len(tokens), len(verdicts) - len(tokens), mean, edges)
+        verdicts = {
+            m: list(run_each(partial(verdict, m), analyses, offline.threads)) for m in methods
+        }
+    evaluation.judges = {name: _summary(own, verdicts[name]) for name, own in methods.items()}
+    evaluation.card = with_judges(evaluation.card, matching.kept, verdicts, taxonomy)
+
+
+def _summary(judges: Sequence[Judge], verdicts: Sequence[JudgeVerdict | None]) -> JudgeSummary:
+    tokens = [each.input_tokens + each.output_tokens for each in verdicts if each]
+    mean = round(sum(tokens) / len(tokens)) if tokens else None
+    edges = [len(judge.edges) for judge in judges]
+    return JudgeSummary(len(tokens), len(verdicts) - len(tokens), mean, edges)
 
 
 def fold_of(trace_id: str) -> int:
     return zlib.crc32(trace_id.encode()) % FOLDS
 
 
-def fold_judges(judge: Judge, onsets: Mapping[str, Onsets]) -> list[Judge]:
+def fold_judges(judge: Judge, by_trace: Mapping[str, Onsets]) -> list[Judge]:
     """For each fold, `judge` with the graph of the other folds; with no graph if they are few.
 
     Labels that list no errors cannot have shaped a graph, so then the judge keeps its own.
     """
     if judge.guidance == "none":
         return [replace(judge, edges=[])] * FOLDS
-    if not any(onsets.values()):
+    if not any(by_trace.values()):
         return [judge] * FOLDS
     judges = []
     for fold in range(FOLDS):
-        others = [events for trace_id, events in onsets.items() if fold_of(trace_id) != fold]
+        others = [events for trace_id, events in by_trace.items() if fold_of(trace_id) != fold]
         graph = build_graph(others, judge.taxonomy.name) if len(others) >= MIN_TRACES else None
         judges.append(replace(judge, edges=edges_in(graph, judge.taxonomy) if graph else []))
     return judges

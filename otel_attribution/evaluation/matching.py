@@ -1,4 +1,4 @@
-"""Pairs traces with their labels, and keeps account of whatever finds no partner."""
+"""Pairs traces with their labels, and counts those of either that have no match."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field

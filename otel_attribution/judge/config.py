@@ -2,14 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 
-from otel_attribution.error_graph import inference_edges
+from otel_attribution._internal.errors import AttributionError
+from otel_attribution.error_graph.inference import bundle_graph, inference_edges, load_graph
+from otel_attribution.judge.options import JudgeOptions
 from otel_attribution.judge.redacted_run import system_prompts
 from otel_attribution.llm.chat import estimate_tokens
 from otel_attribution.schemas.graph import Edge, ErrorGraph
 from otel_attribution.schemas.report import Analysis
 from otel_attribution.schemas.steps import Run
-from otel_attribution.schemas.taxonomy import Taxonomy, load_taxonomy
+from otel_attribution.schemas.taxonomy import BUILT_IN, Taxonomy, load_taxonomy
 from otel_attribution.scoring.parsed_run import is_call
 
 DISTILLED_TOKENS = 3800
@@ -52,3 +55,27 @@ def edges_in(graph: ErrorGraph, taxonomy: Taxonomy) -> list[Edge]:
         for edge in inference_edges(graph)
         if (source := taxonomy.find(edge.source)) and (target := taxonomy.find(edge.target))
     ]
+
+
+def make_judge(
+    options: JudgeOptions, bundle: Path | None, taxonomy: Taxonomy | None = None
+) -> Judge:
+    graph = load_graph(options.graph) if options.graph else bundle_graph(bundle)
+    usual = graph.taxonomy if options.graph and graph.taxonomy in BUILT_IN else "trail"
+    taxonomy = taxonomy or load_taxonomy(options.taxonomy or usual)
+    ends = (end for edge in graph.edges for end in (edge.source, edge.target))
+    if options.graph and (unknown := next((end for end in ends if not taxonomy.find(end)), None)):
+        raise AttributionError(
+            f"{options.graph}: {unknown!r} is not in the {taxonomy.name} taxonomy; "
+            "give the graph's own with --taxonomy"
+        )
+    return Judge(
+        options.judge,
+        options.strategy,
+        options.guidance or ("two-stage" if options.strategy == "edge" else "none"),
+        edges_in(graph, taxonomy),
+        taxonomy,
+        distill=not options.no_distill,
+        max_tokens=options.max_prompt_tokens,
+        every_run=options.judge_all,
+    )

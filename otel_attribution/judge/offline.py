@@ -2,23 +2,28 @@
 
 import threading
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import partial
 
 from otel_attribution.ingest.parsed_span import parse_span
 from otel_attribution.ingest.tree.build import build_trace
 from otel_attribution.judge.config import Judge
+from otel_attribution.judge.options import JudgeOptions
 from otel_attribution.judge.task import JudgeTask
-from otel_attribution.judge.verdict_file import VerdictFile
-from otel_attribution.judge.verdicts import JudgeVerdict
-from otel_attribution.llm.chat import ChatModel
+from otel_attribution.judge.verdict_file import OpenFile, VerdictFile
+from otel_attribution.judge.verdicts import JudgeVerdict, apply_verdict
+from otel_attribution.llm.batch import Batch
+from otel_attribution.llm.breaker import CircuitBreaker
+from otel_attribution.llm.budget import Budget
+from otel_attribution.llm.client import LiteLLM
 from otel_attribution.llm.errors import (
-    BudgetSpent,
-    ContextOverflow,
     InvalidReply,
     ModelError,
-    ModelUnusable,
     Unanswered,
 )
+from otel_attribution.llm.runner import run_each
+from otel_attribution.otlp.fields import Warn
 from otel_attribution.schemas.report import Analysis
 from otel_attribution.schemas.span import Span
 from otel_attribution.schemas.steps import Trace
@@ -27,67 +32,95 @@ from otel_attribution.schemas.steps import Trace
 JUDGE_TEXT_LIMIT = 32_000
 _MAX_FAILURES_IN_A_ROW = 8
 
+Analyzed = tuple[list[Span], Analysis]
+
 
 class OfflineJudge:
-    """`tally` counts traces as "judged", "saved" (earlier), "begun", "waiting" or "failed"."""
+    """`counts` has the traces "judged", "saved" (earlier), "begun", "waiting" and "failed"."""
 
     def __init__(
-        self,
-        model_for: Callable[[str], ChatModel],
-        saved: VerdictFile | None,
-        warn: Callable[[str], None],
+        self, model: Batch | LiteLLM, saved: VerdictFile | None, threads: int, warn: Warn
     ) -> None:
-        self._model_for = model_for
+        self.model = model
+        self.threads = threads
         self._saved = saved
         self._warn = warn
-        self._lock = threading.Lock()  # Guards all below.
-        self.tally: Counter[str] = Counter()
-        self._failures = 0
-        self._is_stopped = False
+        self._breaker = CircuitBreaker(_MAX_FAILURES_IN_A_ROW)
+        self._lock = threading.Lock()  # Guards `counts`, and lets only one thread report a stop.
+        self.counts: Counter[str] = Counter()
+
+    def apply(self, judge: Judge, analyses: Iterable[Analyzed]) -> Iterator[Analyzed]:
+        """The same stream, with the judge's verdicts in its reports."""
+
+        def work(pair: Analyzed) -> Analyzed:
+            spans, analysis = pair
+            if not judge.wants(analysis):
+                return pair
+            verdict = self.verdict(judge, with_long_texts(analysis, spans))
+            return spans, apply_verdict(analysis, verdict, quote=True) if verdict else analysis
+
+        return run_each(work, analyses, self.threads)
 
     def verdict(self, judge: Judge, analysis: Analysis, save: bool = True) -> JudgeVerdict | None:
         """None if the model's verdict stands. Threads may call this at once."""
         trace_id = analysis.trace.trace_id
+        model = (
+            partial(self.model.answer, trace_id) if isinstance(self.model, Batch) else self.model
+        )
         try:
-            review = JudgeTask(judge, analysis, self._model_for(trace_id))
+            task = JudgeTask(judge, analysis, model)
         except Exception as error:  # Its message may quote what could not be redacted.
-            said = str(error) if isinstance(error, ModelError) else type(error).__name__
-            self._note(trace_id, InvalidReply(f"no prompt could be made: {said}"), None)
+            reason = str(error) if isinstance(error, ModelError) else type(error).__name__
+            self._record(trace_id, InvalidReply(f"no prompt could be made: {reason}"), None)
             return None
-        if self._saved and (verdict := self._saved.get(trace_id, review.key)):
-            self._count("saved")
-            return verdict
-        if self._is_stopped:
-            self._count("failed")
-            return None
-        outcome = review.run()
-        is_final = outcome.problem is None or isinstance(outcome.problem, InvalidReply)
-        if self._saved and save and outcome.verdict and is_final:
-            self._saved.add(outcome.verdict)
-        self._note(trace_id, outcome.problem, outcome.verdict)
-        return outcome.verdict
+        saved = self._saved.get(trace_id, task.key) if self._saved else None
+        if saved or self._breaker.is_open:
+            with self._lock:
+                self.counts["saved" if saved else "failed"] += 1
+            return saved
+        result = task.run()
+        is_final = result.problem is None or isinstance(result.problem, InvalidReply)
+        if self._saved and save and result.verdict and is_final:
+            self._saved.add(result.verdict)
+        self._record(trace_id, result.problem, result.verdict)
+        return result.verdict
 
-    def _note(
+    def _record(
         self, trace_id: str, problem: ModelError | None, verdict: JudgeVerdict | None
     ) -> None:
-        if isinstance(problem, Unanswered):
-            self._count("begun" if verdict else "waiting")
-            return
-        self._count("judged" if verdict else "failed")
         with self._lock:
-            answered = problem is None or isinstance(problem, InvalidReply | ContextOverflow)
-            self._failures = 0 if answered else self._failures + 1
-            if problem is None or self._is_stopped:
+            if isinstance(problem, Unanswered):
+                self.counts["begun" if verdict else "waiting"] += 1
                 return
-            is_fatal = isinstance(problem, BudgetSpent | ModelUnusable)
-            self._is_stopped = is_fatal or self._failures >= _MAX_FAILURES_IN_A_ROW
-            lost = "is judged only in part" if verdict else "is not judged"
-            where = "judging has stopped" if self._is_stopped else f"trace {trace_id} {lost}"
-            self._warn(f"{where}: {problem}")
+            self.counts["judged" if verdict else "failed"] += 1
+            if self._breaker.is_open:
+                return
+            self._breaker.record(problem)
+            if self._breaker.opened_by:
+                self._warn(f"judging has stopped: {problem}")
+            elif problem:
+                lost = "is judged only in part" if verdict else "is not judged"
+                self._warn(f"trace {trace_id} {lost}: {problem}")
 
-    def _count(self, fate: str) -> None:
-        with self._lock:
-            self.tally[fate] += 1
+
+@contextmanager
+def open_offline_judge(
+    options: JudgeOptions, open_file: OpenFile, warn: Warn
+) -> Iterator[OfflineJudge]:
+    with ExitStack() as stack:
+        saved = VerdictFile(options.verdicts, warn) if options.verdicts else None
+        if saved:
+            saved.rewrite(open_file)
+            stack.callback(saved.rewrite, open_file)
+        model: Batch | LiteLLM
+        if options.is_batch:
+            path = options.write_requests
+            requests = stack.enter_context(open_file(path)) if path else None
+            model = Batch(options.judge, options.read_replies, requests, warn)
+        else:
+            budget = Budget(options.max_dollars)
+            model = LiteLLM(options.judge, budget, timeout_seconds=options.call_timeout)
+        yield OfflineJudge(model, saved, options.threads, warn)
 
 
 def with_long_texts(analysis: Analysis, spans: Sequence[Span]) -> Analysis:

@@ -22,7 +22,7 @@ def _step_or_none(handle: object) -> int | None:
     return None if str(handle).lower() in ("none", "null", "") else _step_number(handle)
 
 
-def _words(limit: int) -> AfterValidator:
+def _clipped(limit: int) -> AfterValidator:
     return AfterValidator(lambda text: text.strip()[:limit].encode(errors="replace").decode())
 
 
@@ -32,13 +32,13 @@ OptionalStep = Annotated[int | None, BeforeValidator(_step_or_none)]
 class FoundError(BaseModel):
     step: Annotated[int, BeforeValidator(_step_number)]
     category: str
-    evidence: Annotated[str, _words(1000)]
+    evidence: Annotated[str, _clipped(1000)]
     confidence: float = Field(ge=0, le=1)
     caused_by: OptionalStep = None
 
 
 class ErrorsReply(BaseModel):
-    reasoning: Annotated[str, _words(4000)] = ""
+    reasoning: Annotated[str, _clipped(4000)] = ""
     errors: list[FoundError] = Field(max_length=_MAX_ERRORS)
 
     def check(self, steps: int, taxonomy: Taxonomy) -> None:

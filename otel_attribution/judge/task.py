@@ -18,7 +18,7 @@ from otel_attribution.llm.chat import (
     estimate_tokens,
     fingerprint,
 )
-from otel_attribution.llm.errors import BudgetSpent, ModelError, ModelUnusable
+from otel_attribution.llm.errors import FATAL, ModelError
 from otel_attribution.schemas.graph import Edge
 from otel_attribution.schemas.report import Analysis, JudgedError
 from otel_attribution.schemas.steps import Run
@@ -33,12 +33,13 @@ class JudgeResult:
 
 
 class JudgeTask:
-    """One trace's sessions. Making one redacts the text, and raises if that fails."""
+    """One trace, with a session for each run. Making it redacts, and raises if that fails."""
 
     def __init__(self, judge: Judge, analysis: Analysis, model: ChatModel) -> None:
         self._judge = judge
         self._trace_id = analysis.trace.trace_id
-        self._model = _Metered(model)
+        self._model = model
+        self.usage = Usage()
         edges = judge.edges[:_MAX_EDGES] if judge.guidance != "none" else ()
         system = prompts.system(judge.taxonomy, edges)
         reports = {step.span_id: step for step in analysis.report.steps}
@@ -49,7 +50,7 @@ class JudgeTask:
                 budget = judge.budget(run)
                 excerpt = Excerpt(run, reports, judge.distill, budget - estimate_tokens(system))
                 self.sessions.append(
-                    JudgeSession(self._model, excerpt, system, judge.taxonomy, budget)
+                    JudgeSession(self._call, excerpt, system, judge.taxonomy, budget)
                 )
         asked = [session.messages("") for session in self.sessions]
         self.key = fingerprint([judge.name, judge.strategy, judge.guidance, asked])
@@ -69,9 +70,14 @@ class JudgeTask:
                     errors += (_located(run, e, reply.errors, edge) for e, edge in added)
             except ModelError as error:
                 problem = error
-                if isinstance(error, BudgetSpent | ModelUnusable):
+                if isinstance(error, FATAL):
                     break
         return JudgeResult(self._verdict(runs, errors) if runs else None, problem)
+
+    def _call(self, messages: Messages) -> Completion:
+        completion = self._model(messages)
+        self.usage += completion.usage
+        return completion
 
     def _verdict(self, runs: list[JudgeRunVerdict], errors: list[JudgedError]) -> JudgeVerdict:
         return JudgeVerdict(
@@ -82,21 +88,10 @@ class JudgeTask:
             model=self._judge.name,
             strategy=self._judge.strategy,
             taxonomy=self._judge.taxonomy.name,
-            input_tokens=self._model.usage.input_tokens,
-            output_tokens=self._model.usage.output_tokens,
+            input_tokens=self.usage.input_tokens,
+            output_tokens=self.usage.output_tokens,
             key=self.key,
         )
-
-
-class _Metered:
-    def __init__(self, model: ChatModel) -> None:
-        self._model = model
-        self.usage = Usage()
-
-    def complete(self, messages: Messages) -> Completion:
-        completion = self._model.complete(messages)
-        self.usage += completion.usage
-        return completion
 
 
 def _run_verdict(run: Run, reply: VerdictReply) -> JudgeRunVerdict:

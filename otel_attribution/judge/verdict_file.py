@@ -1,7 +1,10 @@
 """The verdicts file: appended to as verdicts come, so that an interrupted command loses none."""
 
 import threading
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from pathlib import Path
+from typing import TextIO
 
 from pydantic import ValidationError
 
@@ -12,11 +15,15 @@ from otel_attribution.otlp.fields import Warn
 
 _HINT = "name a new file, or one that --verdicts wrote"
 
+OpenFile = Callable[[Path], AbstractContextManager[TextIO]]
+
 
 class VerdictFile:
     """The newest verdict on each trace. The file may also hold older ones until it is rewritten."""
 
     def __init__(self, path: Path, warn: Warn) -> None:
+        if path.exists() and not path.is_file():
+            raise AttributionError(f"{path}: verdicts are read back, so it must be a plain file")
         self._path = path
         self._lock = threading.Lock()  # Guards the file and `_verdicts`.
         self._verdicts = _read(path, warn) if path.exists() else {}
@@ -36,9 +43,10 @@ class VerdictFile:
                     f"cannot write {self._path}: {error.strerror}; choose another path"
                 ) from None
 
-    def lines(self) -> list[str]:
-        with self._lock:
-            return [verdict.model_dump_json() + "\n" for verdict in self._verdicts.values()]
+    def rewrite(self, open_file: OpenFile) -> None:
+        """Without a line that was cut off, or two for one trace, which no labels file may have."""
+        with self._lock, open_file(self._path) as stream:
+            stream.writelines(each.model_dump_json() + "\n" for each in self._verdicts.values())
 
 
 def _read(path: Path, warn: Warn) -> dict[str, JudgeVerdict]:

@@ -2,12 +2,12 @@
 
 import json
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TextIO
 
 from otel_attribution._internal.errors import AttributionError
 from otel_attribution.ingest.files import json_stream
+from otel_attribution.llm.cache import ReplyStore
 from otel_attribution.llm.chat import (
     Completion,
     Messages,
@@ -28,35 +28,32 @@ class Batch:
     ) -> None:
         self._model = model.removeprefix("openai/")  # The prefix is litellm's, not OpenAI's.
         self._requests = requests
-        self._replies: dict[str, Completion] = {}
         self._overflowed: set[str] = set()
         self._failed: set[str] = set()
-        self._used: set[str] = set()
         self.unanswered: set[str] = set()
-        for path in replies:
-            for entry in _entries(path, warn):
-                self._note(entry)
+        saved: dict[str, Completion] = {}
+        for entry in (entry for path in replies for entry in _entries(path, warn)):
+            if reply := _completion(entry):
+                # The first that succeeded stands, so that later rounds build on the same one.
+                saved.setdefault(entry["custom_id"], reply)
+            elif OVERFLOW.search(str([entry.get("error"), _dig(entry, "response", "body")])):
+                self._overflowed.add(entry["custom_id"])
+            else:
+                self._failed.add(entry["custom_id"])
+        self.replies = ReplyStore(saved=saved)
 
     @property
     def failed(self) -> int:
         """How many of the unanswered requests came back as errors."""
         return len(self.unanswered & self._failed)
 
-    @property
-    def unused(self) -> int:
-        return len(self._replies.keys() - self._used)
-
-    def model_for(self, trace_id: str) -> "_TraceModel":
-        return _TraceModel(self, trace_id)
-
     def answer(self, trace_id: str, messages: Messages) -> Completion:
         # Made of the prompt, so that a reply can only ever be taken for its own question.
         custom_id = f"{trace_id}-{fingerprint(messages)}"
-        if reply := self._replies.get(custom_id):
-            self._used.add(custom_id)
-            heard = reply.usage.input_tokens or estimate_prompt_tokens(messages)
-            said = reply.usage.output_tokens or estimate_tokens(reply.text)
-            return Completion(reply.text, Usage(heard, said))
+        if reply := self.replies.get(custom_id):
+            input_tokens = reply.usage.input_tokens or estimate_prompt_tokens(messages)
+            output_tokens = reply.usage.output_tokens or estimate_tokens(reply.text)
+            return Completion(reply.text, Usage(input_tokens, output_tokens))
         if custom_id in self._overflowed:
             raise ContextOverflow(f"the prompt is too long for {self._model}; lower its budget")
         if self._requests and custom_id not in self.unanswered:
@@ -70,28 +67,15 @@ class Batch:
         self.unanswered.add(custom_id)
         raise Unanswered("a request has no reply yet")
 
-    def _note(self, entry: dict[str, Any]) -> None:
-        """The first reply that succeeded stands, so that later rounds build on the same one."""
-        custom_id, body = entry["custom_id"], _dig(entry, "response", "body")
-        message = _dig(body, "choices", 0, "message")
-        status = _dig(entry, "response", "status_code")
-        if isinstance(message, dict) and status in (200, "200", None):
-            counts = (_dig(body, "usage", key) for key in ("prompt_tokens", "completion_tokens"))
-            usage = Usage(*(count if isinstance(count, int) else 0 for count in counts))
-            self._replies.setdefault(custom_id, Completion(_text(message.get("content")), usage))
-        elif OVERFLOW.search(str([entry.get("error"), body])):
-            self._overflowed.add(custom_id)
-        else:
-            self._failed.add(custom_id)
 
-
-@dataclass(frozen=True, slots=True)
-class _TraceModel:
-    batch: Batch
-    trace_id: str
-
-    def complete(self, messages: Messages) -> Completion:
-        return self.batch.answer(self.trace_id, messages)
+def _completion(entry: dict[str, Any]) -> Completion | None:
+    body, status = _dig(entry, "response", "body"), _dig(entry, "response", "status_code")
+    message = _dig(body, "choices", 0, "message")
+    if not isinstance(message, dict) or status not in (200, "200", None):
+        return None
+    counts = (_dig(body, "usage", key) for key in ("prompt_tokens", "completion_tokens"))
+    usage = Usage(*(count if isinstance(count, int) else 0 for count in counts))
+    return Completion(_text(message.get("content")), usage)
 
 
 def _entries(path: Path, warn: Warn) -> Iterator[dict[str, Any]]:

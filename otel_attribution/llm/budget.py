@@ -15,25 +15,26 @@ class Budget:
     def __init__(self, max_dollars: float = math.inf) -> None:
         self.max_dollars = max_dollars
         self.spent = Usage()
-        self._held: list[float] = []  # The most that each call in flight can cost.
-        self._settled = threading.Condition()  # Guards `spent` and `_held`.
+        self._reserved: list[float] = []  # The most that each call in flight can cost.
+        self._settled = threading.Condition()  # Guards `spent` and `_reserved`.
 
     @contextmanager
-    def holding(self, dollars: float) -> Iterator[None]:
+    def reserve(self, dollars: float) -> Iterator[None]:
         with self._settled:
-            while self.spent.dollars + sum(self._held) + dollars > self.max_dollars:
-                if not self._held:
+            while self.spent.dollars + sum(self._reserved) + dollars > self.max_dollars:
+                if not self._reserved:
                     raise BudgetSpent(
-                        f"the next call could pass the spending cap of ${self.max_dollars:g} "
-                        f"(${self.spent.dollars:.2f} spent); raise the cap to go on"
+                        f"the next call could pass the spending cap of ${self.max_dollars:g}",
+                        f"${self.spent.dollars:.2f} spent",
+                        "raise the cap to go on",
                     )
                 self._settled.wait()
-            self._held.append(dollars)
+            self._reserved.append(dollars)
         try:
             yield
         finally:
             with self._settled:
-                self._held.remove(dollars)
+                self._reserved.remove(dollars)
                 self._settled.notify_all()
 
     def charge(self, usage: Usage) -> None:

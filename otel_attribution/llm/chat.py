@@ -7,9 +7,8 @@ import hashlib
 import json
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Protocol
 
 Messages = Sequence[Mapping[str, str]]  # Each has a "role" and a "content", as in OpenAI's API.
 
@@ -34,9 +33,8 @@ class Completion:
     usage: Usage = Usage()
 
 
-class ChatModel(Protocol):
-    def complete(self, messages: Messages) -> Completion:
-        """Raises `ModelError`. Threads may share a model."""
+# Raises `ModelError`. Threads may share a model.
+ChatModel = Callable[[Messages], Completion]
 
 
 def estimate_tokens(text: str) -> int:

@@ -5,10 +5,8 @@ import os
 import re
 import threading
 import time
-from collections.abc import Callable, Mapping
-from contextlib import suppress
+from collections.abc import Callable
 from contextvars import Context
-from email.utils import parsedate_to_datetime
 from functools import cache
 from typing import Any
 
@@ -16,6 +14,7 @@ from opentelemetry import context
 
 from otel_attribution._internal.errors import needs_extra
 from otel_attribution._internal.redaction import redact
+from otel_attribution._internal.retries import TransientError, parse_retry_after, retrying
 from otel_attribution.llm.budget import Budget
 from otel_attribution.llm.chat import (
     Completion,
@@ -51,7 +50,7 @@ class LiteLLM:
         *,
         timeout_seconds: float = 180.0,
         temperature: float | None = None,
-        sleep: Callable[[float], object] = time.sleep,
+        sleep: Callable[[float], None] = time.sleep,
     ) -> None:
         self.name = name
         self.budget = budget or Budget()
@@ -60,16 +59,18 @@ class LiteLLM:
         self._sleep = sleep
         with _import_lock:
             self._litellm = _import_litellm()
-        known = self._look_up()
+        # From the price list alone: `get_model_info` asks some providers over the network.
+        listed = self._litellm.model_cost
+        known = listed.get(name) or listed.get(name.partition("/")[2]) or {}
         prices = known.get("input_cost_per_token"), known.get("output_cost_per_token")
         self.has_known_price = any(prices)
         self._prices = [price or 0.0 for price in prices] if any(prices) else ASSUMED_PRICES
         most = known.get("max_output_tokens") or _UNKNOWN_MODEL_OUTPUT_TOKENS
         self._max_output_tokens = min(most, _MAX_OUTPUT_TOKENS)
 
-    def complete(self, messages: Messages, timeout_seconds: float | None = None) -> Completion:
+    def __call__(self, messages: Messages, timeout_seconds: float | None = None) -> Completion:
         prompt_tokens = estimate_prompt_tokens(messages)
-        with self.budget.holding(self._usage(prompt_tokens, self._max_output_tokens).dollars):
+        with self.budget.reserve(self._usage(prompt_tokens, self._max_output_tokens).dollars):
             response = self._call_with_retries(messages, timeout_seconds or self._timeout_seconds)
             text = (response.choices[0].message.content or "") if response.choices else ""
             counted = getattr(response, "usage", None)  # Some local servers count nothing.
@@ -80,28 +81,32 @@ class LiteLLM:
             self.budget.charge(usage)
         return Completion(text, usage)
 
-    def _look_up(self) -> Mapping[str, Any]:
-        """From the price list alone: `get_model_info` asks some providers over the network."""
-        listed: Mapping[str, Mapping[str, Any]] = self._litellm.model_cost
-        return listed.get(self.name) or listed.get(self.name.partition("/")[2]) or {}
-
     def _usage(self, input_tokens: int, output_tokens: int) -> Usage:
         dollars = input_tokens * self._prices[0] + output_tokens * self._prices[1]
         return Usage(input_tokens, output_tokens, dollars)
 
     def _call_with_retries(self, messages: Messages, timeout_seconds: float) -> Any:
-        deadline, attempt = time.monotonic() + timeout_seconds, 0
-        while True:
-            attempt += 1
-            try:
-                return Context().run(self._call, messages, max(deadline - time.monotonic(), 0.1))
-            except Exception as error:
-                status = getattr(error, "status_code", None) or 0
-                wait = _retry_after_seconds(error) or 0.5 * 2**attempt
-                may_pass = status in (408, 409, 429) or status >= 500
-                if not may_pass or attempt == _ATTEMPTS or time.monotonic() + wait >= deadline:
-                    raise self._explain(error, status) from None
-            self._sleep(wait)
+        deadline = time.monotonic() + timeout_seconds
+        retry = retrying(
+            first_wait_seconds=1.0,
+            max_attempts=_ATTEMPTS,
+            timeout_seconds=timeout_seconds,
+            sleep=self._sleep,
+        )
+        try:
+            return retry(self._attempt, messages, deadline)
+        except TransientError as error:
+            raise self._explain(error.__cause__ or error) from None
+
+    def _attempt(self, messages: Messages, deadline: float) -> Any:
+        try:
+            return Context().run(self._call, messages, max(deadline - time.monotonic(), 0.1))
+        except Exception as error:
+            status = getattr(error, "status_code", None) or 0
+            if status in (408, 409, 429) or status >= 500:
+                headers = getattr(error, "litellm_response_headers", None) or {}
+                raise TransientError(f"HTTP {status}", parse_retry_after(headers)) from error
+            raise self._explain(error) from None
 
     def _call(self, messages: Messages, timeout_seconds: float) -> Any:
         """Run in an empty context, so that the call cannot join the trace that it is about."""
@@ -121,15 +126,17 @@ class LiteLLM:
             **{"no-log": True},  # Keeps the app's litellm callbacks from tracing this call.
         )
 
-    def _explain(self, error: Exception, status: int) -> ModelError:
+    def _explain(self, error: BaseException) -> ModelError:
+        """Providers share no code for these causes, so litellm leaves them in the message."""
+        status = getattr(error, "status_code", None)
         said = redact(str(error).strip().partition("\n")[0])[:300]
         if isinstance(error, self._litellm.ContextWindowExceededError) or OVERFLOW.search(said):
             return ContextOverflow(f"the prompt is too long for {self.name}; lower its budget")
         if "provider not provided" in said.lower():
             return ModelUnusable(f"{self.name} names no provider; write it as openai/{self.name}")
         if status in (401, 402, 403, 404) or re.search(r"api[ _]?key", said, re.IGNORECASE):
-            return ModelUnusable(f"cannot call {self.name}; check its name and key ({said})")
-        return ModelError(f"{self.name} did not answer; try again later ({said})")
+            return ModelUnusable(f"cannot call {self.name}; check its name and key", said)
+        return ModelError(f"{self.name} did not answer; try again later", said)
 
 
 @cache
@@ -146,13 +153,3 @@ def _import_litellm() -> Any:
     if logging.getLogger("LiteLLM").level == logging.NOTSET:
         logging.getLogger("LiteLLM").setLevel(logging.WARNING)
     return litellm
-
-
-def _retry_after_seconds(error: Exception) -> float | None:
-    headers = getattr(error, "litellm_response_headers", None) or {}
-    value = headers.get("retry-after", "")
-    with suppress(ValueError):
-        return max(0.0, float(value))
-    with suppress(ValueError):
-        return max(0.0, parsedate_to_datetime(value).timestamp() - time.time())
-    return None

@@ -8,7 +8,11 @@ OVERFLOW = re.compile(r"context[ _](?:length|window|size)|prompt is too long", r
 
 
 class ModelError(AttributionError):
-    """A call gave no usable reply."""
+    """`detail` may quote the prompt, so a running app logs only `summary`."""
+
+    def __init__(self, summary: str, detail: str = "", hint: str = "") -> None:
+        super().__init__(summary + (detail and f" ({detail})") + (hint and f"; {hint}"))
+        self.summary = summary
 
 
 class ModelUnusable(ModelError):
@@ -29,3 +33,9 @@ class InvalidReply(ModelError):
 
 class Unanswered(ModelError):
     """The request is noted, and its reply will come in a later round."""
+
+
+# Further calls would fail in the same way.
+FATAL = (ModelUnusable, BudgetSpent)
+# The provider is up, and the fault is in this one prompt or reply.
+ANSWERED = (ContextOverflow, InvalidReply)

@@ -34,7 +34,7 @@ def ask(
 
     `check` raises `ValueError`, in words that the model can act on, to reject a reply that fits.
     """
-    text = model.complete(messages).text
+    text = model(messages).text
     try:
         return _parse(text, schema, check)
     except ValueError as problem:
@@ -45,9 +45,11 @@ def ask(
         {"role": "user", "content": correction},
     ]
     try:
-        return _parse(model.complete(again).text, schema, check)
+        return _parse(model(again).text, schema, check)
     except ValueError as problem:
-        raise InvalidReply(f"two replies were unusable ({problem}); try a stronger model") from None
+        raise InvalidReply(
+            "two replies were unusable", str(problem), "try a stronger model"
+        ) from None
 
 
 def _parse(text: str, schema: type[Schema], check: Callable[[Schema], object]) -> Schema:

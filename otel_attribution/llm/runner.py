@@ -1,82 +1,123 @@
-"""Run paid work on many items, and tell a failure on one item from a reason to stop."""
+"""Run work that calls a model on many items at once."""
 
 import threading
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future
-from itertools import takewhile
-from typing import TypeVar
+from concurrent.futures import Future, as_completed
+from itertools import islice, takewhile
+from queue import SimpleQueue
+from typing import Any, TypeVar
 
 from otel_attribution._internal.errors import AttributionError
-from otel_attribution.llm.errors import ContextOverflow, InvalidReply, ModelError
+from otel_attribution.llm.breaker import CircuitBreaker
+from otel_attribution.llm.errors import ANSWERED
 
 # A provider may refuse one trace every time, which must not block the rest for ever.
 _OUTAGE_FAILURES = 3
-_WAITING_PER_THREAD = 16
+_PENDING_PER_THREAD = 16
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
-def attempt_each(
-    work: Callable[[Item], Result], items: Sequence[Item], workers: int
-) -> Iterator[tuple[Item, Result | None]]:
-    """Each item with its result, or None where the model failed on that item alone.
+class Pool:
+    """Daemon threads: a `ThreadPoolExecutor` would keep Ctrl-C and exit waiting for a hung call."""
 
-    Any other error is raised once the work in flight has ended, so that nothing paid for is lost.
-    The items that it touched or kept from starting are left out.
-    """
+    def __init__(self, threads: int, name: str = "llm") -> None:
+        self._jobs: SimpleQueue[tuple[Future[Any], Callable[[Any], Any], Any] | None] = (
+            SimpleQueue()
+        )
+        # All start now, because a process that has begun to exit can start none.
+        for _ in range(threads):
+            threading.Thread(
+                target=self._serve, name=f"otel-attribution-{name}", daemon=True
+            ).start()
 
-    def attempt(item: Item) -> tuple[Item, Result | AttributionError | None]:
-        try:
-            return item, work(item)
-        except (InvalidReply, ContextOverflow):
-            return item, None
-        except AttributionError as error:
-            return item, error
+    def submit(self, work: Callable[[Item], Result], item: Item) -> Future[Result]:
+        future: Future[Result] = Future()
+        self._jobs.put((future, work, item))
+        return future
 
-    stop: AttributionError | None = None
-    unanswered: list[Item] = []  # In a row, so they may yet prove to be an outage.
-    started = takewhile(lambda _: stop is None, items)
-    for item, result in in_order(attempt, started, workers):
-        if isinstance(result, AttributionError):
-            unanswered.append(item)
-            is_outage = len(unanswered) >= min(_OUTAGE_FAILURES, len(items))
-            if stop is None and (is_outage or type(result) is not ModelError):
-                stop = result
-            continue
-        if stop is None:
-            yield from ((lost, None) for lost in unanswered)
-            unanswered.clear()
-        yield item, result
-    if stop:
-        raise stop
-    yield from ((lost, None) for lost in unanswered)
+    def close(self) -> None:
+        """The threads end once the submitted work has. It does not wait for them."""
+        self._jobs.put(None)
+
+    def _serve(self) -> None:
+        while job := self._jobs.get():
+            future, work, item = job
+            if future.set_running_or_notify_cancel():
+                try:
+                    future.set_result(work(item))
+                except BaseException as error:
+                    future.set_exception(error)
+            del job, future, work, item  # An idle thread must not keep a trace in memory.
+        self.close()  # For the next thread.
 
 
-def in_order(
-    work: Callable[[Item], Result], items: Iterable[Item], threads: int
+def run_each(
+    work: Callable[[Item], Result], items: Iterable[Item], threads: int, ordered: bool = True
 ) -> Iterator[Result]:
-    """`map` on daemon threads. A pool's threads would keep Ctrl-C waiting for a hung call."""
+    """`map` on a pool. Unless `ordered`, each result comes as soon as it is ready."""
     if threads == 1:
         yield from map(work, items)
         return
-    free = threading.Semaphore(threads)
-    waiting: deque[Future[Result]] = deque()
+    pool, remaining = Pool(threads), iter(items)
+    limit = threads * _PENDING_PER_THREAD if ordered else threads
+    pending: list[Future[Result]] = []
+    try:
+        while True:
+            pending += (pool.submit(work, item) for item in islice(remaining, limit - len(pending)))
+            if not pending:
+                return
+            future = pending[0] if ordered else next(as_completed(pending))
+            pending.remove(future)
+            yield future.result()
+    finally:
+        for future in pending:
+            future.cancel()
+        pool.close()
 
-    def run(item: Item, result: Future[Result]) -> None:
+
+def attempt_each(
+    work: Callable[[Item], Result],
+    items: Iterable[Item],
+    threads: int,
+    breaker: CircuitBreaker,
+    ordered: bool = True,
+) -> Iterator[tuple[Item, Result | AttributionError]]:
+    """Each item with its result or error. Once `breaker` opens, no further item starts.
+
+    Work in flight is still finished, so that nothing paid for is lost.
+    """
+
+    def attempt(item: Item) -> tuple[Item, Result | AttributionError] | None:
         try:
-            result.set_result(work(item))
-        except BaseException as error:
-            result.set_exception(error)
-        finally:
-            free.release()
+            return None if breaker.is_open else (item, work(item))
+        except AttributionError as error:
+            return item, error
 
-    for item in items:
-        free.acquire()
-        waiting.append(Future())
-        threading.Thread(target=run, args=(item, waiting[-1]), daemon=True).start()
-        while waiting and (waiting[0].done() or len(waiting) > threads * _WAITING_PER_THREAD):
-            yield waiting.popleft().result()
-    while waiting:
-        yield waiting.popleft().result()
+    allowed = takewhile(lambda _: not breaker.is_open, items)
+    for item, result in filter(None, run_each(attempt, allowed, threads, ordered)):
+        breaker.record(result if isinstance(result, AttributionError) else None)
+        yield item, result
+
+
+def results_until_outage(
+    work: Callable[[Item], Result], items: Sequence[Item], threads: int
+) -> Iterator[tuple[Item, Result | None]]:
+    """Each item with its result, or None where the model failed on that item alone.
+
+    An outage or a fatal error is raised at the end, and the items that it touched are left out.
+    """
+    breaker = CircuitBreaker(min(_OUTAGE_FAILURES, len(items)))
+    unanswered: list[tuple[Item, None]] = []  # In a row, so they may yet prove to be an outage.
+    for item, result in attempt_each(work, items, threads, breaker):
+        if isinstance(result, AttributionError) and not isinstance(result, ANSWERED):
+            unanswered.append((item, None))
+            continue
+        if not breaker.is_open:
+            yield from unanswered
+            unanswered.clear()
+        yield item, None if isinstance(result, AttributionError) else result
+    if breaker.opened_by:
+        raise breaker.opened_by
+    yield from unanswered

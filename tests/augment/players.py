@@ -70,7 +70,7 @@ class Player:
         self.replies = list(replies)
         self.prompts = []
 
-    def complete(self, messages):
+    def __call__(self, messages):
         self.prompts.append("\n".join(message["content"] for message in messages))
         return Completion(self.replies.pop(0) if len(self.replies) > 1 else self.replies[0])
 
@@ -81,8 +81,8 @@ def sources_of(trace, labels=None):
 
 
 def replay(spans, player, labels=None, replays=1):
-    """The spans of the replays that were kept, and the tally."""
+    """The spans of the replays that were kept, and the counts."""
     sources, skipped = sources_of(trace_of(spans), labels)
     assert not skipped
     batch = ReplayBatch(player, Analyzer(), workers=1)
-    return [spans for spans in batch.run(sources, replays) if spans], batch.tally
+    return [spans for spans in batch.run(sources, replays) if spans], batch.counts

@@ -74,8 +74,8 @@ def test_model_sees_a_result_only_after_its_call_and_never_the_recorded_replies(
     ],
 )
 def test_bad_replay_is_rejected_for_its_reason(moves, reason):
-    kept, tally = replay(refund_run(), Player(moves))
-    assert (kept, tally.rejected) == ([], {reason: 1})
+    kept, counts = replay(refund_run(), Player(moves))
+    assert (kept, counts.rejected) == ([], {reason: 1})
 
 
 def test_corrected_turn_leaves_no_trace():
@@ -85,8 +85,8 @@ def test_corrected_turn_leaves_no_trace():
 
 def test_equal_replays_are_kept_once():
     moves = [*refund_moves(), *refund_moves(), *refund_moves("RF-881: 43.50 to your Visa.")]
-    kept, tally = replay(refund_run(), Player(moves), replays=3)
-    assert (len(kept), tally.rejected) == (2, {batch.DUPLICATE: 1})
+    kept, counts = replay(refund_run(), Player(moves), replays=3)
+    assert (len(kept), counts.rejected) == (2, {batch.DUPLICATE: 1})
 
 
 def test_search_may_be_reworded_and_is_written_as_the_model_put_it():
@@ -170,11 +170,11 @@ def test_private_text_reaches_neither_the_model_nor_the_output_and_closes_no_tag
 
 def test_alignment_falls_as_runs_part():
     source = parse_run(only_run(refund_run()))
-    (reworded,), tally = replay(refund_run(), Player(refund_moves()))
+    (reworded,), counts = replay(refund_run(), Player(refund_moves()))
     close = alignment(source, parse_run(only_run(reworded)))
     assert alignment(source, source) == pytest.approx(1, abs=1e-5)
     assert 0.99 > close > alignment(source, parse_run(only_run(healthy_run()))) + 0.2
-    assert tally.alignments == [pytest.approx(close)]
+    assert counts.alignments == [pytest.approx(close)]
 
 
 def test_warping_forgives_a_repeated_step():
@@ -194,7 +194,7 @@ def test_faithful_replay_of_each_framework_rebuilds_its_tree(shared):
             for source in sources_of(trace)[0]:
                 played = batch.ReplayBatch(Player(own_moves(source.run)), Analyzer(), workers=1)
                 (spans,) = played.run([source], 1)
-                assert spans, (path.name, played.tally.rejected)
+                assert spans, (path.name, played.counts.rejected)
                 assert outline(only_run(spans)) == outline(source.run), path.name
                 replayed += 1
     assert replayed >= 7

@@ -50,7 +50,7 @@ def test_warnings_go_to_stderr_once_and_into_their_trace(cli):
 
 
 def test_traces_keep_their_order_across_batches(cli, tmp_path, monkeypatch):
-    monkeypatch.setattr("otel_attribution.cli.commands.analyze._BATCH_SPANS", 6)
+    monkeypatch.setattr("otel_attribution.reports.from_files._BATCH_SPANS", 6)
     runs = [healthy_run() for _ in range(5)]
     found = reports(cli("analyze", write(tmp_path / "t", "".join(map(otlp_line, runs))), "--json"))
     assert [report["trace_id"] for report in found] == [run[0].trace_id for run in runs]

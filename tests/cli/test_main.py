@@ -7,7 +7,7 @@ from importlib.metadata import version
 import pytest
 
 from otel_attribution._internal.errors import AttributionError
-from otel_attribution.cli.output import atomic_write
+from otel_attribution._internal.files import atomic_write
 from tests.support.trace_files import healthy_run, ids, otlp_line, read, write
 
 COMMAND = [sys.executable, "-m", "otel_attribution"]
@@ -44,7 +44,7 @@ def test_errors_become_one_line_and_an_exit_code(cli, monkeypatch, error, code, 
     def fail(*_):
         raise error
 
-    monkeypatch.setattr("otel_attribution.ingest.files.traces.read_traces", fail)
+    monkeypatch.setattr("otel_attribution.reports.from_files.read_traces", fail)
     result = cli("analyze", "traces.jsonl")
     assert (result.exit_code, result.stderr, result.stdout) == (code, message, "")
 
@@ -77,9 +77,9 @@ def test_a_failed_write_leaves_the_old_file_and_no_draft(tmp_path):
 
 def test_sigterm_leaves_no_draft(tmp_path):
     script = (
-        "import signal, sys\n"
-        "from otel_attribution.cli.output import atomic_write\n"
-        "with atomic_write(sys.argv[1]):\n"
+        "import pathlib, signal, sys\n"
+        "from otel_attribution._internal.files import atomic_write\n"
+        "with atomic_write(pathlib.Path(sys.argv[1])):\n"
         "    signal.raise_signal(signal.SIGTERM)"
     )
     done = subprocess.run([sys.executable, "-c", script, tmp_path / "out"])

@@ -1,5 +1,6 @@
 """Counterfactual rollout, with a judge in the same process."""
 
+from functools import partial
 from itertools import chain, repeat
 
 import pytest
@@ -16,7 +17,8 @@ from otel_attribution.error_graph.validation.replay import (
 )
 from otel_attribution.error_graph.validation.rollout import Rollout, Trial
 from otel_attribution.error_graph.validation.trials import plan_trials, validate
-from otel_attribution.llm.cache import Journal
+from otel_attribution.llm.cache import ReplyStore
+from otel_attribution.llm.chat import Completion
 from otel_attribution.llm.errors import ModelError
 from otel_attribution.schemas.graph import ErrorGraph
 from otel_attribution.schemas.taxonomy import load_taxonomy
@@ -158,7 +160,7 @@ def test_a_live_replay_may_be_async_runs_once_and_is_stored_redacted(tmp_path):
         tasks.append(task)
         return [f"{call_tool('seats')} for {world.EMAIL}"]
 
-    first, again = (live(play, "app:play", Journal(path))(FORK) for _ in range(2))
+    first, again = (live(play, "app:play", ReplyStore(path))(FORK) for _ in range(2))
     assert (first, tasks) == (again, ["Book"])
     assert first[0].output.startswith("12 free for ")
     assert world.EMAIL not in first[0].output + path.read_text()
@@ -174,16 +176,17 @@ def test_a_live_replay_may_be_async_runs_once_and_is_stored_redacted(tmp_path):
 )
 def test_a_faulty_replay_function_is_explained(function, message):
     with pytest.raises(AttributionError, match=message):
-        live(function, "app:play", Journal())(FORK)
+        live(function, "app:play", ReplyStore())(FORK)
 
 
 def test_a_journal_cut_short_loses_only_its_last_answer(tmp_path):
-    journal = Journal(path := tmp_path / "journal")
+    journal = ReplyStore(path := tmp_path / "journal")
     for question in "ab":
-        journal.recall(question, lambda: "old")
+        journal.recall(question, partial(Completion, "old"))
     write(path, path.read_bytes()[:-4])
     for answer in ("new", "newer"):
-        journal = Journal(path)
-        assert [journal.recall(question, answer.lower) for question in "ab"] == ["old", "new"]
+        journal = ReplyStore(path)
+        replies = [journal.recall(question, partial(Completion, answer)) for question in "ab"]
+        assert [reply.text for reply in replies] == ["old", "new"]
     with pytest.raises(AttributionError, match="written by a newer release"):
-        Journal(write(path, {"version": 2}))
+        ReplyStore(write(path, {"version": 2}))

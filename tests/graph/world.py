@@ -101,7 +101,7 @@ class Judge:
         self.asked = []
         self._stages = stages
 
-    def complete(self, messages):
+    def __call__(self, messages):
         self.asked.append((stage(messages), messages[1]["content"]))
         reply = self._stages.get(stage(messages), answer)(messages)
         return Completion(reply if isinstance(reply, str) else json.dumps(reply))

@@ -82,7 +82,7 @@ class Canned:
         self.bodies = []
         self._script = script
 
-    def complete(self, messages, timeout_seconds=None):
+    def __call__(self, messages, timeout_seconds=None):
         self.bodies.append({"messages": messages})
         script = self._script
         reply = script(self.bodies[-1]) if callable(script) else script[len(self.bodies) - 1]

@@ -68,25 +68,25 @@ def test_a_repeated_failure_is_paid_for_once(start):
     assert len(harness.model.bodies) == 2
 
 
-def test_the_breaker_opens_rests_longer_and_closes(start):
+def test_the_breaker_opens_pauses_longer_and_closes(start):
     harness = start([ModelError("down")] * 4 + [verdict_json(error(1))] * 2)
     assert list(map(harness.source, "abcd")) == ["model"] * 3 + [REFUSED]
-    harness.now += live.FIRST_REST_SECONDS
+    harness.now += live.FIRST_PAUSE_SECONDS
     assert harness.source("e") == "model"
-    harness.now += live.FIRST_REST_SECONDS
+    harness.now += live.FIRST_PAUSE_SECONDS
     assert harness.source("f") == REFUSED
-    harness.now += live.FIRST_REST_SECONDS
+    harness.now += live.FIRST_PAUSE_SECONDS
     assert list(map(harness.source, "gh")) == ["judge"] * 2
 
 
 def test_a_wrong_key_opens_the_breaker_at_once_and_logs_no_reply(start, caplog):
-    harness = start([ModelUnusable("check its name and key (you sent: my prompt)")])
+    harness = start([ModelUnusable("check its name and key", "you sent: my prompt")])
     assert list(map(harness.source, "ab")) == ["model", REFUSED]
     assert "check its name and key" in caplog.text
     assert "my prompt" not in caplog.text
 
 
-def test_a_spent_budget_rests_until_the_next_day(start):
+def test_a_spent_budget_pauses_until_the_next_day(start):
     harness = start([BudgetSpent("spent"), verdict_json(error(1))], judge_dollars_per_day=2)
     spent = harness.model.budget
     assert harness.source("a") == "model"
@@ -108,5 +108,5 @@ def test_a_failed_redaction_makes_no_call_and_logs_no_text(start, monkeypatch, c
 def test_no_call_is_made_that_could_pass_the_cap(serve):
     model = serve(["Hello."])
     with pytest.raises(BudgetSpent):
-        LiteLLM(MODEL, Budget(0.01)).complete([{"role": "user", "content": "Hi."}])
+        LiteLLM(MODEL, Budget(0.01))([{"role": "user", "content": "Hi."}])
     assert model.requests == []

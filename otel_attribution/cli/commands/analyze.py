@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import json
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from functools import cache
 from pathlib import Path
@@ -16,21 +16,20 @@ from typing import TYPE_CHECKING
 
 import click
 
+from otel_attribution._internal.errors import AttributionError
 from otel_attribution._internal.text import plural
 from otel_attribution.cli import output
-from otel_attribution.cli.judging import JudgeOptions, judge_options, judging_pass
+from otel_attribution.cli.judging import judge_options, open_judge
 from otel_attribution.cli.options import PATH
+from otel_attribution.judge.options import JudgeOptions
 
 if TYPE_CHECKING:
-    from otel_attribution.ingest.files.traces import SpanGroup
     from otel_attribution.otlp.fields import Warn
     from otel_attribution.schemas.report import Analysis
     from otel_attribution.schemas.span import Span
 
     Sink = Callable[[list[Span], Analysis], None]
 
-_BATCH_SPANS = 2000
-_BATCH_BYTES = 32 * 2**20
 _MAX_TRACE_WARNINGS = 20
 
 
@@ -60,59 +59,34 @@ def command(
 
     Exits 0 whatever it finds, and 2 on input that it cannot read.
     """
+    from otel_attribution.reports.from_files import analyze_files
+
     spans_take_stdout = str(otlp_out) == output.STDOUT
     if spans_take_stdout and as_json:
         raise click.UsageError("--json and --otlp-out - both want standard output; name a file")
     warn = cache(output.warn)  # The reader and a report may have the same thing to say.
     with ExitStack() as stack:
-        # First in and so last out: the judge's account follows the report.
-        judged = stack.enter_context(judging_pass(judging, model, paths))
+        analyses = analyze_files(paths, model, warn)
+        if judging:
+            from otel_attribution.judge.config import make_judge
+
+            judge = make_judge(judging, model)
+            # First in and so last out: the judge's summary follows the report.
+            analyses = stack.enter_context(open_judge(judging, paths)).apply(judge, analyses)
         sinks: list[Sink] = []
         if not spans_take_stdout:
             sinks.append(stack.enter_context(_json_lines(warn) if as_json else _trees(whole)))
         if otlp_out:
             sinks.append(stack.enter_context(_otlp_file(otlp_out, paths)))
         if html:
-            from otel_attribution.cli.html_page import html_page
-
-            sinks.append(stack.enter_context(html_page(html, paths, model)))
+            sinks.append(stack.enter_context(_html_page(html, paths, model)))
         if endpoint is not None:
             sinks.append(stack.enter_context(_endpoint(endpoint)))
         if len(sinks) > 1:
             sinks[0] = _outliving_stdout(sinks[0])
-        for spans, analysis in judged(_analyses(paths, model, warn)):
+        for spans, analysis in analyses:
             for sink in sinks:
                 sink(spans, analysis)
-
-
-def _analyses(
-    paths: Iterable[Path], model: Path | None, warn: Warn
-) -> Iterator[tuple[list[Span], Analysis]]:
-    from otel_attribution.analysis import Analyzer
-    from otel_attribution.exporters.drift import DriftWatch
-    from otel_attribution.ingest.files.traces import read_traces, to_trace
-
-    analyzer = Analyzer(model)
-    drift = DriftWatch(analyzer.bundle.manifest)
-    for batch in _batches(read_traces(paths, warn)):
-        analyses = analyzer.analyze([to_trace(group) for group in batch])
-        for group, analysis in zip(batch, analyses, strict=True):
-            if warning := drift.add(analysis.report):
-                warn(warning)
-            yield group.spans, analysis
-
-
-def _batches(groups: Iterable[SpanGroup]) -> Iterator[list[SpanGroup]]:
-    batch: list[SpanGroup] = []
-    spans = size = 0
-    for group in groups:
-        batch.append(group)
-        spans, size = spans + len(group.spans), size + group.size_bytes
-        if spans >= _BATCH_SPANS or size >= _BATCH_BYTES:
-            yield batch
-            batch, spans, size = [], 0, 0
-    if batch:
-        yield batch
 
 
 def _outliving_stdout(sink: Sink) -> Sink:
@@ -155,8 +129,29 @@ def _json_lines(warn: Warn) -> Iterator[Sink]:
 def _otlp_file(path: Path, inputs: Iterable[Path]) -> Iterator[Sink]:
     from otel_attribution.exporters.otlp_file import with_verdicts, write_spans
 
-    with output.atomic_write(path, inputs) as stream:
+    with output.open_output(path, inputs) as stream:
         yield lambda spans, analysis: write_spans(stream, with_verdicts(spans, analysis))
+
+
+@contextmanager
+def _html_page(path: Path, inputs: Sequence[Path], model: Path | None) -> Iterator[Sink]:
+    from otel_attribution.error_graph.inference import bundle_graph
+    from otel_attribution.ingest.files.json_stream import STDIN
+    from otel_attribution.reports.html import Page
+
+    if str(path) == output.STDOUT:
+        raise AttributionError(
+            "--html cannot share standard output; name a file, such as runs.html"
+        )
+    # Without their folders, which say more about the author's machine than about the runs.
+    names = ["standard input" if str(each) == STDIN else each.absolute().name for each in inputs]
+    with output.open_output(path, inputs) as stream:
+        page = Page(names)
+        yield lambda _, analysis: page.add(analysis)
+        stream.writelines(page.render(bundle_graph(model)))
+    if page.left_out:
+        output.warn(page.left_out)
+    output.tell("wrote", str(path))
 
 
 @contextmanager

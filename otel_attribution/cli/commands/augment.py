@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import math
 from collections import Counter
-from contextlib import closing
 from pathlib import Path
 from statistics import median
 from typing import TYPE_CHECKING, TextIO
@@ -14,16 +12,12 @@ import click
 from otel_attribution._internal.errors import AttributionError
 from otel_attribution._internal.text import plural
 from otel_attribution.cli import output
-from otel_attribution.cli.options import PATH
+from otel_attribution.cli.options import PATH, check_amount, spending_options
 
 if TYPE_CHECKING:
     from otel_attribution.analysis import Analyzer
-    from otel_attribution.llm.chat import Usage
     from otel_attribution.training.augment.batch import ReplayBatch, ReplayCounts
     from otel_attribution.training.augment.sources import SourceRun
-
-# Replays of one task are only worth having if they differ.
-_TEMPERATURE = 1.0
 
 
 @click.command("augment")
@@ -32,16 +26,7 @@ _TEMPERATURE = 1.0
 @click.option("--llm", required=True, metavar="NAME", help="A litellm model: openai/gpt-4o-mini.")
 @click.option("--labels", type=PATH, metavar="FILE", help="Outcomes and right answers, if known.")
 @click.option("--replays", type=click.IntRange(1), default=5, metavar="N", help="A run; default 5.")
-@click.option(
-    "--max-dollars",
-    type=click.FloatRange(0, min_open=True),
-    default=5.0,
-    metavar="USD",
-    help="The spending cap; default 5.",
-)
-@click.option(
-    "--concurrency", type=click.IntRange(1, 64), default=4, metavar="N", help="At once; default 4."
-)
+@spending_options("The spending cap; default 5.", "At once; default 4.")
 def command(
     paths: tuple[Path, ...],
     out: Path,
@@ -59,35 +44,30 @@ def command(
     Give it training runs only, never those that you evaluate on.
     """
     from otel_attribution.analysis import Analyzer
+    from otel_attribution.cli.spending import paid_model, say_spent
     from otel_attribution.llm.budget import Budget
-    from otel_attribution.llm.client import LiteLLM
-    from otel_attribution.training.augment.batch import ReplayBatch
+    from otel_attribution.training.augment.batch import TEMPERATURE, ReplayBatch
 
-    if math.isnan(max_dollars):
-        raise click.BadParameter("give an amount, such as 5", param_hint="--max-dollars")
-    with output.atomic_write(out, [*paths, *filter(None, [labels])]) as stream:
-        analyzer = Analyzer()
+    check_amount(max_dollars)
+    with output.open_output(out, [*paths, *filter(None, [labels])]) as stream:
+        analyzer, budget = Analyzer(), Budget(max_dollars)
         sources = _sources(paths, labels, analyzer)
-        model = LiteLLM(llm, Budget(max_dollars), temperature=_TEMPERATURE)
-        if not model.has_known_price:
-            output.warn(f"{llm} has no known price, so the cap counts it as a large hosted model")
-        batch = ReplayBatch(model, analyzer, concurrency)
+        batch = ReplayBatch(paid_model(llm, budget, TEMPERATURE), analyzer, concurrency)
         is_interrupted = _write_replays(batch, sources, replays, stream)
-        tally = batch.tally
-        _summarize(tally, model.budget.spent)
-        if not tally.alignments:
+        kept, stopped_by = len(batch.counts.alignments), batch.breaker.opened_by
+        _summarize(batch.counts)
+        say_spent(budget.spent)
+        if not kept:
             if is_interrupted:
                 raise KeyboardInterrupt
-            raise tally.stopped_by or AttributionError(
+            raise stopped_by or AttributionError(
                 "no replay was kept, so nothing was written; try a stronger model"
             )
-    output.say(
-        f"Wrote {plural(len(tally.alignments), 'run')} to {out}; give `train` that file too."
-    )
+    output.say(f"Wrote {plural(kept, 'run')} to {out}; give `train` that file too.")
     if is_interrupted:
         raise KeyboardInterrupt
-    if tally.stopped_by:
-        output.warn(f"stopped early: {tally.stopped_by}")
+    if stopped_by:
+        output.warn(f"stopped early: {stopped_by}")
 
 
 def _sources(paths: tuple[Path, ...], labels: Path | None, analyzer: Analyzer) -> list[SourceRun]:
@@ -117,31 +97,26 @@ def _write_replays(
     from otel_attribution.exporters.otlp_file import write_spans
 
     console, total = Console(stderr=True), len(sources) * replays
+    ended, is_piped = batch.run(sources, replays), not console.is_terminal
     try:
-        with closing(batch.run(sources, replays)) as ended:
-            for spans in track(
-                ended, "", total, console=console, transient=True, disable=not console.is_terminal
-            ):
-                write_spans(stream, spans)
+        for spans in track(ended, "", total, console=console, transient=True, disable=is_piped):
+            write_spans(stream, spans)
     except KeyboardInterrupt:
         return True
     return False
 
 
-def _summarize(tally: ReplayCounts, spent: Usage) -> None:
-    kept = tally.alignments
-    output.say(f"Kept {len(kept):,} of {plural(tally.played, 'replay')}.")
-    _list("rejected", tally.rejected)
+def _summarize(counts: ReplayCounts) -> None:
+    kept = counts.alignments
+    output.say(f"Kept {len(kept):,} of {plural(counts.played, 'replay')}.")
+    _list("rejected", counts.rejected)
     if kept:
         spread = f"from {min(kept):.2f} to {max(kept):.2f}"
         output.say(
             f"Alignment with their sources: median {median(kept):.2f}, {spread} (1 is a copy)."
         )
-    output.say(
-        f"Spent ${spent.dollars:.2f} on {spent.input_tokens + spent.output_tokens:,} tokens."
-    )
 
 
-def _list(fate: str, reasons: Counter[str]) -> None:
+def _list(outcome: str, reasons: Counter[str]) -> None:
     for reason, count in reasons.most_common():
-        output.say(f"- {count:,} {fate}: {reason}")
+        output.say(f"- {count:,} {outcome}: {reason}")

@@ -1,18 +1,21 @@
 """Play the rest of a run after a patch. Tools only ever give what was recorded."""
 
 import asyncio
+import importlib
 import inspect
 import json
+import sys
 import threading
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
+from pathlib import Path
 from typing import Any
 
 from otel_attribution._internal.errors import AttributionError
 from otel_attribution.error_graph import prompts
 from otel_attribution.error_graph.transcript import Turn, redacted, show
-from otel_attribution.llm.cache import Journal
-from otel_attribution.llm.chat import ChatModel, delimit
+from otel_attribution.llm.cache import ReplyStore
+from otel_attribution.llm.chat import ChatModel, Completion, delimit
 from otel_attribution.llm.replies import ask
 
 NOT_RECORDED = "(no result was recorded for this call)"
@@ -73,7 +76,7 @@ def simulated(model: ChatModel) -> Replay:
     return replay
 
 
-def live(function: Callable[..., Any], name: str, journal: Journal) -> Replay:
+def live(function: Callable[..., Any], name: str, replies: ReplyStore) -> Replay:
     """The user's `function(task, steps, call_tool)` plays the agents, one call at a time."""
     one_at_a_time = threading.Lock()
 
@@ -94,10 +97,26 @@ def live(function: Callable[..., Any], name: str, journal: Journal) -> Replay:
         return json.dumps(list(map(asdict, turns[len(turns) - len(played) :])))
 
     def replay(fork: Fork) -> list[Turn]:
-        answer = journal.recall([name, asdict(fork)], lambda: play(fork))
-        return [Turn(**turn) for turn in json.loads(answer)]
+        answer = replies.recall([name, asdict(fork)], lambda: Completion(play(fork)))
+        return [Turn(**turn) for turn in json.loads(answer.text)]
 
     return replay
+
+
+def import_function(name: str) -> Callable[..., Any]:
+    """From "module:function", where the module may be in the current folder."""
+    module, _, attribute = name.partition(":")
+    if not module or not attribute:
+        raise AttributionError(f"--replay {name} names no function; write it as module:function")
+    sys.path.append(str(Path.cwd()))
+    try:
+        function = getattr(importlib.import_module(module.removesuffix(".py")), attribute)
+    except Exception as error:
+        raise AttributionError(f"cannot load {name}: {error!r}; check the name") from None
+    if not callable(function):
+        raise AttributionError(f"{name} is not a function; name one")
+    found: Callable[..., Any] = function
+    return found
 
 
 def _as_turn(step: object, name: str) -> Turn:

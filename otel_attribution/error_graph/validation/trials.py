@@ -10,7 +10,7 @@ from otel_attribution._internal.errors import AttributionError
 from otel_attribution.error_graph.events import Events
 from otel_attribution.error_graph.prompts import TargetOutcome
 from otel_attribution.error_graph.validation.rollout import Rollout, Trial
-from otel_attribution.llm.runner import attempt_each
+from otel_attribution.llm.runner import results_until_outage
 from otel_attribution.schemas.graph import Edge, ErrorGraph
 from otel_attribution.schemas.steps import Trace
 
@@ -81,7 +81,7 @@ def validate(
             edge_counts[trial.source, target].planned += 1
     stopped = None
     try:
-        for trial, outcomes in attempt_each(rollout.run, trials, workers):
+        for trial, outcomes in results_until_outage(rollout.run, trials, workers):
             for target in trial.targets:
                 counts = edge_counts[trial.source, target]
                 counts.unusable += outcomes is None

@@ -1,11 +1,14 @@
 """How two versions of an app differ in the ways that they fail."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 from otel_attribution._internal.errors import AttributionError
 from otel_attribution.reports.clusters.groups import Clustering, Group
 
 _LISTED_VERSIONS = 12
+
+Origins = dict[Path, set[str]]  # The ids of the episodes in each input.
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,8 +33,12 @@ class VersionComparison:
         return "gone" if before else "new" if after else None
 
 
-def version_sides(clustering: Clustering, old: str, new: str) -> VersionComparison:
-    """Split the episodes by the field of their system state in which the two values occur."""
+def compare_sides(
+    clustering: Clustering, origins: Origins, old: str, new: str
+) -> VersionComparison:
+    """Split the episodes by input, or else by the field of their state that holds both values."""
+    if Path(old) in origins and Path(new) in origins:
+        return VersionComparison(*(Side(n, frozenset(origins[Path(n)])) for n in (old, new)))
     found: dict[str, dict[str, set[str]]] = {}
     for group in clustering.groups:
         for case in group.cases:

@@ -1,9 +1,11 @@
 """Groups as JSON: the summary of `cluster --json`, and regression sets."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from typing import Any
 
+from otel_attribution._internal.errors import AttributionError
+from otel_attribution._internal.text import plural
 from otel_attribution.ingest.values import ELISION
 from otel_attribution.reports.clusters.cases import Case
 from otel_attribution.reports.clusters.comparison import VersionComparison
@@ -21,6 +23,17 @@ def summary(clustering: Clustering, comparison: VersionComparison | None) -> dic
         "groups": [_group(group, comparison) for group in clustering.groups],
         "warnings": clustering.notes,
     }
+
+
+def select_groups(clustering: Clustering, numbers: Sequence[int]) -> list[Group]:
+    count = len(clustering.groups)
+    for number in numbers:
+        if not 1 <= number <= count:
+            raise AttributionError(
+                f"there is no group {number} among {plural(count, 'group')}; "
+                "run without --export to see them"
+            )
+    return [group for group in clustering.groups if not numbers or group.number in numbers]
 
 
 def regression_set(group: Group) -> Iterator[dict[str, Any]]:

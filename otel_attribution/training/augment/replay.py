@@ -83,16 +83,19 @@ def play(source: SourceRun, model: ChatModel) -> Iterator[ReplayTurn]:
     """Each turn as it is taken, up to the last answer. Raises `Rejected` or `ModelError`."""
     requests = iter(source.later_requests)
     request: str | None = source.task
-    news = [delimit("user", source.task), *map(_result, source.opening)]
+    updates = [delimit("user", source.task), *map(_result, source.opening)]
     messages = [{"role": "system", "content": _instructions(source)}]
     played: list[ReplayedCall] = []
     turns_left, tries_left = 2 * len(source.model_calls) + _SPARE_TURNS, _REFUSED_TURNS
     while turns_left:
-        messages.append({"role": "user", "content": "\n".join([*news, "Take the next turn."])})
-        move = _next_move(source, model, messages, played)
-        messages.append({"role": "assistant", "content": move.model_dump_json()})
-        turn = _resolve(source, move, played)
-        news = [*map(_result, turn.results), *(delimit("refused", str(r)) for r in turn.refusals)]
+        messages.append({"role": "user", "content": "\n".join([*updates, "Take the next turn."])})
+        reply = _next_reply(source, model, messages, played)
+        messages.append({"role": "assistant", "content": reply.model_dump_json()})
+        turn = _resolve(source, reply, played)
+        updates = [
+            *map(_result, turn.results),
+            *(delimit("refused", str(r)) for r in turn.refusals),
+        ]
         if turn.refusals and not (turn.results or turn.handovers):
             if not tries_left:
                 raise turn.refusals[-1]
@@ -105,7 +108,7 @@ def play(source: SourceRun, model: ChatModel) -> Iterator[ReplayTurn]:
         request = next(requests, None) if turn.to_user else None
         if turn.to_user and request is None:
             return
-        news += [delimit("user", request)] if request else []
+        updates += [delimit("user", request)] if request else []
     raise Rejected(UNFINISHED)
 
 
@@ -117,30 +120,30 @@ def check(source: SourceRun, turns: list[ReplayTurn]) -> None:
         raise Rejected(problem)
 
 
-def _next_move(
+def _next_reply(
     source: SourceRun, model: ChatModel, messages: list[dict[str, str]], played: list[ReplayedCall]
 ) -> TurnReply:
     reasons = [MALFORMED]
 
-    def try_out(move: TurnReply) -> None:
+    def validate(reply: TurnReply) -> None:
         try:
-            _resolve(source, move, played)
+            _resolve(source, reply, played)
         except Rejected as rejection:
             reasons.append(rejection.reason)
             raise
 
     try:
-        return ask(model, messages, TurnReply, try_out)
+        return ask(model, messages, TurnReply, validate)
     except InvalidReply:
         raise Rejected(reasons[-1]) from None
 
 
-def _resolve(source: SourceRun, move: TurnReply, played: list[ReplayedCall]) -> ReplayTurn:
+def _resolve(source: SourceRun, reply: TurnReply, played: list[ReplayedCall]) -> ReplayTurn:
     last = source.model_calls[-1]
-    if move.agent not in source.agents:
+    if reply.agent not in source.agents:
         raise Rejected(UNKNOWN_AGENT, f"agent must be one of {json.dumps(list(source.agents))}")
-    turn = ReplayTurn(move.agent, None, (move.say or "").strip())
-    for call in move.calls:
+    turn = ReplayTurn(reply.agent, None, (reply.say or "").strip())
+    for call in reply.calls:
         try:
             _make(source, turn, call, played)
         except Rejected as refusal:
@@ -148,11 +151,11 @@ def _resolve(source: SourceRun, move: TurnReply, played: list[ReplayedCall]) -> 
             if is_write(call.tool):
                 raise
             turn.refusals.append(refusal)
-    if not turn.text and not move.calls:
+    if not turn.text and not reply.calls:
         raise Rejected(EMPTY_TURN, "a turn must say something or make a call")
-    is_final = move.final or (source.replies_only_to_user and not move.calls)
-    turn.to_user = is_final and move.agent == last.agent  # A delegate may call its report final.
-    if turn.to_user and move.calls and not last.tool_calls:
+    is_final = reply.final or (source.replies_only_to_user and not reply.calls)
+    turn.to_user = is_final and reply.agent == last.agent  # A delegate may call its report final.
+    if turn.to_user and reply.calls and not last.tool_calls:
         raise Rejected(EARLY_END, "a final turn makes no calls; wait for their results first")
     return turn
 

@@ -8,18 +8,12 @@ from typing import TYPE_CHECKING, Literal
 
 import click
 
-from otel_attribution._internal.errors import AttributionError
-from otel_attribution._internal.text import one_line, plural
+from otel_attribution._internal.text import plural
 from otel_attribution.cli import output
-from otel_attribution.cli.commands.graph.options import (
-    check_judging,
-    event_options,
-    input_files,
-)
+from otel_attribution.cli.commands.graph.options import check_judging, event_options, input_files
 from otel_attribution.cli.options import PATH
 
 if TYPE_CHECKING:
-    from otel_attribution.cli.commands.graph.inputs import Corpus
     from otel_attribution.schemas.graph import ErrorGraph
 
 
@@ -67,53 +61,23 @@ def command(
     LABELS are labels files, saved judge verdicts, or folders of TRAIL-style annotations. Without
     them, the errors are those that the built-in signals find in --traces.
     """
-    from otel_attribution.cli.commands.graph.inputs import Spending, locate_events, read_corpus
-    from otel_attribution.error_graph.building import build_graph, require_enough
-    from otel_attribution.error_graph.events import onsets
+    from otel_attribution.cli.spending import paid_model, resumable
+    from otel_attribution.training.graph_corpus import read_corpus
 
     if judge:
         check_judging(traces, max_dollars)
-    with output.atomic_write(out, input_files(labels, traces, taxonomy)) as stream:
-        corpus = read_corpus(labels, traces, taxonomy, model)
+    with output.open_output(out, input_files(labels, traces, taxonomy)) as stream:
+        corpus = read_corpus(labels, traces, taxonomy, model, output.warn)
         if judge:
-            with Spending(out, max_dollars) as spending:
-                locate_events(corpus, traces, spending.model(judge), concurrency)
-        _check_placed(corpus, bool(traces))
-        found = list(map(onsets, corpus.events.values()))
-        require_enough(found)
-        graph = build_graph(
-            found,
-            corpus.taxonomy.name,
-            criterion=criterion,
-            bootstraps=bootstraps,
-            shuffles=shuffles,
-        )
-        graph.trail = corpus.taxonomy.trail
-        graph.provenance = [one_line(line) for line in corpus.provenance]
+            with resumable(out, max_dollars) as (budget, replies):
+                corpus.locate(replies.cached(judge, paid_model(judge, budget)), concurrency)
+        graph = corpus.build(criterion, bootstraps, shuffles)
         stream.write(graph.to_json())
     _report_built(graph, out)
 
 
-def _check_placed(corpus: Corpus, has_traces: bool) -> None:
-    places = [
-        e.onset for events in corpus.events.values() if len(events) > 1 for e in events.values()
-    ]
-    if not (unplaced := places.count(None)):
-        return
-    hint = 'give each a "step", or a "span_id" ' + (
-        "of its trace, or pass --judge MODEL" if has_traces else "and pass --traces PATH"
-    )
-    if unplaced == len(places):
-        raise AttributionError(f"the errors cannot be put in order; {hint}")
-    output.warn(f"{unplaced:,} of {len(places):,} errors count as present but unordered; {hint}")
-
-
 def _report_built(graph: ErrorGraph, out: Path) -> None:
-    from otel_attribution.error_graph.inference import (
-        chain_links,
-        could_be_chance,
-        inference_edges,
-    )
+    from otel_attribution.error_graph.inference import chain_links, could_be_chance, inference_edges
 
     output.say(
         f"Wrote {out}: {plural(len(graph.edges), 'edge')} from {plural(graph.traces, 'trace')}, "

@@ -1,16 +1,15 @@
 """The options that `graph build` and `graph validate` share, and their checks."""
 
-import math
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from pathlib import Path
 
 import click
 
 from otel_attribution._internal.errors import AttributionError
 from otel_attribution.cli import output
-from otel_attribution.cli.options import PATH
+from otel_attribution.cli.options import PATH, check_amount, combined, spending_options
 
-_EVENT_OPTIONS = (
+event_options = combined(
     click.argument("labels", metavar="[LABELS]...", nargs=-1, type=PATH),
     click.option(
         "--traces", multiple=True, type=PATH, metavar="PATH", help="A trace file or folder."
@@ -21,27 +20,10 @@ _EVENT_OPTIONS = (
         help="trail, mast, agentrx or a JSON file; by default, the one that the labels use.",
     ),
     click.option("--model", type=PATH, metavar="DIR", help="The bundle for the signals."),
-    click.option(
-        "--max-dollars",
-        type=click.FloatRange(0, min_open=True),
-        default=5.0,
-        metavar="USD",
-        help="The judge's spending cap; default 5.",
-    ),
-    click.option(
-        "--concurrency",
-        type=click.IntRange(1, 64),
-        default=4,
-        metavar="N",
-        help="Calls to the judge at once; default 4.",
+    spending_options(
+        "The judge's spending cap; default 5.", "Calls to the judge at once; default 4."
     ),
 )
-
-
-def event_options(function: Callable[..., None]) -> Callable[..., None]:
-    for option in reversed(_EVENT_OPTIONS):
-        function = option(function)
-    return function
 
 
 def input_files(labels: Iterable[Path], traces: Iterable[Path], taxonomy: str | None) -> list[Path]:
@@ -56,5 +38,4 @@ def check_judging(traces: tuple[Path, ...], max_dollars: float) -> None:
         raise AttributionError("the judge needs the traces to read; pass --traces PATH")
     if any(str(path) == output.STDOUT or path.is_fifo() for path in traces):
         raise AttributionError("with a judge the traces are read twice; save them to a file")
-    if math.isnan(max_dollars):
-        raise click.BadParameter("give an amount, such as 5", param_hint="--max-dollars")
+    check_amount(max_dollars)

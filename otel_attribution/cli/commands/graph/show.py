@@ -32,7 +32,7 @@ def command(file: Path | None, style: str | None, out: Path | None) -> None:
     if style is None:
         raise AttributionError(f"cannot tell a format from {out}; name it .svg, or pass --format")
     graph = load_graph(file)
-    with output.atomic_write(out or output.STDOUT, [file] if file else []) as stream:
+    with output.open_output(out or Path(output.STDOUT), [file] if file else []) as stream:
         if isinstance(stream, TextIOWrapper):
             # Redirected output has the system's encoding, and SVG and Mermaid are read as UTF-8.
             stream.reconfigure(encoding=None if style == "table" else "utf-8", errors="replace")
