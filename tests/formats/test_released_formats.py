@@ -56,7 +56,7 @@ def test_a_bundle_flags_its_plain_faults_and_names_their_causes():
     reports, labels = analyze(HERE / "runs.jsonl", BUNDLE), lines(HERE / "labels-1.jsonl")
     assert [report.anomalous for report in reports] == [False, True, True]
     for report, label in zip(reports, labels, strict=True):
-        assert (report.calibrated, report.model_version) == (True, "5a00a8cd5ee2")
+        assert (report.calibrated, report.model_version) == (True, "ac4dd8df386d")
         assert (report.root_cause and report.root_cause.span_id) == label["root_cause_span_id"]
 
 
