@@ -1,6 +1,7 @@
 """Text that UTF-8 can encode. One lone surrogate fails a tokenizer, or an exporter's whole batch.
 
-Text is repaired where it enters the analysis and where it is exported, and nowhere between.
+Text is repaired where it enters the analysis and where it is exported. Code that only hashes or
+counts bytes encodes with `errors="replace"`, since parsing JSON can make new lone surrogates.
 """
 
 

@@ -38,7 +38,7 @@ class ParsedSpan:
     size_bytes: int = _BASE_BYTES
     parent_is_remote: bool = False
     is_entry: bool = False  # It serves a request, so its parent may well be elsewhere.
-    is_late_verdict: bool = False  # A span that only carries our late verdict.
+    is_late_verdict: bool = False  # We wrote it, for a span that was already exported.
     is_synthetic: bool = False
     is_internal: bool = True  # A step only as the origin of an error.
     is_wrapper: bool = False
@@ -53,7 +53,7 @@ class ParsedSpan:
 
 
 def parse_span(span: Span, text_limit: int = TEXT_LIMIT) -> ParsedSpan:
-    """Read a span in whichever dialect it is written. It may be open, and may hold anything."""
+    """Read a span in any dialect. It may be open, and may hold anything."""
     end_ns = None if span.end_ns is None else max(span.end_ns, span.start_ns)
     step = Step(span.span_id, -1, StepKind.WORKFLOW, "", "", span.start_ns, end_ns)
     result = ParsedSpan(span.trace_id, span.span_id, span.parent_id, step, scope=span.scope.name)

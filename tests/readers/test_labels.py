@@ -26,6 +26,7 @@ SPELLINGS = {
     "upper-case ids": LINES.replace(TRACE, TRACE.upper()),
     "base64 ids": LINES.replace(SPAN, "APv/AAAAAKs="),
     "strings for numbers": LINES.replace(": 3", ': "3"').replace("false", '"false"'),
+    "version with a point": LINES.replace('"7"', '"7", "version": 1.0'),
     "numbers for ids": LINES.replace('"7"', "7"),
     "blanks": LINES.replace('"7"', '"7", "errors": null, "root_cause_span_id": ""'),
     "TRAIL's location": LINES.replace("span_id", "location"),

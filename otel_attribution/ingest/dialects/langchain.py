@@ -18,9 +18,8 @@ _STOCK_NODE = re.compile(
 
 
 def read(span: Span) -> SpanFields | None:
-    if not (openinference.is_from(span, "langchain") or _has_metadata(span)):
-        return None
-    if not openinference.matches(span):
+    is_langchain = openinference.is_from(span, "langchain") or _has_metadata(span)
+    if not (is_langchain and openinference.matches(span)):
         return None
     metadata = as_object(span.attributes.get("metadata"))
     kind = openinference.kind_of(span)

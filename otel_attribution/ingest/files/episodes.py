@@ -20,7 +20,7 @@ class _NoEpisodes(InputError):
 
 
 def read_episodes(path: Path, warn: Warn) -> Iterator[Episode]:
-    """The episodes in a file, a folder or "-". A damaged line costs a warning and only itself."""
+    """The episodes in a file, a folder or "-". A damaged line costs a warning and nothing else."""
     if str(path) == STDIN or not path.is_dir():
         yield from _read_file(path, warn)
         return

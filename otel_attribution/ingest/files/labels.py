@@ -45,7 +45,7 @@ def _label(entry: Any) -> Label:
     if not isinstance(entry, dict):
         raise InputError("a label is not an object")
     entry = _normalize(entry)
-    if str(version := entry.pop("version", 1)) != "1":
+    if str(version := entry.pop("version", 1)) not in ("1", "1.0"):
         raise InputError(f"label version {version} is not 1", "upgrade otel-attribution")
     if isinstance(entry.get("errors"), list):
         entry["errors"] = [_normalize(e) if isinstance(e, dict) else e for e in entry["errors"]]

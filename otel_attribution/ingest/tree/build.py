@@ -43,8 +43,8 @@ def build_trace(
     `places` says where each span was read, by its id, for the warnings about one span.
     """
     spans = list(spans)
-    linked = link(spans, places or {})
-    nodes = linked.nodes
+    nodes, link_warnings = link(spans, places or {})
+    is_complete = not any(node.is_orphan or node.step.end_ns is None for node in nodes)
     merge_duplicates(nodes)
     drop_propagating_internal_spans(nodes)
     roots = _local_roots(nodes)
@@ -53,22 +53,19 @@ def build_trace(
     tops = [node for node in runs if node.step.parent < 0]
     _classify_run_errors(tops, runs, roots)
     is_synthetic = any(span.is_synthetic for span in spans)
-    for top in tops:
-        runs[top].synthetic = is_synthetic
-        fill_arguments(runs[top].steps)
-        fill_agents(runs[top])
-    found = [*warnings, *linked.warnings]
+    all_runs = [runs[top] for top in tops]
+    for run in all_runs:
+        run.synthetic = is_synthetic
+        fill_arguments(run.steps)
+        fill_agents(run)
+    found = [*warnings, *link_warnings]
     found += [node.span.warning for node in nodes if node.span.warning]
-    found += _missing_data(nodes, [runs[top] for top in tops]) if linked.complete else []
+    found += _missing_data(nodes, all_runs) if is_complete else []
     # Messages that were lost to the limit on attributes have another fix.
-    if ATTRIBUTES_DROPPED not in found and _is_content_off(runs[top] for top in tops):
+    if ATTRIBUTES_DROPPED not in found and _is_content_off(all_runs):
         found.append(NO_MESSAGES)
-    return Trace(
-        trace_id=spans[0].trace_id if spans else "",
-        runs=[runs[top] for top in tops],
-        complete=linked.complete,
-        warnings=list(dict.fromkeys(found)),
-    )
+    trace_id = spans[0].trace_id if spans else ""
+    return Trace(trace_id, all_runs, is_complete, warnings=list(dict.fromkeys(found)))
 
 
 def has_messages(step: Step) -> bool:

@@ -21,14 +21,8 @@ class Node:
     is_orphan: bool = False
 
 
-@dataclass(slots=True)
-class LinkedSpans:
-    nodes: list[Node]  # In start order, except that a parent precedes its children.
-    complete: bool
-    warnings: list[str]
-
-
-def link(spans: Iterable[ParsedSpan], places: Mapping[str, str]) -> LinkedSpans:
+def link(spans: Iterable[ParsedSpan], places: Mapping[str, str]) -> tuple[list[Node], list[str]]:
+    """The nodes, in start order except that a parent precedes its children, and warnings."""
     by_id: dict[str, Node] = {}
     repeated: list[str] = []
     for span in spans:
@@ -54,11 +48,7 @@ def link(spans: Iterable[ParsedSpan], places: Mapping[str, str]) -> LinkedSpans:
         (orphans, "has no parent in the trace; was the parent still open, or not exported?"),
         (cut, "is its own ancestor, and is read as a root"),
     )
-    return LinkedSpans(
-        nodes,
-        complete=not orphans and all(node.step.end_ns is not None for node in nodes),
-        warnings=[f"{_subject(ids, places)} {problem}" for ids, problem in problems if ids],
-    )
+    return nodes, [f"{_subject(ids, places)} {problem}" for ids, problem in problems if ids]
 
 
 def _subject(ids: list[str], places: Mapping[str, str]) -> str:
