@@ -20,7 +20,7 @@ from otel_attribution.analysis import Analyzer
 from otel_attribution.attribution.chain import mark_chain
 from otel_attribution.error_graph import build_graph, inference_edges
 from otel_attribution.error_graph.inference import chain_links, explaining_edges
-from otel_attribution.schemas.taxonomy import load_taxonomy
+from otel_attribution.ingest.files.taxonomy import load_taxonomy
 from otel_attribution.scoring.parsed_run import parse_run
 from tests.support import planted, spans
 from tests.support.trace_files import otlp_line

@@ -233,7 +233,7 @@ def _passed_up(steps: list[Step]) -> set[int]:
     fatal: set[int] = set()
     last: dict[int, tuple[bool, int, int]] = {}
     for index, step in enumerate(steps):
-        if step.failed and step.parent >= 0 and steps[step.parent].error is ErrorKind.ECHO:
+        if step.failed and step.parent >= 0 and steps[step.parent].error is ErrorKind.PROPAGATED:
             if step.error is ErrorKind.RAISED and not step.recovered:
                 fatal.add(index)
             claim = (not _was_cancelled(step), step.end_ns or 0, index)

@@ -4,7 +4,9 @@ from collections.abc import Callable, Iterator
 from functools import lru_cache
 
 from otel_attribution._internal.redaction import redact, redactions
-from otel_attribution.ingest.values import as_text, clip, encodable
+from otel_attribution._internal.unicode import repair_surrogates
+from otel_attribution.ingest.text import clip
+from otel_attribution.ingest.values import as_text
 from otel_attribution.schemas.report import RunReport
 from otel_attribution.schemas.steps import Run
 
@@ -32,7 +34,7 @@ def withheld(_: object) -> None:
 def redacted(run: Run, run_report: RunReport) -> TextFilter:
     """A secret that one step names is removed from the other steps too."""
     found = redactions(map(as_text, _texts(run, run_report)))
-    known = {text: encodable(result) for text, result in found.items()}
+    known = {text: repair_surrogates(result) for text, result in found.items()}
 
     def filter_text(value: object) -> str | None:
         text = as_text(value)

@@ -4,13 +4,12 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
-from otel_attribution._internal.errors import AttributionError
+from otel_attribution._internal.errors import AttributionError, Warn
 from otel_attribution.analysis import Analyzer
 from otel_attribution.error_graph.labels import gather_labels
 from otel_attribution.evaluation.matching import Matching
 from otel_attribution.evaluation.scorecard import Scorecard, score
 from otel_attribution.ingest.files.traces import read_traces
-from otel_attribution.otlp.fields import Warn
 
 RESULT_VERSION = 1
 

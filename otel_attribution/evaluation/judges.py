@@ -9,6 +9,7 @@ from functools import partial
 from itertools import permutations
 from pathlib import Path
 
+from otel_attribution._internal.errors import Warn
 from otel_attribution.error_graph import Onsets, build_graph
 from otel_attribution.error_graph.building import MIN_TRACES
 from otel_attribution.error_graph.events import label_events, onsets
@@ -21,7 +22,6 @@ from otel_attribution.judge.offline import OfflineJudge, with_long_texts
 from otel_attribution.judge.options import JudgeOptions
 from otel_attribution.judge.verdicts import JudgeVerdict, apply_verdict
 from otel_attribution.llm.runner import run_each
-from otel_attribution.otlp.fields import Warn
 from otel_attribution.schemas.graph import Edge
 from otel_attribution.schemas.labels import Label
 from otel_attribution.schemas.report import Analysis

@@ -6,13 +6,14 @@ from pathlib import Path
 
 from otel_attribution._internal.errors import AttributionError
 from otel_attribution.error_graph.inference import bundle_graph, inference_edges, load_graph
+from otel_attribution.ingest.files.taxonomy import load_taxonomy
 from otel_attribution.judge.options import JudgeOptions
 from otel_attribution.judge.redacted_run import system_prompts
 from otel_attribution.llm.chat import estimate_tokens
 from otel_attribution.schemas.graph import Edge, ErrorGraph
 from otel_attribution.schemas.report import Analysis
 from otel_attribution.schemas.steps import Run
-from otel_attribution.schemas.taxonomy import BUILT_IN, Taxonomy, load_taxonomy
+from otel_attribution.schemas.taxonomy import BUILT_IN, Taxonomy
 from otel_attribution.scoring.parsed_run import is_call
 
 DISTILLED_TOKENS = 3800

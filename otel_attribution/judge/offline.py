@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
 
+from otel_attribution._internal.errors import Warn
 from otel_attribution.ingest.parsed_span import parse_span
 from otel_attribution.ingest.tree.build import build_trace
 from otel_attribution.judge.config import Judge
@@ -23,7 +24,6 @@ from otel_attribution.llm.errors import (
     Unanswered,
 )
 from otel_attribution.llm.runner import run_each
-from otel_attribution.otlp.fields import Warn
 from otel_attribution.schemas.report import Analysis
 from otel_attribution.schemas.span import Span
 from otel_attribution.schemas.steps import Trace

@@ -8,10 +8,9 @@ from typing import TextIO
 
 from pydantic import ValidationError
 
-from otel_attribution._internal.errors import AttributionError, first_problem
+from otel_attribution._internal.errors import AttributionError, Warn, first_problem
 from otel_attribution.judge.verdicts import VERDICT_VERSION, JudgeVerdict
 from otel_attribution.llm.batch import json_lines
-from otel_attribution.otlp.fields import Warn
 
 _HINT = "name a new file, or one that --verdicts wrote"
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, TextIO
 
-from otel_attribution._internal.errors import AttributionError
+from otel_attribution._internal.errors import AttributionError, Warn
 from otel_attribution.ingest.files import json_stream
 from otel_attribution.llm.cache import ReplyStore
 from otel_attribution.llm.chat import (
@@ -17,7 +17,6 @@ from otel_attribution.llm.chat import (
     fingerprint,
 )
 from otel_attribution.llm.errors import OVERFLOW, ContextOverflow, Unanswered
-from otel_attribution.otlp.fields import Warn
 
 
 class Batch:

@@ -14,6 +14,7 @@ from opentelemetry.metrics import MeterProvider, get_meter
 
 from otel_attribution._internal.gil import pace
 from otel_attribution.exporters.health import LOG_INTERVAL_SECONDS
+from otel_attribution.ingest.files.taxonomy import load_taxonomy
 from otel_attribution.judge.config import Judge, edges_in
 from otel_attribution.judge.task import JudgeTask
 from otel_attribution.judge.verdicts import apply_verdict
@@ -27,7 +28,6 @@ from otel_attribution.llm.runner import Pool
 from otel_attribution.schemas.graph import ErrorGraph
 from otel_attribution.schemas.report import Analysis
 from otel_attribution.schemas.settings import Settings
-from otel_attribution.schemas.taxonomy import load_taxonomy
 
 THREADS = 2
 MAX_QUEUED = 16

@@ -21,7 +21,7 @@ _KIND_STYLES = {
 _ERROR_MARKS = {
     ErrorKind.RAISED: "error",
     ErrorKind.RETURNED: "error",
-    ErrorKind.ECHO: "passed it on",
+    ErrorKind.PROPAGATED: "passed it on",
     ErrorKind.PAUSE: "paused",
 }
 _MOST_NOTABLE = 8

@@ -6,9 +6,8 @@ from dataclasses import dataclass, field
 from heapq import heappop, heappush
 from random import Random
 
-from otel_attribution._internal.errors import AttributionError
+from otel_attribution._internal.errors import AttributionError, Warn
 from otel_attribution.attribution.evidence import is_hard
-from otel_attribution.otlp.fields import Warn
 from otel_attribution.schemas.labels import Label
 from otel_attribution.schemas.steps import Run, Trace
 from otel_attribution.scoring.feature_extractor import PreparedRun, prepare

@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from otel_attribution._internal.errors import AttributionError
+from otel_attribution._internal.errors import AttributionError, Warn
 from otel_attribution._internal.text import one_line, plural
 from otel_attribution.error_graph.building import build_graph, require_enough
 from otel_attribution.error_graph.events import Events, label_events, onsets, signal_events
@@ -12,13 +12,13 @@ from otel_attribution.error_graph.labels import choose_taxonomy, gather_labels
 from otel_attribution.error_graph.locating import locate, needs_locating
 from otel_attribution.error_graph.validation.rollout import Trial
 from otel_attribution.error_graph.validation.trials import plan_trials, trials_of
+from otel_attribution.ingest.files.taxonomy import load_taxonomy
 from otel_attribution.ingest.files.traces import load_traces, read_traces, to_trace
 from otel_attribution.llm.chat import ChatModel
 from otel_attribution.llm.runner import results_until_outage
-from otel_attribution.otlp.fields import Warn
 from otel_attribution.schemas.graph import Criterion, ErrorGraph
 from otel_attribution.schemas.steps import Trace
-from otel_attribution.schemas.taxonomy import Taxonomy, load_taxonomy
+from otel_attribution.schemas.taxonomy import Taxonomy
 
 
 @dataclass(slots=True)

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 
 import torch
 
+from otel_attribution._internal.errors import Warn
 from otel_attribution.bundle import Bundle
-from otel_attribution.otlp.fields import Warn
 from otel_attribution.scoring.text.encoders import name_encoder
 from otel_attribution.scoring.vae import VaeSpec
 from otel_attribution.training.cross_validation import FOLDS, VaeLearner

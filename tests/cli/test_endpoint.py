@@ -7,7 +7,7 @@ import pytest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 
 from otel_attribution._internal.errors import AttributionError
-from otel_attribution.otlp.client import OtlpSender
+from otel_attribution.otlp.sender import OtlpSender
 from tests.support.receiver import HttpReceiver
 from tests.support.spans import span
 from tests.support.trace_files import healthy_run, ids

@@ -17,11 +17,11 @@ from otel_attribution.error_graph.validation.replay import (
 )
 from otel_attribution.error_graph.validation.rollout import Rollout, Trial
 from otel_attribution.error_graph.validation.trials import plan_trials, validate
+from otel_attribution.ingest.files.taxonomy import load_taxonomy
 from otel_attribution.llm.cache import ReplyStore
 from otel_attribution.llm.chat import Completion
 from otel_attribution.llm.errors import ModelError
 from otel_attribution.schemas.graph import ErrorGraph
-from otel_attribution.schemas.taxonomy import load_taxonomy
 from tests.graph import world
 from tests.support.planted import edge
 from tests.support.spans import trace_of

@@ -1,6 +1,6 @@
 import pytest
 
-from otel_attribution.schemas.taxonomy import load_taxonomy
+from otel_attribution.ingest.files.taxonomy import load_taxonomy
 from otel_attribution.scoring.parsed_run import parse_run
 from otel_attribution.scoring.signals import SIGNALS
 from otel_attribution.scoring.text.words import split_words

@@ -24,7 +24,7 @@ from otel_attribution.cli.options import PATH
 from otel_attribution.judge.options import JudgeOptions
 
 if TYPE_CHECKING:
-    from otel_attribution.otlp.fields import Warn
+    from otel_attribution._internal.errors import Warn
     from otel_attribution.schemas.report import Analysis
     from otel_attribution.schemas.span import Span
 
@@ -136,7 +136,7 @@ def _otlp_file(path: Path, inputs: Iterable[Path]) -> Iterator[Sink]:
 @contextmanager
 def _html_page(path: Path, inputs: Sequence[Path], model: Path | None) -> Iterator[Sink]:
     from otel_attribution.error_graph.inference import bundle_graph
-    from otel_attribution.ingest.files.json_stream import STDIN
+    from otel_attribution.ingest.files.source import STDIN
     from otel_attribution.reports.html import Page
 
     if str(path) == output.STDOUT:
@@ -157,7 +157,7 @@ def _html_page(path: Path, inputs: Sequence[Path], model: Path | None) -> Iterat
 @contextmanager
 def _endpoint(url: str) -> Iterator[Sink]:
     from otel_attribution.exporters.otlp_file import with_verdicts
-    from otel_attribution.otlp.client import OtlpSender
+    from otel_attribution.otlp.sender import OtlpSender
 
     with closing(OtlpSender(url)) as sender:
         yield lambda spans, analysis: sender.add(with_verdicts(spans, analysis))

@@ -52,7 +52,7 @@ def command(endpoint: str | None) -> None:
     from otel_attribution.cli.console import stdout_console
     from otel_attribution.demo.app import SERVICE
     from otel_attribution.demo.pipeline import run_scenarios
-    from otel_attribution.otlp.client import OtlpSender
+    from otel_attribution.otlp.sender import OtlpSender
 
     # Made first, so that a bad URL fails at once.
     sender = None if endpoint is None else OtlpSender(endpoint)

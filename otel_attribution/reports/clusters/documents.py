@@ -6,7 +6,7 @@ from typing import Any
 
 from otel_attribution._internal.errors import AttributionError
 from otel_attribution._internal.text import plural
-from otel_attribution.ingest.values import ELISION
+from otel_attribution.ingest.text import ELISION
 from otel_attribution.reports.clusters.cases import Case
 from otel_attribution.reports.clusters.comparison import VersionComparison
 from otel_attribution.reports.clusters.groups import Clustering, Group

@@ -3,9 +3,8 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from otel_attribution._internal.errors import AttributionError
+from otel_attribution._internal.errors import AttributionError, Warn
 from otel_attribution.ingest.files.episodes import read_episodes
-from otel_attribution.otlp.fields import Warn
 from otel_attribution.reports.clusters.comparison import Origins
 from otel_attribution.reports.clusters.groups import Clustering, cluster_episodes
 from otel_attribution.schemas.episode import Episode

@@ -10,13 +10,13 @@ from otel_attribution.episodes import build_episodes
 from otel_attribution.episodes.privacy import name
 from otel_attribution.error_graph.building import Onsets
 from otel_attribution.error_graph.events import onsets, signal_events
+from otel_attribution.ingest.files.taxonomy import load_taxonomy
 from otel_attribution.reports.html import overviews
 from otel_attribution.reports.html.document import data_block, document
 from otel_attribution.reports.html.run_data import Data, RunData
 from otel_attribution.schemas.episode import Episode
 from otel_attribution.schemas.graph import ErrorGraph
 from otel_attribution.schemas.report import Analysis, Report
-from otel_attribution.schemas.taxonomy import load_taxonomy
 
 PAGE_VERSION = 1
 MAX_BYTES = 40 * 2**20

@@ -6,7 +6,7 @@ from typing import Any
 
 from otel_attribution._internal.redaction import redact_together
 from otel_attribution.episodes.privacy import name
-from otel_attribution.ingest.values import clip
+from otel_attribution.ingest.text import clip
 from otel_attribution.reports.outline import outline
 from otel_attribution.schemas.report import JudgedError, Report, RunReport, StepReport
 from otel_attribution.schemas.steps import TEXT_LIMIT, Run, Step, StepKind

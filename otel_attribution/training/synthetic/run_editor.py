@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from random import Random
 from string import ascii_lowercase, digits
 
-from otel_attribution.ingest import values
+from otel_attribution.ingest import text as step_text
 from otel_attribution.schemas.steps import Run, Step, StepKind, ToolCall
 
 CALL_KINDS = {StepKind.TOOL, StepKind.RETRIEVAL}
@@ -27,7 +27,7 @@ def new_span_id(rng: Random) -> str:
 
 
 def digest(text: str | None) -> int | None:
-    return None if text is None else values.digest(text)
+    return None if text is None else step_text.digest(text)
 
 
 def count_tokens(text: str | None) -> int:
