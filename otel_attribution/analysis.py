@@ -42,7 +42,7 @@ class Analyzer:
         """No attribute holds a rank, so a live app can leave a healthy trace's ranks at 0."""
         extractor = self.bundle.extractor
         runs = prepare([run for trace in traces for run in trace.runs], extractor.vae.embed_name)
-        verdicts = reach_verdicts(extractor.extract(runs), self.bundle, self._links)
+        verdicts = reach_verdicts(extractor.extract(runs), self.bundle.manifest, self._links)
         return [
             Analysis(trace, self._report(trace, [*islice(verdicts, len(trace.runs))], rank_healthy))
             for trace in traces

@@ -13,8 +13,7 @@ import numpy as np
 from pydantic import ValidationError
 
 from otel_attribution._internal.errors import AttributionError, first_problem
-from otel_attribution.scoring.baseline import Baseline
-from otel_attribution.scoring.feature_extractor import Familiarity, FeatureExtractor
+from otel_attribution.scoring.feature_extractor import FeatureExtractor
 from otel_attribution.scoring.manifest import Manifest
 from otel_attribution.scoring.model_card import model_card
 from otel_attribution.scoring.run_index import RunIndex
@@ -27,27 +26,13 @@ CARD = "README.md"
 PARTS = ("encoder.onnx", "decoder.onnx", "memory.npz")
 
 _HINT = "write a new one with `otel-attribution train`"
+_COPY_HINT = "copy the whole bundle again"
 
 
 @dataclass(frozen=True, slots=True)
 class Bundle:
     manifest: Manifest
     extractor: FeatureExtractor
-
-    def baseline(self, familiarity: Familiarity) -> Baseline:
-        baselines = self.manifest.baselines
-        return baselines.get(familiarity) or baselines["new_app"]
-
-    def to_files(self) -> dict[str, bytes]:
-        """The bundle's files by name. This also sets its checksums and version."""
-        vae, run_index = self.extractor.vae, self.extractor.run_index
-        arrays = BytesIO()
-        np.savez_compressed(arrays, tasks=run_index.tasks.astype(np.float16), bits=run_index.packed)
-        files = dict(zip(PARTS, (vae.encoder, vae.decoder, arrays.getvalue()), strict=True))
-        manifest = self.manifest
-        manifest.checksums = {name: sha256(data).hexdigest() for name, data in files.items()}
-        manifest.version = sha256(_dump(manifest, exclude={"version"})).hexdigest()[:12]
-        return files | {MANIFEST: _dump(manifest)}
 
 
 def load_bundle(folder: str | os.PathLike[str] | None = None) -> Bundle:
@@ -59,10 +44,8 @@ def load_bundle(folder: str | os.PathLike[str] | None = None) -> Bundle:
     encoder, decoder, arrays = (_read_part(path / name, manifest) for name in PARTS)
     with np.load(BytesIO(arrays), allow_pickle=False) as stored:
         run_index = RunIndex(stored["tasks"], stored["bits"])
-    vae = Vae(manifest.vae, encoder, decoder)
-    return Bundle(
-        manifest, FeatureExtractor(vae, run_index, manifest.transition_counts, manifest.content)
-    )
+    vae, counts = Vae(manifest.vae, encoder, decoder), manifest.transition_counts
+    return Bundle(manifest, FeatureExtractor(vae, run_index, counts, manifest.content))
 
 
 def check_destination(folder: Path) -> None:
@@ -79,10 +62,15 @@ def check_destination(folder: Path) -> None:
 
 
 def save_bundle(bundle: Bundle, folder: Path) -> None:
-    """A bundle already in `folder` is replaced; any other files there stay."""
+    """Sets its checksums and version. A bundle in `folder` is replaced, and other files stay."""
     check_destination(folder)
-    files = bundle.to_files()
-    files = {CARD: model_card(bundle.manifest).encode(), **files}
+    manifest, vae, index = bundle.manifest, bundle.extractor.vae, bundle.extractor.run_index
+    arrays = BytesIO()
+    np.savez_compressed(arrays, tasks=index.tasks.astype(np.float16), bits=index.packed)
+    files = dict(zip(PARTS, (vae.encoder, vae.decoder, arrays.getvalue()), strict=True))
+    manifest.checksums = {name: sha256(data).hexdigest() for name, data in files.items()}
+    manifest.version = sha256(_dump(manifest, exclude={"version"})).hexdigest()[:12]
+    files |= {CARD: model_card(manifest).encode(), MANIFEST: _dump(manifest)}
     # An existing folder may be a mount point, which nothing can be moved into from outside.
     home = folder if folder.exists() else folder.parent
     draft = home / f".otel-attribution-{secrets.token_hex(6)}.tmp"
@@ -118,9 +106,7 @@ def _read_manifest(path: Path) -> Manifest:
 def _read_part(path: Path, manifest: Manifest) -> bytes:
     data = _read(path)
     if sha256(data).hexdigest() != manifest.checksums.get(path.name):
-        raise AttributionError(
-            f"{path} is damaged or belongs to another bundle; copy the whole bundle again"
-        )
+        raise AttributionError(f"{path} is damaged or belongs to another bundle; {_COPY_HINT}")
     return data
 
 
@@ -128,15 +114,10 @@ def _read(path: Path) -> bytes:
     try:
         return path.read_bytes()
     except OSError as error:
-        hint = "copy the whole bundle again"
-        raise AttributionError(f"cannot read {path}: {error.strerror}; {hint}") from None
+        raise AttributionError(f"cannot read {path}: {error.strerror}; {_COPY_HINT}") from None
 
 
 def _dump(manifest: Manifest, exclude: set[str] | None = None) -> bytes:
+    fields = manifest.model_dump(by_alias=True, exclude=exclude)
     # Unlike pydantic's writer, json's takes a lone surrogate in a name.
-    return (
-        json.dumps(
-            manifest.model_dump(by_alias=True, exclude=exclude), separators=(",", ":")
-        ).encode()
-        + b"\n"
-    )
+    return json.dumps(fields, separators=(",", ":")).encode() + b"\n"

@@ -14,7 +14,7 @@ from otel_attribution.schemas.report import Analysis
 from otel_attribution.schemas.steps import TEXT_LIMIT, Run, ToolCall
 from otel_attribution.scoring.feature_table import feature_table
 from otel_attribution.scoring.residuals import INDEX_RESIDUALS, NEW_TURN, RESIDUALS
-from otel_attribution.scoring.run_index import is_neighbor_feature
+from otel_attribution.scoring.run_index import FEATURE_PREFIX
 from otel_attribution.scoring.signals import SIGNALS
 from otel_attribution.training.examples import LabeledRun
 from otel_attribution.training.train import Configuration
@@ -36,7 +36,7 @@ def _without(*names: str) -> Callable[[str], bool]:
 
 def _measured(name: str) -> bool:
     is_step_feature = name.removeprefix("rare_") in feature_table().columns
-    return is_step_feature or is_neighbor_feature(name) or name in POSITION_PRIOR
+    return is_step_feature or name.startswith(FEATURE_PREFIX) or name in POSITION_PRIOR
 
 
 _INDEX_NAMES = [each.name for each in INDEX_RESIDUALS]
@@ -45,7 +45,7 @@ VARIANTS = {
     "the product": Variant(),
     "without the VAE": Variant(uses=_without(*_VAE_NAMES)),
     "without the run memory": Variant(
-        uses=lambda t: _without(*_INDEX_NAMES)(t) and not is_neighbor_feature(t)
+        uses=lambda t: _without(*_INDEX_NAMES)(t) and not t.startswith(FEATURE_PREFIX)
     ),
     "without the signals": Variant(uses=_without(*SIGNALS, "outage")),
     "without roles and run shape": Variant(uses=_measured),

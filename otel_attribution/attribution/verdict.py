@@ -9,12 +9,12 @@ from otel_attribution._internal.gil import pause
 from otel_attribution.attribution.chain import mark_chain
 from otel_attribution.attribution.evidence import gather_evidence
 from otel_attribution.attribution.ranker import rank_steps
-from otel_attribution.bundle import Bundle
 from otel_attribution.error_graph.inference import Links
 from otel_attribution.schemas.report import Evidence, RootCause, RunReport, StepReport
 from otel_attribution.schemas.steps import Run, Step, StepKind
 from otel_attribution.scoring.baseline import Scores
 from otel_attribution.scoring.feature_extractor import RunFeatures
+from otel_attribution.scoring.manifest import Manifest
 from otel_attribution.scoring.surprise import Reals
 
 DIGITS = 4
@@ -30,20 +30,21 @@ class Verdict:
     calibrated: bool
 
 
-def reach_verdicts(batch: list[RunFeatures], bundle: Bundle, links: Links) -> Iterator[Verdict]:
-    scores = [bundle.baseline(each.familiarity).score(each) for each in batch]
-    return map(partial(_verdict, bundle, links), batch, scores)
+def reach_verdicts(batch: list[RunFeatures], manifest: Manifest, links: Links) -> Iterator[Verdict]:
+    baselines = manifest.baselines
+    scores = [baselines.get(each.familiarity, baselines["new_app"]).score(each) for each in batch]
+    return map(partial(_verdict, manifest, links), batch, scores)
 
 
-def _verdict(bundle: Bundle, links: Links, features: RunFeatures, scores: Scores) -> Verdict:
-    parsed, calibration = features.prepared.parsed, bundle.manifest.calibration
+def _verdict(manifest: Manifest, links: Links, features: RunFeatures, scores: Scores) -> Verdict:
+    parsed, calibration = features.prepared.parsed, manifest.calibration
     run = parsed.run
     pause()
     calibrated = calibration is not None and features.familiarity != "new_app"
     polling_tools = calibration.polling_tools if calibration else []
     evidence = gather_evidence(features, scores.surprises, polling_tools)
     steps = [_report(run, *each) for each in zip(run.steps, scores.steps, evidence, strict=True)]
-    rank = partial(rank_steps, features, scores.surprises, evidence, bundle.manifest)
+    rank = partial(rank_steps, features, scores.surprises, evidence, manifest)
     certain = run.success is False or any(pieces[0].hard for pieces in evidence if pieces)
     # The thresholds hold for whole runs, so a prefix is flagged on hard evidence alone.
     anomalous = certain or (calibrated and run.ended and scores.unusual)

@@ -77,7 +77,7 @@ class Baseline(BaseModel, ignored_types=(cached_property,)):
         is_over = bool(limits) and raw > limits[-1]
         return Scores(
             surprises,
-            steps=list(map(self.steps.share_below, step_anomaly_scores(surprises).tolist())),
+            steps=list(map(self.steps.share_below, step_scores(surprises).tolist())),
             run=self.runs.share_below(raw),
             unusual=is_over and (self._is_proven or _has_notable_step(features, surprises)),
         )
@@ -101,7 +101,8 @@ class Baseline(BaseModel, ignored_types=(cached_property,)):
         return float(np.logaddexp(by_steps, by_detector + self.detector_odds))
 
 
-def step_anomaly_scores(surprises: Reals) -> Reals:
+def step_scores(surprises: Reals) -> Reals:
+    """Each step's anomaly score, before it is compared with healthy steps'."""
     return np.asarray(np.maximum(np.logaddexp.reduce(surprises, axis=1), _FLOOR))
 
 

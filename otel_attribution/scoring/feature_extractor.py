@@ -10,16 +10,10 @@ import numpy as np
 from otel_attribution._internal.caching import cached_property
 from otel_attribution._internal.gil import pause
 from otel_attribution.schemas.steps import Run
+from otel_attribution.scoring import residuals
 from otel_attribution.scoring.feature_table import RESIDUAL_COLUMNS, FeatureTable, feature_table
 from otel_attribution.scoring.features import Signal, StepEvidence
 from otel_attribution.scoring.parsed_run import ParsedRun, parse_run
-from otel_attribution.scoring.residuals import (
-    ACTION,
-    MISSING_CALL,
-    STOP,
-    UNUSUAL_ARGUMENT,
-    UNUSUAL_CALL,
-)
 from otel_attribution.scoring.run_index import NeighborStats, RunIndex, Sketch, sketch
 from otel_attribution.scoring.text.encoders import Floats, NameEncoder, token_table
 from otel_attribution.scoring.transition_counts import TransitionCounts, transition_residuals
@@ -103,11 +97,11 @@ class FeatureExtractor:
         """The runs share one table, and go through the VAE together."""
         if not runs:
             return []
-        table, residuals = runs[0].table, self.vae.residuals(join([r.vae_inputs for r in runs]))
-        excess = residuals.pop(EXCESS)
+        table, by_name = runs[0].table, self.vae.residuals(join([run.vae_inputs for run in runs]))
+        excess = by_name.pop(EXCESS)
         values = np.zeros((len(excess), len(table.columns)), np.float32)
         values[:, RESIDUAL_COLUMNS] = np.nan
-        for name, column in residuals.items():
+        for name, column in by_name.items():
             values[:, table.columns[name]] = column
         batch, start = [], 0
         for run in runs:
@@ -145,7 +139,8 @@ def _compare_with_neighbors(features: RunFeatures, stats: NeighborStats, has_act
     run, share = features.prepared, stats.shares.item
     features.neighbor_features = stats.features
     features.familiarity = "known_task" if stats.familiar else "new_task"
-    calls, arguments = features.column(UNUSUAL_CALL.name), features.column(UNUSUAL_ARGUMENT.name)
+    calls = features.column(residuals.UNUSUAL_CALL.name)
+    arguments = features.column(residuals.UNUSUAL_ARGUMENT.name)
     # With n similar runs, something that none of them did scores log(n + 1).
     for index, bit in run.sketch.call_bits.items():
         calls[index] = -log(share(bit) + stats.unseen_share)
@@ -154,13 +149,15 @@ def _compare_with_neighbors(features: RunFeatures, stats: NeighborStats, has_act
             arguments[index] = -log(min(map(share, bits)) + stats.unseen_share)
     if run.parsed.run.ended:
         # The call was due where the run took its most surprising action.
-        index = int(np.fmax(features.column(ACTION.name), 0).argmax()) if has_action else -1
-        features.column(MISSING_CALL.name)[index] = stats.features["memory_calls_most_missed"]
+        due = np.fmax(features.column(residuals.ACTION.name), 0).argmax() if has_action else -1
+        features.column(residuals.MISSING_CALL.name)[due] = stats.features[
+            "memory_calls_most_missed"
+        ]
 
 
 def _compare_with_own_steps(features: RunFeatures) -> None:
     """In a new app every step is anomalous, so only the distance from the run's median counts."""
-    features.column(ACTION.name)[:] = features.column(STOP.name)[:] = np.nan
+    features.column(residuals.ACTION.name)[:] = features.column(residuals.STOP.name)[:] = np.nan
     for columns in (features.values[:, RESIDUAL_COLUMNS], features.excess):
         middles = (columns == columns).sum(axis=0) // 2  # NaN differs from itself, and sorts last.
         columns -= np.sort(columns, axis=0)[middles, np.arange(len(middles))]

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from otel_attribution._internal.caching import cached_property
 from otel_attribution._internal.gil import pause
@@ -18,8 +19,7 @@ _CALLS = (StepKind.TOOL, StepKind.RETRIEVAL)
 _OWN_ERRORS = (ErrorKind.RAISED, ErrorKind.RETURNED)
 
 
-@dataclass(slots=True)
-class Ungrounded:
+class Ungrounded(NamedTuple):
     """The words of one step that are in neither the task nor any earlier step."""
 
     step: int
@@ -48,7 +48,7 @@ class ParsedRun:
 
     @cached_property
     def ungrounded(self) -> list[Ungrounded]:
-        """Of the steps that can be checked. Scoring needs no more of the flow than this."""
+        """Of the steps that can be checked. Scoring needs no more of the provenance than this."""
         texts = [text for text in self.texts if text.checkable]  # They all come before the others.
         arguments = [t.arguments if len(t.arguments) <= _SHORT_ARGUMENTS else set() for t in texts]
         values = [values_in(text.said) for text in texts]

@@ -1,4 +1,4 @@
-"""A bounded memory of successful runs, looked up by task. It holds vectors and bits, never text."""
+"""A bounded index of healthy runs, looked up by task. It holds vectors and bits, never text."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ from otel_attribution.scoring.text.tool_effects import is_write
 Bits = NDArray[np.uint8]
 
 MAX_RUNS = 2000
-# Tasks at least this alike count as the same task.
+# Tasks at least this similar count as the same task.
 SAME_TASK = 0.9
 
 # A run is hashed into one row of bits. So many words share each bit that none can be read back.
@@ -29,9 +29,9 @@ WIDTH = 4096
 _STARTS = np.array([section.start for section in SECTIONS.values()])
 _BYTE_STARTS = _STARTS // 8
 _BITS_IN_BYTE = np.array([byte.bit_count() for byte in range(256)], np.float32)
-_PREFIX = "memory_"
+FEATURE_PREFIX = "memory_"  # Of the features that compare a run with its neighbours, as stored.
 _NEIGHBORS = 32
-# How fast a peer's say fades as its task gets less alike than the nearest one.
+# How fast a neighbour's weight falls as its task gets less similar than the nearest one.
 _BANDWIDTH = 0.02
 _COUNTED_REPEATS = 3
 _ANSWER_WORDS = 200
@@ -39,7 +39,7 @@ _ANSWER_WORDS = 200
 
 @dataclass(slots=True)
 class Sketch:
-    """One run, as the memory sees it."""
+    """One run, as the index holds it."""
 
     task: Floats
     bits: Bits
@@ -49,12 +49,12 @@ class Sketch:
 
 @dataclass(slots=True)
 class NeighborStats:
-    """How a run compares with the successful runs of the most alike tasks."""
+    """How a run compares with the healthy runs of the most similar tasks."""
 
     familiar: bool
     features: dict[str, float]
     shares: Floats  # For each bit, the share of those runs that have it.
-    unseen_share: float  # The share left for what none of them did; it falls as they get more.
+    unseen_share: float  # The share left for what none of them did; it falls as their number grows.
 
 
 def sketch(parsed: ParsedRun, task: Floats) -> Sketch:
@@ -80,9 +80,8 @@ def sketch(parsed: ParsedRun, task: Floats) -> Sketch:
 class RunIndex:
     def __init__(self, tasks: Floats, packed: Bits) -> None:
         self.tasks, self.packed = tasks.astype(np.float32), packed
-        self._usual = np.unpackbits(packed, axis=1).sum(axis=0, dtype=np.float32) / (
-            len(packed) + 1
-        )
+        counts = np.unpackbits(packed, axis=1).sum(axis=0, dtype=np.float32)
+        self._usual = counts / (len(packed) + 1)
         self._sizes = _count(packed)
 
     @classmethod
@@ -101,7 +100,7 @@ class RunIndex:
             neighbors = np.argsort(-similarity)[:_NEIGHBORS]
             nearest = float(similarity[neighbors[0]])
             weights = np.exp((similarity[neighbors] - nearest) / _BANDWIDTH)
-        else:  # With content off, the runs that made the most alike calls stand in.
+        else:  # With content off, the runs that made the most similar calls stand in.
             calls = np.packbits(run.bits[SECTIONS["calls"]])
             distances = np.unpackbits(self.packed[:, : len(calls)] ^ calls, axis=1).sum(axis=1)
             neighbors = np.argsort(distances, kind="stable")[:_NEIGHBORS]
@@ -113,12 +112,8 @@ class RunIndex:
         features = self._compare(run.bits, neighbors[weights > 0.1], shares)
         pause()
         features |= {"likeness": nearest, "peers": float(np.log(support))}
-        return NeighborStats(
-            nearest >= SAME_TASK,
-            {_PREFIX + k: each for k, each in features.items()},
-            shares,
-            1 / (support + 1),
-        )
+        named = {FEATURE_PREFIX + name: value for name, value in features.items()}
+        return NeighborStats(nearest >= SAME_TASK, named, shares, 1 / (support + 1))
 
     def _compare(self, own: Bits, neighbors: NDArray[np.intp], shares: Floats) -> dict[str, float]:
         # What sets this task's runs apart: "the" is in every answer, and shows nothing.
@@ -142,13 +137,8 @@ class RunIndex:
         }
 
 
-def is_neighbor_feature(trait: str) -> bool:
-    """Whether a run's trait is one of a recollection's facts."""
-    return trait.startswith(_PREFIX)
-
-
 def _count(packed: Bits) -> Floats:
-    """For each row and facet, how many bits are set."""
+    """For each row and section, how many bits are set."""
     return np.add.reduceat(_BITS_IN_BYTE.take(packed), _BYTE_STARTS, axis=-1)
 
 

@@ -53,13 +53,8 @@ class Vae:
         states = np.empty((len(inputs.parents), HIDDEN), np.float32)
         hidden = cell = states[:0]
         for rows, places in levels(inputs):
-            feed = {
-                "names": inputs.names[rows],
-                "child_hidden": hidden,
-                "child_cell": cell,
-                "places": places,
-            }
-            hidden, cell = self._encoder.run(None, feed)
+            children = {"child_hidden": hidden, "child_cell": cell, "places": places}
+            hidden, cell = self._encoder.run(None, {"names": inputs.names[rows], **children})
             states[rows] = hidden
         return states
 
@@ -78,27 +73,19 @@ class Vae:
         deviations = excess / spreads
         residuals = {declared.NAMES.name: np.square(names - inputs.names).mean(axis=1)}
         if actions:
-            residuals |= self._surprises(inputs, details, actions[0])
+            classes = classify(inputs.actions.tolist(), self._classes)
+            action = -actions[0][np.arange(len(classes)), classes]
+            unknown = np.nan if self.spec.general else log(len(self._classes) + 1)
+            action[classes == UNKNOWN_ACTION] += unknown
+            stop = np.logaddexp(0, -details[:, STOP])
+            # Only an ending can come too soon; going on shows in the next step's action.
+            stop[inputs.stop != 1] = np.nan
+            error = np.square(details[:, CONTENT] - inputs.content).mean(axis=1)
+            residuals |= {declared.ACTION.name: action, declared.STOP.name: stop}
+            residuals[declared.CONTENT.name] = error
         likelihoods = deviations**2 / 2 + np.log(spreads)
         residuals[declared.VAE.name] = np.nansum([*residuals.values(), *likelihoods.T], axis=0)
         return residuals | usage_residuals(excess, spreads)
-
-    def _surprises(self, inputs: VaeInputs, details: Floats, actions: Floats) -> dict[str, Floats]:
-        classes = classify(inputs.actions.tolist(), self._classes)
-        action = -actions[np.arange(len(classes)), classes]
-        stop = np.logaddexp(0, -details[:, STOP])
-        # Only an ending can come too soon; going on shows in the next step's action.
-        stop[inputs.stop != 1] = np.nan
-        if self.spec.general:
-            action[classes == UNKNOWN_ACTION] = np.nan
-        else:
-            action[classes == UNKNOWN_ACTION] += log(len(self._classes) + 1)
-        error = np.square(details[:, CONTENT] - inputs.content).mean(axis=1)
-        return {
-            declared.ACTION.name: action,
-            declared.STOP.name: stop,
-            declared.CONTENT.name: error,
-        }
 
 
 def usage_residuals(excess: Floats, spreads: Floats) -> dict[str, Floats]:

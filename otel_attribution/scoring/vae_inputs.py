@@ -99,6 +99,7 @@ def featurize(parsed: ParsedRun, task: Floats, embed_name: NameEncoder) -> VaeIn
     content[spoke] = short[spoke, 4]
     on_task = np.zeros(count, np.float32)
     on_task[parsed.chats] = said.dot(task).take(parsed.chats)
+    actions = [f"{s.agent}/{s.operator}/{choice}" for s, choice in zip(steps, choices, strict=True)]
     stop = np.zeros(count, np.float32)
     stop[-1] = 1 if parsed.run.ended else nan
     return VaeInputs(
@@ -110,7 +111,7 @@ def featurize(parsed: ParsedRun, task: Floats, embed_name: NameEncoder) -> VaeIn
         usage=np.array(list(map(_usage, steps, parsed.leaves)), np.float32),
         content=content,
         stop=stop,
-        actions=np.array(list(map(_action, steps, choices)), object),
+        actions=np.array(actions, object),
         failed=np.array([step.failed for step in steps]),
         on_task=on_task,
     )
@@ -201,7 +202,3 @@ def _usage(step: Step, leaf: bool) -> tuple[float, float, float]:
         nan if step.output_tokens is None else log1p(step.output_tokens) - _TYPICAL_LOG_TOKENS,
         log(seconds + _LATENCY_FLOOR_SECONDS) if seconds > 0 else nan,
     )
-
-
-def _action(step: Step, choice: str) -> str:
-    return f"{step.agent}/{step.operator}/{choice}"

@@ -6,24 +6,17 @@ from math import ceil, floor, log
 
 import numpy as np
 
-from otel_attribution.scoring.baseline import (
-    Baseline,
-    Threshold,
-    Weights,
-    novelty,
-    step_anomaly_scores,
-)
+from otel_attribution.scoring.baseline import Baseline, Threshold, Weights, novelty, step_scores
 from otel_attribution.scoring.detector import detector_features, detector_score
 from otel_attribution.scoring.features import Feature
 from otel_attribution.scoring.residuals import Residual
 from otel_attribution.scoring.surprise import EmpiricalCDF, Reals, Tail, Tails
 from otel_attribution.training.cross_validation import OutOfFoldExample
-from otel_attribution.training.linear import fit_classifier
+from otel_attribution.training.linear import fit_detector
 
 # Says whether a feature may be used.
 Filter = Callable[[str], bool]
 
-DETECTOR_L2 = 5.0
 # With fewer failed runs than this, the detector stays as its prior.
 MIN_FAILED_RUNS = 5
 # With this many, it earns half of the false-alarm budget; with none, a quarter.
@@ -85,8 +78,8 @@ def _fit(held_out: Sequence[OutOfFoldExample], prior: Weights, uses: Filter) -> 
     if (failures := is_healthy.count(False)) < MIN_FAILED_RUNS:
         failures = 0
     else:
-        names = list(filter(uses, {name for row in rows for name in row}))
-        detector = fit_classifier(rows, [not h for h in is_healthy], names, detector, DETECTOR_L2)
+        zeros = {name: 0.0 for name in set().union(*rows) if uses(name)}
+        detector = fit_detector(rows, [not each for each in is_healthy], zeros | detector)
     healthy = list(compress(surprises, is_healthy))
     total_share, limit = float(table.alarm_shares.sum()), log(sum(map(len, healthy)))
     scores = [detector_score(detector, row) for row in compress(rows, is_healthy)]
@@ -96,7 +89,7 @@ def _fit(held_out: Sequence[OutOfFoldExample], prior: Weights, uses: Filter) -> 
         horizon=limit,
         detector=detector,
         detector_odds=(failures - PROVEN_FAILED_RUNS) / (failures + PROVEN_FAILED_RUNS),
-        steps=EmpiricalCDF.of(step_anomaly_scores(np.concatenate(healthy))),
+        steps=EmpiricalCDF.of(step_scores(np.concatenate(healthy))),
         novelties=EmpiricalCDF.of([novelty(s, table, total_share, limit) for s in healthy], True),
         suspicions=EmpiricalCDF.of(scores, True),
         runs=EmpiricalCDF.of([0.0]),

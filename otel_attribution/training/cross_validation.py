@@ -1,4 +1,4 @@
-"""Observe each training run through models that were not fitted on it.
+"""Extract each training run's features with models that were not fitted on it.
 
 Each fold holds out some tasks whole and some runs of the other tasks. So a run is seen once as a
 new task and once as a known one, and each case gets thresholds of its own.
@@ -68,7 +68,7 @@ def cross_extract(
     rng: np.random.Generator,
     whole: bool = False,
 ) -> list[OutOfFoldExample]:
-    """At most one view of each example for each acquaintance; `whole` never splits a group."""
+    """Each example at most once for each familiarity; `whole` never splits a group."""
     healthy = np.array([example.healthy for example in examples])
     as_new, as_known = _folds(groups, healthy, rng)
     steps = sum(len(example.prepared.parsed.steps) for example in examples)
@@ -94,23 +94,17 @@ def cross_extract(
                 for held in (known & (by_run == part), new & (by_group == part))
                 if held.any()
             ]
-            # Without habits, an observer takes each run for one of a new app.
-            chosen += [(replace(who, transition_counts={}), held & new) for who, held in chosen]
-        for who, held in chosen:
-            indices = np.flatnonzero(held).tolist()
-            for index, seen in zip(indices, _extract(who, examples, indices), strict=True):
-                held_out.setdefault(
-                    (index, seen.familiarity), OutOfFoldExample(examples[index], seen, fold)
-                )
+            # Without counts, an extractor takes each run for one of a new app.
+            chosen += [(replace(each, transition_counts={}), held & new) for each, held in chosen]
+        for extractor, held in chosen:
+            rows = np.flatnonzero(held).tolist()
+            for start in range(0, len(rows), _BATCH_RUNS):
+                batch = [examples[row] for row in rows[start : start + _BATCH_RUNS]]
+                extracted = extractor.extract([example.prepared for example in batch])
+                for example, features in zip(batch, extracted, strict=True):
+                    key = id(example), features.familiarity
+                    held_out.setdefault(key, OutOfFoldExample(example, features, fold))
     return list(held_out.values())
-
-
-def _extract(
-    extractor: FeatureExtractor, examples: Sequence[Example], rows: list[int]
-) -> list[RunFeatures]:
-    runs = [examples[row].prepared for row in rows]
-    batches = (runs[start : start + _BATCH_RUNS] for start in range(0, len(runs), _BATCH_RUNS))
-    return [seen for batch in batches for seen in extractor.extract(batch)]
 
 
 def _folds(groups: Indices, healthy: Mask, rng: np.random.Generator) -> tuple[Indices, Indices]:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from importlib.metadata import version
+from typing import get_args
 
 import numpy as np
 
@@ -17,7 +18,7 @@ from otel_attribution.scoring.feature_extractor import Familiarity, FeatureExtra
 from otel_attribution.scoring.feature_table import feature_table
 from otel_attribution.scoring.manifest import Calibration, Manifest, Provenance
 from otel_attribution.scoring.residuals import RESIDUALS
-from otel_attribution.scoring.run_index import RunIndex, is_neighbor_feature
+from otel_attribution.scoring.run_index import FEATURE_PREFIX, RunIndex
 from otel_attribution.scoring.vae import Vae
 from otel_attribution.training import outliers
 from otel_attribution.training.calibration import Filter, fit_baseline, runs_needed
@@ -37,7 +38,6 @@ from otel_attribution.training.examples import (
 from otel_attribution.training.linear import fit_ranker
 
 DEFAULT_RATE = 0.01
-RANKER_L2 = 1.5
 _TASK_BOUND = {each.name for each in RESIDUALS if each.kind != "cost"}
 
 
@@ -57,6 +57,10 @@ class FitConfig:
     def detector(self, familiarity: Familiarity) -> Weights:
         unfitted = RUN_PRIOR | detector_prior(feature_table().features.values())
         return self.detectors.get(familiarity, unfitted)
+
+    def uses_without_task(self, name: str) -> bool:
+        """Where new tasks were too few to learn from, being new must not count against a run."""
+        return self.uses(name) and name not in _TASK_BOUND and not name.startswith(FEATURE_PREFIX)
 
 
 def starting_from(manifest: Manifest) -> FitConfig:
@@ -98,12 +102,11 @@ def fit_bundle(
     healthy = [example for example in examples if example.healthy]
     vae = learn_vae([example.prepared.vae_inputs for example in healthy])
     baselines, rate = _fit_baselines(held_out, config, warn)
-    calibration = Calibration(
+    bundle = _assemble(examples, held_out, fit_extractor(vae, healthy), baselines, config)
+    bundle.manifest.calibration = Calibration(
         false_alarm_rate=rate, requested_rate=config.rate, polling_tools=polling
     )
-    return _assemble(
-        examples, held_out, fit_extractor(vae, healthy), baselines, calibration, config
-    )
+    return bundle
 
 
 def fit_general_bundle(
@@ -120,7 +123,7 @@ def fit_general_bundle(
     baseline.thresholds = []
     vae = learn_vae([example.prepared.vae_inputs for example in examples if example.healthy])
     extractor = FeatureExtractor(vae, RunIndex.of([]), {})
-    return _assemble(examples, held_out, extractor, {"new_app": baseline}, None, config)
+    return _assemble(examples, held_out, extractor, {"new_app": baseline}, config)
 
 
 def _assemble(
@@ -128,7 +131,6 @@ def _assemble(
     held_out: Sequence[OutOfFoldExample],
     extractor: FeatureExtractor,
     baselines: dict[Familiarity, Baseline],
-    calibration: Calibration | None,
     config: FitConfig,
 ) -> Bundle:
     provenance = Provenance(
@@ -143,7 +145,7 @@ def _assemble(
     )
     manifest = Manifest(
         provenance=provenance,
-        calibration=calibration,
+        calibration=None,
         vae=extractor.vae.spec,
         ranker=_fit_ranker(held_out, baselines, config),
         baselines=baselines,
@@ -170,27 +172,20 @@ def _fit_baselines(
     spent = sum(example.has_hard_evidence for example in healthy) / len(healthy)
     rate = max(config.rate - spent, config.rate / 2)
     baselines = {}
-    kind: Familiarity
-    for kind in ("known_task", "new_task", "new_app"):
-        own = [each for each in held_out if each.features.familiarity == kind]
+    for familiarity in get_args(Familiarity):
+        own = [each for each in held_out if each.features.familiarity == familiarity]
         count, uses = sum(each.example.healthy for each in own), config.uses
-        if kind != "new_app" and count < needed:
+        if familiarity != "new_app" and count < needed:
             own = pooled
-            if kind == "new_task" and count < len(healthy) / 2:
-                uses = _task_blind(uses)
-        baselines[kind] = fit_baseline(own, config.detector(kind), rate, uses)
+            if familiarity == "new_task" and count < len(healthy) / 2:
+                uses = config.uses_without_task
+        baselines[familiarity] = fit_baseline(own, config.detector(familiarity), rate, uses)
     return baselines, max(config.rate, 1 / (len(healthy) + 1))
-
-
-def _task_blind(uses: Filter) -> Filter:
-    """Where new tasks were too few to learn from, being new must not count against a run."""
-    return lambda name: uses(name) and name not in _TASK_BOUND and not is_neighbor_feature(name)
 
 
 def _most_familiar(held_out: Sequence[OutOfFoldExample]) -> list[OutOfFoldExample]:
     """Each example once, at its highest familiarity: the one that such a run will get in use."""
-    order = ["new_app", "new_task", "known_task"]
-    ranked = sorted(held_out, key=lambda each: order.index(each.features.familiarity))
+    ranked = sorted(held_out, key=lambda e: -get_args(Familiarity).index(e.features.familiarity))
     return list({id(each.example): each for each in ranked}.values())
 
 
@@ -198,14 +193,13 @@ def _fit_ranker(
     held_out: Sequence[OutOfFoldExample], baselines: dict[Familiarity, Baseline], config: FitConfig
 ) -> Weights:
     prior = {name: weight for name, weight in config.ranker.items() if config.uses(name)}
-    rows, cause_weights = [], []
+    runs, causes = [], []
     for each in _most_familiar(held_out):
-        if each.example.cause_weights:
-            seen = each.features
-            names, values = ranker_features(seen, baselines[seen.familiarity].surprises(seen))
-            rows.append(dict(zip(names, values, strict=True)))
-            cause_weights.append(each.example.cause_weights)
-    if not cause_weights or not config.refits_ranker:
+        if weights := each.example.cause_weights:
+            surprises = baselines[each.features.familiarity].surprises(each.features)
+            runs.append(dict(zip(*ranker_features(each.features, surprises), strict=True)))
+            causes.append(np.array([weights.get(index, 0.0) for index in range(len(surprises))]))
+    if not runs or not config.refits_ranker:
         return prior
-    used = sorted(filter(config.uses, set(prior).union(*rows)))
-    return fit_ranker(rows, cause_weights, used, prior, RANKER_L2)
+    zeros = {name: 0.0 for name in set().union(*runs) if config.uses(name)}
+    return fit_ranker(runs, causes, zeros | prior)

@@ -13,17 +13,12 @@ Objective = Callable[[Reals], tuple[float, Reals, Reals]]
 _MAX_ITERATIONS = 30
 _TOLERANCE = 1e-4
 _BIAS = "bias"
+_DETECTOR_L2, _RANKER_L2 = 5.0, 1.5
 
 
-def fit_classifier(
-    rows: Sequence[Mapping[str, float]],
-    failed: Sequence[bool],
-    names: Sequence[str],
-    prior: Weights,
-    l2: float,
-) -> Weights:
-    """Logistic regression. The bias is dropped, since only the order of runs matters."""
-    names = sorted({*names, *prior})
+def fit_detector(rows: Sequence[Weights], failed: Sequence[bool], prior: Weights) -> Weights:
+    """Logistic regression over the prior's names. Only order matters, so the bias is dropped."""
+    names = sorted(prior)
     matrix = np.array([[row.get(name, 0.0) for name in names] for row in rows])
     matrix = np.c_[matrix - matrix.mean(axis=0), np.ones(len(rows))]
     target = np.array(failed)
@@ -34,32 +29,20 @@ def fit_classifier(
         loss = float((np.logaddexp(0, logits) - target * logits).sum())
         return loss, matrix.T @ (chance - target), matrix.T * (chance * (1 - chance)) @ matrix
 
-    fitted = _minimise(objective, [*names, _BIAS], prior, l2)
+    fitted = _minimise(objective, [*names, _BIAS], prior, _DETECTOR_L2)
     del fitted[_BIAS]
     return fitted
 
 
-def fit_ranker(
-    runs: Sequence[Mapping[str, Reals]],
-    cause_weights: Sequence[Mapping[int, float]],
-    names: Sequence[str],
-    prior: Weights,
-    l2: float,
-) -> Weights:
-    """Listwise: a softmax over each run's steps should match its `cause_weights`."""
-    sizes = np.array([len(next(iter(run.values()))) for run in runs])
+def fit_ranker(runs: Sequence[Mapping[str, Reals]], causes: list[Reals], prior: Weights) -> Weights:
+    """Listwise, over the prior's names: a softmax over each run's steps should match its causes."""
+    names, sizes = sorted(prior), np.array(list(map(len, causes)))
     blocks = [
         np.column_stack([run.get(name, np.zeros(size)) for name in names])
         for run, size in zip(runs, sizes, strict=True)
     ]
     starts, matrix = sizes.cumsum() - sizes, np.concatenate(blocks)
-    chosen = np.sum(
-        [
-            list(shares.values()) @ block[list(shares)]
-            for block, shares in zip(blocks, cause_weights, strict=True)
-        ],
-        axis=0,
-    )
+    chosen = np.concatenate(causes) @ matrix
 
     def objective(weights: Reals) -> tuple[float, Reals, Reals]:
         logits = matrix @ weights
@@ -69,7 +52,7 @@ def fit_ranker(
         loss = float(totals.sum() - chosen @ weights)
         return loss, means.sum(axis=0) - chosen, weighted.T @ matrix - means.T @ means
 
-    return _minimise(objective, names, prior, l2)
+    return _minimise(objective, names, prior, _RANKER_L2)
 
 
 def _minimise(objective: Objective, names: Sequence[str], prior: Weights, l2: float) -> Weights:

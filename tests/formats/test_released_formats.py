@@ -13,7 +13,7 @@ from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
 from otel_attribution import analyze
-from otel_attribution.bundle import load_bundle
+from otel_attribution.bundle import load_bundle, save_bundle
 from otel_attribution.cli.main import main
 from otel_attribution.demo.app import new_provider, play
 from otel_attribution.error_graph.inference import load_graph
@@ -44,12 +44,12 @@ def assert_holds(loaded, stored, path=""):
         assert loaded == stored, path
 
 
-def test_a_bundle_opens_whole():
+def test_a_bundle_opens_whole(tmp_path):
     bundle, (manifest,) = load_bundle(BUNDLE), lines(BUNDLE / "manifest.json")
     assert_holds(bundle.manifest, manifest)
-    written = bundle.to_files()
+    save_bundle(bundle, tmp_path)
     for name in ("encoder.onnx", "decoder.onnx"):
-        assert written[name] == (BUNDLE / name).read_bytes()
+        assert (tmp_path / name).read_bytes() == (BUNDLE / name).read_bytes()
 
 
 def test_a_bundle_flags_its_plain_faults_and_names_their_causes():

@@ -21,9 +21,9 @@ def runs_of(count, seed, app=APP):
 
 def calibrated(runs, rate=0.01, warn=pytest.fail):
     base = load_bundle()
-    known = [run if isinstance(run, LabeledRun) else LabeledRun(run, None) for run in runs]
+    labeled = [run if isinstance(run, LabeledRun) else LabeledRun(run, None) for run in runs]
     config = replace(starting_from(base.manifest), rate=rate)
-    return calibrate(known, base.extractor.vae, config, warn)
+    return calibrate(labeled, base.extractor.vae, config, warn)
 
 
 def reports(bundle, runs):
@@ -50,7 +50,7 @@ def fresh():
 
 
 def test_the_default_rate_holds_on_fresh_runs():
-    """On average: one threshold rests on the three oddest of its runs."""
+    """On average: one threshold rests on the three most anomalous of its runs."""
     bundles = {
         seed: calibrated([LabeledRun(r, True) for r in runs_of(300, seed)]) for seed in range(4)
     }
@@ -131,7 +131,7 @@ def without_content(run):
     return replace(run, task=None, steps=[replace(s, tool_calls=(), **blank) for s in run.steps])
 
 
-def test_with_content_off_a_loop_is_still_flagged_and_content_then_cries_no_wolf(fresh):
+def test_with_content_off_a_loop_is_still_flagged_and_content_then_raises_no_false_alarm(fresh):
     blind = calibrated([LabeledRun(without_content(run), True) for run in runs_of(200, 1)])
     assert flagged(blind, [without_content(made.run) for made in faulty(fresh[:30], "loop")]) > 0.8
     found = reports(blind, fresh[:100])
@@ -139,12 +139,12 @@ def test_with_content_off_a_loop_is_still_flagged_and_content_then_cries_no_wolf
     assert "content capture" in found[0].warnings[0]
 
 
-def test_turning_content_off_cries_no_wolf(bundle, fresh):
+def test_turning_content_off_raises_no_false_alarm(bundle, fresh):
     found = reports(bundle, list(map(without_content, fresh[:100])))
     assert not any(report.anomalous or report.calibrated for report in found)
 
 
-def test_a_costly_step_spoils_nothing_after_it(bundle, fresh):
+def test_nothing_is_downstream_of_a_costly_step(bundle, fresh):
     found = reports(bundle, [made.run for made in faulty(fresh[:30], "latency blow-up")])
     found += reports(bundle, [made.run for made in faulty(fresh[:30], "token blow-up")])
     chains = [report.runs[0].chain for report in found if report.anomalous]

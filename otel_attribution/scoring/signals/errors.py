@@ -9,34 +9,30 @@ from otel_attribution.scoring.parsed_run import ParsedRun
 from otel_attribution.scoring.signals.language import admits_failure
 from otel_attribution.scoring.text.tool_effects import is_write
 
-# The first pattern that matches an error's message, in lower case, gives its category.
-_CATEGORIES = [
-    (category, re.compile(pattern))
-    for category, pattern in {
-        "Rate Limiting": r"rate.?limit|too many requests|throttl|quota",
-        "Timeout Issues": r"timed?.?out|deadline",
-        "Authentication Errors": r"unauthori|authenticat|forbidden|permission|api.?key",
-        "Context Handling Failures": r"context.?(length|window)|prompt is too long",
-        "Resource Abuse": r"recursion.?(limit|error)|max(imum)?.?(turns|steps|iter)|usagelimit",
-        "Environment Setup Errors": r"modulenotfound|importerror|no module|command not found",
-        "Resource Exhaustion": r"memoryerror|out of memory|no space left",
-        "Service Errors": r"unavailable|connection",
-        "Resource Not Found": r"not.?found|no such|does not exist|keyerror",
-        "Formatting Errors": r"validation|invalid|decode|pars(e|ing)|syntax|typeerror",
-    }.items()
-]
-# Tried after the words, since a number may be an id. Each has three digits to look behind.
-_CATEGORIES += [
-    (category, re.compile(rf"(?:{status})(?<![\w-]...)\b"))
-    for category, status in {
-        "Rate Limiting": "429",
-        "Timeout Issues": "408|504",
-        "Authentication Errors": "40[13]",
-        "Service Errors": "50[0-3]",
-        "Resource Not Found": "404",
-        "Formatting Errors": "400|422",
-    }.items()
-]
+# By category: its words in an error's message, in lower case.
+_WORDS = {
+    "Rate Limiting": r"rate.?limit|too many requests|throttl|quota",
+    "Timeout Issues": r"timed?.?out|deadline",
+    "Authentication Errors": r"unauthori|authenticat|forbidden|permission|api.?key",
+    "Context Handling Failures": r"context.?(length|window)|prompt is too long",
+    "Resource Abuse": r"recursion.?(limit|error)|max(imum)?.?(turns|steps|iter)|usagelimit",
+    "Environment Setup Errors": r"modulenotfound|importerror|no module|command not found",
+    "Resource Exhaustion": r"memoryerror|out of memory|no space left",
+    "Service Errors": r"unavailable|connection",
+    "Resource Not Found": r"not.?found|no such|does not exist|keyerror",
+    "Formatting Errors": r"validation|invalid|decode|pars(e|ing)|syntax|typeerror",
+}
+_STATUSES = {
+    "Rate Limiting": "429",
+    "Timeout Issues": "408|504",
+    "Authentication Errors": "40[13]",
+    "Service Errors": "50[0-3]",
+    "Resource Not Found": "404",
+    "Formatting Errors": "400|422",
+}
+# The first match wins. Statuses come last, since a number may be an id; each has three digits.
+_CATEGORIES = [(name, re.compile(words)) for name, words in _WORDS.items()]
+_CATEGORIES += [(name, re.compile(rf"(?:{s})(?<![\w-]...)\b")) for name, s in _STATUSES.items()]
 _OTHER_ERROR = "Service Errors"
 _OUTAGES = {"Rate Limiting", "Timeout Issues", "Authentication Errors", "Service Errors"}
 _EXCEPTION_TYPE = re.compile(r"(?:\w+\.)*([A-Z][A-Za-z]{0,50}(?:Error|Exception|Exceeded))(?::|$)")

@@ -14,8 +14,8 @@ _ID_LENGTH = 3
 @signal("Tool-related", alarm_share=1.0, ranker_prior=0.5)
 def invented_argument(parsed: ParsedRun) -> Iterator[StepEvidence]:
     """A number or id among the arguments that is in neither the task nor any earlier step."""
-    for index, fresh in _fresh_arguments(parsed):
-        if any(len(value) >= _ID_LENGTH for value in values_in(fresh)):
+    for index, arguments, _ in parsed.ungrounded:
+        if arguments and any(len(value) >= _ID_LENGTH for value in values_in(arguments)):
             reason = f"passed {_tool(parsed.steps[index])} a value that appears in no earlier step"
             yield StepEvidence(index, 1.0, reason)
 
@@ -23,23 +23,22 @@ def invented_argument(parsed: ParsedRun) -> Iterator[StepEvidence]:
 @signal("Tool-related", is_symptom=False)  # Choosing a search term is no hallucination.
 def improvised_argument(parsed: ParsedRun) -> Iterator[StepEvidence]:
     """The same for words, except in an answer or a brief to another agent, which are prose."""
-    delegates = {
-        s.operator for s, leaf in zip(parsed.steps, parsed.leaves, strict=True) if not leaf
-    }
-    for index, fresh in _fresh_arguments(parsed):
-        is_prose = index == parsed.answer or _tool(parsed.steps[index]) in delegates
-        if not is_prose and (words := sum(map(str.isalpha, fresh))):
-            reason = f"passed {_tool(parsed.steps[index])} words that appear in no earlier step"
+    steps = parsed.steps
+    delegates = {step.operator for step, leaf in zip(steps, parsed.leaves, strict=True) if not leaf}
+    for index, arguments, _ in parsed.ungrounded:
+        words, tool = sum(map(str.isalpha, arguments)), _tool(steps[index])
+        if words and index != parsed.answer and tool not in delegates:
+            reason = f"passed {tool} words that appear in no earlier step"
             yield StepEvidence(index, words / len(parsed.texts[index].arguments), reason)
 
 
 @signal("Language-only", alarm_share=0.1, ranker_prior=0.5)
 def unsupported_claim(parsed: ParsedRun) -> Iterator[StepEvidence]:
     """Numbers or ids in a reply that are in neither the task nor any earlier step."""
-    for found in parsed.ungrounded:
-        if (count := len(found.values)) and parsed.steps[found.step].kind is StepKind.LLM:
+    for index, _, values in parsed.ungrounded:
+        if (count := len(values)) and parsed.steps[index].kind is StepKind.LLM:
             reason = f"stated {count} value{'s' if count > 1 else ''} found in no earlier step"
-            yield StepEvidence(found.step, count / (count + 1), reason)
+            yield StepEvidence(index, count / (count + 1), reason)
 
 
 @signal("Tool Selection Errors", alarm_share=1.0, ranker_prior=1.0)
@@ -51,10 +50,6 @@ def unoffered_tool(parsed: ParsedRun) -> Iterator[StepEvidence]:
         offered, calls = steps[index].tools_offered, steps[index].tool_calls
         if offered and any(call.name not in ran and call.name not in offered for call in calls):
             yield StepEvidence(index, 1.0, "called a tool that was not offered")
-
-
-def _fresh_arguments(parsed: ParsedRun) -> Iterator[tuple[int, set[str]]]:
-    return ((found.step, found.arguments) for found in parsed.ungrounded if found.arguments)
 
 
 def _tool(step: Step) -> str:

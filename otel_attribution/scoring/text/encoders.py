@@ -43,7 +43,9 @@ class TokenTable:
 
     def embed_words(self, words: list[str]) -> Floats:
         """Embed content. Rare words and ids are left out: splitting them costs ten times more."""
-        return self._pool(list(filter(None, map(self._rows.get, edges(words)))))
+        if len(words) > 2 * EDGE_WORDS:
+            words = words[:EDGE_WORDS] + words[-EDGE_WORDS:]
+        return self._pool(list(filter(None, map(self._rows.get, words))))
 
     def _embed_name(self, name: str) -> Floats:
         letters = unicodedata.normalize("NFD", spell_out(name))
@@ -66,11 +68,6 @@ class TokenTable:
         total: Floats = self._scales.take(places).dot(self._vectors.take(places, 0))
         total /= float(total.dot(total)) ** 0.5 or 1.0
         return total
-
-
-def edges(words: list[str]) -> list[str]:
-    """The words of some content that count towards its embedding."""
-    return words[:EDGE_WORDS] + words[-EDGE_WORDS:] if len(words) > 2 * EDGE_WORDS else words
 
 
 def spell_out(name: str) -> str:

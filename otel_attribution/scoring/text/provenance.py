@@ -34,7 +34,7 @@ class WordProvenance:
 
 
 def word_provenance(words: set[str], texts: Sequence[StepText]) -> WordProvenance:
-    """The flow of these words alone. The fewer they are, the less it costs."""
+    """The provenance of these words alone. The fewer they are, the less it costs."""
     unseen = words.copy()
     provenance = WordProvenance([], {})
     found = WordSearch(unseen).find(each for text in texts for each in (*text.given, text.result))

@@ -22,7 +22,7 @@ _MIXER = 0x9E3779B1  # Any large odd number would do.
 
 
 class WordSearch:
-    """Compares cheap marks in numpy, and then the few words whose marks match. It is exact."""
+    """Compares cheap hashes in numpy, and then the few words whose hashes match. It is exact."""
 
     def __init__(self, words: Set[str]) -> None:
         self._words = frozenset(words)
