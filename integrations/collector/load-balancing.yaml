@@ -1,5 +1,5 @@
 # A Collector in front of several `otel-attribution serve --grpc 0.0.0.0:4317` replicas.
-# It sends all the spans of a trace to one replica. See docs/gateway.md.
+# It sends all the spans of a trace to one replica. See docs/guides/gateway.md.
 #
 # Needs the contrib distribution. Written from the exporter's documentation; not run in a Collector.
 # Send logs and metrics straight to the backend: the gateway would only pass them on.

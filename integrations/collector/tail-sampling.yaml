@@ -14,8 +14,8 @@ receivers:
 processors:
   tail_sampling:
     # MUST EXCEED YOUR LONGEST RUN PLUS THE HOLD TIME (max_hold_seconds, 20 s by default). It counts
-    # from a trace's first span, and the verdict comes with the last: decide sooner, and flagged
-    # runs are thrown away. This allows for runs of up to 90 s.
+    # from a trace's first span, and the verdict arrives with the last. With a shorter wait,
+    # flagged runs are dropped. This value allows runs of up to 90 s.
     decision_wait: 120s
     # Must exceed the traces that start in one decision_wait, or the oldest are dropped undecided.
     num_traces: 50000

@@ -1,4 +1,4 @@
-# Alerts on otel-attribution's metrics, for Prometheus 2.42 or later. See docs/alerts.md.
+# Alerts on otel-attribution's metrics, for Prometheus 2.42 or later. See docs/guides/alerts.md.
 groups:
   - name: otel-attribution-runs
     rules:
@@ -51,8 +51,8 @@ groups:
 
   - name: otel-attribution-health
     rules:
-      # A series is born with its first loss, which increase() cannot see. So a series that is new
-      # counts in full. Looking back an hour keeps a gap in the scrapes from making an old one new.
+      # A series is created at its first dropped span, which increase() cannot see, so a new series
+      # counts in full. The one-hour lookback keeps a scrape gap from making an old series look new.
       - alert: AttributionDroppingSpans
         expr: |
           sum by (job, reason) (

@@ -29,7 +29,7 @@ def test_grafanas_parser_accepts_every_traceql_query():
     searches = re.sub(r"(?m)^//.*\n", "", read("tempo/searches.traceql")).strip().split("\n\n")
     panels = json.loads(read("grafana/dashboard.json"))["panels"]
     shown = [each["query"] for panel in panels for each in panel["targets"] if "query" in each]
-    documented = re.findall(r"`(\{ .*?)`", (ROOT / "docs/backends.md").read_text())
+    documented = re.findall(r"`(\{ .*?)`", (ROOT / "docs/guides/backends.md").read_text())
     wrong = ["{ span.attribution.anomalous == true }", "{ attribution.anomalous = true }"]
     assert all([searches, shown, documented])
 

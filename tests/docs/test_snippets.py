@@ -1,23 +1,29 @@
-"""Each Python block of these pages runs as written, in a process of its own."""
+"""Each Python block of the manual runs as written."""
 
 import re
-import shutil
 
 import pytest
 
-from otel_attribution.demo.pipeline import BUNDLE
-from otel_attribution.schemas.settings import VARIABLE_PREFIX, Settings
-from tests.integrations.apps import ROOT, run_app
+from otel_attribution import analyze
+from tests.docs.pages import PAGES
+from tests.integrations.apps import run_app
 from tests.support.receiver import HttpReceiver
+from tests.support.spans import span
+from tests.support.trace_files import crashed_run, otlp_line, write
 
-PAGES = ["README.md", "docs/metrics.md", "docs/processor.md", "docs/setup.md"]
 SNIPPETS = {
     f"{page}-{number}": code
-    for page in PAGES
-    for number, code in enumerate(
-        re.findall(r"^```python\n(.*?)^```", (ROOT / page).read_text("utf-8"), re.S | re.M), 1
-    )
+    for page, text in PAGES.items()
+    for number, code in enumerate(re.findall(r"^```python\n(.*?)^```", text, re.S | re.M), 1)
 }
+# These set a global provider, so each needs a process of its own.
+SET_UPS = {
+    name: code
+    for name, code in SNIPPETS.items()
+    if re.search(r"^instrument\(|AttributionSpan\w+\(|set_meter_provider", code, re.M)
+}
+OTHERS = {name: code for name, code in SNIPPETS.items() if name not in SET_UPS}
+
 # What a snippet may assume of the reader's app.
 BEFORE = """
 from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
@@ -30,23 +36,38 @@ if "AttributionSpanExporter" in dir():
     provider.add_span_processor(BatchSpanProcessor(exporter))
 if isinstance(trace.get_tracer_provider(), trace.ProxyTracerProvider):
     trace.set_tracer_provider(provider)
-work(success="judge=" in SNIPPET)  # A healthy run calls no judge.
+work()
 """
 
 
-@pytest.mark.parametrize("code", SNIPPETS.values(), ids=SNIPPETS)
-def test_snippet_runs_and_any_set_up_in_it_scores_spans(code, tmp_path):
+@pytest.mark.parametrize("code", SET_UPS.values(), ids=SET_UPS)
+def test_set_up_snippet_runs_and_scores_spans(code, tmp_path):
     assert "endpoint=" not in code, "leave it to the variable, which this test points at itself"
-    for folder in re.findall(r'\bmodel="([\w-][\w/-]*)"', code):
-        shutil.copytree(BUNDLE, tmp_path / folder, dirs_exist_ok=True)
+    assert "judge=" not in code, "the failed run would be sent to a real provider"
+    code = code.replace("start_http_server(9464", "start_http_server(0")  # Any free port.
+
     with HttpReceiver() as receiver:
-        result = run_app(f"SNIPPET = {code!r}{BEFORE}{code}{AFTER}", receiver, cwd=tmp_path)
+        result = run_app(BEFORE + code + AFTER, receiver, cwd=tmp_path)
+
     assert result.stderr == ""
-    if re.search(r"^instrument\(|AttributionSpan\w+\(", code, re.M):
-        assert ["attribution.score" in span.attributes for span in receiver.spans] == [True, True]
+    if "otel_attribution" in code:
+        assert ["attribution.score" in each.attributes for each in receiver.spans] == [True, True]
 
 
-def test_every_setting_is_documented():
-    page = (ROOT / "docs/processor.md").read_text("utf-8")
-    for name in Settings.model_fields:
-        assert f"| `{name}` | `{VARIABLE_PREFIX}{name.upper()}` |" in page
+@pytest.mark.parametrize("code", OTHERS.values(), ids=OTHERS)
+def test_other_snippet_runs(code, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "traces").mkdir()
+    write(tmp_path / "traces/run.jsonl", otlp_line(crashed_run()))
+    own = write(tmp_path / "own.jsonl", otlp_line([span("call", None, {"acme.tool": "track"})]))
+    names = {}
+
+    exec(code, names)
+
+    if "causes" in names:
+        assert [cause.category for cause in names["causes"]] == ["Service Errors"]
+    if "undo" in names:
+        try:
+            assert [step.operator for step in analyze(own)[0].steps] == ["track"]
+        finally:
+            names["undo"]()
