@@ -1,6 +1,5 @@
 """`python -m otel_attribution.demo.record FILE` writes the runs that the demo's bundle learns."""
 
-import json
 from typing import TextIO
 
 import click
@@ -8,8 +7,8 @@ from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
 from otel_attribution.demo.app import new_provider, play
+from otel_attribution.exporters.otlp_file import write_spans
 from otel_attribution.ingest.sdk import from_sdk
-from otel_attribution.otlp import spans_to_json
 
 RECORDED_SEEDS = range(1000, 1400)
 EPOCH_SECONDS = 1_750_000_000
@@ -24,7 +23,7 @@ def main(file: TextIO) -> None:
     tracer = provider.get_tracer(__package__)
     for seed in RECORDED_SEEDS:
         play(tracer, seed=seed, end_ns=(EPOCH_SECONDS + 60 * seed) * 10**9)
-        file.write(json.dumps(spans_to_json(map(from_sdk, exporter.get_finished_spans()))) + "\n")
+        write_spans(file, list(map(from_sdk, exporter.get_finished_spans())))
         exporter.clear()
 
 

@@ -1,7 +1,8 @@
 """What the support desk's agents say and do. No model is called: every reply is written here."""
 
 import json
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from random import Random
 
 HEALTHY = "healthy"
@@ -51,7 +52,7 @@ class Job:
 
     agent: str
     request: str
-    actions: "list[ToolUse | Job]"
+    actions: "Sequence[ToolUse | Job]"
     answer: str
     extra_reasoning_tokens: int = 0  # Reasoning that the model spends before it answers.
 
@@ -60,9 +61,7 @@ def write_script(scenario: str, rng: Random) -> Job:
     if scenario not in (HEALTHY, *FAULTS):
         raise ValueError(f"no scenario {scenario!r}; choose from {(HEALTHY, *FAULTS)}")
     task = FAULT_TASKS.get(scenario) or rng.choice(list(QUESTIONS))
-    ticket = _Ticket(
-        scenario, rng, order=f"A-{rng.randrange(10_000, 99_999)}", item=rng.choice(ITEMS)
-    )
+    ticket = _Ticket(scenario, rng, f"A-{rng.randrange(10_000, 99_999)}", rng.choice(ITEMS))
     question = rng.choice(QUESTIONS[task]).format(item=ticket.item, order=ticket.order)
     job = {"track": ticket.track, "refund": ticket.refund, "warranty": ticket.warranty}[task]()
     greeting = rng.choice(["Thanks for waiting.", "I have looked into it.", "Happy to help."])
@@ -75,7 +74,7 @@ class _Ticket:
     rng: Random
     order: str
     item: str
-    actions: list[ToolUse | Job] = field(default_factory=list)
+    actions: list[ToolUse] = field(default_factory=list)
 
     def track(self) -> Job:
         parcel = f"PK{self.rng.randrange(10**6, 10**7)}"
@@ -83,9 +82,7 @@ class _Ticket:
         self._look_up(status="shipped", parcel_id=parcel)
         self._use("track_parcel", {"parcel_id": parcel}, {"last_seen": city, "due": day}, 0.45)
         if self.scenario == LOOP:
-            encoded, result = json.dumps({"parcel_id": parcel}), {"last_seen": city, "due": day}
-            again = ToolUse("track_parcel", encoded, json.dumps(result), 0.45, at_fault=True)
-            self.actions += [again] * self.rng.randint(3, 5)
+            self.actions += [replace(self.actions[-1], at_fault=True)] * self.rng.randint(3, 5)
         answer = f"Parcel {parcel} was last seen in {city} and is due on {day}."
         return Job("shipping", f"Find the parcel of order {self.order}.", self.actions, answer)
 
@@ -95,11 +92,9 @@ class _Ticket:
         self._look_up(status="delivered", payment_id=payment)
         if self.scenario == SWALLOWED_ERROR:
             # The tool hides its failure in an ordinary result, and the model makes up the amount.
-            encoded, result = (
-                json.dumps({"payment_id": payment}),
-                "Error: payments service unavailable",
-            )
-            self.actions.append(ToolUse("get_payment", encoded, result, 0.3, at_fault=True))
+            asked = json.dumps({"payment_id": payment})
+            error = "Error: payments service unavailable"
+            self.actions.append(ToolUse("get_payment", asked, error, 0.3, at_fault=True))
             amount = f"{self.rng.randrange(200, 500)}.99"
         else:
             self._use("get_payment", {"payment_id": payment}, {"amount": amount}, 0.3)
@@ -125,10 +120,8 @@ class _Ticket:
     def _use(
         self, name: str, arguments: dict[str, str], result: dict[str, str], seconds: float
     ) -> None:
-        encoded = json.dumps(arguments)
+        asked = json.dumps(arguments)
         if self.scenario == HEALTHY and self.rng.random() < TRANSIENT_ERROR_RATE:
             error = "ConnectionError"
-            self.actions.append(
-                ToolUse(name, encoded, f"{error}: connection reset", seconds, error)
-            )
-        self.actions.append(ToolUse(name, encoded, json.dumps(result), seconds))
+            self.actions.append(ToolUse(name, asked, f"{error}: connection reset", seconds, error))
+        self.actions.append(ToolUse(name, asked, json.dumps(result), seconds))

@@ -1,5 +1,7 @@
 """The layer that says what is suspected: the report, in the episode format's terms."""
 
+from itertools import chain
+
 from otel_attribution.episodes.privacy import TextFilter, name
 from otel_attribution.schemas.episode import Cause, Clue, FailureAnnotation
 from otel_attribution.schemas.report import RootCause, RunReport, StepReport
@@ -92,6 +94,4 @@ def _strongest_evidence(steps: list[StepReport]) -> list[Clue]:
                     reason=name(item.reason),
                 )
             )
-    return sorted(
-        (item for kept in by_signal.values() for item in kept), key=lambda item: item.step
-    )
+    return sorted(chain(*by_signal.values()), key=lambda item: item.step)

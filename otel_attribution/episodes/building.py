@@ -5,20 +5,8 @@ from datetime import UTC, datetime, timedelta
 from otel_attribution.episodes import layers
 from otel_attribution.episodes.annotation import failure_annotation
 from otel_attribution.episodes.embeddings import embedding_fields
-from otel_attribution.episodes.privacy import (
-    TextFilter,
-    name,
-    optional_name,
-    redacted,
-    withheld,
-)
-from otel_attribution.schemas.episode import (
-    EPISODE_VERSION,
-    Constraints,
-    Episode,
-    Evaluation,
-    Task,
-)
+from otel_attribution.episodes.privacy import name, optional_name, redacted, withheld
+from otel_attribution.schemas.episode import EPISODE_VERSION, Constraints, Episode, Evaluation, Task
 from otel_attribution.schemas.report import Analysis
 from otel_attribution.schemas.steps import Outcome, Run
 from otel_attribution.scoring.vae import Vae
@@ -43,12 +31,13 @@ def build_episodes(
             continue
         steps = [step_reports[step.span_id] for step in run.steps]
         filter_text = redacted(run, run_report) if include_text else withheld
+        constraints = Constraints(latency_budget=None, tool_constraints=None, context_limits=None)
         episode = Episode(
             version=EPISODE_VERSION,
             episode_id=f"{report.trace_id}-{run_report.span_id}",
             timestamp=_start(run),
             trace_id=report.trace_id,
-            task=_task(run, filter_text),
+            task=Task(input=filter_text(run.task), task_type=None, constraints=constraints),
             system_state=layers.system_state(run),
             decision_trace=layers.decision_trace(run, filter_text),
             execution_trace=layers.execution_trace(run, filter_text),
@@ -66,11 +55,6 @@ def build_episodes(
 def _start(run: Run) -> datetime | None:
     start_ns = run.steps[0].start_ns
     return _EPOCH + timedelta(microseconds=start_ns // 1000) if start_ns > _EARLIEST_NS else None
-
-
-def _task(run: Run, filter_text: TextFilter) -> Task:
-    unknown = Constraints(latency_budget=None, tool_constraints=None, context_limits=None)
-    return Task(input=filter_text(run.task), task_type=None, constraints=unknown)
 
 
 def _evaluation(run: Run) -> Evaluation:

@@ -123,19 +123,17 @@ def _inferred_decisions(run: Run) -> Iterator[Decision]:
     for number, step in enumerate(run.steps, 1):
         if step.model and models.get(step.agent) != step.model:
             models[step.agent] = step.model
-            yield _inferred_decision(number, "model_choice", step.model)
+            yield _decision(number, "model_choice", step.model)
         for call in step.tool_calls:
-            yield _inferred_decision(number, "tool_choice", call.name, step.tools_offered)
+            yield _decision(number, "tool_choice", call.name, step.tools_offered)
         if step.tools_offered and step.finish_reason == "stop":
-            yield _inferred_decision(number, "tool_choice", REPLY, step.tools_offered)
+            yield _decision(number, "tool_choice", REPLY, step.tools_offered)
         # With content capture off, only the tool's own span shows the choice.
         if step.kind is StepKind.TOOL and step.agent not in asking:
-            yield _inferred_decision(number, "tool_choice", step.operator)
+            yield _decision(number, "tool_choice", step.operator)
 
 
-def _inferred_decision(
-    number: int, kind: str, selected: str, options: tuple[str, ...] = ()
-) -> Decision:
+def _decision(number: int, kind: str, selected: str, options: tuple[str, ...] = ()) -> Decision:
     return Decision(
         step=number,
         decision_type=kind,

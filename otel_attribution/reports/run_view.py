@@ -8,6 +8,7 @@ from rich.text import Text
 
 from otel_attribution._internal.caching import cached_property
 from otel_attribution._internal.text import one_line, plural
+from otel_attribution.reports.lines import labelled
 from otel_attribution.reports.outline import Row, outline
 from otel_attribution.schemas.report import JudgedError, Report, RunReport, StepReport
 from otel_attribution.schemas.steps import ErrorKind, Run, Step, StepKind
@@ -39,10 +40,8 @@ class RunView:
 
     @cached_property
     def cause(self) -> Step | None:
-        root_cause = self.run_report.root_cause
-        return next(
-            (s for s in self.run.steps if root_cause and s.span_id == root_cause.span_id), None
-        )
+        cause = self.run_report.root_cause
+        return next((s for s in self.run.steps if cause and s.span_id == cause.span_id), None)
 
     @cached_property
     def top_ranked(self) -> Step | None:
@@ -136,15 +135,8 @@ class RunView:
         ranked = sorted(
             range(len(found)), key=lambda i: (self.run.steps[i] is not self.cause, found[i].rank)
         )
-        marked = [
-            i
-            for i in ranked
-            if found[i].role
-            or found[i].anomalous
-            or found[i].failed
-            or found[i].span_id in self.judged
-        ]
-        return [*ranked[:1], *marked[:_MOST_NOTABLE]]
+        is_marked = [s.role or s.anomalous or s.failed or s.span_id in self.judged for s in found]
+        return [*ranked[:1], *[i for i in ranked if is_marked[i]][:_MOST_NOTABLE]]
 
     def _label(self, row: Row, step: Step) -> Text:
         name = step.model if step.kind is StepKind.LLM and step.model else step.operator
@@ -217,22 +209,13 @@ class RunView:
         yield from labelled(console, "  Cause  ", where + Text(f"  span {cause.span_id}", "dim"))
         yield from labelled(console, "  Why    ", Text(one_line(cause.summary, 2 * _NOTE_LIMIT)))
         yield from labelled(console, "  Kind   ", Text(kind))
-        if len(self.run_report.chain) > 1:
-            yield from labelled(
-                console, "  Chain  ", Text(one_line(" → ".join(self.run_report.chain)))
-            )
+        if len(chain := self.run_report.chain) > 1:
+            yield from labelled(console, "  Chain  ", Text(one_line(" → ".join(chain))))
         if self.cause:
             excerpts = {"  Input  ": self.cause.input, "  Output ": self.cause.output}
             for label, excerpt in excerpts.items():
                 if excerpt:
                     yield Text.assemble((label, "dim"), one_line(excerpt, _NOTE_LIMIT))
-
-
-def labelled(console: Console, label: str, body: Text, repeat: bool = False) -> Iterator[Text]:
-    """`body` wrapped beside `label`, which is drawn on the first line or on each."""
-    for index, line in enumerate(body.wrap(console, max(console.width - len(label), 10))):
-        line.rstrip()
-        yield Text.assemble((label if repeat or not index else " " * len(label), "dim"), line)
 
 
 def _judged_note(error: JudgedError) -> str:

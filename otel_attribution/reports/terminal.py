@@ -7,7 +7,8 @@ from rich.console import Console
 from rich.text import Text
 
 from otel_attribution._internal.text import one_line, plural
-from otel_attribution.reports.run_view import RunView, labelled
+from otel_attribution.reports.lines import labelled, print_lines
+from otel_attribution.reports.run_view import RunView
 from otel_attribution.schemas.report import Analysis, Report
 
 # Up to this many runs, each gets a tree. Beyond it, only flagged ones do.
@@ -130,9 +131,4 @@ class TerminalReport:
         """One-line entries stand together, with a blank line between them and anything else."""
         gap = [Text()] if self._after_brief and not brief else []
         self._after_brief = brief
-        text = Text("\n").join([*gap, *lines])
-        is_ascii = self._console.options.ascii_only
-        if is_ascii:
-            plain = text.plain.translate(_ASCII)
-            text.plain = plain.encode("ascii", "replace").decode()
-        self._console.print(text, no_wrap=True, overflow="crop" if is_ascii else "ellipsis")
+        print_lines(self._console, [*gap, *lines], _ASCII)

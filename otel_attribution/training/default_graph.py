@@ -4,6 +4,7 @@ Run as `python -m otel_attribution.training.default_graph CORPORA`, on the folde
 model is built from.
 """
 
+from itertools import chain
 from pathlib import Path
 
 import click
@@ -37,9 +38,7 @@ def build(folder: Path) -> ErrorGraph:
         for analysis in analyzer.analyze(list(load_traces([file], click.echo)))
     )
     graph = build_graph(found, bootstraps=100, shuffles=50)
-    labelled = build_graph(
-        (trace for file in files for trace in _labelled(file)), bootstraps=100, shuffles=50
-    )
+    labelled = build_graph(chain(*map(_labelled, files)), bootstraps=100, shuffles=50)
     linked = {frozenset((edge.source, edge.target)) for edge in graph.edges}
     added = [edge for edge in labelled.edges if {edge.source, edge.target} not in linked]
     graph.edges = sorted(graph.edges + added, key=lambda edge: -edge.score)
@@ -61,9 +60,8 @@ def _labelled(file: Path) -> list[Onsets]:
     known = {name: label for name, label in labels.items() if label.errors or label.success}
     agentrx = load_taxonomy("agentrx")
     traces: list[Onsets] = []
-    for events in label_events(
-        known, agentrx, read_traces([file], click.echo), click.echo
-    ).values():
+    groups = read_traces([file], click.echo)
+    for events in label_events(known, agentrx, groups, click.echo).values():
         trace: dict[str, int | None] = {}
         for name in filter(agentrx.trail.__contains__, events):  # They come in order of onset.
             trace.setdefault(agentrx.trail[name], events[name].onset)

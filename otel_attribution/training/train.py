@@ -30,11 +30,9 @@ class Configuration:
     def learner(self, seed: int, on_progress: OnProgress) -> VaeLearner:
         # The batches are too small to gain from threads, and one thread repeats exactly.
         torch.set_num_threads(1)
-
-        def on_fold_progress(share: float) -> None:
-            on_progress(share / (FOLDS + 1))
-
-        return lambda runs: export(fit_vae(runs, self.spec, self.schedule, seed, on_fold_progress))
+        return lambda runs: export(
+            fit_vae(runs, self.spec, self.schedule, seed, lambda s: on_progress(s / (FOLDS + 1)))
+        )
 
 
 CONFIGURATIONS = {
@@ -48,43 +46,36 @@ CONFIGURATIONS = {
 
 def train(
     runs: Sequence[LabeledRun],
-    configuration: Configuration,
-    fit_config: FitConfig,
+    model: Configuration,
+    config: FitConfig,
     warn: Warn,
     on_progress: OnProgress = lambda _: None,
 ) -> Bundle:
     """`on_progress` is called with each finished share of the work."""
-    spec = configuration.spec
+    spec = model.spec
     if not spec.predictive:
-        fit_config = _paper_fit_config(fit_config)
+        config = _paper_fit_config(config)
     if any(labeled.success is not False and not labeled.run.synthetic for labeled in runs):
         examples = prepare_examples(runs, name_encoder(spec.encoder))
-        return fit_bundle(
-            examples, configuration.learner(fit_config.seed, on_progress), fit_config, warn
-        )
+        return fit_bundle(examples, model.learner(config.seed, on_progress), config, warn)
     warn(
         "no real run is healthy, so the model learns from synthetic runs and stays uncalibrated; "
         "add successful runs to calibrate it"
     )
-    synthetic = [LabeledRun(run, True) for run in generate_runs(_SYNTHETIC_RUNS, fit_config.seed)]
-    brief = replace(configuration.schedule, epochs=_SYNTHETIC_EPOCHS)
-    return train_general(
-        [*runs, *synthetic], replace(configuration, schedule=brief), fit_config, on_progress
-    )
+    synthetic = [LabeledRun(run, True) for run in generate_runs(_SYNTHETIC_RUNS, config.seed)]
+    brief = replace(model.schedule, epochs=_SYNTHETIC_EPOCHS)
+    return train_general([*runs, *synthetic], replace(model, schedule=brief), config, on_progress)
 
 
 def train_general(
-    runs: Sequence[LabeledRun],
-    configuration: Configuration,
-    fit_config: FitConfig,
-    on_progress: OnProgress,
+    runs: Sequence[LabeledRun], model: Configuration, config: FitConfig, on_progress: OnProgress
 ) -> Bundle:
-    general = replace(configuration, spec=configuration.spec.model_copy(update={"general": True}))
+    general = replace(model, spec=model.spec.model_copy(update={"general": True}))
     examples = prepare_examples(runs, name_encoder(general.spec.encoder))
-    return fit_general_bundle(examples, general.learner(fit_config.seed, on_progress), fit_config)
+    return fit_general_bundle(examples, general.learner(config.seed, on_progress), config)
 
 
-def _paper_fit_config(fit_config: FitConfig) -> FitConfig:
+def _paper_fit_config(config: FitConfig) -> FitConfig:
     """The VAE's score alone orders the steps that do work, the earlier first."""
     ranker = {"vae": 1.0, "rare_vae": 1.0, "position": -0.1, "container": -100.0}
-    return replace(fit_config, ranker=ranker, refits_ranker=False, uses=ranker.__contains__)
+    return replace(config, ranker=ranker, refits_ranker=False, uses=ranker.__contains__)

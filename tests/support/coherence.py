@@ -1,6 +1,6 @@
 """What must hold of any run, generated or edited."""
 
-from otel_attribution.training.synthetic.run_editor import values_in
+from otel_attribution.training.synthetic.texts import values_in
 
 
 def assert_coherent(run):

@@ -77,7 +77,7 @@ SHAPES = {
 def test_onnx_agrees_with_torch(shape, predictive):
     model, run = untrained(predictive), tree(SHAPES[shape])
     with torch.no_grad():
-        expected = model.predict(run)
+        expected = model.decode(model.mean(model.encode(run)), run)
     for ours, theirs in zip(export(model).predict(run), expected, strict=True):
         np.testing.assert_allclose(ours, theirs.numpy(), atol=1e-4, rtol=0)
 

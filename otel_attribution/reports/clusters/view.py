@@ -8,7 +8,7 @@ from rich.text import Text
 from otel_attribution._internal.text import one_line, plural
 from otel_attribution.reports.clusters.comparison import VersionComparison
 from otel_attribution.reports.clusters.groups import Clustering, Counts, Group, SharedValue
-from otel_attribution.reports.run_view import labelled
+from otel_attribution.reports.lines import labelled, print_lines
 
 _FULL_GROUPS = 10
 _BRIEF_GROUPS = 20
@@ -21,12 +21,7 @@ _CHANGE_STYLES = {"new": "bold red", "gone": "bold green"}
 def print_groups(
     console: Console, clustering: Clustering, comparison: VersionComparison | None
 ) -> None:
-    text = Text("\n").join(_lines(console, clustering, comparison))
-    is_ascii = console.options.ascii_only
-    if is_ascii:
-        plain = text.plain.translate(str.maketrans("█…", "#~"))
-        text.plain = plain.encode("ascii", "replace").decode()
-    console.print(text, no_wrap=True, overflow="crop" if is_ascii else "ellipsis")
+    print_lines(console, _lines(console, clustering, comparison), str.maketrans("█…", "#~"))
 
 
 def _lines(

@@ -12,7 +12,7 @@ from otel_attribution.ingest.values import as_list, as_number, as_text
 from otel_attribution.scoring.text.encoders import spell_out
 from otel_attribution.scoring.text.words import values_in
 from otel_attribution.training.augment.terms import (
-    contains_phrase,
+    contains,
     figures,
     is_day,
     is_time,
@@ -50,15 +50,13 @@ class Context:
         return cls(request, terms(request), terms(found))
 
     def determines(self, phrase: str) -> bool:
-        return contains_phrase(self.asked, phrase) or contains_phrase(self.found, phrase)
+        return contains(self.asked, phrase) or contains(self.found, phrase)
 
     def specifies(self, name: str, words: list[str]) -> bool:
         """Whether the user gave these words in quotes, or for this argument by its name."""
         if any(terms(quote) == words for quote in _QUOTE.findall(self.request)):
             return True
-        return contains_phrase(self.asked, spell_out(name)) and contains_phrase(
-            self.asked, " ".join(words)
-        )
+        return contains(self.asked, spell_out(name)) and contains(self.asked, " ".join(words))
 
 
 def read_similarity(recorded: Arguments, given: Arguments, result: str) -> dict[str, float]:
@@ -87,7 +85,7 @@ def read_similarity(recorded: Arguments, given: Arguments, result: str) -> dict[
 def write_similarity(recorded: Arguments, given: Arguments, context: Context) -> dict[str, float]:
     """A write must agree on all that the task or a result determines."""
     return {
-        name: _write_argument_similarity(name, recorded.get(name), given.get(name), context)
+        name: _value_similarity(name, recorded.get(name), given.get(name), context)
         for name in {**recorded, **given}
     }
 
@@ -111,11 +109,8 @@ def _list_similarity(recorded: object, given: object) -> float:
     """A result for several things serves a call that mostly asks for them, or for more."""
     expected, actual = _items(recorded), _items(given)
     shared = len(expected & actual)
-    return (
-        shared / len(expected | actual)
-        if shared > _MIN_OVERLAP * min(len(expected), len(actual))
-        else 0
-    )
+    is_enough = shared > _MIN_OVERLAP * min(len(expected), len(actual))
+    return shared / len(expected | actual) if is_enough else 0
 
 
 def _name_similarity(expected: list[str], actual: list[str]) -> float:
@@ -124,9 +119,7 @@ def _name_similarity(expected: list[str], actual: list[str]) -> float:
     return _overlap(expected, actual) if is_short and figures(expected) == figures(actual) else 0.0
 
 
-def _write_argument_similarity(
-    name: str, recorded: object, given: object, context: Context
-) -> float:
+def _value_similarity(name: str, recorded: object, given: object, context: Context) -> float:
     expected, actual = _terms(recorded), _terms(given)
     if _is_negative(recorded) != _is_negative(given):  # Terms have no sign.
         return 0.0
@@ -134,28 +127,23 @@ def _write_argument_similarity(
         return 1.0
     is_text = isinstance(recorded or given, str) and not as_list(recorded)
     if is_text and (_is_named(name, _PROSE) or len(expected) > _NAME_WORDS):
-        is_allowed = _keeps_required_words(name, expected, actual, context)
+        is_allowed = _keeps_words(name, expected, actual, context)
     elif not expected:
         is_allowed = is_text and context.determines(" ".join(actual))
     elif is_text and _is_named(name, _PLACES):
-        is_allowed = (
-            bool(_name_similarity(expected, actual))
-            if actual
-            else not context.determines(" ".join(expected))
-        )
+        is_optional = not actual and not context.determines(" ".join(expected))
+        is_allowed = bool(_name_similarity(expected, actual)) if actual else is_optional
     elif any(map(is_day, expected)):
-        is_allowed = _keeps_required_time(expected, actual, context)
+        is_allowed = _keeps_time(expected, actual, context)
     else:
         is_allowed = False
     return max(_FREE, _overlap(expected, actual) - _FREE) * is_allowed
 
 
-def _keeps_required_words(
-    name: str, expected: list[str], actual: list[str], context: Context
-) -> bool:
+def _keeps_words(name: str, expected: list[str], actual: list[str], context: Context) -> bool:
     """Prose is free, but for what the user specified and what it carries over from a result."""
     if expected and context.specifies(name, expected):
-        return contains_phrase(actual, " ".join(expected))
+        return contains(actual, " ".join(expected))
     if len(expected) <= _NAME_WORDS:  # A label that is all in the user's words must keep one.
         return not (expected and actual and set(expected) <= set(context.asked) - set(actual))
     known, values = {*context.found, *context.asked}, values_in(set(expected))
@@ -166,7 +154,7 @@ def _keeps_required_words(
     return len(carried & set(actual)) >= _MIN_OVERLAP * len(carried)
 
 
-def _keeps_required_time(expected: list[str], actual: list[str], context: Context) -> bool:
+def _keeps_time(expected: list[str], actual: list[str], context: Context) -> bool:
     """A day or an hour is free unless the user mentioned one, or a result gave that moment."""
     if not any(map(context.determines, filter(is_year, expected))):
         expected, actual = (list(filterfalse(is_year, each)) for each in (expected, actual))

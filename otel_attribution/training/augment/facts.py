@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from otel_attribution.training.augment.terms import (
-    contains_phrase,
+    contains,
     figures,
     is_day,
     is_number,
@@ -37,9 +37,8 @@ class Facts:
 
     stated: frozenset[str]
     derived: frozenset[str] = frozenset()  # What the source worked out, such as a total.
-    first_sentence: frozenset[str] | None = (
-        None  # Of its first sentence with any; None bars brevity.
-    )
+    # The facts of its first sentence with any. None if no briefer answer will do.
+    first_sentence: frozenset[str] | None = None
     verbatim: frozenset[str] = frozenset()  # Dates and times, where the user set a format.
     done: frozenset[str] | None = None  # Of the writes, if the user asked for nothing else.
     fields: frozenset[str] = frozenset()
@@ -69,7 +68,7 @@ class Facts:
     def are_in(self, answer: str, seen: set[str], written: str) -> bool:
         """`written` is the replay's own writes, and `seen` the terms of all that it was shown."""
         words = terms(answer)
-        present = {fact for fact in self.stated if contains_phrase(words, fact)}
+        present = {fact for fact in self.stated if contains(words, fact)}
         if not all(seen.issuperset(fact.split()) for fact in present & self.fields):
             return False  # A guess, however right, is no run to learn from.
         if not all(text in answer for text in self.verbatim):
@@ -88,10 +87,10 @@ class Facts:
 
     def _facts_in(self, text: str) -> frozenset[str]:
         words = terms(text)
-        facts = figures(words) | {field for field in self.fields if contains_phrase(words, field)}
+        facts = figures(words) | {field for field in self.fields if contains(words, field)}
         if any(map(is_day, words)):  # People leave the year out of a date.
             facts = {fact for fact in facts if not is_year(fact)}
-        return frozenset(fact for fact in facts if not contains_phrase(self.given, fact))
+        return frozenset(fact for fact in facts if not contains(self.given, fact))
 
 
 def _fields(results: Iterable[str]) -> frozenset[str]:

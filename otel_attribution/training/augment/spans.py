@@ -65,10 +65,8 @@ class _Writer:
         self.spans: list[Span] = []
         self._source = source
         self._trace_id = trace_id
-        service = {
-            "service.name": source.run.service,
-            "service.version": source.run.service_version,
-        }
+        run = source.run
+        service = {"service.name": run.service, "service.version": run.service_version}
         self._resource = Resource({key: value for key, value in service.items() if value})
         self._open: list[_OpenSpan] = []
         self._last: ReplayTurn | None = None

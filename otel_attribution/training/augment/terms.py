@@ -47,7 +47,7 @@ def figures(words: list[str]) -> set[str]:
     return {word for word in words if any(map(str.isdigit, word))}
 
 
-def contains_phrase(words: Sequence[str], phrase: str) -> bool:
+def contains(words: Sequence[str], phrase: str) -> bool:
     return f" {phrase} " in f" {' '.join(words)} "
 
 

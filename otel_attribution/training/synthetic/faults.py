@@ -6,20 +6,9 @@ from dataclasses import dataclass
 from random import Random
 
 from otel_attribution.schemas.steps import ErrorKind, Run, Step, StepKind
-from otel_attribution.training.synthetic.run_editor import (
-    CALL_KINDS,
-    CLOSING_PHRASES,
-    RunEditor,
-    ToolExchange,
-    count_tokens,
-    end_of,
-    requested_index,
-    results_of,
-    similar_value,
-    swap,
-    values_in,
-    without_mentions,
-)
+from otel_attribution.training.synthetic import texts, vocabulary
+from otel_attribution.training.synthetic.run_editor import CALL_KINDS, Exchange, RunEditor, end_of
+from otel_attribution.training.synthetic.texts import count_tokens, swap, values_in
 
 ExampleTools = Sequence[str | Step]
 FaultySteps = list[Step]  # The step at fault comes first. Empty if the fault does not apply.
@@ -69,9 +58,7 @@ def _loop(editor: RunEditor, rng: Random, _: ExampleTools) -> FaultySteps:
     return copies[1:]
 
 
-def _repeat_call(
-    editor: RunEditor, exchange: ToolExchange, repeats: int, rng: Random
-) -> FaultySteps:
+def _repeat_call(editor: RunEditor, exchange: Exchange, repeats: int, rng: Random) -> FaultySteps:
     call, caller, reader = exchange.call, exchange.caller, exchange.reader
     last = max(exchange.turn, key=end_of) if caller else call
     unread = reader.tool_results if reader else None
@@ -80,7 +67,7 @@ def _repeat_call(
     for repeat in range(1, repeats + 1):
         if caller:
             last = chat = editor.insert_copy(caller, last, rng)
-            chat.tool_calls = (caller.tool_calls[requested_index(caller, call)],)
+            chat.tool_calls = (caller.tool_calls[exchange.call_index],)
             chat.input, chat.tool_results = None, unread
             if caller.input_tokens is not None:
                 chat.input_tokens = caller.input_tokens + repeat * tokens
@@ -154,7 +141,7 @@ def _wrong_tool(editor: RunEditor, rng: Random, tools: ExampleTools) -> FaultySt
     editor.set_call(exchange, _name(other), arguments)
     editor.set_result(exchange, result)
     editor.remove_mentions(lost - set(values_in(result)), since=call)
-    return _caller_and_call(exchange)
+    return exchange.steps
 
 
 def _skipped_step(editor: RunEditor, rng: Random, _: ExampleTools) -> FaultySteps:
@@ -165,18 +152,18 @@ def _skipped_step(editor: RunEditor, rng: Random, _: ExampleTools) -> FaultyStep
     call, caller, reader = exchange.call, exchange.caller, exchange.reader
     editor.remove_mentions(editor.learned_from([call]), since=call)
     editor.grow_history(call, -count_tokens(call.input) - count_tokens(call.output))
-    rest = [step for step in exchange.turn if step is not call]
+    rest = exchange.turn = [step for step in exchange.turn if step is not call]
     if caller and len(caller.tool_calls) == 1:
         reader.input = "\n".join(filter(None, [caller.input, reader.input])) or None
         reader.tool_results = caller.tool_results
         reader.instructions = reader.instructions or caller.instructions
         editor.remove([caller, call])
         return [reader, *(e.call for e in editor.exchanges() if e.caller is reader)]
-    reader.tool_results = reader.tool_results and results_of(rest)
+    reader.tool_results = reader.tool_results and exchange.results
     editor.remove([call])
     if caller is None:
         return [reader]
-    position = requested_index(caller, call)
+    position = exchange.call_index
     caller.tool_calls = caller.tool_calls[:position] + caller.tool_calls[position + 1 :]
     return [caller, *rest]
 
@@ -191,14 +178,14 @@ def _invented_argument(editor: RunEditor, rng: Random, _: ExampleTools) -> Fault
     if not choices:
         return []
     exchange, value = rng.choice(choices)
-    call, invented = exchange.call, similar_value(value, rng)
+    call, invented = exchange.call, texts.similar_value(value, rng)
     editor.set_call(exchange, call.operator, swap(call.input or "", {value: invented}))
     if rng.random() < 0.4 and not editor.depends_on([call]):
         editor.remove_mentions(editor.learned_from([call]) - {invented}, since=call)
         _fail(editor, exchange, f"Error: {invented} not found", rng)
     else:
         editor.set_result(exchange, swap(call.output or "", {value: invented}))
-    return _caller_and_call(exchange)
+    return exchange.steps
 
 
 def _swallowed_error(editor: RunEditor, rng: Random, _: ExampleTools) -> FaultySteps:
@@ -243,8 +230,10 @@ def _stop_at(editor: RunEditor, step: Step, rest: list[Step], rng: Random) -> No
     answer = step.output
     if step.tool_calls and final.output:
         # Only what the agent has already read can be in its answer.
-        supported = without_mentions(lost, final.output)
-        answer = supported if values_in(supported) else step.output or rng.choice(CLOSING_PHRASES)
+        supported = texts.without(lost, final.output)
+        answer = (
+            supported if values_in(supported) else step.output or rng.choice(vocabulary.CLOSINGS)
+        )
     if answer:
         editor.set_output(final, answer)
     step.output, step.tool_calls = answer, ()
@@ -253,7 +242,7 @@ def _stop_at(editor: RunEditor, step: Step, rest: list[Step], rng: Random) -> No
     editor.remove_mentions(lost, since=step)
 
 
-def _removable_exchange(editor: RunEditor, rng: Random) -> ToolExchange | None:
+def _removable_exchange(editor: RunEditor, rng: Random) -> Exchange | None:
     """A tool's only call, from whose result no later call takes an argument."""
     uses = Counter(step.operator for step in editor.steps)
     exchanges = [e for e in editor.exchanges() if uses[e.call.operator] == 1]
@@ -261,7 +250,7 @@ def _removable_exchange(editor: RunEditor, rng: Random) -> ToolExchange | None:
     return next((e for e in exchanges if not editor.depends_on([e.call])), None)
 
 
-def _fail(editor: RunEditor, exchange: ToolExchange, message: str, rng: Random) -> None:
+def _fail(editor: RunEditor, exchange: Exchange, message: str, rng: Random) -> None:
     call = exchange.call
     # Without recorded results, only a span's status can show an error.
     returned = call.output is not None and rng.random() < 0.5
@@ -269,10 +258,6 @@ def _fail(editor: RunEditor, exchange: ToolExchange, message: str, rng: Random) 
     call.error_message, call.documents = message, ()
     call.recovered, call.clipped = bool(editor.after(call)), False
     editor.set_result(exchange, message)
-
-
-def _caller_and_call(exchange: ToolExchange) -> FaultySteps:
-    return [exchange.caller, exchange.call] if exchange.caller else [exchange.call]
 
 
 def _name(tool: str | Step) -> str:

@@ -1,43 +1,19 @@
 """Edits to a copy of a run that keep its tree, times, tokens and texts consistent."""
 
-import re
 from collections.abc import Iterable
 from copy import copy
 from dataclasses import dataclass, replace
 from random import Random
-from string import ascii_lowercase, digits
 
-from otel_attribution.ingest import text as step_text
 from otel_attribution.schemas.steps import Run, Step, StepKind, ToolCall
+from otel_attribution.training.synthetic.texts import count_tokens, digest, values_in, without
+from otel_attribution.training.synthetic.vocabulary import CLOSINGS
 
 CALL_KINDS = {StepKind.TOOL, StepKind.RETRIEVAL}
-# Healthy generated answers end on these too, so that they do not reveal a fault.
-CLOSING_PHRASES = [
-    "Done.",
-    "That is all taken care of.",
-    "I have finished.",
-    "That is what I have.",
-]
-_WORD = re.compile(r"\w[\w.@-]{2,}\w")
-_SENTENCE_END = re.compile(r"(?<=[.!?] )|(?<=\n)")
 
 
 def new_span_id(rng: Random) -> str:
     return f"{rng.getrandbits(64):016x}"
-
-
-def digest(text: str | None) -> int | None:
-    return None if text is None else step_text.digest(text)
-
-
-def count_tokens(text: str | None) -> int:
-    return len(text or "") // 3
-
-
-def values_in(*texts: str | None) -> list[str]:
-    """Ids, amounts, dates and addresses: words that a model can only have copied or made up."""
-    found = (word for text in texts for word in _WORD.findall(text or ""))
-    return list(dict.fromkeys(word for word in found if re.search(r"[\d@]", word)))
 
 
 def end_of(step: Step) -> int:
@@ -45,13 +21,28 @@ def end_of(step: Step) -> int:
 
 
 @dataclass(slots=True)
-class ToolExchange:
+class Exchange:
     """A tool's call, with the model calls before and after it, where there are any."""
 
     call: Step
     caller: Step | None
     reader: Step | None
     turn: list[Step]  # Everything that the reader waits for, this call included.
+
+    @property
+    def steps(self) -> list[Step]:
+        return [self.caller, self.call] if self.caller else [self.call]
+
+    @property
+    def call_index(self) -> int:
+        """Which of the caller's tool calls became this step."""
+        call, asked = self.call, self.caller.tool_calls if self.caller else ()
+        matches = [(c.name == call.operator, c.arguments == call.input) for c in asked]
+        return matches.index(max(matches))
+
+    @property
+    def results(self) -> str | None:
+        return "\n".join(filter(None, (s.output or s.error_message for s in self.turn))) or None
 
 
 class RunEditor:
@@ -67,12 +58,8 @@ class RunEditor:
         index = {step.span_id: position for position, step in enumerate(self.steps)}
         for step in self.steps[1:]:
             step.parent = index[self._parents[step.span_id].span_id]
-        return replace(
-            self._run,
-            steps=self.steps,
-            outcome=None,
-            notes=[note for note in self._run.notes if note[0] in index],
-        )
+        notes = [note for note in self._run.notes if note[0] in index]
+        return replace(self._run, steps=self.steps, outcome=None, notes=notes)
 
     def ancestors(self, step: Step) -> list[Step]:
         chain = []
@@ -91,7 +78,7 @@ class RunEditor:
     def after(self, step: Step) -> list[Step]:
         return self.steps[self._position(step) + 1 :]
 
-    def exchanges(self) -> list[ToolExchange]:
+    def exchanges(self) -> list[Exchange]:
         """Each successful call of a tool that does its own work."""
         calls = [step for step in self.leaves() if step.kind in CALL_KINDS and step.error is None]
         # A call that its caller never reads, though the run goes on, is a handoff.
@@ -101,7 +88,7 @@ class RunEditor:
             if exchange.reader or not exchange.caller or exchange.call is self.steps[-1]
         ]
 
-    def _exchange(self, call: Step) -> ToolExchange:
+    def _exchange(self, call: Step) -> Exchange:
         earlier = next(iter(self._chats(reversed(self.before(call)), call.agent)), None)
         reader = next(iter(self._chats(self.after(call), call.agent)), None)
         asked = earlier is not None and call.operator in {c.name for c in earlier.tool_calls}
@@ -113,7 +100,7 @@ class RunEditor:
             and step.agent == call.agent
             and (reader is None or step.start_ns <= reader.start_ns)
         ]
-        return ToolExchange(call, earlier if asked else None, reader, turn)
+        return Exchange(call, earlier if asked else None, reader, turn)
 
     def _chats(self, steps: Iterable[Step], agent: str) -> list[Step]:
         return [step for step in steps if step.kind is StepKind.LLM and step.agent == agent]
@@ -163,14 +150,11 @@ class RunEditor:
         stretched = {step.span_id for step in around}
         stretched.update(above.span_id for step in moved for above in self.ancestors(step))
         for step in self.steps:
-            actions = step.start_ns >= at and all(step is not other for other in around)
-            if (
-                step.end_ns is not None
-                and step.end_ns >= at
-                and (actions or step.span_id in stretched)
-            ):
+            moves = step.start_ns >= at and all(step is not other for other in around)
+            ends_later = moves or step.span_id in stretched
+            if ends_later and step.end_ns is not None and step.end_ns >= at:
                 step.end_ns += delta
-            if actions:
+            if moves:
                 step.start_ns += delta
 
     @property
@@ -184,25 +168,25 @@ class RunEditor:
             if chat.input_tokens is not None:
                 chat.input_tokens = max(1, chat.input_tokens + tokens)
 
-    def set_call(self, exchange: ToolExchange, name: str, arguments: str | None) -> None:
+    def set_call(self, exchange: Exchange, name: str, arguments: str | None) -> None:
         call = exchange.call
         if caller := exchange.caller:
             calls = list(caller.tool_calls)
-            calls[requested_index(caller, call)] = ToolCall(name, arguments or "")
+            calls[exchange.call_index] = ToolCall(name, arguments or "")
             caller.tool_calls = tuple(calls)
             caller.output = caller.output and caller.output.replace(call.operator, name)
         if arguments != call.input:
             call.input, call.call_digest = arguments, digest(arguments)
         call.operator = name
 
-    def set_result(self, exchange: ToolExchange, result: str) -> None:
+    def set_result(self, exchange: Exchange, result: str) -> None:
         call, reader = exchange.call, exchange.reader
         if call.output is None:
             return
         self.grow_history(call, count_tokens(result) - count_tokens(call.output))
         self.set_output(call, result)
         if reader and reader.tool_results is not None:
-            reader.tool_results = results_of(exchange.turn)
+            reader.tool_results = exchange.results
 
     def set_output(self, step: Step, text: str) -> None:
         """Change a step's output, here and where it is passed on whole."""
@@ -228,9 +212,7 @@ class RunEditor:
         """The values that the run would not know without these calls' results."""
         ids = {call.span_id for call in calls}
         first = self.before(calls[0])
-        known = values_in(
-            self._run.task, *(s.input for s in first), *(s.instructions for s in first)
-        )
+        known = values_in(self._run.task, *(t for s in first for t in (s.input, s.instructions)))
         known += values_in(*(s.output for s in first if end_of(s) <= calls[0].start_ns))
         return set(values_in(*(s.output for s in self.steps if s.span_id in ids))) - set(known)
 
@@ -244,34 +226,4 @@ class RunEditor:
         """Take the sentences that quote `lost` values out of the later replies."""
         for step in [since, *self.after(since)]:
             if step.kind is StepKind.LLM and lost.intersection(values_in(step.output)):
-                self.set_output(step, without_mentions(lost, step.output) or CLOSING_PHRASES[0])
-
-
-def without_mentions(lost: set[str], text: str | None) -> str:
-    sentences = _SENTENCE_END.split(text or "")
-    return "".join(s for s in sentences if lost.isdisjoint(values_in(s))).strip()
-
-
-def requested_index(caller: Step, call: Step) -> int:
-    """Which of a model's tool calls became this step."""
-    matches = [(c.name == call.operator, c.arguments == call.input) for c in caller.tool_calls]
-    return matches.index(max(matches))
-
-
-def results_of(calls: Iterable[Step]) -> str | None:
-    return "\n".join(filter(None, (call.output or call.error_message for call in calls))) or None
-
-
-def swap(text: str, swaps: dict[str, str]) -> str:
-    if not swaps:
-        return text
-    pattern = "|".join(map(re.escape, sorted(swaps, key=len, reverse=True)))
-    return re.sub(pattern, lambda match: swaps[match[0]], text)
-
-
-def similar_value(value: str, rng: Random) -> str:
-    """The value with other digits; an address that has none gets another name."""
-    pattern, alphabet = (
-        (r"\d", digits[1:]) if re.search(r"\d", value) else (r"\w(?=.*@)", ascii_lowercase)
-    )
-    return re.sub(pattern, lambda match: rng.choice(alphabet.replace(match[0], "")), value)
+                self.set_output(step, without(lost, step.output) or CLOSINGS[0])

@@ -9,12 +9,8 @@ from random import Random
 from otel_attribution.schemas.steps import ErrorKind, Outcome, Run, Step, StepKind, ToolCall
 from otel_attribution.training.synthetic import vocabulary as words
 from otel_attribution.training.synthetic.apps import Agent, PlannedTurn, SyntheticApp, TaskPlan
-from otel_attribution.training.synthetic.run_editor import (
-    CLOSING_PHRASES,
-    count_tokens,
-    digest,
-    new_span_id,
-)
+from otel_attribution.training.synthetic.run_editor import new_span_id
+from otel_attribution.training.synthetic.texts import count_tokens, digest
 from otel_attribution.training.synthetic.tool_simulator import SimulatedCall, ToolSimulator
 
 EPOCH_NS = 1_750_000_000 * 10**9
@@ -23,7 +19,7 @@ EPOCH_NS = 1_750_000_000 * 10**9
 def simulate_run(app: SyntheticApp, rng: Random) -> Run:
     plan = rng.choice(app.tasks)
     simulator = _RunSimulator(app, rng)
-    task = simulator.tool_simulator.request(plan)
+    task = simulator.tools.request(plan)
     simulator.run(plan, task)
     return Run(
         steps=simulator.steps,
@@ -36,7 +32,7 @@ def simulate_run(app: SyntheticApp, rng: Random) -> Run:
 
 
 @dataclass(slots=True)
-class _Conversation:
+class _History:
     """One agent's history with its model."""
 
     agent: Agent
@@ -50,7 +46,7 @@ class _RunSimulator:
     def __init__(self, app: SyntheticApp, rng: Random) -> None:
         self.app = app
         self.rng = rng
-        self.tool_simulator = ToolSimulator(app, rng)
+        self.tools = ToolSimulator(app, rng)
         self.steps: list[Step] = []
         self.parent = -1
         self.now = EPOCH_NS + rng.randrange(10**16)
@@ -68,34 +64,31 @@ class _RunSimulator:
 
     def _pipeline(self, plan: TaskPlan, task: str) -> str:
         """The app's own code calls the tools and the agents; a model only writes the answer."""
-        conversation = _Conversation(plan.agent, task)
+        history = _History(plan.agent, task)
         name = plan.agent.name
         for action in plan.actions:
             if isinstance(action, TaskPlan):
-                subtask = self.tool_simulator.request(action)
-                with self._step(
-                    StepKind.WORKFLOW, name, self.app.stages[action.agent.name], subtask
-                ) as node:
+                subtask = self.tools.request(action)
+                stage = self.app.stages[action.agent.name]
+                with self._step(StepKind.WORKFLOW, name, stage, subtask) as node:
                     node.output = self._agent(action, subtask)
-                conversation.summaries.append(node.output)
+                history.summaries.append(node.output)
             else:
-                for call in (
-                    call for tool in action.tools for call in self.tool_simulator.calls(tool)
-                ):
-                    self._execute(conversation, call)
-        conversation.unread = "\n".join([task, *conversation.summaries])
-        conversation.results.clear()
-        return self._answer(conversation)
+                for call in (call for tool in action.tools for call in self.tools.calls(tool)):
+                    self._execute(history, call)
+        history.unread = "\n".join([task, *history.summaries])
+        history.results.clear()
+        return self._answer(history)
 
     def _handoff(self, plan: TaskPlan, task: str) -> str:
-        conversation = _Conversation(plan.agent, task)
+        history = _History(plan.agent, task)
         name = plan.agent.name
         successor = next(action for action in plan.actions if isinstance(action, TaskPlan))
         transfer = ToolCall(f"transfer_to_{successor.agent.name}", "{}")
         with self._step(StepKind.AGENT, name, name, task):
             for action in plan.actions[: plan.actions.index(successor)]:
-                self._act(conversation, action)
-            self._chat(conversation, [transfer])
+                self._act(history, action)
+            self._chat(history, [transfer])
             with self._step(StepKind.TOOL, name, transfer.name, transfer.arguments) as step:
                 step.output = json.dumps({"assistant": successor.agent.name})
         return self._agent(successor, task)
@@ -106,69 +99,65 @@ class _RunSimulator:
         return step.output
 
     def _agent_loop(self, plan: TaskPlan, request: str) -> str:
-        conversation = _Conversation(plan.agent, request)
+        history = _History(plan.agent, request)
         for action in plan.actions:
-            self._act(conversation, action)
-        return self._answer(conversation)
+            self._act(history, action)
+        return self._answer(history)
 
-    def _act(self, conversation: _Conversation, action: PlannedTurn | TaskPlan) -> None:
+    def _act(self, history: _History, action: PlannedTurn | TaskPlan) -> None:
         if isinstance(action, TaskPlan):
-            self._delegate(conversation, action)
+            self._delegate(history, action)
         elif self.rng.random() < action.chance:
-            for calls in zip(*map(self.tool_simulator.calls, action.tools), strict=True):
-                self._turn(conversation, calls, self.app.error_rate)
+            for calls in zip(*map(self.tools.calls, action.tools), strict=True):
+                self._turn(history, calls, self.app.error_rate)
 
-    def _delegate(self, conversation: _Conversation, plan: TaskPlan) -> None:
-        subtask = self.tool_simulator.request(plan)
+    def _delegate(self, history: _History, plan: TaskPlan) -> None:
+        subtask = self.tools.request(plan)
         call = ToolCall(plan.agent.name, json.dumps({"request": subtask}))
-        self._chat(conversation, [call])
+        self._chat(history, [call])
         if self.app.link == "tool":
-            with self._step(
-                StepKind.TOOL, conversation.agent.name, call.name, call.arguments
-            ) as step:
+            with self._step(StepKind.TOOL, history.agent.name, call.name, call.arguments) as step:
                 answer = step.output = self._agent(plan, subtask)
         else:
             answer = self._agent(plan, subtask)
-        conversation.results.append(answer)
-        conversation.summaries.append(answer)
+        history.results.append(answer)
+        history.summaries.append(answer)
 
-    def _turn(
-        self, conversation: _Conversation, calls: Sequence[SimulatedCall], error_rate: float
-    ) -> None:
+    def _turn(self, history: _History, calls: Sequence[SimulatedCall], error_rate: float) -> None:
         """One model call and its tools, which run side by side; then a retry of any that failed."""
-        self._chat(conversation, [ToolCall(call.tool.name, call.arguments) for call in calls])
+        self._chat(history, [ToolCall(call.tool.name, call.arguments) for call in calls])
         start, ends, failed = self.now, [], []
         for call in calls:
             self.now = start
             if self.rng.random() < error_rate:
-                self._fail(conversation, call)
+                self._fail(history, call)
                 failed.append(call)
             else:
-                self._execute(conversation, call)
+                self._execute(history, call)
             ends.append(self.now)
             start = self.steps[-1].start_ns
         self.now = max(ends)
         if failed:
-            self._turn(conversation, failed, error_rate=0)
+            self._turn(history, failed, error_rate=0)
 
-    def _execute(self, conversation: _Conversation, call: SimulatedCall) -> None:
-        step = self._tool_step(conversation, call)
+    def _execute(self, history: _History, call: SimulatedCall) -> None:
+        step = self._tool_step(history, call)
         step.output, step.documents = call.result, call.documents
-        conversation.results.append(call.result)
+        history.results.append(call.result)
         if call.summary:
-            conversation.summaries.append(call.summary)
+            history.summaries.append(call.summary)
 
-    def _fail(self, conversation: _Conversation, call: SimulatedCall) -> None:
-        step = self._tool_step(conversation, call)
+    def _fail(self, history: _History, call: SimulatedCall) -> None:
+        step = self._tool_step(history, call)
         step.error_message = self.rng.choice(words.TRANSIENT_ERRORS)
         step.error = self.rng.choice([ErrorKind.RAISED, ErrorKind.RETURNED])
         step.output = step.error_message if step.error is ErrorKind.RETURNED else None
         step.recovered = True
-        conversation.results.append(step.error_message)
+        history.results.append(step.error_message)
 
-    def _tool_step(self, conversation: _Conversation, call: SimulatedCall) -> Step:
+    def _tool_step(self, history: _History, call: SimulatedCall) -> Step:
         kind = StepKind.RETRIEVAL if call.documents else StepKind.TOOL
-        with self._step(kind, conversation.agent.name, call.tool.name, call.arguments) as step:
+        with self._step(kind, history.agent.name, call.tool.name, call.arguments) as step:
             self.now += self._nanoseconds(call.tool.seconds, call.tool.spread)
         return step
 
@@ -177,39 +166,33 @@ class _RunSimulator:
             step.output = json.dumps({"passed": True})
             self.now += self._nanoseconds(0.08, 0.4)
 
-    def _answer(self, conversation: _Conversation) -> str:
+    def _answer(self, history: _History) -> str:
         if self.rng.random() < self.app.remark_rate / 3:
-            conversation.summaries.append(self.rng.choice(CLOSING_PHRASES))
-        answer = " ".join(dict.fromkeys(conversation.summaries))
-        self._chat(conversation, [], answer)
+            history.summaries.append(self.rng.choice(words.CLOSINGS))
+        answer = " ".join(dict.fromkeys(history.summaries))
+        self._chat(history, [], answer)
         return answer
 
-    def _chat(
-        self, conversation: _Conversation, calls: list[ToolCall], text: str | None = None
-    ) -> None:
-        agent = conversation.agent
+    def _chat(self, history: _History, calls: list[ToolCall], text: str | None = None) -> None:
+        agent = history.agent
         if calls and self.rng.random() < self.app.remark_rate:
             text = self.rng.choice(words.REMARKS).format(tool=calls[0].name)
-        results = "\n".join(conversation.results) or None
-        conversation.tokens += count_tokens(conversation.unread) + count_tokens(results)
+        results = "\n".join(history.results) or None
+        history.tokens += count_tokens(history.unread) + count_tokens(results)
         written = count_tokens(text) + sum(count_tokens(call.arguments) + 8 for call in calls)
-        reasoning_tokens = (
-            agent.reply_tokens * (0.4 if calls else 1) * self.rng.lognormvariate(0, 0.45)
-        )
-        with self._step(StepKind.LLM, agent.name, "chat", conversation.unread) as step:
+        reasoning = agent.reply_tokens * (0.4 if calls else 1) * self.rng.lognormvariate(0, 0.45)
+        with self._step(StepKind.LLM, agent.name, "chat", history.unread) as step:
             step.model, step.instructions = agent.model, agent.instructions
-            step.input_tokens = agent.prompt_tokens + conversation.tokens
-            step.output_tokens = written + round(reasoning_tokens)
+            step.input_tokens = agent.prompt_tokens + history.tokens
+            step.output_tokens = written + round(reasoning)
             step.output, step.tool_results, step.tool_calls = text, results, tuple(calls)
             step.tools_offered = self._offered(agent)
             step.finish_reason = "tool_calls" if calls else "stop"
-            seconds = (
-                0.3 + step.input_tokens / 20_000 + step.output_tokens / agent.tokens_per_second
-            )
-            self.now += self._nanoseconds(seconds, 0.3)
-        conversation.tokens += written
-        conversation.unread = None
-        conversation.results.clear()
+            writing = step.output_tokens / agent.tokens_per_second
+            self.now += self._nanoseconds(0.3 + step.input_tokens / 20_000 + writing, 0.3)
+        history.tokens += written
+        history.unread = None
+        history.results.clear()
 
     def _offered(self, agent: Agent) -> tuple[str, ...]:
         prefix = "transfer_to_" if self.app.link == "handoff" else ""

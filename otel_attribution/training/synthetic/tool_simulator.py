@@ -1,18 +1,12 @@
 """What the tools of a generated app are asked, and what they answer, during one run."""
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from random import Random
 
 from otel_attribution.training.synthetic import vocabulary as words
-from otel_attribution.training.synthetic.apps import (
-    PlannedTurn,
-    SyntheticApp,
-    TaskPlan,
-    Tool,
-    ToolKind,
-)
+from otel_attribution.training.synthetic.apps import SyntheticApp, TaskPlan, Tool
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,11 +23,11 @@ def needed_nouns(plan: TaskPlan) -> list[str]:
     needed: list[str] = []
     found: set[str] = set()
     for action in plan.actions:
-        wanted = (
-            needed_nouns(action) if isinstance(action, TaskPlan) else [t.noun for t in action.tools]
-        )
-        needed += [noun for noun in wanted if noun not in found]
-        if isinstance(action, PlannedTurn) and action.chance == 1:
+        if isinstance(action, TaskPlan):
+            needed += [noun for noun in needed_nouns(action) if noun not in found]
+            continue
+        needed += [tool.noun for tool in action.tools if tool.noun not in found]
+        if action.chance == 1:
             found.update(tool.related for tool in action.tools if tool.kind in {"read", "list"})
     return list(dict.fromkeys(needed))
 
@@ -52,7 +46,7 @@ class ToolSimulator:
 
     def calls(self, tool: Tool) -> list[SimulatedCall]:
         """One use of a tool, which paging or polling makes several calls."""
-        uses: dict[ToolKind, Callable[[Tool], Iterator[SimulatedCall]]] = {
+        uses = {
             "read": self._read,
             "list": self._page,
             "poll": self._poll,

@@ -93,6 +93,8 @@ REQUESTS = [
     "Task: {goal} {subject} and tell me what you find.",
 ]
 REMARKS = ["I will call {tool}.", "Next I need {tool}.", "Let me use {tool} for this."]
+# Healthy answers end on these too, so that they do not reveal an injected fault.
+CLOSINGS = ["Done.", "That is all taken care of.", "I have finished.", "That is what I have."]
 TRANSIENT_ERRORS = [
     "TimeoutError: the request timed out",
     "ConnectionError: connection reset by peer",

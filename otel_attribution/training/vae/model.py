@@ -41,8 +41,8 @@ class TreeVae(nn.Module):
         inputs = self.project(torch.from_numpy(batch.names))
         hidden = cell = inputs[:0]
         states, order = [], []
-        for rows, parent_rows in levels(batch):
-            hidden, cell = self._level(inputs[rows], hidden, cell, torch.from_numpy(parent_rows))
+        for rows, parents in levels(batch):
+            hidden, cell = self._level(inputs[rows], hidden, cell, torch.from_numpy(parents))
             states.append(hidden)
             order.append(rows)
         return torch.cat(states)[np.argsort(np.concatenate(order))]
@@ -55,10 +55,6 @@ class TreeVae(nn.Module):
         details = self.details(torch.cat([latent, situation, torch.from_numpy(batch.choice)], 1))
         # The latent has seen the step, so the action is predicted without it.
         return [self.names(latent), details, self.actions(situation).log_softmax(1)]
-
-    def predict(self, batch: VaeInputs) -> list[Tensor]:
-        """What the exported graphs compute."""
-        return self.decode(self.mean(self.encode(batch)), batch)
 
     def loss(self, batch: VaeInputs) -> Tensor:
         hidden = self.encode(batch)
@@ -73,14 +69,12 @@ class TreeVae(nn.Module):
             total = total + self._prediction_loss(details, actions[0], batch)
         return torch.mean(total)
 
-    def _level(
-        self, own: Tensor, hidden: Tensor, cell: Tensor, parent_rows: Tensor
-    ) -> list[Tensor]:
+    def _level(self, own: Tensor, hidden: Tensor, cell: Tensor, parents: Tensor) -> list[Tensor]:
         zeros = torch.zeros_like(own)
-        gates = self.gates(torch.cat([own, zeros.index_add(0, parent_rows, hidden)], 1))
+        gates = self.gates(torch.cat([own, zeros.index_add(0, parents, hidden)], 1))
         input_gate, output_gate, update = gates.chunk(3, 1)
-        forget = torch.sigmoid(self.forget_own(own)[parent_rows] + self.forget_child(hidden))
-        cell = input_gate.sigmoid() * update.tanh() + zeros.index_add(0, parent_rows, forget * cell)
+        forget = torch.sigmoid(self.forget_own(own)[parents] + self.forget_child(hidden))
+        cell = input_gate.sigmoid() * update.tanh() + zeros.index_add(0, parents, forget * cell)
         return [output_gate.sigmoid() * cell.tanh(), cell]
 
     def _usage_loss(self, details: Tensor, batch: VaeInputs) -> Tensor:
