@@ -75,7 +75,7 @@ def episodes_of(faulty: Faulty, analyzer: Analyzer) -> list[tuple[str, Episode]]
 def measure(pairs: list[tuple[str, Episode]]) -> tuple[float, float, int]:
     kinds, episodes = zip(*pairs, strict=True)
     groups = cluster_episodes(episodes).groups
-    numbers = {case.episode_id: group.number for group in groups for case in group.cases}
+    numbers = {member.episode_id: group.number for group in groups for member in group.members}
     annotations = [episode.failure_annotation for episode in episodes]
     rule = [f"{each.primary_failure_mode}/{each.suspected_cause}" for each in annotations]
     found = [numbers[episode.episode_id] for episode in episodes]

@@ -20,7 +20,7 @@ from otel_attribution.judge.offline import JUDGE_TEXT_LIMIT
 from otel_attribution.llm.chat import Completion, Messages
 from otel_attribution.schemas.steps import Run, StepKind
 from otel_attribution.training.augment.batch import ReplayBatch
-from otel_attribution.training.augment.recordings import fields_of
+from otel_attribution.training.augment.recorded_calls import fields_of
 from otel_attribution.training.augment.sources import find_sources, redacted
 
 SOURCES = 3  # A task. Much depends on which run is the source.

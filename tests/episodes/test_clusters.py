@@ -19,7 +19,7 @@ from tests.support.spans import agent, outcome, tool, trace_of
 
 def members(episodes):
     groups = cluster_episodes(episodes).groups
-    return [[case.episode_id for case in group.cases] for group in groups]
+    return [[member.episode_id for member in group.members] for group in groups]
 
 
 def sizes(episodes):
@@ -39,7 +39,7 @@ def test_the_demos_fault_kinds_are_recovered(include_text):
         episodes += build_episodes(analysis, model.bundle.extractor.vae, include_text=include_text)
         exporter.clear()
     groups = cluster_episodes(episodes).groups
-    pairs = [(kinds[case.trace_id], group.number) for group in groups for case in group.cases]
+    pairs = [(kinds[member.trace_id], group.number) for group in groups for member in group.members]
     assert len(pairs) == len(kinds)
     assert adjusted_rand_score(*zip(*pairs, strict=True)) >= 0.8
 
@@ -117,7 +117,7 @@ def test_a_group_is_described_by_what_most_of_it_shares():
     assert group.places == {"tool lookup in desk": 5}
     (shared,) = group.shared_state
     assert (shared.field, shared.count, shared.count_elsewhere) == ("service_version", 5, 1)
-    assert [case.task for case in group.examples] == ["task 0", "task 1", "task 2"]
+    assert [member.task for member in group.examples] == ["task 0", "task 1", "task 2"]
 
 
 def test_without_scikit_learn_it_groups_by_mode_and_gives_a_hint(monkeypatch):

@@ -12,7 +12,7 @@ from otel_attribution.error_graph import load_graph
 from otel_attribution.error_graph.inference import chain_links
 from otel_attribution.error_graph.repair import repair_order
 from otel_attribution.ingest.files.taxonomy import load_taxonomy
-from otel_attribution.reports.graph_picture import graph_svg
+from otel_attribution.reports.graph_svg import graph_svg
 from otel_attribution.reports.graph_text import NOTHING_TO_DRAW, graph_mermaid
 from otel_attribution.schemas.graph import ErrorGraph
 from otel_attribution.training import default_graph

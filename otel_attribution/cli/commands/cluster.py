@@ -57,9 +57,9 @@ def command(
 
     from otel_attribution.cli.console import stdout_console
     from otel_attribution.reports.clusters.comparison import compare_sides
-    from otel_attribution.reports.clusters.documents import select_groups, summary
     from otel_attribution.reports.clusters.files import check_not_input, cluster_files
-    from otel_attribution.reports.clusters.view import print_groups
+    from otel_attribution.reports.clusters.json_output import select_groups, summary
+    from otel_attribution.reports.clusters.terminal import print_groups
 
     if export:
         check_not_input(export, paths)
@@ -76,10 +76,10 @@ def command(
 
 
 def _export(groups: list[Group], path: Path, inputs: Sequence[Path]) -> None:
-    from otel_attribution.reports.clusters.documents import regression_set
+    from otel_attribution.reports.clusters.json_output import regression_set
 
     tasks = [task for group in groups for task in regression_set(group)]
-    textless = sum(not case.task for group in groups for case in group.cases)
+    textless = sum(not member.task for group in groups for member in group.members)
     hint = "record with episode_text=True, or run `episodes` on traces with content"
     if textless and not tasks:
         raise AttributionError(f"these episodes hold no task text to export; {hint}")

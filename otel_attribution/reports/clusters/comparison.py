@@ -17,7 +17,7 @@ class Side:
     episode_ids: frozenset[str]
 
     def count(self, group: Group) -> int:
-        return sum(case.episode_id in self.episode_ids for case in group.cases)
+        return sum(member.episode_id in self.episode_ids for member in group.members)
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,9 +41,9 @@ def compare_sides(
         return VersionComparison(*(Side(n, frozenset(origins[Path(n)])) for n in (old, new)))
     found: dict[str, dict[str, set[str]]] = {}
     for group in clustering.groups:
-        for case in group.cases:
-            for field, value in case.state.items():
-                found.setdefault(field, {}).setdefault(value, set()).add(case.episode_id)
+        for member in group.members:
+            for field, value in member.state.items():
+                found.setdefault(field, {}).setdefault(value, set()).add(member.episode_id)
     for ids in found.values():
         if old in ids and new in ids:
             return VersionComparison(Side(old, frozenset(ids[old])), Side(new, frozenset(ids[new])))

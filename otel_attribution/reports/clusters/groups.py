@@ -6,7 +6,7 @@ from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 
 from otel_attribution._internal.errors import AttributionError
-from otel_attribution.reports.clusters.cases import STATE_FIELDS, Case
+from otel_attribution.reports.clusters.by_label import STATE_FIELDS, Member
 from otel_attribution.reports.clusters.grouping import assign_groups
 from otel_attribution.schemas.episode import Episode
 
@@ -29,17 +29,17 @@ class SharedValue:
 @dataclass(frozen=True, slots=True)
 class Group:
     number: int  # From 1, the largest first.
-    cases: list[Case]
+    members: list[Member]
     summary: str | None  # The commonest, numbers aside.
     modes: Counts
     causes: Counts
     places: Counts
     shared_state: list[SharedValue]
-    examples: list[Case]  # The most typical first.
+    examples: list[Member]  # The most typical first.
 
     @property
     def size(self) -> int:
-        return len(self.cases)
+        return len(self.members)
 
     @property
     def mode(self) -> str | None:
@@ -65,58 +65,58 @@ def cluster_episodes(episodes: Iterable[Episode]) -> Clustering:
 
     Without scikit-learn it groups by failure mode and cause alone, and says so in `notes`.
     """
-    by_id = {episode.episode_id: Case.of(episode) for episode in episodes}
-    cases = [by_id[key] for key in sorted(by_id)]
+    by_id = {episode.episode_id: Member.of(episode) for episode in episodes}
+    members = [by_id[key] for key in sorted(by_id)]
     notes: list[str] = []
-    members: dict[Hashable, list[Case]] = defaultdict(list)
-    for label, case in zip(_labels(cases, notes), cases, strict=True):
-        members[label].append(case)
-    everywhere = Counter(pair for case in cases for pair in case.state.items())
-    ordered = sorted(members.values(), key=len, reverse=True)
+    by_label: dict[Hashable, list[Member]] = defaultdict(list)
+    for label, member in zip(_labels(members, notes), members, strict=True):
+        by_label[label].append(member)
+    everywhere = Counter(pair for member in members for pair in member.state.items())
+    ordered = sorted(by_label.values(), key=len, reverse=True)
     return Clustering([_describe(n, part, everywhere) for n, part in enumerate(ordered, 1)], notes)
 
 
-def _labels(cases: list[Case], notes: list[str]) -> Sequence[Hashable]:
+def _labels(members: list[Member], notes: list[str]) -> Sequence[Hashable]:
     try:
-        if len(cases) > 1:
-            return list(assign_groups(cases, notes.append))
+        if len(members) > 1:
+            return list(assign_groups(members, notes.append))
     except AttributionError as error:
         notes.append(f"grouped by failure mode and cause alone, because {error}")
-    return [(case.mode, case.cause) for case in cases]
+    return [(member.mode, member.cause) for member in members]
 
 
-def _describe(number: int, cases: list[Case], everywhere: Counter[tuple[str, str]]) -> Group:
-    modes, places = _counts(c.mode for c in cases), _counts(c.place for c in cases)
-    templates = _counts(map(_summary_template, cases))
+def _describe(number: int, members: list[Member], everywhere: Counter[tuple[str, str]]) -> Group:
+    modes, places = _counts(m.mode for m in members), _counts(m.place for m in members)
+    templates = _counts(map(_summary_template, members))
 
-    def typicality(case: Case) -> tuple[int, ...]:
-        mode, place = case.mode or "", case.place or ""
-        return modes.get(mode, 0), templates.get(_summary_template(case), 0), places.get(place, 0)
+    def typicality(member: Member) -> tuple[int, ...]:
+        mode, place = member.mode or "", member.place or ""
+        return modes.get(mode, 0), templates.get(_summary_template(member), 0), places.get(place, 0)
 
-    typical = sorted(cases, key=typicality, reverse=True)
-    by_task: dict[str, Case] = {}
-    for case in typical:
-        by_task.setdefault(case.task or case.episode_id, case)
-    state = Counter(pair for case in cases for pair in case.state.items())
+    typical = sorted(members, key=typicality, reverse=True)
+    by_task: dict[str, Member] = {}
+    for member in typical:
+        by_task.setdefault(member.task or member.episode_id, member)
+    state = Counter(pair for member in members for pair in member.state.items())
     shared = [
         SharedValue(field, value, count, everywhere[field, value] - count)
         for (field, value), count in state.items()
-        if count >= SHARED * len(cases)
+        if count >= SHARED * len(members)
     ]
     return Group(
         number,
-        cases,
+        members,
         typical[0].summary,
         modes,
-        _counts(case.cause for case in cases),
+        _counts(member.cause for member in members),
         places,
         sorted(shared, key=lambda each: STATE_FIELDS.index(each.field)),
         list(by_task.values())[:_EXAMPLES],
     )
 
 
-def _summary_template(case: Case) -> str:
-    return _NUMBER.sub("#", case.summary or "")
+def _summary_template(member: Member) -> str:
+    return _NUMBER.sub("#", member.summary or "")
 
 
 def _counts(values: Iterable[str | None]) -> Counts:

@@ -8,7 +8,7 @@ from otel_attribution._internal.errors import AttributionError
 from otel_attribution.error_graph.building import Onsets, build_graph, require_enough
 from otel_attribution.error_graph.inference import explaining_edges
 from otel_attribution.reports.clusters import cluster_episodes
-from otel_attribution.reports.graph_picture import graph_svg
+from otel_attribution.reports.graph_svg import graph_svg
 from otel_attribution.reports.html.run_data import Data
 from otel_attribution.schemas.episode import Episode
 from otel_attribution.schemas.graph import ErrorGraph
@@ -24,8 +24,8 @@ def clusters(episodes: Iterable[Episode]) -> Data:
             "modes": list(group.modes.items()),
             "places": list(group.places.items()),
             "shared": list(map(asdict, group.shared_state)),
-            "examples": [case.episode_id for case in group.examples],
-            "runs": [case.episode_id for case in group.cases],
+            "examples": [member.episode_id for member in group.examples],
+            "runs": [member.episode_id for member in group.members],
         }
         for group in found.groups
     ]

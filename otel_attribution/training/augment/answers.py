@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from otel_attribution.scoring.text.words import values_in
 from otel_attribution.training.augment.arithmetic import unexplained
 from otel_attribution.training.augment.facts import Facts
-from otel_attribution.training.augment.recordings import Recording, ReplayedCall
+from otel_attribution.training.augment.recorded_calls import RecordedCall, ReplayedCall
 from otel_attribution.training.augment.terms import figures, terms
 
 WRONG_ANSWER = "the answer lacks facts of the right one"
@@ -21,7 +21,7 @@ _THOUGHTS = re.compile(r"(?s)<([\w-]{0,20}(?:think|thought)\w{0,20})>.*?(?:</\1>
 class Expectation:
     facts: Facts
     values: frozenset[str]  # Numbers and ids that the source stated, and no result held.
-    writes: frozenset[Recording] | None  # None if the source failed, and so is no guide.
+    writes: frozenset[RecordedCall] | None  # None if the source failed, and so is no guide.
 
     @property
     def is_empty(self) -> bool:
@@ -29,8 +29,8 @@ class Expectation:
 
     def problem(self, answer: str, prompt: str, calls: list[ReplayedCall]) -> str | None:
         """`prompt` is the replay's instructions and the user's words."""
-        writes = [call for call in calls if call.recording.is_write]
-        made = Counter(call.recording for call in writes)
+        writes = [call for call in calls if call.recorded.is_write]
+        made = Counter(call.recorded for call in writes)
         if self.writes is not None and made != Counter(self.writes):
             return WRONG_WRITES
         answer = _THOUGHTS.sub("", answer)
@@ -45,7 +45,7 @@ class Expectation:
 
 
 def expect(
-    answer: str, replies: str, request: str, given: str, recordings: list[Recording]
+    answer: str, replies: str, request: str, given: str, recordings: list[RecordedCall]
 ) -> Expectation:
     """What a successful run found out and changed. `replies` is all its replies."""
     writes = [each for each in recordings if each.is_write]
@@ -58,7 +58,7 @@ def expect(
     )
 
 
-def expect_exactly(answer: str, writes: frozenset[Recording] | None) -> Expectation:
+def expect_exactly(answer: str, writes: frozenset[RecordedCall] | None) -> Expectation:
     """A label's answer, which must appear whole."""
     words = terms(answer)
     facts = Facts(frozenset([" ".join(words)] if words else []))

@@ -22,7 +22,7 @@ from otel_attribution.training.augment.terms import (
 
 Arguments = Mapping[str, object]
 
-_FREE = 0.1  # Allowed, but any closer recording wins.
+_FREE = 0.1  # Allowed, but any closer recorded call wins.
 _MIN_OVERLAP = 0.5
 _COPIED = 0.9  # Prose with this share of known words is a copy, not the source's own.
 _NAME_WORDS = 6  # A longer text is prose, whatever its argument is called.

@@ -93,5 +93,5 @@ class ReplayBatch:
         if extra and analysis.report.anomalous:
             raise Rejected(LOOP)
         self._kept.add(trace.trace_id)
-        self.counts.alignments.append(alignment(source.reading, parse_run(trace.runs[0])))
+        self.counts.alignments.append(alignment(source.parsed, parse_run(trace.runs[0])))
         return spans

@@ -11,7 +11,7 @@ from otel_attribution.llm.chat import ChatModel, delimit
 from otel_attribution.llm.errors import InvalidReply
 from otel_attribution.llm.replies import ask
 from otel_attribution.scoring.text.tool_effects import is_write
-from otel_attribution.training.augment.recordings import Mismatch, ReplayedCall, find
+from otel_attribution.training.augment.recorded_calls import Mismatch, ReplayedCall, find
 from otel_attribution.training.augment.sources import SourceRun
 
 MALFORMED = "the model did not write a turn as JSON"

@@ -14,7 +14,7 @@ from otel_attribution.scoring.feature_table import kind_of
 from otel_attribution.scoring.parsed_run import ParsedRun, is_call, parse_run
 from otel_attribution.training.augment.answers import Expectation, expect, expect_exactly
 from otel_attribution.training.augment.arguments import Context
-from otel_attribution.training.augment.recordings import Recording, ReplayedCall, fields_of
+from otel_attribution.training.augment.recorded_calls import RecordedCall, ReplayedCall, fields_of
 
 # Each turn sends all the earlier ones, so the cost grows with the square of this.
 MAX_MODEL_CALLS = 40
@@ -29,7 +29,7 @@ UNCHECKABLE = "nothing to check: no change made, no fact in the answer"
 
 @dataclass(slots=True)
 class SourceAgent:
-    above: tuple[Step, ...]  # The ancestors of its model calls, from the top down.
+    ancestors: tuple[Step, ...]  # Of its model calls, from the top down.
     instructions: str | None
     tools: dict[str, list[str]] = field(default_factory=dict)  # With their arguments' names.
 
@@ -39,31 +39,31 @@ class SourceRun:
     """Its text is redacted, so neither the model nor the output sees the original."""
 
     trace_id: str
-    reading: ParsedRun
+    parsed: ParsedRun
     task: str
     later_requests: list[str]  # What the user said after each answer but the last.
     agents: dict[str, SourceAgent]
     opening: list[ReplayedCall]  # Calls that the app makes before any model call, as in RAG.
-    recordings: list[Recording]
+    recordings: list[RecordedCall]
     model_calls: list[Step]
     context: Context
     expectation: Expectation
 
     @property
     def run(self) -> Run:
-        return self.reading.run
+        return self.parsed.run
 
     @property
     def replies_only_to_user(self) -> bool:
-        """No agent thinks aloud or reports to another."""
+        """No agent writes intermediate replies or reports to another."""
         replies = sum(not step.tool_calls for step in self.model_calls)
         return len(self.agents) == 1 and replies <= len(self.later_requests) + 1
 
-    def recorded(self, agent: str, tool: str) -> list[Recording]:
+    def recorded(self, agent: str, tool: str) -> list[RecordedCall]:
         return [r for r in self.recordings if (r.caller, r.step.operator) == (agent, tool)]
 
 
-class _Unfit(Exception):
+class _Unreplayable(Exception):
     pass
 
 
@@ -74,10 +74,10 @@ def find_sources(
     for trace in traces:
         label = labels.get(trace.trace_id) or Label(trace_id=trace.trace_id)
         (analysis,) = analyzer.analyze([trace])
-        swallowing = _swallowing(analysis.report)
-        for run, verdict in zip(trace.runs, analysis.report.runs, strict=True):
+        swallowed = _swallowed_errors(analysis.report)
+        for run, run_report in zip(trace.runs, analysis.report.runs, strict=True):
             said = (label.success, False if label.root_cause_span_id else None, run.success)
-            looks_right = not verdict.anomalous and swallowing.isdisjoint(
+            looks_right = not run_report.anomalous and swallowed.isdisjoint(
                 step.span_id for step in run.steps
             )
             success = next((each for each in said if each is not None), looks_right)
@@ -85,16 +85,16 @@ def find_sources(
             answer = label.answer if len(trace.runs) == 1 else None
             try:
                 yield _source(trace.trace_id, run, success, answer)
-            except _Unfit as reason:
+            except _Unreplayable as reason:
                 skipped[str(reason)] += 1
 
 
-def _swallowing(report: Report) -> set[str]:
+def _swallowed_errors(report: Report) -> set[str]:
     """`train` sets such runs aside, and would take their replays for healthy."""
     return {
         step.span_id
         for step in report.steps
-        if any(kind_of(piece.signal) == "unreported_error" for piece in step.evidence)
+        if any(kind_of(item.signal) == "unreported_error" for item in step.evidence)
     }
 
 
@@ -107,17 +107,17 @@ def _source(trace_id: str, run: Run, success: bool, answer: str | None) -> Sourc
         TOO_LONG: count > MAX_MODEL_CALLS,
     }.items():
         if holds:
-            raise _Unfit(reason)
+            raise _Unreplayable(reason)
     run, answer = redacted(run, answer)
-    reading, task = parse_run(run), run.task or ""
+    parsed, task = parse_run(run), run.task or ""
     model_calls = [step for step in run.steps if step.kind is StepKind.LLM]
-    opening, recordings = _recordings(reading)
-    agents, later = _agents(reading, recordings), _later_requests(reading)
+    opening, recordings = _recordings(parsed)
+    agents, later = _agents(parsed, recordings), _later_requests(parsed)
     if _lacks_results(model_calls, {step.operator for step in run.steps}):
-        raise _Unfit(NO_RESULTS)
+        raise _Unreplayable(NO_RESULTS)
     final = run.steps[0].output or model_calls[-1].output
     if not final and answer is None:
-        raise _Unfit(NO_CONTENT)
+        raise _Unreplayable(NO_CONTENT)
     instructions = [agent.instructions or "" for agent in agents.values()]
     read = [each.step.output or "" for each in [*opening, *recordings] if not each.is_write]
     context = Context.of("\n".join([task, *later]), "\n".join([*instructions, *read]))
@@ -127,10 +127,10 @@ def _source(trace_id: str, run: Run, success: bool, answer: str | None) -> Sourc
     if answer is not None:
         expectation = expect_exactly(answer, expectation.writes if success else None)
     if expectation.is_empty:
-        raise _Unfit(UNCHECKABLE)
+        raise _Unreplayable(UNCHECKABLE)
     first = [ReplayedCall(each, fields_of(each.step.input)) for each in opening]
     return SourceRun(
-        trace_id, reading, task, later, agents, first, recordings, model_calls, context, expectation
+        trace_id, parsed, task, later, agents, first, recordings, model_calls, context, expectation
     )
 
 
@@ -166,35 +166,35 @@ def redacted(run: Run, answer: str | None = None) -> tuple[Run, str | None]:
     return replace(run, steps=steps, task=safe.get(run.task), notes=[]), safe.get(answer)
 
 
-def _above(steps: list[Step], step: Step) -> tuple[Step, ...]:
+def _ancestors(steps: list[Step], step: Step) -> tuple[Step, ...]:
     found = []
     while step.parent >= 0:
         found.append(step := steps[step.parent])
     return tuple(reversed(found))
 
 
-def _recordings(reading: ParsedRun) -> tuple[list[Recording], list[Recording]]:
+def _recordings(parsed: ParsedRun) -> tuple[list[RecordedCall], list[RecordedCall]]:
     """The calls that gave a result: those before the first model call, and those after it."""
-    steps, caller = reading.steps, ""
-    found: list[Recording] = []
-    for step, is_leaf, asker in zip(steps, reading.leaves, reading.callers, strict=True):
+    steps, caller = parsed.steps, ""
+    found: list[RecordedCall] = []
+    for step, is_leaf, caller_index in zip(steps, parsed.leaves, parsed.callers, strict=True):
         if step.kind is StepKind.LLM:
             caller = step.agent
         elif is_call(step) and is_leaf and not step.failed:
-            by = caller if asker is None else steps[asker].agent
-            found.append(Recording(step, by, _above(steps, step)))
+            by = caller if caller_index is None else steps[caller_index].agent
+            found.append(RecordedCall(step, by, _ancestors(steps, step)))
     return [r for r in found if not r.caller], [r for r in found if r.caller]
 
 
-def _agents(reading: ParsedRun, recordings: list[Recording]) -> dict[str, SourceAgent]:
+def _agents(parsed: ParsedRun, recordings: list[RecordedCall]) -> dict[str, SourceAgent]:
     """An agent's tools are those with a result to play, and those that start another agent."""
-    steps = reading.steps
-    leaves = {s.operator for s, leaf in zip(steps, reading.leaves, strict=True) if leaf}
+    steps = parsed.steps
+    leaves = {s.operator for s, leaf in zip(steps, parsed.leaves, strict=True) if leaf}
     agents: dict[str, SourceAgent] = {}
     for step in steps:
         if step.kind is StepKind.LLM:
             if step.agent not in agents:
-                agents[step.agent] = SourceAgent(_above(steps, step), step.instructions)
+                agents[step.agent] = SourceAgent(_ancestors(steps, step), step.instructions)
             for call in step.tool_calls:
                 if call.name not in leaves:
                     agents[step.agent].tools[call.name] = list(fields_of(call.arguments))
@@ -204,12 +204,12 @@ def _agents(reading: ParsedRun, recordings: list[Recording]) -> dict[str, Source
     return agents
 
 
-def _later_requests(reading: ParsedRun) -> list[str]:
-    """New text that an agent hears straight after its own reply can only be the user's."""
-    said = {step.output for step in reading.steps} | {reading.run.task}
+def _later_requests(parsed: ParsedRun) -> list[str]:
+    """New text that an agent receives straight after its own reply can only be the user's."""
+    said = {step.output for step in parsed.steps} | {parsed.run.task}
     return [
         step.input
-        for before, step in pairwise(reading.steps)
+        for before, step in pairwise(parsed.steps)
         if before.kind is step.kind is StepKind.LLM
         and before.agent == step.agent
         and not before.tool_calls

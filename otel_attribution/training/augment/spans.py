@@ -12,7 +12,7 @@ from otel_attribution.ingest.values import as_text
 from otel_attribution.schemas.attributes import SYNTHETIC
 from otel_attribution.schemas.span import Link, Resource, Scope, Span
 from otel_attribution.schemas.steps import Step, StepKind
-from otel_attribution.training.augment.recordings import ReplayedCall
+from otel_attribution.training.augment.recorded_calls import ReplayedCall
 from otel_attribution.training.augment.replay import ReplayTurn
 from otel_attribution.training.augment.sources import SourceRun
 
@@ -75,7 +75,7 @@ class _Writer:
 
     def turn(self, turn: ReplayTurn) -> None:
         agent = self._source.agents[turn.agent]
-        self._enter(agent.above)
+        self._enter(agent.ancestors)
         step = next(step for step in self._source.model_calls if step.agent == turn.agent)
         attributes = {
             "gen_ai.operation.name": "chat",
@@ -93,8 +93,8 @@ class _Writer:
             self._delegating.add(turn.agent)
 
     def call(self, call: ReplayedCall) -> None:
-        self._enter(call.recording.above)
-        self._start(call.recording.step, call.input)
+        self._enter(call.recorded.ancestors)
+        self._start(call.recorded.step, call.input)
         _set_output(self._open.pop(), call.output)
 
     def close(self, depth: int) -> None:
@@ -106,10 +106,10 @@ class _Writer:
                 _set_output(ended, last.answer)
         del self._open[depth:]
 
-    def _enter(self, above: tuple[Step, ...]) -> None:
+    def _enter(self, ancestors: tuple[Step, ...]) -> None:
         """Close and open spans until the open ones stand for these ancestors."""
         depth = 0
-        for step in above:
+        for step in ancestors:
             if depth < len(self._open) and _same(self._open[depth].step, step):
                 depth += 1
             elif step.kind is not StepKind.LLM:  # Only a turn makes a model call.

@@ -25,7 +25,7 @@ def command(file: Path | None, style: str | None, out: Path | None) -> None:
     """Show a graph with its repair order. Without GRAPH, show the bundled one."""
     from otel_attribution.cli.console import stdout_console
     from otel_attribution.error_graph import load_graph
-    from otel_attribution.reports.graph_picture import graph_svg
+    from otel_attribution.reports.graph_svg import graph_svg
     from otel_attribution.reports.graph_text import graph_mermaid, graph_table
 
     style = style or (_FORMATS.get(out.suffix.lower()) if out and out.suffix else "table")

@@ -71,11 +71,11 @@ def _group(console: Console, group: Group, total: int) -> Iterator[Text]:
     for label, body in rows.items():
         if body:
             yield from labelled(console, f"   {label:<9}", body)
-    for index, case in enumerate(group.examples):
+    for index, member in enumerate(group.examples):
         yield Text.assemble(
             (f"   {'' if index else 'Examples':<9}", "dim"),
-            (one_line(case.trace_id or case.episode_id, _NAME_LIMIT), "cyan"),
-            f"  {one_line(case.task, console.width)}" if case.task else "",
+            (one_line(member.trace_id or member.episode_id, _NAME_LIMIT), "cyan"),
+            f"  {one_line(member.task, console.width)}" if member.task else "",
         )
 
 

@@ -7,9 +7,9 @@ from typing import Any
 from otel_attribution._internal.errors import AttributionError
 from otel_attribution._internal.text import plural
 from otel_attribution.ingest.text import ELISION
-from otel_attribution.reports.clusters.cases import Case
 from otel_attribution.reports.clusters.comparison import VersionComparison
 from otel_attribution.reports.clusters.groups import Clustering, Group
+from otel_attribution.reports.clusters.members import Member
 
 VERSION = 1
 
@@ -38,19 +38,19 @@ def select_groups(clustering: Clustering, numbers: Sequence[int]) -> list[Group]
 
 def regression_set(group: Group) -> Iterator[dict[str, Any]]:
     """Each distinct task of the group, with the episodes in which it failed."""
-    by_task: dict[str, list[Case]] = {}
-    for case in group.cases:
-        if case.task:
-            by_task.setdefault(case.task, []).append(case)
-    for task, cases in by_task.items():
+    by_task: dict[str, list[Member]] = {}
+    for member in group.members:
+        if member.task:
+            by_task.setdefault(member.task, []).append(member)
+    for task, members in by_task.items():
         yield {
             "version": VERSION,
             "input": task,
             "clipped": ELISION in task,
             "group": group.number,
-            "failure_mode": cases[0].mode,
-            "suspected_cause": cases[0].cause,
-            "episode_ids": [case.episode_id for case in cases],
+            "failure_mode": members[0].mode,
+            "suspected_cause": members[0].cause,
+            "episode_ids": [member.episode_id for member in members],
         }
 
 
@@ -72,8 +72,8 @@ def _group(group: Group, comparison: VersionComparison | None) -> dict[str, Any]
         "shared_state": list(map(asdict, group.shared_state)),
         "comparison": counts,
         "examples": [
-            {"episode_id": case.episode_id, "trace_id": case.trace_id, "task": case.task}
-            for case in group.examples
+            {"episode_id": member.episode_id, "trace_id": member.trace_id, "task": member.task}
+            for member in group.examples
         ],
-        "episode_ids": [case.episode_id for case in group.cases],
+        "episode_ids": [member.episode_id for member in group.members],
     }

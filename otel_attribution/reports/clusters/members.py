@@ -1,4 +1,4 @@
-"""All that grouping needs of an episode, so that the episode itself can be let go."""
+"""All that grouping needs of an episode, so that the episode itself need not be kept."""
 
 from dataclasses import dataclass
 from math import hypot
@@ -23,7 +23,7 @@ _ELSEWHERE = 0.5
 
 
 @dataclass(frozen=True, slots=True)
-class Case:
+class Member:
     episode_id: str
     trace_id: str | None
     task: str | None
@@ -36,7 +36,7 @@ class Case:
     embeddings: dict[str, tuple[str, Floats]]  # By view: the encoder's version, and a unit vector.
 
     @classmethod
-    def of(cls, episode: Episode) -> "Case":
+    def of(cls, episode: Episode) -> "Member":
         annotation, state = episode.failure_annotation, episode.system_state
         return cls(
             episode.episode_id,
@@ -62,13 +62,13 @@ def _place(episode: Episode) -> str | None:
 
 def _signals(episode: Episode) -> dict[str, float]:
     annotation = episode.failure_annotation
-    clues = annotation.evidence or []
-    fatal_steps = {clue.step for clue in clues if kind_of(clue.signal) == "fatal_error"}
+    evidence = annotation.evidence or []
+    fatal_steps = {item.step for item in evidence if kind_of(item.signal) == "fatal_error"}
     signals: dict[str, float] = {}
-    for clue in clues:
-        # All crashes set off the same signals, but a rate limit and a bad key need different cures.
-        key = f"{clue.signal}/{clue.category}" if clue.step in fatal_steps else clue.signal
-        weight = clue.strength * (1 if clue.step == annotation.root_cause_step else _ELSEWHERE)
+    for item in evidence:
+        # All crashes set off the same signals, but a rate limit and a bad key need different fixes.
+        key = f"{item.signal}/{item.category}" if item.step in fatal_steps else item.signal
+        weight = item.strength * (1 if item.step == annotation.root_cause_step else _ELSEWHERE)
         signals[key] = max(signals.get(key, 0.0), weight)
     return signals
 

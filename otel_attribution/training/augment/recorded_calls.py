@@ -1,4 +1,4 @@
-"""A run's recorded tool calls, which stand in for its tools: no result is ever made up."""
+"""A run's recorded tool calls, which replace its tools in a replay: no result is ever made up."""
 
 import json
 import re
@@ -16,10 +16,10 @@ _GAP = r"(?:\\[nrt]|\W)++"
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Recording:
+class RecordedCall:
     step: Step
     caller: str  # The agent that asked for it.
-    above: tuple[Step, ...]  # Its ancestors, from the top down.
+    ancestors: tuple[Step, ...]  # From the top down.
 
     @property
     def is_write(self) -> bool:
@@ -28,18 +28,18 @@ class Recording:
 
 @dataclass(frozen=True, slots=True)
 class ReplayedCall:
-    """A call as the model made it, and the recording that answers it."""
+    """A call as the model made it, and the recorded call that answers it."""
 
-    recording: Recording
+    recorded: RecordedCall
     arguments: Mapping[str, object]
 
     @property
     def tool(self) -> str:
-        return self.recording.step.operator
+        return self.recorded.step.operator
 
     @property
     def input(self) -> str | None:
-        recorded = self.recording.step.input
+        recorded = self.recorded.step.input
         if self.arguments == fields_of(recorded):
             return recorded
         return json.dumps(self.arguments, ensure_ascii=False)
@@ -47,11 +47,11 @@ class ReplayedCall:
     @property
     def output(self) -> str | None:
         """Where a write's result quotes the source's free choice, it quotes the model's instead."""
-        output = self.recording.step.output
-        if not (output and self.recording.is_write):
+        output = self.recorded.step.output
+        if not (output and self.recorded.is_write):
             return output
         swaps = {}
-        for name, old in fields_of(self.recording.step.input).items():
+        for name, old in fields_of(self.recorded.step.input).items():
             new = self.arguments.get(name, "")
             if isinstance(old, str) and isinstance(new, str) and terms(old) != terms(new):
                 swaps[old] = json.dumps(new, ensure_ascii=False)[1:-1] if as_object(output) else new
@@ -59,7 +59,7 @@ class ReplayedCall:
 
 
 class Mismatch(Exception):
-    """No recording answers a call. It names the arguments, never their recorded values."""
+    """No recorded call answers a call. It names the arguments, never their recorded values."""
 
     def __init__(self, names: list[str]) -> None:
         super().__init__(" and ".join(map(json.dumps, names)))
@@ -72,16 +72,16 @@ def fields_of(arguments: str | None) -> Mapping[str, object]:
 
 
 def find(
-    recordings: Sequence[Recording],
+    recordings: Sequence[RecordedCall],
     arguments: Mapping[str, object],
     earlier: Sequence[ReplayedCall],
     context: Context,
 ) -> ReplayedCall:
     """The call that these arguments mean. Of equal ones, as in polling, the next one in turn."""
-    used = {each.recording for each in earlier}
+    used = {each.recorded for each in earlier}
     similarities = {each: _similarity(each, arguments, context) for each in recordings}
 
-    def mismatched(each: Recording) -> list[str]:
+    def mismatched(each: RecordedCall) -> list[str]:
         return sorted(name for name, similarity in similarities[each].items() if not similarity)
 
     best = min(recordings, key=lambda r: (len(mismatched(r)), -_mean(similarities[r]), r in used))
@@ -90,7 +90,9 @@ def find(
     return ReplayedCall(best, arguments)
 
 
-def _similarity(each: Recording, given: Mapping[str, object], context: Context) -> dict[str, float]:
+def _similarity(
+    each: RecordedCall, given: Mapping[str, object], context: Context
+) -> dict[str, float]:
     recorded = fields_of(each.step.input)
     if each.is_write:
         return write_similarity(recorded, given, context)
