@@ -1,8 +1,9 @@
-"""Attach attributes to copies of spans, and forward them to any `SpanExporter`."""
+"""Attach attributes to copies of SDK spans, and pass them to the user's `SpanExporter`."""
 
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+import inspect
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import Any
 
 from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
 from opentelemetry.sdk.trace import ReadableSpan
@@ -13,32 +14,13 @@ from otel_attribution.exporters.attributes import Values
 from otel_attribution.exporters.health import Health, SpanOutcome
 from otel_attribution.exporters.span_copy import with_attributes
 
-# In memory. Encoded, a batch is at most twice this, and gRPC servers take 4 MiB by default.
-BATCH_BYTES = 1536 * 2**10
-
 
 @dataclass(slots=True)
 class Outgoing:
-    span: ReadableSpan
+    span: Any  # In the format of the exporter that it is queued for.
     added: Values
     size_bytes: int
-    fate: (
-        SpanOutcome | None
-    )  # If it arrives. None for a span of our own, which the account leaves out.
-
-
-def batches(spans: Iterable[Outgoing], max_bytes: int = BATCH_BYTES) -> Iterator[list[Outgoing]]:
-    """Split by size, in order. A span over the limit travels alone, so it can only fail alone."""
-    batch: list[Outgoing] = []
-    size = 0
-    for span in spans:
-        if batch and size + span.size_bytes > max_bytes:
-            yield batch
-            batch, size = [], 0
-        batch.append(span)
-        size += span.size_bytes
-    if batch:
-        yield batch
+    outcome: SpanOutcome | None  # If it is delivered. None for a late span, which is not counted.
 
 
 class _PacedList(list[ReadableSpan]):
@@ -51,62 +33,65 @@ class _PacedList(list[ReadableSpan]):
 
 
 class AttachingExporter:
-    """Gives every span a fate, and never raises. One thread at a time may call `export`."""
+    """The processor's `Exporter`. It connects on first use, so never on the app's thread."""
 
-    def __init__(self, exporter: Callable[[], SpanExporter], health: Health) -> None:
-        self._exporter = exporter
-        self._health = health
+    def __init__(self, connect: Callable[[], SpanExporter]) -> None:
+        self._connect = connect
+        self._connected: SpanExporter | None = None
+        self._shutdowns = iter([True])  # Taking the one item is atomic.
 
-    def export(self, spans: Iterable[Outgoing]) -> None:
-        for batch in batches(spans):
-            copies = [self._copy(span) for span in batch]
-            fates = [span.fate for span in batch]
-            if not self._send(copies):
-                fates = self._salvage(copies, fates)
-            for fate, count in Counter(fates).items():
-                if fate:
-                    self._health.count(fate, count)
+    def export(self, batch: list[Outgoing], health: Health) -> bool:
+        copies = [_copy(span, health) for span in batch]
+        if self._send(copies, health):
+            return True
+        # Try again only if nothing can have been sent, because the batch could not be encoded.
+        encodable = []
+        for span, copy in zip(batch, copies, strict=True):
+            if _is_encodable(copy):
+                encodable.append(copy)
+            elif span.outcome:
+                span.outcome = SpanOutcome.UNENCODABLE
+        return 0 < len(encodable) < len(copies) and self._send(encodable, health)
 
-    def _copy(self, outgoing: Outgoing) -> ReadableSpan:
-        pause()
+    def force_flush(self, timeout_seconds: float) -> bool:
+        force_flush = getattr(self._exporter(), "force_flush", None)
+        # `SpanExporter`'s own method returns None.
+        return force_flush is None or force_flush(int(timeout_seconds * 1000)) is not False
+
+    def shutdown(self, timeout_seconds: float) -> None:
+        if self._connected is not None and next(self._shutdowns, False):
+            shutdown: Callable[..., object] = self._connected.shutdown
+            takes_timeout = "timeout_millis" in inspect.signature(shutdown).parameters
+            shutdown(**({"timeout_millis": timeout_seconds * 1000} if takes_timeout else {}))
+
+    def _exporter(self) -> SpanExporter:
+        if self._connected is None:
+            self._connected = self._connect()
+        return self._connected
+
+    def _send(self, spans: list[ReadableSpan], health: Health) -> bool:
         try:
-            return with_attributes(outgoing.span, outgoing.added)
-        except Exception as error:
-            self._health.failed("attach", error)
-            outgoing.fate = outgoing.fate and SpanOutcome.ERROR
-            return outgoing.span
-
-    def _send(self, spans: Sequence[ReadableSpan]) -> bool:
-        try:
-            result = self._exporter().export(_PacedList(spans))
-        except BaseException as error:  # Even SystemExit must not end the sending thread.
-            self._health.failed("export", error)
+            return self._exporter().export(_PacedList(spans)) is not SpanExportResult.FAILURE
+        except BaseException as error:
+            health.failed("export", error)
             return False
-        return result is not SpanExportResult.FAILURE
 
-    def _salvage(
-        self, spans: list[ReadableSpan], fates: list[SpanOutcome | None]
-    ) -> list[SpanOutcome | None]:
-        """Send a failed batch again only if it cannot have left: it could not even be encoded."""
-        good = [self._is_encodable(span) for span in spans]
-        rest = [span for span, is_good in zip(spans, good, strict=True) if is_good]
-        sent = 0 < len(rest) < len(spans) and self._send(rest)
-        return [
-            fate
-            and (
-                SpanOutcome.UNENCODABLE
-                if not is_good
-                else fate
-                if sent
-                else SpanOutcome.EXPORT_FAILED
-            )
-            for fate, is_good in zip(fates, good, strict=True)
-        ]
 
-    def _is_encodable(self, span: ReadableSpan) -> bool:
-        pause()
-        try:
-            encode_spans([span])
-        except Exception:
-            return False
-        return True
+def _copy(outgoing: Outgoing, health: Health) -> ReadableSpan:
+    pause()
+    span: ReadableSpan = outgoing.span
+    try:
+        return with_attributes(span, outgoing.added)
+    except Exception as error:
+        health.failed("attach", error)
+        outgoing.outcome = outgoing.outcome and SpanOutcome.ERROR
+        return span
+
+
+def _is_encodable(span: ReadableSpan) -> bool:
+    pause()
+    try:
+        encode_spans([span])
+    except Exception:
+        return False
+    return True

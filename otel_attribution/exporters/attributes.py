@@ -2,11 +2,14 @@
 
 from collections import defaultdict
 
+from otel_attribution._internal.unicode import truncate_utf8
 from otel_attribution.schemas import attributes as names
 from otel_attribution.schemas.report import Analysis, Report, RunReport, StepReport, worst
 
 Value = str | bool | float | tuple[str, ...]
 Values = dict[str, Value]
+
+SKIPPED: Values = {names.TRACE_STATUS: "skipped"}
 
 
 def span_attributes(analysis: Analysis) -> dict[str, Values]:
@@ -54,6 +57,11 @@ def root_attributes(run: RunReport, report: Report) -> Values:
     return values
 
 
+def worse(first: Values, second: Values) -> Values:
+    """Of two sets of root attributes, that of the worse run."""
+    anomalous, score = names.TRACE_ANOMALOUS, names.TRACE_SCORE
+    return max(first, second, key=lambda each: (each.get(anomalous, False), each.get(score, -1.0)))
+
+
 def _fit(text: str) -> str:
-    # A lone surrogate would fail the exporter's whole batch.
-    return text.encode(errors="replace")[: names.MAX_VALUE_BYTES].decode(errors="ignore")
+    return truncate_utf8(text, names.MAX_VALUE_BYTES)

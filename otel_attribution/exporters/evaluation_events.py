@@ -1,17 +1,14 @@
 """Each run's verdict as the GenAI conventions' `gen_ai.evaluation.result` event: a log record."""
 
-from importlib import import_module
-from importlib.util import find_spec
-
 from opentelemetry.context import Context
 from opentelemetry.trace import NonRecordingSpan, SpanContext, TraceFlags, set_span_in_context
 
+from otel_attribution._internal.sdk import logs_api
 from otel_attribution.exporters.attributes import root_attributes
 from otel_attribution.schemas import attributes as names
 from otel_attribution.schemas.report import Analysis
 
-# The module lost its underscore in 1.46, and the old name warns.
-_logs = import_module(f"opentelemetry.{'logs' if find_spec('opentelemetry.logs') else '_logs'}")
+_logs = logs_api()
 
 
 class EvaluationEvents:

@@ -7,6 +7,7 @@ from functools import partial
 
 from opentelemetry.metrics import CallbackOptions, MeterProvider, Observation, get_meter
 
+from otel_attribution._internal.unicode import truncate_utf8
 from otel_attribution.exporters.drift import DriftWatch
 from otel_attribution.ingest.files.taxonomy import load_taxonomy
 from otel_attribution.schemas.report import Analysis, RootCause
@@ -70,7 +71,7 @@ class RunMetrics:
 
     def _label(self, agent: str) -> str:
         """The agent's label. A new one's series start at 0, before it is ever blamed."""
-        label = agent.encode(errors="replace")[:_MAX_LABEL_BYTES].decode(errors="ignore")
+        label = truncate_utf8(agent, _MAX_LABEL_BYTES)
         if not label or (label not in self._agents and len(self._agents) >= MAX_AGENTS):
             label = OTHER
         if label not in self._agents:

@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
+from otel_attribution._internal.sdk import contents_of, plain_attributes
+
 # The objects around the text, rounded up. A span's include the attributes that we will add.
 SPAN_BYTES = 3000
 _EVENT_BYTES = 600
@@ -14,8 +16,7 @@ _ITEM_BYTES = 32
 def span_bytes(span: Any) -> int:
     """Runs on the app's thread, so it takes no lock, reads no text and avoids the properties."""
     try:
-        attributes, events, links = span._attributes._dict, span._events._dq, span._links._dq
-        name, description = span._name, span._status._description
+        attributes, events, links, name, description = contents_of(span)
     except AttributeError:  # The SDK's tracer did not make it.
         attributes, events, links = span.attributes or {}, span.events, span.links
         name, description = span.name, span.status.description
@@ -36,12 +37,6 @@ def span_bytes(span: Any) -> int:
         for link in links:
             size += _EVENT_BYTES + _mapping_bytes(plain_attributes(link))
     return size
-
-
-def plain_attributes(owner: Any) -> Mapping[str, Any]:
-    """The dict inside the SDK's container, which would call Python for each key. Do not edit it."""
-    attributes = owner._attributes
-    return getattr(attributes, "_dict", attributes) or {}
 
 
 def _mapping_bytes(mapping: Mapping[str, Any]) -> int:

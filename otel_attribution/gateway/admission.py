@@ -18,6 +18,7 @@ from otel_attribution.gateway.relay import Relay
 from otel_attribution.gateway.telemetry import Telemetry
 from otel_attribution.gateway.wire import WireSpan
 from otel_attribution.otlp.client import PROTOBUF
+from otel_attribution.processors.memory_budget import MemoryBudget
 
 TRACES = "traces"
 RELAYED = ("logs", "metrics")
@@ -66,7 +67,7 @@ class Admission:
     def __init__(
         self,
         options: Options,
-        max_memory_bytes: int,
+        budget: MemoryBudget,
         feeder: SpanQueue,
         relays: Mapping[str, Relay],
         telemetry: Telemetry,
@@ -77,8 +78,8 @@ class Admission:
         self._relays = relays
         self._telemetry = telemetry
         # Apart, so that a backend that hangs on logs does not keep spans out.
-        self._for_traces = _Budget(max_memory_bytes // 8)
-        self._for_relays = _Budget(max_memory_bytes // 16)
+        self._for_traces = _Budget(budget.trace_requests)
+        self._for_relays = _Budget(budget.relayed_requests)
         # One at a time, because decoding takes several times a request's size.
         self._decoder = ThreadPoolExecutor(1, "otel-attribution-decoder")
 

@@ -2,14 +2,11 @@
 
 import threading
 import time
-from collections.abc import Sequence
 from http import HTTPStatus
 
-from opentelemetry.sdk.trace import ReadableSpan
-from opentelemetry.sdk.trace.export import SpanExporter, SpanExportResult
-
 from otel_attribution._internal.retries import TransientError, retrying
-from otel_attribution.gateway.spans import to_wire
+from otel_attribution.exporters.attaching import Outgoing
+from otel_attribution.exporters.health import Health
 from otel_attribution.gateway.telemetry import Telemetry
 from otel_attribution.gateway.wire import WireSpan, join_request
 from otel_attribution.otlp.client import MAX_RETRY_AFTER_SECONDS, RETRYABLE, OtlpClient, Reply
@@ -19,7 +16,7 @@ _LONGEST_WAIT_SECONDS = 5.0
 _HURRIED_WAIT_SECONDS = 0.5
 
 
-class Forwarder(SpanExporter):
+class Forwarder:
     """`export` blocks its thread until the backend answers. `hurry` and `abandon` do not."""
 
     def __init__(self, client: OtlpClient, telemetry: Telemetry) -> None:
@@ -35,15 +32,14 @@ class Forwarder(SpanExporter):
             sleep=self._sleep,
         )
 
-    def export(self, spans: Sequence[ReadableSpan]) -> SpanExportResult:
-        taken = self._deliver(list(map(to_wire, spans)))
-        return SpanExportResult.SUCCESS if taken else SpanExportResult.FAILURE
+    def export(self, batch: list[Outgoing], health: Health) -> bool:
+        return self._deliver([each.span.with_values(each.added) for each in batch]) > 0
 
-    def force_flush(self, timeout_millis: int = 30_000) -> bool:
+    def force_flush(self, timeout_seconds: float) -> bool:
         return True
 
-    def shutdown(self) -> None:
-        """See `abandon`, which comes after the pipeline has closed its account."""
+    def shutdown(self, timeout_seconds: float) -> None:
+        """See `abandon`, which is called once the pipeline has counted its spans."""
 
     def abandon(self) -> None:
         """Make no further attempt."""

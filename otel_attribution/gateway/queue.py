@@ -5,8 +5,7 @@ import time
 from collections import deque
 from collections.abc import Sequence
 
-from otel_attribution.exporters.span_size import SPAN_BYTES, span_bytes
-from otel_attribution.gateway.spans import ReceivedSpan
+from otel_attribution.exporters.span_size import SPAN_BYTES
 from otel_attribution.gateway.wire import WireSpan
 from otel_attribution.processors.pipeline import Pipeline
 from otel_attribution.schemas.settings import Settings
@@ -33,7 +32,7 @@ class SpanQueue:
         self.size_bytes = 0
         self._pipeline = pipeline
         self._max_hold_seconds = settings.max_hold_seconds
-        self._max_bytes = settings.max_memory_bytes // 8
+        self._max_bytes = pipeline.budget.gateway_queue
         self._queue: deque[WireSpan] = deque()
         self._changed = asyncio.Event()
         self._is_finishing = False
@@ -70,14 +69,8 @@ class SpanQueue:
             self._feed_one()
 
     def _feed_one(self) -> None:
-        source = self._queue.popleft()
-        self.size_bytes -= source.size_bytes
-        try:
-            span = ReceivedSpan(source)
-            size = span_bytes(span)
-        except Exception as error:  # Our own bug, which may cost the span its score and no more.
-            self._pipeline.health.failed("read", error)
-            span, size = ReceivedSpan(source, only_ids=True), SPAN_BYTES
-        age_seconds = time.time() - (span.end_time or 0) / 1e9
-        used_seconds = hold_used_seconds(age_seconds, self._max_hold_seconds)
-        self._pipeline.feed(span, time.monotonic() - used_seconds, source.size_bytes + size)
+        span = self._queue.popleft()
+        self.size_bytes -= span.size_bytes
+        used_seconds = hold_used_seconds(time.time() - span.end_ns / 1e9, self._max_hold_seconds)
+        # Twice: it is copied into the request to the backend.
+        self._pipeline.feed(span, span.trace_id, used_seconds, 2 * span.size_bytes + SPAN_BYTES)

@@ -2,7 +2,6 @@
 
 import asyncio
 import signal
-import time
 from collections.abc import Callable
 from contextlib import AsyncExitStack, suppress
 
@@ -15,8 +14,10 @@ from otel_attribution.gateway.http_receiver import http_door
 from otel_attribution.gateway.options import TOKEN_VARIABLE, Options
 from otel_attribution.gateway.queue import SpanQueue
 from otel_attribution.gateway.relay import Relay
+from otel_attribution.gateway.spans import WIRE_FORMAT
 from otel_attribution.gateway.telemetry import Telemetry, logger, pushing_provider
 from otel_attribution.otlp.client import OtlpClient
+from otel_attribution.processors.assembly.states import Source
 from otel_attribution.processors.factory import PipelineFactory
 from otel_attribution.processors.pipeline import Pipeline
 from otel_attribution.schemas.settings import Settings
@@ -37,13 +38,10 @@ async def serve(options: Options, settings: Settings, tell: Tell) -> int:
             stack.push_async_callback(asyncio.to_thread, meters.shutdown)
         telemetry = Telemetry(meters)
         forwarder = Forwarder(backend, telemetry)
-        analyzer = Analyzer(settings.model)
-        wiring = PipelineFactory(
-            analyzer, settings, starts_seen=False, relaying=True, meter_provider=meters
-        )
-        pipeline = wiring.pipeline(lambda: forwarder)
+        factory = PipelineFactory(Analyzer(settings.model), settings, Source.GATEWAY, meters)
+        pipeline = factory.pipeline(forwarder, WIRE_FORMAT)
         feeder = SpanQueue(pipeline, settings)
-        intake = Admission(options, settings.max_memory_bytes, feeder, relays, telemetry)
+        intake = Admission(options, pipeline.budget, feeder, relays, telemetry)
         stop = _stop_on_signals()
         doors = await _open_doors(stack, options, intake, forwarder)
         pipeline.start()
@@ -113,13 +111,13 @@ async def _drain(
     forwarder: Forwarder,
     seconds: float,
 ) -> int:
-    deadline = time.monotonic() + seconds
+    deadline = pipeline.clock() + seconds
     rejected_before = forwarder.rejected_spans
     forwarder.hurry()
     feeder.finish()
     with suppress(TimeoutError):
         await asyncio.wait_for(feeding, seconds / 2)
     feeder.feed_rest()
-    await asyncio.to_thread(pipeline.shutdown, max(0.0, deadline - time.monotonic()) * 1000)
+    await asyncio.to_thread(pipeline.shutdown, max(0.0, deadline - pipeline.clock()) * 1000)
     forwarder.abandon()
     return pipeline.health.spans[SpanOutcome.SHUTDOWN] + forwarder.rejected_spans - rejected_before

@@ -1,79 +1,42 @@
-"""A received span in the form that the pipeline takes, and back to its own bytes."""
+"""How the pipeline reads a received span, and makes a late one beside it."""
 
-from dataclasses import replace
+from functools import partial
 
-from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
-from opentelemetry.sdk.trace import Event, ReadableSpan
-from opentelemetry.trace import SpanContext, SpanKind, Status, StatusCode, TraceFlags
+from opentelemetry.proto.trace.v1 import trace_pb2
 
 from otel_attribution.exporters.attributes import Values
-from otel_attribution.gateway.wire import (
-    WireResource,
-    WireScope,
-    WireSpan,
-    ids_of,
-    lone_request,
-    with_values,
+from otel_attribution.exporters.late_span import new_id_and_time
+from otel_attribution.gateway.wire import Origin, WireSpan, lone_request
+from otel_attribution.otlp import spans_from_proto
+from otel_attribution.processors.assembly.host import SpanFormat
+from otel_attribution.schemas.attributes import LATE_SPAN_NAME
+from otel_attribution.schemas.span import Span
+
+
+def _read(received: WireSpan) -> Span:
+    (span,) = spans_from_proto(lone_request(received.wire))
+    span.resource, span.scope = received.origin.resource, received.origin.scope
+    return span
+
+
+def _late_span(trace_id: str, origin: Origin, parent_id: str, added: Values) -> WireSpan:
+    span_id, now_ns = new_id_and_time()
+    span = trace_pb2.Span(
+        trace_id=bytes.fromhex(trace_id),
+        span_id=span_id.to_bytes(8),
+        parent_span_id=bytes.fromhex(parent_id),
+        name=LATE_SPAN_NAME,
+        kind=trace_pb2.Span.SPAN_KIND_INTERNAL,
+        flags=trace_pb2.SPAN_FLAGS_CONTEXT_HAS_IS_REMOTE_MASK,
+        start_time_unix_nano=now_ns,
+        end_time_unix_nano=now_ns,
+        status=trace_pb2.Status(),
+    )
+    return WireSpan.of(span, origin, 0).with_values(added)
+
+
+WIRE_FORMAT = SpanFormat(
+    ids=lambda span: (span.trace_id, span.span_id, span.parent_id, span.is_root),
+    read=_read,
+    stub=lambda span: partial(_late_span, span.trace_id, span.origin),
 )
-from otel_attribution.ingest.sdk import from_sdk
-from otel_attribution.otlp import spans_from_proto, spans_to_proto
-from otel_attribution.schemas.span import Attributes
-
-# Whatever its flags say, a span that was sent to us is wanted.
-_SAMPLED = TraceFlags(TraceFlags.SAMPLED)
-
-
-class ReceivedSpan(ReadableSpan):
-    """What the analysis reads. The pipeline's copies keep `source` and `own_attributes`."""
-
-    def __init__(self, source: WireSpan, *, only_ids: bool = False) -> None:
-        (span,) = spans_from_proto(lone_request(ids_of(source.wire) if only_ids else source.wire))
-        trace_id, parent = int(span.trace_id, 16), None
-        if span.parent_id:
-            parent = SpanContext(trace_id, int(span.parent_id, 16), span.parent_is_remote)
-        code = StatusCode(span.status.value)
-        super().__init__(
-            span.name,
-            SpanContext(trace_id, int(span.span_id, 16), False, _SAMPLED),
-            parent,
-            source.resource,
-            span.attributes,
-            [Event(event.name, event.attributes, event.time_ns) for event in span.events],
-            kind=SpanKind(max(span.kind - 1, 0)),  # OTLP keeps 0 for "unspecified".
-            status=Status(code, span.status_message if code is StatusCode.ERROR else None),
-            start_time=span.start_ns,
-            end_time=span.end_ns,
-            instrumentation_scope=source.scope,
-        )
-        self.source = source
-        self.own_attributes = span.attributes
-        self._dropped_by_sender = span.dropped_attributes
-
-    @property
-    def dropped_attributes(self) -> int:
-        return self._dropped_by_sender
-
-
-def to_wire(span: ReadableSpan) -> WireSpan:
-    """From a span that leaves the pipeline: a copy of a `ReceivedSpan`, or a late verdict."""
-    source: WireSpan | None = getattr(span, "source", None)
-    if source is None:
-        return _late_verdict(span)
-    own: Attributes = vars(span)["own_attributes"]
-    attributes: Attributes = span.attributes or {}
-    added: Values = {
-        key: value
-        for key, value in attributes.items()
-        # Unlike !=, repr finds NaN equal to itself.
-        if key.startswith("attribution.") and repr(value) != repr(own.get(key))
-    }
-    return replace(source, wire=with_values(source.wire, added))
-
-
-def _late_verdict(span: ReadableSpan) -> WireSpan:
-    resource, scope = span.resource, span.instrumentation_scope
-    assert isinstance(resource, WireResource)
-    assert isinstance(scope, WireScope)
-    request = TracesData.FromString(spans_to_proto([from_sdk(span)]))
-    wire = request.resource_spans[0].scope_spans[0].spans[0].SerializeToString()
-    return WireSpan(wire, resource, scope)

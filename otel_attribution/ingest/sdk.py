@@ -1,16 +1,16 @@
 """The SDK's spans as plain data."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any
 
 from opentelemetry.sdk.trace import Event as SdkEvent
 from opentelemetry.sdk.trace import ReadableSpan
-from opentelemetry.sdk.trace import Span as SdkSpan
 from opentelemetry.sdk.util.instrumentation import InstrumentationScope
 from opentelemetry.trace import INVALID_SPAN_CONTEXT
 from opentelemetry.trace import Link as SdkLink
 
+from otel_attribution._internal.sdk import events_and_links
 from otel_attribution.schemas.span import Attributes, Event, Link, Resource, Scope, Span, Status
 
 # OTLP's span flags: whether the parent is known to be local or remote, and that it is remote.
@@ -22,11 +22,12 @@ _CACHED_ORIGINS = 8
 _origins: dict[tuple[int, int], tuple[tuple[Resource, Scope], object]] = {}
 
 
-def ids_of(span: ReadableSpan) -> tuple[str, str, str | None]:
-    """The ids of its trace, itself and its parent."""
+def ids_of(span: ReadableSpan) -> tuple[str, str, str | None, bool]:
+    """The ids of its trace, itself and its parent, and whether that parent is absent or remote."""
     context, parent = span.context or INVALID_SPAN_CONTEXT, span.parent
     parent_id = _hex(parent.span_id, 16) if parent and parent.is_valid else None
-    return _hex(context.trace_id, 32), _hex(context.span_id, 16), parent_id
+    is_root = parent is None or parent_id is None or parent.is_remote
+    return _hex(context.trace_id, 32), _hex(context.span_id, 16), parent_id, is_root
 
 
 @lru_cache(256)  # Each id is asked for several times, and shared strings are quick to look up.
@@ -36,11 +37,11 @@ def _hex(number: int, digits: int) -> str:
 
 def from_sdk(span: ReadableSpan) -> Span:
     """Convert an ended span, or take a snapshot of an open one."""
-    trace_id, span_id, parent_id = ids_of(span)
-    is_remote = parent_id is not None and span.parent is not None and span.parent.is_remote
+    trace_id, span_id, parent_id, is_root = ids_of(span)
+    is_remote = is_root and parent_id is not None
     status, trace_state = span.status, (span.context or INVALID_SPAN_CONTEXT).trace_state
     resource, scope = _origin(span)
-    events, links = _events_and_links(span)
+    events, links = events_and_links(span)
     return Span(  # By position: so many keywords would double the cost.
         trace_id,
         span_id,
@@ -63,14 +64,6 @@ def from_sdk(span: ReadableSpan) -> Span:
         span.dropped_events,
         span.dropped_links,
     )
-
-
-def _events_and_links(span: Any) -> tuple[Sequence[SdkEvent], Sequence[SdkLink]]:
-    """Without the SDK's locks where we can: a child that inherited one held would hang on it."""
-    if type(span) is ReadableSpan or isinstance(span, SdkSpan):
-        events, links = span._events, span._links
-        return tuple(getattr(events, "_dq", events)), tuple(getattr(links, "_dq", links))
-    return span.events, span.links
 
 
 def _origin(span: ReadableSpan) -> tuple[Resource, Scope]:

@@ -8,12 +8,13 @@ from opentelemetry.sdk.trace import ReadableSpan
 from opentelemetry.sdk.trace.export import SpanExporter, SpanExportResult
 
 from otel_attribution.exporters.fork_safety import ExporterSource
+from otel_attribution.processors.assembly.states import Source
 from otel_attribution.processors.pipeline import DEFAULT_TIMEOUT_MILLIS
 from otel_attribution.processors.span_processor import AttributionSpanProcessor
 
 
 class _EndsOnly(AttributionSpanProcessor):
-    _starts_seen = False
+    _span_source = Source.EXPORTER
 
 
 class AttributionSpanExporter(SpanExporter):
@@ -29,7 +30,7 @@ class AttributionSpanExporter(SpanExporter):
     def export(self, spans: Sequence[ReadableSpan]) -> SpanExportResult:
         """Queue the spans. What becomes of them is in the processor's health metrics."""
         processor = self._attribution_processor
-        processor._look_around(trace.get_tracer_provider())
+        processor._check_provider(trace.get_tracer_provider())
         for span in spans:
             processor.on_end(span)
         return SpanExportResult.FAILURE if processor._is_shut_down else SpanExportResult.SUCCESS

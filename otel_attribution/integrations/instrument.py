@@ -15,8 +15,8 @@ from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SpanExporter
 
 from otel_attribution._internal.errors import AttributionError
+from otel_attribution._internal.sdk import layers, processors_of
 from otel_attribution.exporters.fork_safety import ExporterSource
-from otel_attribution.processors.provider_inspection import layers, processors_of
 from otel_attribution.processors.span_processor import AttributionSpanProcessor
 
 _PACKAGES = {"http/protobuf": "http", "grpc": "grpc"}

@@ -12,7 +12,7 @@ from opentelemetry import trace
 from opentelemetry.sdk.trace import ReadableSpan
 from opentelemetry.sdk.trace.export import SpanExporter, SpanExportResult
 
-from otel_attribution.processors.provider_inspection import processors_of
+from otel_attribution._internal.sdk import processors_of, replace_processor
 
 _logger = logging.getLogger("otel_attribution")
 
@@ -40,15 +40,12 @@ class ZeroCodeExporter(SpanExporter):
 
 def post_instrument() -> None:
     """Put the real processor, which sees starts and flushes, where the SDK put the placeholder."""
-    provider: Any = trace.get_tracer_provider()
+    provider = trace.get_tracer_provider()
     for stock in processors_of(provider):
         if isinstance(getattr(stock, "span_exporter", None), ZeroCodeExporter):
             from otel_attribution.processors.span_processor import AttributionSpanProcessor
 
-            ours = _or_unscored(AttributionSpanProcessor, type(stock))
-            provider._active_span_processor._span_processors = tuple(
-                ours if each is stock else each for each in processors_of(provider)
-            )
+            replace_processor(provider, stock, _or_unscored(AttributionSpanProcessor, type(stock)))
             stock.shutdown()
 
 

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Generic, TypeVar
 
-from opentelemetry.context import _SUPPRESS_INSTRUMENTATION_KEY, attach, set_value
+from otel_attribution._internal.sdk import suppress_instrumentation
 
 Item = TypeVar("Item")
 
@@ -43,20 +43,18 @@ class ByteQueue(Generic[Item]):
         self._items.append((0, item))
         self._bell.put(True)
 
-    def take(self) -> Item:
-        """The oldest item. Its bytes count until `free` is called."""
-        return self.take_with_size()[0]
+    def peek(self) -> Item:
+        return self._items[0][1]
 
-    def take_with_size(self) -> tuple[Item, int]:
-        """For a reader that frees items in another order than it took them."""
+    def take(self) -> tuple[Item, int]:
+        """The oldest item and its bytes, which count until `free` is called."""
         total, item = self._items.popleft()
         size_bytes = total - self._taken if total > self._taken else 0
         self._taken += size_bytes
         return item, size_bytes
 
-    def free(self, size_bytes: int | None = None) -> None:
-        """Stop counting that many of the bytes that were taken, or all of them."""
-        self.freed = self._taken if size_bytes is None else self.freed + size_bytes
+    def free(self, size_bytes: int) -> None:
+        self.freed += size_bytes
 
     def wait(self, timeout_seconds: float, linger_seconds: float, enough_bytes: int) -> None:
         """Sleep until there is an item, then a little longer so that one wake-up serves many."""
@@ -79,7 +77,7 @@ class ByteQueue(Generic[Item]):
 def start_thread(name: str, work: Callable[[], object]) -> None:
     def run() -> None:
         # Or the exporter's own requests would be traced, and exported, for ever.
-        attach(set_value(_SUPPRESS_INSTRUMENTATION_KEY, True))
+        suppress_instrumentation()
         work()
 
     threading.Thread(target=run, name=f"otel-attribution-{name}", daemon=True).start()

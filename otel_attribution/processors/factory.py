@@ -6,7 +6,6 @@ from collections.abc import Callable
 from functools import partial
 
 from opentelemetry.metrics import MeterProvider
-from opentelemetry.sdk.trace.export import SpanExporter
 
 from otel_attribution._internal.errors import AttributionError
 from otel_attribution._internal.rotating_file import LineFile
@@ -14,8 +13,12 @@ from otel_attribution.analysis import Analyzer
 from otel_attribution.exporters.drift import DriftWatch
 from otel_attribution.exporters.evaluation_events import EvaluationEvents
 from otel_attribution.exporters.metrics import RunMetrics
-from otel_attribution.processors.listeners import Observer, Reviewer
+from otel_attribution.processors.assembly.host import SpanFormat
+from otel_attribution.processors.assembly.states import Source
+from otel_attribution.processors.listeners import Observer
 from otel_attribution.processors.pipeline import Pipeline
+from otel_attribution.processors.sender import Exporter
+from otel_attribution.processors.worker import Reviewer
 from otel_attribution.schemas.report import Analysis, Report
 from otel_attribution.schemas.settings import Settings
 
@@ -31,16 +34,13 @@ class PipelineFactory:
         self,
         analyzer: Analyzer,
         settings: Settings,
-        *,
-        starts_seen: bool = True,
-        relaying: bool = False,
+        source: Source,
         meter_provider: MeterProvider | None = None,
         on_anomaly: OnAnomaly | None = None,
     ) -> None:
         self._analyzer = analyzer
         self._settings = settings
-        self._starts_seen = starts_seen
-        self._relaying = relaying
+        self._source = source
         self._meter_provider = meter_provider
         files = _files(analyzer, settings)
         callbacks = [] if on_anomaly is None else [_alerter(on_anomaly)]
@@ -48,17 +48,17 @@ class PipelineFactory:
         # The app's own code comes last, so that a slow callback delays nothing about its trace.
         self._observers: list[Observer] = [metrics, EvaluationEvents(), *files, *callbacks]
 
-    def pipeline(self, connect: Callable[[], SpanExporter], *, forked: bool = False) -> Pipeline:
+    def pipeline(self, exporter: Exporter, format: SpanFormat, *, forked: bool = False) -> Pipeline:
         """One process's pipeline, not yet started."""
         return Pipeline(
-            connect,
+            exporter,
+            format,
             partial(self._analyzer.analyze, rank_healthy=False),
             self._settings,
             observers=self._observers,
             reviewer=self._judge_if_possible() if forked else self._judge(),
             meter_provider=self._meter_provider,
-            starts_seen=self._starts_seen,
-            relaying=self._relaying,
+            source=self._source,
         )
 
     def _judge(self) -> Reviewer | None:

@@ -2,15 +2,16 @@
 
 import logging
 import os
-import time
 from contextlib import suppress
 
 from opentelemetry.context import Context
 from opentelemetry.sdk.trace import ReadableSpan, Span, SpanProcessor
 from opentelemetry.trace import TraceFlags
 
+from otel_attribution._internal.sdk import context_of
 from otel_attribution.exporters.span_size import SPAN_BYTES, span_bytes
-from otel_attribution.processors.pipeline import MESSAGE_BYTES, Pipeline
+from otel_attribution.processors.memory_budget import MESSAGE_BYTES
+from otel_attribution.processors.pipeline import Pipeline
 from otel_attribution.processors.provider_inspection import warn_if_sent_twice
 
 _SAMPLED = TraceFlags.SAMPLED
@@ -23,17 +24,17 @@ class Hooks(SpanProcessor):
 
     # By process id, because servers such as uWSGI fork without running Python's hooks.
     _pipelines: dict[int, Pipeline]
-    _has_complained = _has_looked_around = False
+    _has_complained = _has_checked_provider = False
 
     def on_start(self, span: Span, parent_context: Context | None = None) -> None:
         try:
             pipeline = self._pipelines.get(os.getpid()) or self._restart()
             if pipeline is None:
                 return
-            if pipeline.inbox.posted < pipeline.credit or pipeline.fits(0):
-                pipeline.inbox.put(span, MESSAGE_BYTES)
-            if not self._has_looked_around:
-                self._look_around(span)
+            if pipeline.queue.posted < pipeline.credit or pipeline.fits(0):
+                pipeline.queue.put(span, MESSAGE_BYTES)
+            if not self._has_checked_provider:
+                self._check_provider(span)
         except Exception as error:
             self._complain(error)
 
@@ -41,7 +42,7 @@ class Hooks(SpanProcessor):
         try:
             pipeline = self._pipelines.get(os.getpid()) or self._restart()
             try:  # A context is a tuple, and each property is a call.
-                flags = span._context[3]  # type: ignore[index]
+                flags = context_of(span)[3]
             except (AttributeError, TypeError):
                 flags = span.context.trace_flags
             if pipeline is None or not flags & _SAMPLED:
@@ -52,9 +53,9 @@ class Hooks(SpanProcessor):
             except Exception as error:
                 pipeline.health.failed("read", error)
                 size = SPAN_BYTES
-            has_credit = pipeline.inbox.posted + size < pipeline.credit and not pipeline.is_closed
+            has_credit = pipeline.queue.posted + size < pipeline.credit and not pipeline.is_closed
             if has_credit or pipeline.fits(size):
-                pipeline.inbox.put((span, time.monotonic(), size), size + MESSAGE_BYTES)
+                pipeline.queue.put((span, pipeline.clock(), size), size + MESSAGE_BYTES)
             else:
                 pipeline.refuse(number)
         except Exception as error:
@@ -64,10 +65,10 @@ class Hooks(SpanProcessor):
         """The pipeline for a process that has none yet, if it is to have one."""
         return None
 
-    def _look_around(self, owner: object) -> None:
+    def _check_provider(self, owner: object) -> None:
         """At the first span, when the app has added all its processors."""
-        if not self._has_looked_around:
-            self._has_looked_around = True
+        if not self._has_checked_provider:
+            self._has_checked_provider = True
             with suppress(Exception):  # Others' processors may do anything when asked.
                 warn_if_sent_twice(self, owner)
 

@@ -1,81 +1,68 @@
 """One process's live path: the threads behind the hooks, and their cap on memory."""
 
 import itertools
-import math
 import queue
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from functools import partial
 
 from opentelemetry.metrics import MeterProvider
-from opentelemetry.sdk.trace import ReadableSpan
-from opentelemetry.sdk.trace.export import SpanExporter
 
 from otel_attribution.exporters.health import Health, SpanOutcome
-from otel_attribution.processors.assembly.host import Analyze, Limits
-from otel_attribution.processors.assembly.trace_buffer import LINK_BYTES, TRACE_BYTES
-from otel_attribution.processors.listeners import Observer, Observers, Reviewer
-from otel_attribution.processors.sender import Flush, Sender
-from otel_attribution.processors.worker import Worker
+from otel_attribution.processors.assembly.host import Analyze, Clock, RawSpan, SpanFormat
+from otel_attribution.processors.assembly.release_policy import Limits, Trigger
+from otel_attribution.processors.assembly.states import Source
+from otel_attribution.processors.listeners import Observer, Observers
+from otel_attribution.processors.memory_budget import MESSAGE_BYTES, MemoryBudget
+from otel_attribution.processors.sender import Exporter, Flush, Sender
+from otel_attribution.processors.worker import Reviewer, Worker
 from otel_attribution.schemas.settings import Settings
 
 DEFAULT_TIMEOUT_MILLIS = 30_000
 _LONGEST_TIMEOUT_SECONDS = 86_400.0
-# Room for what the worker may make of any message, even under overload.
-MESSAGE_BYTES = TRACE_BYTES + LINK_BYTES
-_BACKLOG_BYTES = 2 * 2**20
 
 
 class Pipeline:
     """It does nothing until `start`, and does not survive a fork.
 
-    With `starts_seen=False`, post only ends to it. With `relaying=True` as well, the
-    spans come from other services through a host that can wait, where an app cannot: from one
-    thread, it calls `expect` as it queues a span, and `feed` once the pipeline `has_room`.
+    An app cannot wait, so it puts a span on `queue` if it `fits`, and otherwise calls `refuse`. A
+    gateway can: from one thread, it calls `expect` as it accepts a span, and `feed` once the
+    pipeline `has_room`.
     """
 
     def __init__(
         self,
-        connect: Callable[[], SpanExporter],
+        exporter: Exporter,
+        format: SpanFormat,
         analyze: Analyze,
         settings: Settings,
         *,
+        source: Source = Source.PROCESSOR,
         observers: Sequence[Observer] = (),
         reviewer: Reviewer | None = None,
         meter_provider: MeterProvider | None = None,
-        starts_seen: bool = True,
-        relaying: bool = False,
+        clock: Clock = time.monotonic,
     ) -> None:
-        cap = self._max_bytes = settings.max_memory_bytes
-        # Spans are let go this much early, to be scored and sent within their time.
+        self.clock = clock
+        self.budget = budget = MemoryBudget(settings.max_memory_bytes)
+        self.health = health = Health(meter_provider, clock)
+        # Spans are released this much early, to be scored and exported within their time.
         margin_seconds = min(1.0, settings.max_hold_seconds / 5)
-        limits = (Limits if starts_seen else Limits.without_starts)(
-            settings.max_hold_seconds - margin_seconds, cap * 5 // 8
-        )
-        self.health = Health(meter_provider)
-        self._sender = Sender(connect, self.health, margin_seconds / 2, cap // 16, self._publish)
-        self._observers = Observers(observers, self.health, cap // 8)
+        limits = Limits(source, settings.max_hold_seconds - margin_seconds)
+        self._sender = Sender(exporter, health, budget, margin_seconds / 2, self._publish)
+        self._observers = Observers(observers, health, budget)
         self._reviewer = reviewer
-        self._expected: dict[str, int] = {}  # How many spans the host has queued, by trace id.
         self._worker = Worker(
-            analyze,
-            replace(limits, joins_services=relaying),
-            cap,
-            self.health,
-            self._sender,
-            self._observers,
-            reviewer,
-            self._expected if relaying else None,
+            format, analyze, limits, budget, clock, health, self._sender, self._observers, reviewer
         )
-        self.inbox = self._worker.mailbox
-        self.credit = 0  # Until `inbox.posted` reaches this, there is surely room.
+        self.queue = self._worker.queue
+        self.credit = 0  # Until `queue.posted` reaches this, there is surely room.
         # If gevent patches later, its queues could not be woken from our real threads.
         self._new_queue: Callable[[], queue.SimpleQueue[bool]] = queue.SimpleQueue
         self.ended = itertools.count()  # `next` is atomic, so the hooks need no lock.
         self._shutdowns = itertools.count()
-        self._admitted_drops = 0
+        self._reported_drops = 0
         self.is_closed = False
         self._shutdown_result = False
 
@@ -92,10 +79,10 @@ class Pipeline:
         """Whether a message may be posted. Well under the cap, it also renews the credit."""
         if self.is_closed:
             return False
-        posted, used = self.inbox.posted, self._worker.size_bytes + size_bytes + MESSAGE_BYTES
-        if used <= self._max_bytes // 2:
-            self.credit = posted + self._max_bytes // 16 - MESSAGE_BYTES
-        return used <= self._max_bytes
+        posted, used = self.queue.posted, self._worker.size_bytes + size_bytes + MESSAGE_BYTES
+        if used <= self.budget.unchecked:
+            self.credit = posted + self.budget.credit - MESSAGE_BYTES
+        return used <= self.budget.cap
 
     def refuse(self, number: int) -> None:
         """Count the ended span with this number, which did not fit."""
@@ -104,43 +91,40 @@ class Pipeline:
             self._publish()  # Our threads are gone.
             return
         self.health.count(SpanOutcome.MEMORY_FULL)
-        if not self.inbox:  # The worker publishes the count after any message.
-            self.inbox.put(lambda: None, 1)
+        if not self.queue:  # The worker publishes the count after any message.
+            self.queue.put(lambda: None, 1)
 
     @property
     def has_room(self) -> bool:
         """Whether a span can be fed at no cost in scores, or waiting would free nothing."""
-        unread_bytes = self.inbox.size_bytes
-        if not (unread_bytes or self._sender.mailbox.size_bytes):
+        if not (self.queue.size_bytes or self._sender.queue.size_bytes):
             return True
-        # Enough to wake the worker.
-        is_behind = unread_bytes > min(_BACKLOG_BYTES, self._max_bytes // 16)
-        # What is held back (5/8) and a batch to send (1/16), short of where scores are shed (3/4).
-        return not is_behind and self.size_bytes <= self._max_bytes * 11 // 16
+        is_behind = self.queue.size_bytes > self.budget.gateway_backlog
+        return not is_behind and self.size_bytes <= self.budget.gateway_pause
 
     def expect(self, trace_id: str) -> None:
-        """Keep a trace from being concluded until one more span of it has been fed."""
-        self._expected[trace_id] = self._expected.get(trace_id, 0) + 1
+        """Keep a trace from being closed until one more span of it has been fed."""
+        self._worker.expected[trace_id] = self._worker.expected.get(trace_id, 0) + 1
 
-    def feed(self, span: ReadableSpan, ended_at: float, size_bytes: int) -> None:
-        """Take an expected span, even without room. Its hold counts from `ended_at`, monotonic."""
+    def feed(self, span: RawSpan, trace_id: str, age_seconds: float, size_bytes: int) -> None:
+        """Take an expected span, even without room. Its age counts towards its hold."""
         next(self.ended)
-        self.inbox.put((span, ended_at, size_bytes), size_bytes + MESSAGE_BYTES)
-        trace_id = f"{span.context.trace_id:032x}"
-        self._expected[trace_id] -= 1
-        if not self._expected[trace_id]:
-            del self._expected[trace_id]
+        self.queue.put((span, self.clock() - age_seconds, size_bytes), size_bytes + MESSAGE_BYTES)
+        self._worker.expected[trace_id] -= 1
+        if not self._worker.expected[trace_id]:
+            del self._worker.expected[trace_id]
 
     def force_flush(self, timeout_millis: float | None = DEFAULT_TIMEOUT_MILLIS) -> bool:
         if self.is_closed:
             return False
         flush = self._new_flush(timeout_millis, is_last=False)
-        self.inbox.put_urgently(partial(self._worker.drain, final=False))
-        self._post(flush, review_until=flush.deadline - flush.seconds_left / 2)
+        self.queue.put_urgently(partial(self._worker.release_held, Trigger.FLUSH))
+        halfway = flush.deadline - flush.seconds_left / 2
+        self.queue.put_urgently(partial(self._worker.flush, flush, review_deadline=halfway))
         # Asked again, because nobody answers a flush that is queued behind the shutdown.
         is_ok = not self.is_closed and self._wait(flush)
-        if not is_ok:  # Only now: what is lost after a timeout is for the next flush to admit.
-            self._admitted_drops = self.health.dropped
+        if not is_ok:  # Only now: what is lost after a timeout is for the next flush to report.
+            self._reported_drops = self.health.dropped
         return is_ok
 
     def shutdown(self, timeout_millis: float | None = DEFAULT_TIMEOUT_MILLIS) -> bool:
@@ -149,23 +133,23 @@ class Pipeline:
         self.is_closed, self.credit = True, 0
         flush = self._new_flush(timeout_millis, is_last=True)
         halfway = self._worker.shed_after = flush.deadline - flush.seconds_left / 2
-        self.inbox.put_urgently(partial(self._worker.drain, final=True))
+        self.queue.put_urgently(partial(self._worker.release_held, Trigger.SHUTDOWN))
         if self._reviewer:
             self._close_reviewer(self._reviewer, halfway)
-        self._post(flush, review_until=-math.inf)
+        self.queue.put_urgently(partial(self._worker.flush, flush, review_deadline=self.clock()))
         is_ok = self._wait(flush)
         if not flush.seconds_left:
             with suppress(RuntimeError):  # Python 3.12 starts no thread while it exits.
                 self._sender.abandon()
-        written_off = self.health.close(self.ended)
-        self._shutdown_result = is_ok and not written_off
+        lost = self.health.close(self.ended)
+        self._shutdown_result = is_ok and not lost
         self._publish()
         return self._shutdown_result
 
     def _close_reviewer(self, reviewer: Reviewer, deadline: float) -> None:
-        offered = Flush(deadline, 0, False, self._new_queue())
-        self.inbox.put_urgently(lambda: offered.replies.put(True))
-        _reply(offered)
+        offered = Flush(deadline, self.clock, 0, False, self._new_queue())
+        self.queue.put_urgently(lambda: offered.replies.put(True))
+        offered.wait_for_reply()
         try:
             reviewer.close(offered.seconds_left)
         except Exception as error:
@@ -173,24 +157,14 @@ class Pipeline:
 
     def _new_flush(self, timeout_millis: float | None, is_last: bool) -> Flush:
         seconds = (DEFAULT_TIMEOUT_MILLIS if timeout_millis is None else timeout_millis) / 1000
-        deadline = time.monotonic() + min(seconds, _LONGEST_TIMEOUT_SECONDS)
-        return Flush(deadline, self._admitted_drops, is_last, self._new_queue())
-
-    def _post(self, flush: Flush, review_until: float) -> None:
-        self.inbox.put_urgently(partial(self._worker.flush, flush, review_until))
+        deadline = self.clock() + min(seconds, _LONGEST_TIMEOUT_SECONDS)
+        return Flush(deadline, self.clock, self._reported_drops, is_last, self._new_queue())
 
     def _wait(self, flush: Flush) -> bool:
-        if self._observers.is_calling:  # They cannot reply while one of them waits here.
-            return _reply(flush)
-        replies = [_reply(flush), _reply(flush)]  # The sender's and the observers'.
+        # The sender's reply and the observers', which cannot come while one of them waits here.
+        count = 1 if self._observers.is_calling else 2
+        replies = [flush.wait_for_reply() for _ in range(count)]
         return all(replies)
 
     def _publish(self) -> None:
         self.health.publish(self.size_bytes)
-
-
-def _reply(flush: Flush) -> bool:
-    try:
-        return flush.replies.get(timeout=flush.seconds_left)
-    except queue.Empty:
-        return False

@@ -1,32 +1,13 @@
-"""What else is on a tracer provider. The SDK has no public way to ask, so nothing here insists."""
+"""Warn when another processor on the provider exports to the same place as ours."""
 
 import logging
-from collections.abc import Iterator
-from typing import Any
 from urllib.parse import urlsplit
 
+from otel_attribution._internal.sdk import endpoint_of, layers, processors_of
+
 _OTLP_PORTS = (4317, 4318)
-# From a stock processor to its exporter, from the adapter to its processor, and from ours to its.
-_INNER = ("span_exporter", "_attribution_processor", "_first_exporter")
 
 _logger = logging.getLogger("otel_attribution")
-
-
-def processors_of(owner: object) -> tuple[Any, ...]:
-    """The span processors of a provider, or of the provider that made a live span."""
-    group = getattr(owner, "_active_span_processor", None) or getattr(
-        owner, "_span_processor", None
-    )
-    return tuple(getattr(group, "_span_processors", ()))
-
-
-def layers(processor: object) -> Iterator[Any]:
-    """A processor, and all that it wraps down to the exporter that sends."""
-    yield processor
-    for name in _INNER:
-        if (inner := getattr(processor, name, None)) is not None:
-            processor = inner
-            yield processor
 
 
 def warn_if_sent_twice(ours: object, owner: object) -> None:
@@ -44,7 +25,7 @@ def warn_if_sent_twice(ours: object, owner: object) -> None:
 
 
 def _destination(exporter: object) -> object:
-    endpoint = getattr(exporter, "_endpoint", None)
+    endpoint = endpoint_of(exporter)
     if not isinstance(endpoint, str):
         return id(exporter)
     try:

@@ -2,17 +2,30 @@
 
 import math
 import queue
-import time
-from collections.abc import Callable, Iterator
+from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass
-
-from opentelemetry.sdk.trace.export import SpanExporter
+from typing import Protocol
 
 from otel_attribution._internal.gil import pace
-from otel_attribution.exporters.attaching import BATCH_BYTES, AttachingExporter, Outgoing
-from otel_attribution.exporters.fork_safety import shut_down
-from otel_attribution.exporters.health import Health
+from otel_attribution.exporters.attaching import Outgoing
+from otel_attribution.exporters.health import Health, SpanOutcome
+from otel_attribution.processors.assembly.host import Clock
 from otel_attribution.processors.byte_queue import ByteQueue, start_thread
+from otel_attribution.processors.memory_budget import MemoryBudget
+
+# In memory. Encoded, a batch is at most twice this, and gRPC servers take 4 MiB by default.
+BATCH_BYTES = 1536 * 2**10
+
+
+class Exporter(Protocol):
+    """Attaches attributes to spans of one format and delivers them. Any method may raise."""
+
+    def export(self, batch: list[Outgoing], health: Health) -> bool: ...
+
+    def force_flush(self, timeout_seconds: float) -> bool: ...
+
+    def shutdown(self, timeout_seconds: float) -> None: ...
 
 
 @dataclass(slots=True)
@@ -20,93 +33,89 @@ class Flush:
     """A marker that follows the work before it through each thread, and is answered by each."""
 
     deadline: float
-    dropped_before: int  # Spans whose loss an earlier flush has admitted.
+    clock: Clock
+    dropped_before: int  # Spans whose loss an earlier flush has reported.
     is_last: bool
     replies: "queue.SimpleQueue[bool]"  # Quoted, as gevent replaces the class.
 
     @property
     def seconds_left(self) -> float:
-        return max(0.0, self.deadline - time.monotonic())
+        return max(0.0, self.deadline - self.clock())
+
+    def wait_for_reply(self) -> bool:
+        try:
+            return self.replies.get(timeout=self.seconds_left)
+        except queue.Empty:
+            return False
 
 
 class Sender:
     def __init__(
         self,
-        connect: Callable[[], SpanExporter],
+        exporter: Exporter,
         health: Health,
+        budget: MemoryBudget,
         linger_seconds: float,
-        enough_bytes: int,
         publish: Callable[[], None],
     ) -> None:
-        self.mailbox: ByteQueue[Outgoing | Flush] = ByteQueue()
-        self._connect = connect
-        self._connected: SpanExporter | None = None
+        self.queue: ByteQueue[Outgoing | Flush] = ByteQueue()
+        self._exporter = exporter
         self._health = health
         self._linger_seconds = linger_seconds
-        self._enough_bytes = min(enough_bytes, BATCH_BYTES)
+        self._wake_bytes = min(budget.sender_batch, BATCH_BYTES)
         self._publish = publish
-        self._stopped = False
-        self._shutdowns = iter([True])  # Taking the one item is atomic.
-        self._attaching = AttachingExporter(self._exporter, health)
+        self._is_stopped = False
 
     def start(self) -> None:
         start_thread("sender", self._run)
 
-    def abandon(self) -> None:
-        """Stop without sending the rest. Shutting the exporter down cuts its retries short."""
-        self._stopped = True
-        start_thread("closer", lambda: self._guarded(lambda: self._shut_down(0.0)))
+    def put(self, span: Outgoing) -> None:
+        self.queue.put(span, span.size_bytes)
 
-    def _exporter(self) -> SpanExporter:
-        if self._connected is None:
-            self._connected = self._connect()
-        return self._connected
+    def abandon(self) -> None:
+        """Stop without exporting the rest. Shutting the exporter down cuts its retries short."""
+        self._is_stopped = True
+        start_thread("closer", lambda: self._guarded(lambda: self._exporter.shutdown(0.0)))
 
     def _run(self) -> None:
-        pace(lambda: self.mailbox.size_bytes > 2 * self._enough_bytes)
-        while not self._stopped:
-            self.mailbox.wait(math.inf, self._linger_seconds, self._enough_bytes)
-            while self.mailbox and not self._stopped:
-                self._send_some()
+        pace(lambda: self.queue.size_bytes > 2 * self._wake_bytes)
+        while not self._is_stopped:
+            self.queue.wait(math.inf, self._linger_seconds, self._wake_bytes)
+            while self.queue and not self._is_stopped:
+                if isinstance(flush := self.queue.peek(), Flush):
+                    self.queue.take()
+                    self._answer(flush)
+                else:
+                    self._export_batch()
 
-    def _send_some(self) -> None:
-        flushes: list[Flush] = []
-        self._attaching.export(self._about_a_batch(flushes))
-        self.mailbox.free()
+    def _export_batch(self) -> None:
+        """A span over the limit is exported alone, so it can only fail alone."""
+        batch: list[Outgoing] = []
+        size_bytes = 0
+        while self.queue and isinstance(span := self.queue.peek(), Outgoing):
+            if batch and size_bytes + span.size_bytes > BATCH_BYTES:
+                break
+            batch.append(span)
+            size_bytes += self.queue.take()[1]
+        is_delivered = self._guarded(lambda: self._exporter.export(batch, self._health))
+        for outcome, count in Counter(span.outcome for span in batch if span.outcome).items():
+            is_lost = not is_delivered and outcome is not SpanOutcome.UNENCODABLE
+            self._health.count(SpanOutcome.EXPORT_FAILED if is_lost else outcome, count)
+        self.queue.free(size_bytes)
         self._publish()
-        for flush in flushes:
-            self._answer(flush)
-
-    def _about_a_batch(self, flushes: list[Flush]) -> Iterator[Outgoing]:
-        # Short of a batch, so that the span that crosses the line seldom needs its own request.
-        size = 0
-        while self.mailbox and size < BATCH_BYTES * 0.9:
-            item = self.mailbox.take()
-            if isinstance(item, Flush):
-                flushes.append(item)
-                return
-            size += item.size_bytes
-            yield item
 
     def _answer(self, flush: Flush) -> None:
+        self._publish()
         dropped = self._health.dropped
-        is_ok = self._guarded(lambda: self._flush_exporter(flush.seconds_left))
+        is_ok = self._guarded(lambda: self._exporter.force_flush(flush.seconds_left))
         if flush.is_last:
-            self._stopped = True
-            is_ok &= self._guarded(lambda: self._shut_down(flush.seconds_left))
+            self._is_stopped = True
+            is_ok &= self._guarded(lambda: self._exporter.shutdown(flush.seconds_left))
         flush.replies.put(is_ok and dropped == flush.dropped_before)
 
-    def _flush_exporter(self, timeout_seconds: float) -> object:
-        force_flush = getattr(self._exporter(), "force_flush", None)
-        return force_flush and force_flush(int(timeout_seconds * 1000))
-
-    def _shut_down(self, timeout_seconds: float) -> None:
-        if self._connected is not None and next(self._shutdowns, False):
-            shut_down(self._connected, timeout_seconds)
-
-    def _guarded(self, call: Callable[[], object]) -> bool:
+    def _guarded(self, call: Callable[[], bool | None]) -> bool:
         try:
-            return call() is not False  # `SpanExporter`'s own methods return None.
-        except BaseException as error:
+            return call() is not False
+        except BaseException as error:  # Even SystemExit must not end this thread.
             self._health.failed("export", error)
             return False

@@ -1,24 +1,28 @@
 """The span processor that users install."""
 
-import math
 import os
-import time
 from functools import partial
 
 from opentelemetry.metrics import MeterProvider
 
 from otel_attribution.analysis import Analyzer
+from otel_attribution.exporters.attaching import AttachingExporter
 from otel_attribution.exporters.fork_safety import (
     ExporterSource,
     exporter_after_fork,
     make_exporter,
 )
+from otel_attribution.exporters.late_span import stub_of
+from otel_attribution.ingest.sdk import from_sdk, ids_of
 from otel_attribution.processors import shutdown_hooks
+from otel_attribution.processors.assembly.host import SpanFormat
+from otel_attribution.processors.assembly.states import Source
 from otel_attribution.processors.factory import OnAnomaly, PipelineFactory
 from otel_attribution.processors.hooks import Hooks
 from otel_attribution.processors.pipeline import DEFAULT_TIMEOUT_MILLIS, Pipeline
 from otel_attribution.schemas.settings import Settings
 
+SDK_FORMAT = SpanFormat(ids_of, from_sdk, stub_of)
 # Docker kills a process 10 s after SIGTERM, and the app needs some of that.
 _SIGTERM_TIMEOUT_MILLIS = 5_000
 
@@ -47,7 +51,7 @@ class AttributionSpanProcessor(Hooks):
         meter_provider: Where our metrics go. The default is the global one.
     """
 
-    _starts_seen = True
+    _span_source = Source.PROCESSOR
 
     def __init__(
         self,
@@ -84,20 +88,15 @@ class AttributionSpanProcessor(Hooks):
                 "record_file": record_file,
             }
         )
-        self._wiring = PipelineFactory(
-            Analyzer(settings.model),
-            settings,
-            starts_seen=self._starts_seen,
-            meter_provider=meter_provider,
-            on_anomaly=on_anomaly,
-        )
-        self._source = exporter
-        self._exit_deadline = math.inf
+        analyzer, source = Analyzer(settings.model), self._span_source
+        self._factory = PipelineFactory(analyzer, settings, source, meter_provider, on_anomaly)
+        self._exporter_source = exporter
+        self._exit_deadline: float | None = None
         self._is_shut_down = False
         first = self._first_exporter = make_exporter(exporter)
         if settings.flush_on_sigterm:
             shutdown_hooks.at_sigterm(shutdown_hooks.weakly(self._flush_at_sigterm))
-        pipeline = self._wiring.pipeline(lambda: first)
+        pipeline = self._factory.pipeline(AttachingExporter(lambda: first), SDK_FORMAT)
         self._pipelines = {os.getpid(): pipeline}
         # Never freed: a child that closed its parent's channel or model could hang.
         self._inherited: list[Pipeline] = []
@@ -122,11 +121,11 @@ class AttributionSpanProcessor(Hooks):
     ) -> bool:
         """Flush, then stop for good and shut the exporter down. Returns as `force_flush` does."""
         try:
-            if self._exit_deadline < math.inf:  # A hung backend delays the exit once, not twice.
-                timeout_millis = max(0.0, self._exit_deadline - time.monotonic()) * 1000
             self._is_shut_down = True
             self._cancel_exit_flush()
             pipeline = self._pipelines.get(os.getpid())
+            if pipeline and self._exit_deadline:  # A hung backend delays the exit once, not twice.
+                timeout_millis = max(0.0, self._exit_deadline - pipeline.clock()) * 1000
             return pipeline is None or pipeline.shutdown(timeout_millis)
         except Exception as error:
             self._complain(error)
@@ -136,7 +135,8 @@ class AttributionSpanProcessor(Hooks):
         """At a child's first span, not at the fork: gevent may patch in between."""
         if self._is_shut_down:
             return None
-        candidate = self._wiring.pipeline(partial(exporter_after_fork, self._source), forked=True)
+        exporter = AttachingExporter(partial(exporter_after_fork, self._exporter_source))
+        candidate = self._factory.pipeline(exporter, SDK_FORMAT, forked=True)
         pipeline = self._pipelines.setdefault(os.getpid(), candidate)  # Atomic.
         if pipeline is candidate:
             pipeline.start()
@@ -148,9 +148,10 @@ class AttributionSpanProcessor(Hooks):
         self._pipelines.clear()
 
     def _flush_at_exit(self) -> None:
-        now = time.monotonic()
-        self._exit_deadline = min(self._exit_deadline, now + DEFAULT_TIMEOUT_MILLIS / 1000)
-        self.force_flush((self._exit_deadline - now) * 1000)
+        if pipeline := self._pipelines.get(os.getpid()):
+            now = pipeline.clock()
+            self._exit_deadline = self._exit_deadline or now + DEFAULT_TIMEOUT_MILLIS / 1000
+            self.force_flush((self._exit_deadline - now) * 1000)
 
     def _flush_at_sigterm(self) -> None:
         self.force_flush(_SIGTERM_TIMEOUT_MILLIS)

@@ -1,91 +1,79 @@
-"""The messages that wait for the worker: in order, or one trace's ahead of their turn."""
+"""The worker's input: in order, or one trace's events ahead of their turn."""
 
 import itertools
 from collections import OrderedDict, deque
-from collections.abc import Callable
-
-from opentelemetry.sdk.trace import ReadableSpan
+from collections.abc import Callable, Iterator
 
 from otel_attribution._internal.gil import pause
+from otel_attribution.processors.assembly.host import EndedSpan, RawSpan, SpanEvent
 from otel_attribution.processors.byte_queue import ByteQueue
 
+Command = Callable[[], object]
 # A span with the time at which it ended and its size; a span that has started; or a command.
-Message = tuple[ReadableSpan, float, int] | ReadableSpan | Callable[[], None]
+Message = tuple[RawSpan, float, int] | RawSpan | Command
 
 # About a fifth of a second's reading, which fits in the margin that the hold leaves.
-_AHEAD_MESSAGES = 2048
+_MAX_AHEAD = 2048
 
 
 class TraceQueue:
-    """For the mailbox's reader alone. Messages are sorted by trace only when that is asked for."""
+    """For the reader of `queue` alone, which counts an item's bytes until it has been handled."""
 
-    def __init__(self, mailbox: ByteQueue[Message], handle: Callable[[Message], None]) -> None:
-        self._mailbox = mailbox
-        self._handle = handle
+    def __init__(
+        self, queue: ByteQueue[Message], decode: Callable[[Message], SpanEvent | Command]
+    ) -> None:
+        self._queue = queue
+        self._decode = decode
         self._numbers = itertools.count()
-        # Out of the mailbox, which counts their bytes until they have been handled.
-        self._sorted: OrderedDict[int, tuple[Message, int]] = OrderedDict()
-        self._by_trace: dict[int | None, deque[int]] = {}
-        self._ended: dict[tuple[int, int], ReadableSpan] = {}
+        self._items: OrderedDict[int, tuple[SpanEvent | Command, int]] = OrderedDict()
+        self._by_trace: dict[str, deque[int]] = {}
+        self._ended: dict[tuple[str, str], RawSpan] = {}
 
     def __bool__(self) -> bool:
-        return bool(self._sorted or self._mailbox)
+        return bool(self._items or self._queue)
 
-    def handle(self, most: int) -> None:
-        """Handle the oldest messages."""
+    def take(self, most: int) -> Iterator[SpanEvent | Command]:
         for _ in range(most):
-            if self._sorted:
-                oldest, _ = next(iter(self._sorted.values()))
-                message, size_bytes = self._pop(_trace_id(oldest))
-            elif self._mailbox:
-                message, size_bytes = self._mailbox.take_with_size()
-            else:
+            if not self._items:
+                self._index(min(most, len(self._queue)))
+            if not self._items:
                 return
-            self._deliver(message, size_bytes)
+            yield from self._take(next(iter(self._items)))
 
-    def handle_trace(self, trace_id: int) -> bool:
-        """Handle one trace's messages now. False if there were too many to finish."""
-        self._sort()
-        for _ in range(min(len(self._by_trace.get(trace_id, ())), _AHEAD_MESSAGES)):
-            self._deliver(*self._pop(trace_id))
-        return trace_id not in self._by_trace
+    def take_trace(self, trace_id: str) -> tuple[Iterator[SpanEvent], bool]:
+        """One trace's events, and whether that is all of them."""
+        self._index(len(self._queue))
+        numbers = self._by_trace.get(trace_id, ())
+        first = list(itertools.islice(numbers, _MAX_AHEAD))
+        events = (item for each in first for item in self._take(each) if not callable(item))
+        return events, len(first) == len(numbers)
 
-    def ended(self, trace_id: int, span_id: int) -> ReadableSpan | None:
-        """A span whose end is waiting."""
-        self._sort()
+    def ended(self, trace_id: str, span_id: str) -> RawSpan | None:
+        self._index(len(self._queue))
         return self._ended.get((trace_id, span_id))
 
-    def _sort(self) -> None:
-        for _ in range(len(self._mailbox)):  # Not until it is empty, which may be never.
-            message, _ = entry = self._mailbox.take_with_size()
-            number = next(self._numbers)
-            self._by_trace.setdefault(_trace_id(message), deque()).append(number)
-            self._sorted[number] = entry
-            if isinstance(message, tuple):
-                self._ended[_key(message[0])] = message[0]
+    def _index(self, count: int) -> None:
+        for _ in range(count):
+            pause()
+            message, size_bytes = self._queue.take()
+            item, number = self._decode(message), next(self._numbers)
+            self._items[number] = item, size_bytes
+            if not callable(item):
+                self._by_trace.setdefault(item.trace_id, deque()).append(number)
+            if isinstance(item, EndedSpan):
+                self._ended[item.trace_id, item.span_id] = item.raw
 
-    def _pop(self, trace_id: int | None) -> tuple[Message, int]:
-        numbers = self._by_trace[trace_id]
-        message, _ = entry = self._sorted.pop(numbers.popleft())
-        if not numbers:
-            del self._by_trace[trace_id]
-        if isinstance(message, tuple):
-            self._ended.pop(_key(message[0]), None)
-        return entry
-
-    def _deliver(self, message: Message, size_bytes: int) -> None:
+    def _take(self, number: int) -> Iterator[SpanEvent | Command]:
+        item, size_bytes = self._items.pop(number)
+        if not callable(item):
+            numbers = self._by_trace[item.trace_id]
+            numbers.popleft()
+            if not numbers:
+                del self._by_trace[item.trace_id]
+        if isinstance(item, EndedSpan):
+            self._ended.pop((item.trace_id, item.span_id), None)
         try:
-            self._handle(message)
+            yield item
         finally:
-            self._mailbox.free(size_bytes)
+            self._queue.free(size_bytes)
         pause()
-
-
-def _trace_id(message: Message) -> int | None:
-    if callable(message):
-        return None
-    return _key(message[0] if isinstance(message, tuple) else message)[0]
-
-
-def _key(span: ReadableSpan) -> tuple[int, int]:
-    return span.context.trace_id, span.context.span_id

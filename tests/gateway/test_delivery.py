@@ -10,13 +10,13 @@ from google.rpc.error_details_pb2 import RetryInfo
 from google.rpc.status_pb2 import Status
 from opentelemetry.proto.collector.metrics.v1.metrics_service_pb2 import ExportMetricsServiceRequest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
-from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
 from otel_attribution.analysis import Analyzer
 from otel_attribution.gateway import queue
-from otel_attribution.gateway.spans import to_wire
-from otel_attribution.gateway.wire import split_request
-from otel_attribution.otlp import spans_to_proto
+from otel_attribution.gateway.spans import WIRE_FORMAT
+from otel_attribution.gateway.wire import join_request, split_request
+from otel_attribution.otlp import spans_from_proto, spans_to_proto
+from otel_attribution.processors.assembly.states import Source
 from otel_attribution.processors.pipeline import Pipeline
 from otel_attribution.schemas import attributes as names
 from otel_attribution.schemas.settings import Settings
@@ -178,24 +178,46 @@ def test_a_stalled_upload_holds_its_share_of_memory_until_it_hangs_up(own):
     assert not backend.spans
 
 
-def relay(exporter, settings):
-    analyze = Analyzer().analyze
-    return Pipeline(lambda: exporter, analyze, settings, starts_seen=False, relaying=True)
+class Relay:
+    """A gateway's pipeline and queue, without the network."""
+
+    def __init__(self, format=WIRE_FORMAT, **settings):
+        self.spans, settings = [], Settings(**settings)
+        self.pipeline = Pipeline(self, format, Analyzer().analyze, settings, source=Source.GATEWAY)
+        self.queue = queue.SpanQueue(self.pipeline, settings)
+        self.force_flush = self.shutdown = lambda timeout_seconds: True
+        self.pipeline.start()
+
+    def export(self, batch, health):
+        request = join_request(each.span.with_values(each.added) for each in batch)
+        self.spans += spans_from_proto(request)
+        return True
 
 
-def test_a_trace_is_not_concluded_while_a_span_of_it_is_queued():
-    top, *steps = run_of("KeyError: no such order")
-    exporter, settings = InMemorySpanExporter(), Settings(max_hold_seconds=0.1)
-    pipeline = relay(exporter, settings)
-    feeder = queue.SpanQueue(pipeline, settings)
-    pipeline.start()
-    feeder.add([*split_request(spans_to_proto([top])), *split_request(spans_to_proto(steps))])
-    feeder._feed_one()
-    (first,) = eventually(exporter.get_finished_spans)
+def test_a_trace_is_not_closed_while_a_span_of_it_is_queued():
+    root, *steps = run_of("KeyError: no such order")
+    relay = Relay(max_hold_seconds=0.1)
+    relay.queue.add([*split_request(spans_to_proto([root])), *split_request(spans_to_proto(steps))])
+    relay.queue._feed_one()
+    (first,) = eventually(lambda: relay.spans)
     assert first.attributes[names.TRACE_STATUS] == "partial"
-    feeder.feed_rest()
-    assert pipeline.shutdown()
-    assert sum(names.TRACE_SCORE in each.attributes for each in exporter.get_finished_spans()) == 1
+    relay.queue.feed_rest()
+    assert relay.pipeline.shutdown()
+    assert sum(names.TRACE_SCORE in each.attributes for each in relay.spans) == 1
+
+
+def test_a_late_span_is_under_the_blamed_one_with_its_resource_and_scope():
+    root, *steps = run_of("KeyError: no such order")
+    relay = Relay()
+    for part in (steps, [root]):
+        relay.queue.add(split_request(spans_to_proto(part)))
+        relay.queue.feed_rest()
+        assert relay.pipeline.force_flush()
+    assert relay.pipeline.shutdown()
+    (late,) = [each for each in relay.spans if each.name == names.LATE_SPAN_NAME]
+    (blamed,) = [each for each in relay.spans if each.span_id == late.parent_id]
+    assert late.attributes[names.ROOT_CAUSE_SPAN_ID] == blamed.span_id
+    assert (late.trace_id, late.resource, late.scope) == (root.trace_id, root.resource, root.scope)
 
 
 def test_a_callee_waits_for_its_caller_beyond_the_quiet_time(own):
@@ -213,14 +235,11 @@ def test_a_callee_waits_for_its_caller_beyond_the_quiet_time(own):
     assert verdict[names.ROOT_CAUSE_SPAN_ID] == step.span_id
 
 
-def test_a_span_that_we_fail_to_read_still_goes_out_untouched(monkeypatch):
-    (source,) = split_request(spans_to_proto(run_of()[:1]))
-    exporter, settings = InMemorySpanExporter(), Settings()
-    pipeline = relay(exporter, settings)
-    monkeypatch.setattr(queue, "span_bytes", lambda span: 1 / 0)
-    feeder = queue.SpanQueue(pipeline, settings)
-    pipeline.start()
-    feeder.add([source])
-    feeder.feed_rest()
-    assert pipeline.shutdown()
-    assert [to_wire(each).wire for each in exporter.get_finished_spans()] == [source.wire]
+def test_a_span_that_we_fail_to_read_is_exported_whole_and_marked():
+    request = spans_to_proto(run_of()[:1])
+    relay = Relay(WIRE_FORMAT._replace(read=lambda span: 1 / 0))
+    relay.queue.add(split_request(request))
+    relay.queue.feed_rest()
+    assert relay.pipeline.shutdown()
+    assert relay.spans[0].attributes.pop(names.TRACE_STATUS) == "skipped"
+    assert relay.spans == spans_from_proto(request)

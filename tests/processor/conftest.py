@@ -3,8 +3,10 @@ import os
 import pytest
 
 from otel_attribution import AttributionSpanProcessor
+from otel_attribution.exporters.attaching import AttachingExporter
 from otel_attribution.processors.hooks import Hooks
 from otel_attribution.processors.pipeline import Pipeline
+from otel_attribution.processors.span_processor import SDK_FORMAT
 from otel_attribution.schemas.settings import VARIABLE_PREFIX, Settings
 from tests.processor.harness import App, Backend, Meters, blame_first_tool
 
@@ -13,11 +15,6 @@ from tests.processor.harness import App, Backend, Meters, blame_first_tool
 def _default_settings(monkeypatch):
     for name in [name for name in os.environ if name.startswith(VARIABLE_PREFIX)]:
         monkeypatch.delenv(name)
-
-
-@pytest.fixture(autouse=True)
-def _slow_machine_is_no_overload(monkeypatch):
-    monkeypatch.setattr("otel_attribution.processors.worker._MIN_OVERLOAD_SECONDS", 600.0)
 
 
 @pytest.fixture
@@ -57,7 +54,12 @@ def make_wired_app(request, backend, meters):
     def make(analyze=blame_first_tool, settings=None, **seams):
         settings = Settings(**(settings or {}))
         pipeline = WiredPipeline(
-            lambda: backend, analyze, settings, meter_provider=meters.provider, **seams
+            AttachingExporter(lambda: backend),
+            SDK_FORMAT,
+            analyze,
+            settings,
+            meter_provider=meters.provider,
+            **seams,
         )
         pipeline.start()
         request.addfinalizer(lambda: pipeline.shutdown(100))

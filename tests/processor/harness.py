@@ -3,6 +3,7 @@
 import json
 import math
 import threading
+import time
 from collections import Counter
 
 from opentelemetry.sdk.metrics import MeterProvider
@@ -12,8 +13,10 @@ from opentelemetry.sdk.trace.export import SpanExporter, SpanExportResult
 from opentelemetry.trace import StatusCode
 
 from otel_attribution.processors.assembly.assembler import Assembler
-from otel_attribution.processors.assembly.host import Limits
-from otel_attribution.processors.assembly.trace_buffer import EndedSpan, OpenSpan
+from otel_attribution.processors.assembly.host import EndedSpan, SpanFormat, StartedSpan
+from otel_attribution.processors.assembly.release_policy import Limits, Trigger
+from otel_attribution.processors.assembly.states import Source
+from otel_attribution.processors.memory_budget import MemoryBudget
 from otel_attribution.schemas.report import (
     Analysis,
     Report,
@@ -61,30 +64,38 @@ def blame_first_tool(traces):
 class Core:
     """Hosts an assembler on plain spans, and records all that it does."""
 
-    def __init__(self, limits=None, analyze=blame_first_tool):
-        self.limits = limits or Limits(HOLD, 2**30)
+    def __init__(self, source=Source.PROCESSOR, held_bytes=2**30, analyze=blame_first_tool):
+        self.source = source
+        self.budget = MemoryBudget(held_bytes * 8 // 5)
+        self.format = SpanFormat(None, self._read, lambda span: lambda *late: late)
         self.now = 0.0
         self.sent, self.late, self.observed, self.errors = [], [], [], []
         self.offers = {}
-        self.reviewing = self.is_behind = False
+        self.reviewing = self.is_behind = self.overloaded = False
         self.unreadable = set()
         self.analyze = analyze
         self.steps_analyzed = 0
-        self.assembler = Assembler(self, self._analyze, self.limits, lambda: self.now)
+        self.assembler = Assembler(
+            self, self._analyze, Limits(source, HOLD), self.budget, lambda: self.now
+        )
         self.wake_at = math.inf
+
+    @property
+    def size_bytes(self):
+        return self.assembler.usage.size_bytes
 
     def start(self, *spans):
         for span in spans:
-            peek = OpenSpan(span.parent_id, lambda span=span: _copy(span))
-            self.assembler.started(span.trace_id, span.span_id, peek)
+            ids = span.trace_id, span.span_id, span.parent_id
+            self.assembler.add(StartedSpan(lambda span=span: _copy(span), *ids))
         self.wake_at = self.assembler.advance()
 
     def end(self, *spans, overloaded=False, size_bytes=1000, age=0):
+        self.overloaded = overloaded
         for span in spans:
             is_root = span.parent_id is None or span.parent_is_remote
             ids = span.trace_id, span.span_id, span.parent_id
-            arrival = EndedSpan(span, *ids, is_root, size_bytes, self.now - age)
-            self.assembler.ended(arrival, overloaded)
+            self.assembler.add(EndedSpan(span, *ids, is_root, self.now - age, size_bytes))
         self.wake_at = self.assembler.advance()
 
     def play(self, *spans):
@@ -100,17 +111,17 @@ class Core:
             self.wake_at = self.assembler.advance()
         self.now = until
 
-    def flush(self, final=False):
-        self.assembler.flush(final)
+    def flush(self):
+        self.assembler.flush(Trigger.FLUSH)
         self.wake_at = self.assembler.advance()
 
     def reply(self, ticket, analysis):
-        self.assembler.verdicts.reviewed(ticket, analysis)
+        self.assembler.reviews.finish(ticket, analysis)
         self.wake_at = self.assembler.advance()
 
     def added(self, span):
         """What the span left with, or None if it has not left. It must not have left twice."""
-        found = [added for arrival, added, *_ in self.sent if arrival.span is span]
+        found = [added for arrival, added, *_ in self.sent if arrival.raw is span]
         assert len(found) <= 1
         return found[0] if found else None
 
@@ -121,27 +132,27 @@ class Core:
         self.steps_analyzed += sum(len(run.steps) for trace in traces for run in trace.runs)
         return self.analyze(traces)
 
-    def read(self, span):
+    def _read(self, span):
         if span.span_id in self.unreadable:
             raise ValueError(span.name)
         return span
 
-    def catch_up(self, trace_id):
-        return not self.is_behind
+    def take_queued(self, trace_id):
+        return (), not self.is_behind
 
-    def waiting(self, trace_id, span_id):
+    def queued_end(self, trace_id, span_id):
         return None
 
-    def stub(self, span):
-        return span.span_id
+    def is_overloaded(self, span):
+        return self.overloaded
 
-    def send(self, arrival, added, fate):
-        self.sent.append((arrival, added, fate, self.now))
+    def export(self, span, added, outcome):
+        self.sent.append((span, added, outcome, self.now))
 
-    def send_late(self, stub, parent_id, added):
-        self.late.append((parent_id, added))
+    def export_late(self, span):
+        self.late.append(span)
 
-    def offer(self, analysis, ticket):
+    def request_review(self, analysis, ticket):
         if self.reviewing:
             self.offers[ticket] = analysis
         return self.reviewing
@@ -155,6 +166,30 @@ class Core:
 
 def _copy(span):
     return type(span)(**{name: getattr(span, name) for name in span.__dataclass_fields__})
+
+
+class Stall:
+    """A pipeline's clock. It stops the worker between two messages, while the app goes on."""
+
+    def __init__(self):
+        self.skipped_seconds = 0.0
+        self._reached, self._released = threading.Event(), threading.Event()
+
+    def __call__(self):
+        return time.monotonic() + self.skipped_seconds
+
+    def begin(self, app, seconds=0):
+        app.processor.queue.put_urgently(self._wait)
+        assert self._reached.wait(WAIT)
+        self.skipped_seconds += seconds
+
+    def end(self, seconds=0):
+        self.skipped_seconds += seconds
+        self._released.set()
+
+    def _wait(self):
+        self._reached.set()
+        self._released.wait(WAIT)
 
 
 class Backend(SpanExporter):

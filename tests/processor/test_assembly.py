@@ -5,7 +5,6 @@ import math
 import pytest
 
 from otel_attribution.exporters.health import SpanOutcome
-from otel_attribution.processors.assembly.host import Limits
 from otel_attribution.schemas import attributes as names
 from otel_attribution.schemas.span import Scope
 from tests.processor.harness import HOLD, Core, blame_first_tool
@@ -35,7 +34,7 @@ def test_nothing_is_kept_or_scheduled_once_a_trace_has_left(core):
     top = agent("a")
     core.play(top, tool(top, "t"))
     core.wait(1)
-    assert (core.assembler.size_bytes, core.wake_at) == (0, math.inf)
+    assert (core.size_bytes, core.wake_at) == (0, math.inf)
 
 
 def test_root_waits_for_a_child_that_ends_after_it(core):
@@ -216,7 +215,7 @@ def test_memory_is_flat_under_a_root_that_never_ends(core):
         top = agent("a", root)
         core.play(top, tool(top, "t"), *(span("SELECT", root) for _ in range(40)))
         core.wait(1)
-        sizes.append(core.assembler.size_bytes)
+        sizes.append(core.size_bytes)
     assert max(sizes[150:]) <= 1.05 * max(sizes[:150])
     assert SpanOutcome.OVERLOAD not in core.fates()
 
@@ -236,7 +235,7 @@ def test_trace_that_falls_silent_is_concluded_and_forgotten(core):
     core.play(tool(top, "t"))
     core.wait(2 * 3600)
     assert [analysis.report.status for analysis in core.observed] == ["partial"]
-    assert (core.assembler.size_bytes, core.wake_at) == (0, math.inf)
+    assert (core.size_bytes, core.wake_at) == (0, math.inf)
 
 
 def test_flush_releases_a_prefix_and_the_run_goes_on(core):
@@ -253,10 +252,10 @@ def test_flush_releases_a_prefix_and_the_run_goes_on(core):
 
 
 def test_ten_thousand_abandoned_spans_stay_under_the_cap_and_spoil_nothing():
-    core = Core(Limits(HOLD, 2**20))
+    core = Core(held_bytes=2**20)
     for _ in range(10_000):
         core.start(agent("abandoned"))
-        assert core.assembler.size_bytes <= 2**20
+        assert core.size_bytes <= 2**20
     top = agent("a")
     core.play(top, tool(top, "t"))
     core.wait(1)
@@ -264,14 +263,14 @@ def test_ten_thousand_abandoned_spans_stay_under_the_cap_and_spoil_nothing():
 
 
 def play_large_run(max_bytes):
-    core = Core(Limits(HOLD, max_bytes))
+    core = Core(held_bytes=max_bytes)
     top = agent("a")
     core.start(top)
     for _ in range(50):
         step = tool(top, "t")
         core.start(step)
         core.end(step, size_bytes=50_000)
-        assert core.assembler.size_bytes <= max_bytes
+        assert core.size_bytes <= max_bytes
     core.end(top)
     core.wait(1)
     return core, top

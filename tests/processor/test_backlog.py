@@ -1,49 +1,19 @@
 """A worker that is behind must not judge a trace without the messages that wait for it."""
 
-import threading
-import time
-from types import SimpleNamespace
-
 import pytest
 from opentelemetry.trace import set_span_in_context
 
 from otel_attribution import record_outcome
-from otel_attribution.processors import hooks, pipeline, trace_queue, worker
+from otel_attribution.processors import trace_queue, worker
+from otel_attribution.processors.assembly.states import Source
 from otel_attribution.schemas import attributes as names
-from tests.processor.harness import HOLD, WAIT, blame_first_tool
-
-
-class Stall:
-    """Stops the worker between two rounds, while the app goes on and the clock jumps."""
-
-    def __init__(self):
-        self.skipped_seconds = 0.0
-        self._reached, self._released = threading.Event(), threading.Event()
-
-    def monotonic(self):
-        return time.monotonic() + self.skipped_seconds
-
-    def begin(self, app):
-        app.processor._worker.mailbox.put_urgently(self.wait)
-        assert self._reached.wait(WAIT)
-
-    def wait(self):
-        self._reached.set()
-        self._released.wait(WAIT)
-
-    def end(self, seconds):
-        self.skipped_seconds += seconds
-        self._released.set()
+from tests.processor.harness import HOLD, Stall, blame_first_tool
 
 
 @pytest.fixture
 def stall(monkeypatch):
-    stall = Stall()
-    for module in (worker, pipeline, hooks):
-        monkeypatch.setattr(module, "time", SimpleNamespace(monotonic=stall.monotonic))
-    monkeypatch.setattr("otel_attribution.processors.sender.time", worker.time)
     monkeypatch.setattr(worker, "_ROUND_MESSAGES", 1)
-    return stall
+    return Stall()
 
 
 def failed_runs(backend):
@@ -58,26 +28,26 @@ def fail(app, name):
 
 
 @pytest.mark.parametrize("behind_seconds", [3, HOLD + 1], ids=["settle", "hold"])
-@pytest.mark.parametrize("starts_seen", [True, False])
+@pytest.mark.parametrize("source", [Source.PROCESSOR, Source.EXPORTER])
 def test_sub_agent_whose_parents_end_is_waiting_is_no_run(
-    make_wired_app, backend, stall, behind_seconds, starts_seen
+    make_wired_app, backend, stall, behind_seconds, source
 ):
     observed = []
-    app = make_wired_app(observers=[observed.append], starts_seen=starts_seen)
-    if not starts_seen:
+    app = make_wired_app(observers=[observed.append], source=source, clock=stall)
+    if source is Source.EXPORTER:
         app.processor.on_start = lambda *args, **kwargs: None
     with app.agent("outer"):
         fail(app, "inner")
-        stall.begin(app)
+        stall.begin(app, behind_seconds)
         record_outcome(False)
-    stall.end(behind_seconds)
+    stall.end()
     assert app.processor.shutdown()
     assert failed_runs(backend) == [("outer", "complete")]
     assert len(observed) == 1
 
 
 def test_trace_is_not_quiet_while_a_late_child_is_waiting(make_wired_app, backend, stall):
-    app = make_wired_app()
+    app = make_wired_app(clock=stall)
     with app.agent() as top:
         record_outcome(False)
     stall.begin(app)
@@ -92,13 +62,13 @@ def test_trace_is_not_quiet_while_a_late_child_is_waiting(make_wired_app, backen
 def test_parent_that_ends_behind_a_flush_is_still_known_for_an_agent(
     make_wired_app, backend, stall
 ):
-    app = make_wired_app()
+    app = make_wired_app(clock=stall)
     with app.agent("outer"):
         fail(app, "inner")
         stall.begin(app)
         assert not app.processor.force_flush(0)
         record_outcome(False)
-    stall.end(0)
+    stall.end()
     assert app.processor.shutdown()
     assert failed_runs(backend) == [("outer", "complete")]
 
@@ -106,22 +76,21 @@ def test_parent_that_ends_behind_a_flush_is_still_known_for_an_agent(
 def test_hold_is_kept_when_a_traces_backlog_is_too_long_to_read_first(
     make_wired_app, backend, stall, monkeypatch
 ):
-    monkeypatch.setattr(trace_queue, "_AHEAD_MESSAGES", 4)
+    monkeypatch.setattr(trace_queue, "_MAX_AHEAD", 4)
     sizes = []
 
     def analyze(traces):
         sizes.extend(len(run.steps) for trace in traces for run in trace.runs)
         return blame_first_tool(traces)
 
-    app = make_wired_app(analyze)
+    app = make_wired_app(analyze, clock=stall)
     with app.agent("outer"):
         fail(app, "inner")
-        stall.begin(app)
-        stall.skipped_seconds += HOLD + 1
+        stall.begin(app, HOLD + 1)
         for _ in range(50):
             app.tool("later")
         record_outcome(False)
-    stall.end(0)
+    stall.end()
     assert app.processor.shutdown()
     assert sizes[0] < 10  # What was due left before the rest had been read.
     assert names.SCORE in backend.named("inner").attributes

@@ -11,14 +11,14 @@ from opentelemetry.sdk.trace.export import SimpleSpanProcessor, SpanExportResult
 from otel_attribution.exporters.health import LOG_INTERVAL_SECONDS, Health, SpanOutcome
 from otel_attribution.exporters.span_size import span_bytes
 from otel_attribution.schemas import attributes as names
-from tests.processor.harness import WAIT, App, blame_first_tool
+from tests.processor.harness import HOLD, WAIT, App, Stall, blame_first_tool
 
 CAP = 2**20
 
 
 def let_the_worker_catch_up(app):
     reached = threading.Event()
-    app.processor._worker.mailbox.put_urgently(reached.set)
+    app.processor.queue.put_urgently(reached.set)
     assert reached.wait(WAIT)
 
 
@@ -190,9 +190,7 @@ def test_loss_behind_a_flush_that_timed_out_is_admitted_by_the_next(make_wired_a
     assert [app.processor.force_flush(), app.processor.force_flush()] == [False, True]
 
 
-@pytest.mark.parametrize(
-    "place", ["pending_reviews.Verdicts.release", "trace_buffer.TraceBuffer.add"]
-)
+@pytest.mark.parametrize("place", ["output.export", "trace_buffer.TraceBuffer.hold"])
 def test_error_in_assembly_loses_no_span_and_no_memory(
     make_wired_app, backend, meters, monkeypatch, place
 ):
@@ -246,11 +244,13 @@ def test_metrics_that_raise_cost_no_span(make_wired_app, backend, monkeypatch):
     assert len(backend.spans) == 3
 
 
+@pytest.mark.parametrize(("lag", "reason"), [(HOLD / 4, "analyzed"), (HOLD / 2, "overload")])
 def test_worker_that_is_far_behind_sheds_scores_and_no_span(
-    make_wired_app, backend, meters, monkeypatch
+    make_wired_app, backend, meters, lag, reason
 ):
-    monkeypatch.setattr("otel_attribution.processors.worker._MIN_OVERLOAD_SECONDS", 0.0)
-    app = make_wired_app(settings={"max_hold_seconds": 0})
+    app = make_wired_app(clock=(stall := Stall()))
+    stall.begin(app)
     app.run()
+    stall.end(lag)
     assert app.processor.force_flush()
-    assert (len(backend.spans), meters.totals("spans", "reason")) == (3, {"overload": 3})
+    assert (len(backend.spans), meters.totals("spans", "reason")) == (3, {reason: 3})

@@ -5,7 +5,7 @@ import pytest
 from otel_attribution.analysis import Analyzer
 from otel_attribution.exporters.attributes import span_attributes
 from otel_attribution.ingest.files.traces import read_traces
-from otel_attribution.processors.assembly.host import Limits
+from otel_attribution.processors.assembly.states import Source
 from otel_attribution.schemas import attributes as names
 from tests.processor.harness import HOLD, Core
 from tests.support.spans import trace_of
@@ -21,9 +21,9 @@ def cases(shared):
     ]
 
 
-def replay(spans, limits, seconds_apart):
-    core = Core(limits, Analyzer().analyze)
-    if limits.starts_seen:
+def replay(spans, source, seconds_apart):
+    core = Core(source, analyze=Analyzer().analyze)
+    if source is Source.PROCESSOR:
         core.start(*sorted(spans, key=lambda span: span.start_ns))
     for span in sorted(spans, key=lambda span: span.end_ns):
         core.end(span)
@@ -32,16 +32,16 @@ def replay(spans, limits, seconds_apart):
     return core
 
 
-@pytest.mark.parametrize("make", [Limits, Limits.without_starts], ids=["starts", "no starts"])
-def test_quick_run_gets_the_same_attributes_as_offline(cases, make):
+@pytest.mark.parametrize("source", [Source.PROCESSOR, Source.EXPORTER])
+def test_quick_run_gets_the_same_attributes_as_offline(cases, source):
     for name, spans, expected in cases:
-        core = replay(spans, make(HOLD, 2**30), 0)
+        core = replay(spans, source, 0)
         assert {each.span_id: added for each, added, *_ in core.sent if added} == expected, name
 
 
 def test_slow_run_gets_the_same_verdict_on_its_root(cases):
     for name, spans, expected in cases:
-        core = replay(spans, Limits(HOLD, 2**30), 7)
+        core = replay(spans, Source.PROCESSOR, 7)
         for span in spans:
             offline, live = expected.get(span.span_id, {}), core.added(span)
             assert names.SCORE in live or names.SCORE not in offline, name

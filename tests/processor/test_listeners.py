@@ -47,13 +47,13 @@ def test_timely_review_is_on_the_spans_themselves(case):
     assert core.added(top)[names.SOURCE] == "judge"
     assert core.added(last)[names.ROLE] == "root_cause"
     assert [analysis.report.runs[0].source for analysis in core.observed] == ["judge"]
-    assert (core.late, core.assembler.size_bytes) == ([], 0)
+    assert (core.late, core.size_bytes) == ([], 0)
 
 
 def test_each_span_waits_for_the_review_only_as_long_as_it_may(case):
     core, top, first, _, reply = case
     core.wait(10)
-    assert [arrival.span for arrival, *_ in core.sent] == [first]
+    assert [arrival.raw for arrival, *_ in core.sent] == [first]
     reply()
     assert core.added(top)[names.SOURCE] == "judge"
 
@@ -80,7 +80,7 @@ def test_review_without_a_verdict_keeps_the_models(case, verdict):
 def test_review_that_never_ends_is_forgotten(case):
     core, *_ = case
     core.wait(3600)
-    assert (len(core.sent), len(core.observed), core.assembler.size_bytes) == (3, 1, 0)
+    assert (len(core.sent), len(core.observed), core.size_bytes) == (3, 1, 0)
 
 
 class Reviewer:

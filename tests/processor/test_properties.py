@@ -2,14 +2,14 @@
 
 import math
 from collections import Counter
-from dataclasses import replace
 
 from hypothesis import HealthCheck, Phase, seed, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
 from otel_attribution.exporters.health import SpanOutcome
-from otel_attribution.processors.assembly.host import Limits
+from otel_attribution.processors.assembly.release_policy import Trigger
+from otel_attribution.processors.assembly.states import Source
 from otel_attribution.schemas import attributes as names
 from tests.processor.harness import HOLD, Core, blame, blame_first_tool
 from tests.support.spans import agent, outcome, span, tool
@@ -23,10 +23,6 @@ MAKERS = {
     "remote": lambda parent: span("x", parent, parent_is_remote=parent is not None),
 }
 CHOICE = st.integers(0, 12)
-
-
-def gateway(*limits):
-    return replace(Limits.without_starts(*limits), joins_services=True)
 
 
 def analyze_nothing(traces):
@@ -43,11 +39,9 @@ def analyze_nothing(traces):
     suppress_health_check=list(HealthCheck),
 )
 class Machine(RuleBasedStateMachine):
-    @initialize(
-        make=st.sampled_from([Limits, Limits.without_starts, gateway]), cap=st.sampled_from([4, 7])
-    )
-    def build(self, make, cap):
-        self.core = Core(make(HOLD, 3 * 10**cap))
+    @initialize(source=st.sampled_from(Source), cap=st.sampled_from([4, 7]))
+    def build(self, source, cap):
+        self.core = Core(source, 3 * 10**cap)
         self.spans, self.open, self.ended = [], [], []
 
     @rule(kinds=st.lists(st.sampled_from(list(MAKERS)), min_size=1, max_size=3), parent=CHOICE)
@@ -57,7 +51,7 @@ class Machine(RuleBasedStateMachine):
             above = MAKERS[kind](above)
             self.spans.append(above)
             self.open.append(above)
-            if self.core.limits.starts_seen:
+            if self.core.source is Source.PROCESSOR:
                 self.core.start(above)
 
     @precondition(lambda self: self.open)
@@ -68,7 +62,7 @@ class Machine(RuleBasedStateMachine):
             self.ended.append(ending.span_id)
             if fault == 11:
                 self.core.unreadable.add(ending.span_id)
-            age = 0 if self.core.limits.starts_seen else which * 1.5
+            age = 0 if self.core.source is Source.PROCESSOR else which * 1.5
             self.core.end(ending, overloaded=fault == 12, size_bytes=1000 * size, age=age)
 
     @rule(seconds=st.sampled_from([0.1, 1, 3, 11, 25, 4000]))
@@ -78,8 +72,8 @@ class Machine(RuleBasedStateMachine):
 
     @rule()
     def flush(self):
-        self.core.assembler.flush()
-        self.core.assembler.verdicts.hurry(self.core.now)
+        self.core.assembler.flush(Trigger.FLUSH)
+        self.core.assembler.reviews.flush_by(self.core.now)
         self.core.wake_at = self.core.assembler.advance()
         assert len(self.core.sent) == len(self.ended)
 
@@ -98,7 +92,7 @@ class Machine(RuleBasedStateMachine):
 
     @invariant()
     def memory_is_capped(self):
-        assert 0 <= self.core.assembler.size_bytes <= self.core.limits.max_bytes
+        assert 0 <= self.core.size_bytes <= self.core.budget.held
 
     @invariant()
     def spans_leave_in_time_and_fates_are_true(self):
@@ -121,7 +115,7 @@ class Machine(RuleBasedStateMachine):
         self.core.wait(10_000)
         self.spans_leave_in_time_and_fates_are_true()
         assert Counter(arrival.span_id for arrival, *_ in self.core.sent) == Counter(self.ended)
-        assert (self.core.assembler.size_bytes, self.core.wake_at) == (0, math.inf)
+        assert (self.core.size_bytes, self.core.wake_at) == (0, math.inf)
         runs = [run for each in self.core.observed for run in each.trace.runs if run.ended]
         assert len(runs) == len({run.steps[0].span_id for run in runs})
 

@@ -28,8 +28,7 @@ def test_item_that_was_overtaken_inside_put_still_wakes_the_reader():
         def append(self, entry):
             if entry[1] == "outer":  # As when the garbage collector ends a span just here.
                 mailbox.put("inner", 10)
-                mailbox.take()
-                mailbox.free()
+                mailbox.free(mailbox.take()[1])
                 reader.start()
                 assert is_asleep.wait(WAIT)
             super().append(entry)

@@ -1,10 +1,8 @@
 """Completion for a gateway or an exporter, which see spans only once they have ended."""
 
-from dataclasses import replace
-
 import pytest
 
-from otel_attribution.processors.assembly.host import Limits
+from otel_attribution.processors.assembly.states import Source
 from otel_attribution.schemas import attributes as names
 from tests.processor.harness import HOLD, Core
 from tests.support.spans import agent, outcome, span, tool
@@ -14,12 +12,12 @@ REMOTE = [{"parent_is_remote": True}, {"kind": 2}]
 
 @pytest.fixture
 def gateway():
-    return Core(replace(Limits.without_starts(HOLD, 2**30), joins_services=True))
+    return Core(Source.GATEWAY)
 
 
 @pytest.fixture
 def core():
-    return Core(Limits.without_starts(HOLD, 2**30))
+    return Core(Source.EXPORTER)
 
 
 def test_trace_outlasts_a_senders_batch_delay(core):
@@ -79,7 +77,7 @@ def test_part_whose_caller_never_comes_gets_its_verdict_when_the_hold_is_up(gate
     gateway.wait(HOLD - 1)
     assert gateway.added(entry)[names.ROOT_CAUSE_SPAN_ID] == step.span_id
     assert gateway.added(entry)[names.TRACE_STATUS] == "partial"
-    assert (len(gateway.observed), gateway.late, gateway.assembler.size_bytes) == (1, [], 0)
+    assert (len(gateway.observed), gateway.late, gateway.size_bytes) == (1, [], 0)
 
 
 def test_part_without_steps_does_not_wait_for_its_caller(gateway):
@@ -110,11 +108,11 @@ def test_senders_retry_does_not_overtake_the_span_that_waits_for_a_verdict(core,
     assert not core.sent  # Tempo would keep this copy, and drop the one with the verdict.
     core.end(tool(top, "t"), overloaded=is_shed)
     core.wait(7)
-    first, second = [added for arrival, added, *_ in core.sent if arrival.span is top]
+    first, second = [added for arrival, added, *_ in core.sent if arrival.raw is top]
     assert first == second
     assert first[names.TRACE_STATUS] == ("skipped" if is_shed else "complete")
     core.wait(600)
-    assert core.assembler.size_bytes == 0
+    assert core.size_bytes == 0
 
 
 def test_trace_whose_root_never_comes_times_out_as_partial(core):
@@ -125,7 +123,7 @@ def test_trace_whose_root_never_comes_times_out_as_partial(core):
     assert core.added(step)[names.TRACE_STATUS] == "partial"
     core.wait(600)
     assert [analysis.report.status for analysis in core.observed] == ["partial"]
-    assert core.assembler.size_bytes == 0
+    assert core.size_bytes == 0
 
 
 def test_early_steps_of_a_long_run_are_not_taken_for_runs(core):
@@ -150,7 +148,7 @@ def test_spans_that_are_each_others_parents_still_leave(core):
 
 
 def test_pipeline_works_from_ends_alone(make_wired_app, backend):
-    app = make_wired_app(starts_seen=False)
+    app = make_wired_app(source=Source.EXPORTER)
     app.processor.on_start = lambda *args, **kwargs: None
     app.run()
     assert app.processor.force_flush()

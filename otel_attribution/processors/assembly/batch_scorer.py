@@ -1,106 +1,97 @@
-"""A look is one analysis of a trace or a part of it. Looks are analysed in small batches."""
+"""Analyse what the release policy's actions need, in small batches."""
 
-from collections.abc import Callable, Container, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Generic
+from typing import Self
 
 from otel_attribution._internal.gil import pause
+from otel_attribution.exporters.attributes import Values, span_attributes
 from otel_attribution.ingest.parsed_span import ParsedSpan, parse_span
 from otel_attribution.ingest.tree.build import build_trace
+from otel_attribution.processors.assembly.actions import Action, ReleaseRun, ScoredAction
 from otel_attribution.processors.assembly.host import Analyze, Host
-from otel_attribution.processors.assembly.pending_reviews import Finding
-from otel_attribution.processors.assembly.trace_buffer import T, TraceBuffer
+from otel_attribution.processors.assembly.trace_buffer import TraceBuffer
+from otel_attribution.schemas.report import Analysis
 from otel_attribution.schemas.span import Span
 from otel_attribution.schemas.steps import Trace
 
 # Larger batches cost less per step, but keep the GIL from the app for longer.
 BATCH_SPANS = 128
 
-# Instrumentations that may say what a span is only as it ends.
-_LATE_DESCRIBERS = ("openinference.", "opentelemetry.instrumentation.langchain")
-
 
 @dataclass(slots=True)
-class ScoreRequest(Generic[T]):
-    trace: TraceBuffer[T]
-    span_ids: Iterable[str]  # An id that the trace does not know stands for an open span.
-    complete: bool
-    then: Callable[[Finding | None], None]  # Given None if the analysis failed.
-    only_under: Container[str] | None = None  # Leave out the runs whose top is not among these.
+class ScoreResult:
+    analysis: Analysis
+    added: dict[str, Values]  # By span id.
+
+    @classmethod
+    def of(cls, analysis: Analysis) -> Self:
+        return cls(analysis, span_attributes(analysis))
+
+    @property
+    def is_failure(self) -> bool:
+        runs = self.analysis.trace.runs
+        return self.analysis.report.anomalous or any(run.success is False for run in runs)
 
 
-class BatchScorer(Generic[T]):
-    def __init__(self, host: Host[T], analyze: Analyze) -> None:
+class BatchScorer:
+    def __init__(self, host: Host, analyze: Analyze) -> None:
         self._host = host
         self._analyze = analyze
 
-    def examine(self, looks: Iterable[ScoreRequest[T]]) -> None:
-        for batch in self._batches(looks):
-            for (look, _), finding in zip(batch, self._findings(batch), strict=True):
-                pause()
-                look.then(finding)
-
-    def may_be_agent(self, trace: TraceBuffer[T], span_id: str) -> bool:
-        if span_id in trace.facts:
-            return trace.facts[span_id].is_agent
-        span, facts = self._peek(trace, span_id)
-        return facts.is_agent or (
-            not facts.is_step and span.scope.name.startswith(_LATE_DESCRIBERS)
-        )
-
-    def _batches(
-        self, looks: Iterable[ScoreRequest[T]]
-    ) -> Iterator[list[tuple[ScoreRequest[T], Trace | None]]]:
-        batch: list[tuple[ScoreRequest[T], Trace | None]] = []
+    def score(self, actions: Iterable[Action]) -> Iterator[tuple[Action, ScoreResult | None]]:
+        """Each action with its result, or with None if it needs no analysis or that failed."""
+        batch: list[Action] = []
+        trees: list[Trace] = []
         spans = 0
-        for look in looks:
+        for action in actions:
             pause()
-            tree = self._tree(look)
-            batch.append((look, tree))
-            spans += 1 + (sum(len(run.steps) for run in tree.runs) if tree else 0)
+            if not isinstance(action, ScoredAction) or not (tree := self._tree(action)):
+                yield action, None
+                continue
+            batch.append(action)
+            trees.append(tree)
+            spans += 1 + sum(len(run.steps) for run in tree.runs)
             if spans >= BATCH_SPANS:
-                yield batch
-                batch, spans = [], 0
+                yield from zip(batch, self._results(trees), strict=True)
+                batch, trees, spans = [], [], 0
         if batch:
-            yield batch
+            yield from zip(batch, self._results(trees), strict=True)
 
-    def _tree(self, look: ScoreRequest[T]) -> Trace | None:
-        trace = look.trace
+    def peek(self, trace: TraceBuffer, span_id: str) -> ParsedSpan:
+        """What an open span says so far. Of an unknown one, only its id."""
+        started = trace.tree.open.get(span_id)
+        # The app drops a span as it ends, which may be well before we read of the end.
+        raw = started and (started.peek() or self._host.queued_end(trace.trace_id, span_id))
+        if raw is not None:
+            try:
+                span = self._host.format.read(raw)
+                span.end_ns = None  # If it has just ended, its children may still be queued.
+                return parse_span(span)
+            except Exception as error:
+                self._host.failed("read", error)
+        parent_id = started.parent_id if started else None
+        return parse_span(Span(trace.trace_id, span_id, parent_id, "", 0, None))
+
+    def _tree(self, action: ScoredAction) -> Trace | None:
+        trace, ended = action.trace, action.trace.tree.ended
         try:
-            facts = [trace.facts.get(key) or self._peek(trace, key)[1] for key in look.span_ids]
-            tree = build_trace(facts)
+            tree = build_trace([ended.get(key) or self.peek(trace, key) for key in action.scope])
         except Exception as error:
             self._host.failed("tree", error)
             return None
-        # We know better than the tree: spans may be open above a whole run, or shed without trace.
-        tree.complete = look.complete
-        if look.only_under is not None:
-            tree.runs = [run for run in tree.runs if run.steps[0].span_id in look.only_under]
+        # The tree cannot tell: spans may be open above a complete run, or may have been shed.
+        tree.complete = action.complete
+        if isinstance(action, ReleaseRun):
+            tree.runs = [run for run in tree.runs if run.steps[0].span_id in action.span_ids]
         return tree
 
-    def _findings(self, batch: list[tuple[ScoreRequest[T], Trace | None]]) -> list[Finding | None]:
-        trees = [tree for _, tree in batch if tree]
+    def _results(self, trees: list[Trace]) -> list[ScoreResult | None]:
         pause()
         try:
-            found = iter([Finding.of(each) for each in self._analyze(trees)] if trees else ())
-            return [next(found) if tree else None for _, tree in batch]
-        except Exception as error:
-            if len(batch) > 1:  # One bad trace must not cost its neighbours their scores.
-                return [self._findings([each])[0] for each in batch]
+            return [ScoreResult.of(each) for each in self._analyze(trees)]
+        except BaseException as error:  # Even a panic in a Rust extension.
+            if len(trees) > 1:  # One bad trace must not cost the others their scores.
+                return [self._results([tree])[0] for tree in trees]
             self._host.failed("analysis", error)
             return [None]
-
-    def _peek(self, trace: TraceBuffer[T], span_id: str) -> tuple[Span, ParsedSpan]:
-        """What an open span says so far."""
-        entry = trace.open.get(span_id)
-        # The app lets go of a span as it ends, which may be well before we hear of the end.
-        live = (entry.peek() or self._host.waiting(trace.trace_id, span_id)) if entry else None
-        if live is not None:
-            try:
-                span = self._host.read(live)
-                span.end_ns = None  # If it has just ended, its children may not have reached us.
-                return span, parse_span(span)
-            except Exception as error:
-                self._host.failed("read", error)
-        span = trace.bare(span_id, entry.parent_id if entry else None, ended=False)
-        return span, parse_span(span)

@@ -1,64 +1,73 @@
-"""What the assembler needs from whatever feeds it: a span processor, an adapter or a gateway."""
+"""The assembler's inputs, and what it needs from the thread that runs it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Protocol, Self
+from typing import Any, NamedTuple, Protocol
 
 from otel_attribution.exporters.attributes import Values
 from otel_attribution.exporters.health import SpanOutcome
-from otel_attribution.processors.assembly.trace_buffer import EndedSpan, T
 from otel_attribution.schemas.report import Analysis
 from otel_attribution.schemas.span import Span
 from otel_attribution.schemas.steps import Trace
 
 Analyze = Callable[[Sequence[Trace]], list[Analysis]]
+Clock = Callable[[], float]
+# A span as it was received: the SDK's object, or the gateway's bytes. Only its format looks inside.
+RawSpan = Any
+# What is kept of an exported span. Given a parent id and attributes, it makes a late span.
+Stub = Callable[[str, Values], RawSpan]
 
 
-class Host(Protocol[T]):
-    """Only `read` may raise, nothing may block, and only `catch_up` calls the assembler back."""
+class SpanFormat(NamedTuple):
+    # The ids of its trace, itself and its parent, and whether that parent is absent or remote.
+    ids: Callable[[RawSpan], tuple[str, str, str | None, bool]]
+    read: Callable[[RawSpan], Span]
+    stub: Callable[[RawSpan], Stub]
 
-    def read(self, span: T) -> Span: ...
 
-    def catch_up(self, trace_id: str) -> bool:
-        """Pass on the trace's starts and ends that are still queued. False if some remain."""
+@dataclass(slots=True)
+class StartedSpan:
+    peek: Callable[[], RawSpan | None]  # None once the app has no reference to the span.
+    trace_id: str
+    span_id: str
+    parent_id: str | None
 
-    def waiting(self, trace_id: str, span_id: str) -> T | None:
-        """A span whose end is still queued."""
 
-    def stub(self, span: T) -> T:
-        """A span without its content, kept for `send_late`."""
+@dataclass(slots=True, eq=False)
+class EndedSpan:
+    raw: RawSpan
+    trace_id: str
+    span_id: str
+    parent_id: str | None
+    is_root: bool
+    ended_at: float  # By the assembler's clock.
+    size_bytes: int
 
-    def send(self, arrival: EndedSpan[T], added: Values, fate: SpanOutcome) -> None:
-        """Export a span. Called exactly once for each arrival."""
 
-    def send_late(self, stub: T, parent_id: str, added: Values) -> None:
-        """Export a new span under `parent_id`. The stub is that span's if it has ended."""
+SpanEvent = StartedSpan | EndedSpan
 
-    def offer(self, analysis: Analysis, ticket: int) -> bool:
-        """Ask for a review. If True, `Verdicts.reviewed(ticket, ...)` should follow."""
+
+class Host(Protocol):
+    """No method blocks, raises or calls the assembler."""
+
+    format: SpanFormat
+
+    def take_queued(self, trace_id: str) -> tuple[Iterator[SpanEvent], bool]:
+        """A trace's queued events, ahead of their turn, and whether that is all of them."""
+
+    def queued_end(self, trace_id: str, span_id: str) -> RawSpan | None: ...
+
+    def is_overloaded(self, span: EndedSpan) -> bool: ...
+
+    def export(self, span: EndedSpan, added: Values, outcome: SpanOutcome) -> None:
+        """Called exactly once for each ended span."""
+
+    def export_late(self, span: RawSpan) -> None: ...
+
+    def request_review(self, analysis: Analysis, ticket: object) -> bool:
+        """If True, `PendingReviews.finish(ticket, ...)` should follow."""
 
     def observe(self, analysis: Analysis, size_bytes: int) -> None:
-        """Take the last word on some runs. Each run is in one analysis."""
+        """Take the final analysis of some runs. Each run is in one analysis."""
 
-    def failed(self, stage: str, error: Exception) -> None: ...
-
-
-@dataclass(slots=True, frozen=True)
-class Limits:
-    hold_seconds: float
-    max_bytes: int
-    starts_seen: bool = True
-    joins_services: bool = False  # A parent in another process may yet arrive.
-    # How long a trace with nothing outstanding must be silent. litellm's spans trail their root.
-    quiet_seconds: float = 0.5
-    # How long a trace with something outstanding may be silent. Agent runs last up to an hour.
-    idle_seconds: float = 3600.0
-    # How long an ended run waits in case the span above it ends too, and then for an outcome there.
-    settle_seconds: float = 2.0
-    outcome_seconds: float = 20.0
-    review_seconds: float = 600.0
-
-    @classmethod
-    def without_starts(cls, hold_seconds: float, max_bytes: int) -> Self:
-        """For spans that come in batches, which senders cut every 5 s."""
-        return cls(hold_seconds, max_bytes, False, quiet_seconds=6.0, idle_seconds=300.0)
+    def failed(self, stage: str, error: BaseException) -> None: ...

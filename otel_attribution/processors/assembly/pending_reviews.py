@@ -1,200 +1,85 @@
-"""Releasing spans with their verdicts: on time, after a review, or late."""
+"""The flagged traces that wait for a judge: those IN_REVIEW or REVIEW_OVERDUE."""
 
-import itertools
 import math
-from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from typing import Generic
 
-from otel_attribution._internal.gil import pause
-from otel_attribution.exporters.attributes import Values, root_attributes, span_attributes
-from otel_attribution.exporters.health import SpanOutcome
-from otel_attribution.processors.assembly.host import Host, Limits
-from otel_attribution.processors.assembly.trace_buffer import (
-    EndedSpan,
-    ExportedSpan,
-    T,
-    TraceBuffer,
-)
-from otel_attribution.schemas import attributes as names
+from otel_attribution.processors.assembly import output
+from otel_attribution.processors.assembly import release_policy as policy
+from otel_attribution.processors.assembly.batch_scorer import ScoreResult
+from otel_attribution.processors.assembly.host import Clock, Host
+from otel_attribution.processors.assembly.states import TraceState
+from otel_attribution.processors.assembly.trace_buffer import TraceBuffer
 from otel_attribution.schemas.report import Analysis
 
-SKIPPED: Values = {names.TRACE_STATUS: "skipped"}
-
-# A late span is worth sending if what was already said differs in one of these.
-_STEP_VERDICT = (names.ROLE, names.CATEGORY)
-_RUN_VERDICT = (names.ROOT_CAUSE_SPAN_ID, names.ROOT_CAUSE_CATEGORY, names.SOURCE)
-_COUNTED_ONCE = (names.TRACE_SCORE, names.TRACE_ANOMALOUS, names.TRACE_STATUS)
-
 
 @dataclass(slots=True)
-class Finding:
-    analysis: Analysis
-    added: dict[str, Values]
-
-    @classmethod
-    def of(cls, analysis: Analysis) -> "Finding":
-        return cls(analysis, span_attributes(analysis))
-
-    @property
-    def is_bad(self) -> bool:
-        runs = self.analysis.trace.runs
-        return self.analysis.report.anomalous or any(run.success is False for run in runs)
+class _Review:
+    trace: TraceBuffer
+    result: ScoreResult  # The model's.
+    expires_at: float
+    flush_at: float = math.inf
 
 
-@dataclass(slots=True)
-class _Review(Generic[T]):
-    trace: TraceBuffer[T]
-    finding: Finding
-    give_up_at: float
-    release_by: float = math.inf  # Set by a flush.
-    announced: bool = False
-
-
-def worse(first: Values, second: Values) -> Values:
-    """Of two sets of root attributes, that of the worse run."""
-
-    def badness(values: Values) -> tuple[object, object]:
-        return values.get(names.TRACE_ANOMALOUS, False), values.get(names.TRACE_SCORE, -1.0)
-
-    return second if badness(second) > badness(first) else first
-
-
-class Verdicts(Generic[T]):
-    def __init__(self, host: Host[T], limits: Limits, clock: Callable[[], float]) -> None:
+class PendingReviews:
+    def __init__(self, host: Host, limits: policy.Limits, clock: Clock) -> None:
         self._host = host
         self._limits = limits
         self._clock = clock
-        self._reviews: dict[int, _Review[T]] = {}
-        self._tickets = itertools.count()
+        self._reviews: dict[object, _Review] = {}  # By ticket, oldest first.
 
-    def release(
-        self,
-        trace: TraceBuffer[T],
-        span_ids: Iterable[str],
-        added: Mapping[str, Values],
-        remember: bool = True,
-    ) -> None:
-        """Export those of the spans that are still held."""
-        for span_id in [each for each in span_ids if each in trace.held]:
-            arrival = trace.held.pop(span_id)
-            pause()
-            values = added.get(span_id, {})
-            if span_id in trace.worst and worse(values, trace.worst[span_id]) is not values:
-                values = values | trace.worst[span_id]
-            if remember:
-                trace.left[span_id] = ExportedSpan(self._host.stub(arrival.span), values)
-            is_scored = names.SCORE in values or names.TRACE_SCORE in values
-            self._send(
-                trace, arrival, values, SpanOutcome.SCORED if is_scored else SpanOutcome.NOT_A_STEP
-            )
+    def __bool__(self) -> bool:
+        return bool(self._reviews)
 
-    def skip(self, trace: TraceBuffer[T], span_ids: Iterable[str], fate: SpanOutcome) -> None:
-        """Export those of the spans that are still held, unscored and marked."""
-        for span_id in [each for each in span_ids if each in trace.held]:
-            self._send(trace, trace.held.pop(span_id), SKIPPED, fate)
-
-    def conclude(self, trace: TraceBuffer[T], finding: Finding) -> None:
-        """Take over a trace, or a part of one, that no more spans will join."""
-        ticket = next(self._tickets)
-        if finding.is_bad and self._host.offer(finding.analysis, ticket):
-            give_up_at = self._clock() + max(self._limits.review_seconds, self._limits.hold_seconds)
-            self._reviews[ticket] = _Review(trace, finding, give_up_at)
-        else:
-            self._announce(trace, finding, remember=finding.is_bad)
-            trace.grow(-trace.size_bytes)
-
-    def reviewed(self, ticket: int, analysis: Analysis | None) -> None:
-        """End a review; None keeps the model's verdict. A repeated or overdue reply is ignored."""
-        review = self._reviews.pop(ticket, None)
-        if review is None:
-            return
-        try:
-            finding = Finding.of(analysis) if analysis else review.finding
-        except Exception as error:
-            self._host.failed("review", error)
-            finding = review.finding
-        if review.announced:
-            self._send_late(review.trace, finding)
-        else:
-            self._announce(review.trace, finding)
-        review.trace.grow(-review.trace.size_bytes)
-
-    def advance(self) -> float:
-        """Release the spans that can wait for their review no longer. Returns when to call next."""
-        now, hold = self._clock(), self._limits.hold_seconds
-        wake_at = math.inf
-        for ticket, review in list(self._reviews.items()):
-            if review.give_up_at <= now:
-                self.reviewed(ticket, None)
-                continue
-            trace = review.trace
-            if self._deadline(review) <= now:
-                # Each span waits as long as it may, so the root, which ended last, waits longest.
-                cutoff = math.inf if review.release_by <= now else now - hold * 0.9
-                self.release(trace, trace.due(cutoff), review.finding.added)
-            if not trace.held and not review.announced:
-                review.announced = True
-                self._announce(trace, review.finding)
-            wake_at = min(wake_at, review.give_up_at, self._deadline(review))
-        return wake_at
-
-    def hurry(self, release_by: float) -> None:
-        """Let no span that now waits for a review wait beyond this time."""
-        for review in self._reviews.values():
-            review.release_by = min(review.release_by, release_by)
-
-    def is_hurrying(self, release_by: float) -> bool:
-        """Whether a span that `hurry` was called for is still waiting."""
-        reviews = self._reviews.values()
-        return any(each.release_by <= release_by and not each.announced for each in reviews)
-
-    def give_up_oldest(self) -> bool:
-        """Free the memory of one review, if there is one."""
-        if not self._reviews:
+    def request(self, trace: TraceBuffer, result: ScoreResult) -> bool:
+        """Take the trace over, if the judge accepts it."""
+        if not self._host.request_review(result.analysis, ticket := object()):
             return False
-        self.reviewed(next(iter(self._reviews)), None)
+        seconds = max(policy.REVIEW_SECONDS, self._limits.hold_seconds)
+        self._reviews[ticket] = _Review(trace, result, self._clock() + seconds)
+        trace.move_to(TraceState.IN_REVIEW)
         return True
 
-    def _send(
-        self, trace: TraceBuffer[T], arrival: EndedSpan[T], values: Values, fate: SpanOutcome
-    ) -> None:
-        for copy in arrival.copies:
-            self._host.send(copy, values, fate)
-            trace.grow(-copy.size_bytes)
+    def finish(self, ticket: object, analysis: Analysis | None) -> None:
+        """None keeps the model's verdict. A repeated or expired reply is ignored."""
+        if (review := self._reviews.pop(ticket, None)) is None:
+            return
+        trace, result = review.trace, review.result
+        try:
+            result = ScoreResult.of(analysis) if analysis else result
+        except Exception as error:
+            self._host.failed("review", error)
+        if trace.state is TraceState.IN_REVIEW:
+            output.report(self._host, trace, result)
+        else:
+            output.export_late(self._host, trace, result)
+        trace.move_to(TraceState.CLOSED)
 
-    def _deadline(self, review: _Review[T]) -> float:
-        if not review.trace.held:
-            return math.inf
-        return min(review.trace.held_since() + self._limits.hold_seconds, review.release_by)
+    def cancel_oldest(self) -> None:
+        self.finish(next(iter(self._reviews)), None)
 
-    def _announce(self, trace: TraceBuffer[T], finding: Finding, remember: bool = True) -> None:
-        self.release(trace, trace.held, finding.added, remember)
-        self._send_late(trace, finding)
-        if finding.analysis.trace.runs:
-            self._host.observe(finding.analysis, trace.size_bytes)
-
-    def _send_late(self, trace: TraceBuffer[T], finding: Finding) -> None:
-        """For each run whose cause is not yet told on both the blamed span and the run's top."""
-        report = finding.analysis.report
-        for run in report.runs:
-            if run.root_cause is None or not trace.left:
+    def advance(self) -> float:
+        """Export the spans that can wait no longer. Returns when to call again."""
+        now, wake_at = self._clock(), math.inf
+        for ticket, review in list(self._reviews.items()):
+            trace = review.trace
+            if review.expires_at <= now:
+                self.finish(ticket, None)
                 continue
-            blamed_id = run.root_cause.span_id
-            blamed, top = trace.left.get(blamed_id), trace.left.get(run.span_id)
-            values = finding.added.get(blamed_id, {}) | root_attributes(run, report)
-            if _has_said(blamed, values, _STEP_VERDICT) and _has_said(top, values, _RUN_VERDICT):
-                continue
-            # Alerts count these, and the top span has been counted if it left flagged.
-            is_counted = top is not None and top.added.get(names.TRACE_ANOMALOUS)
-            late = {k: v for k, v in values.items() if not (is_counted and k in _COUNTED_ONCE)}
-            stub = (blamed or next(iter(trace.left.values()))).stub
-            self._host.send_late(stub, blamed_id, late)
-            for span_id in (blamed_id, run.span_id):
-                trace.left[span_id] = ExportedSpan(
-                    trace.left.get(span_id, ExportedSpan(stub, {})).stub, values
-                )
+            due = policy.release_unreviewed_spans(trace, now, self._limits)
+            output.export(self._host, trace, due, review.result.added)
+            if trace.state is TraceState.IN_REVIEW and (review.flush_at <= now or not trace.held):
+                output.report(self._host, trace, review.result)
+                trace.move_to(TraceState.REVIEW_OVERDUE)
+            wake_at = min(wake_at, review.expires_at)
+            if trace.state is TraceState.IN_REVIEW:
+                wake_at = min(wake_at, review.flush_at, policy.hold_deadline(trace, self._limits))
+        return wake_at
 
+    def flush_by(self, deadline: float) -> None:
+        """Let no span that now waits for a review wait beyond this time."""
+        for review in self._reviews.values():
+            review.flush_at = min(review.flush_at, deadline)
 
-def _has_said(left: ExportedSpan[T] | None, values: Values, keys: Iterable[str]) -> bool:
-    return left is not None and all(left.added.get(key) == values.get(key) for key in keys)
+    def is_flushed(self, deadline: float) -> bool:
+        waiting = (r for r in self._reviews.values() if r.trace.state is TraceState.IN_REVIEW)
+        return all(review.flush_at > deadline for review in waiting)

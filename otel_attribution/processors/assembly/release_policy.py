@@ -1,166 +1,220 @@
-"""The three ways in which held spans leave: with their whole trace, their run, or a prefix."""
+"""When held spans are exported. Each rule is a pure function from a trace and a time to actions.
 
-from collections.abc import Callable, Iterable, Iterator
-from functools import partial
-from typing import Generic
+To add a rule, write it here and list it in `RULES`. If it has a deadline, add that to `next_check`.
+"""
 
-from otel_attribution.exporters.attributes import Values, root_attributes
-from otel_attribution.exporters.health import SpanOutcome
-from otel_attribution.processors.assembly.batch_scorer import BatchScorer, ScoreRequest
-from otel_attribution.processors.assembly.host import Limits
-from otel_attribution.processors.assembly.pending_reviews import Finding, Verdicts, worse
-from otel_attribution.processors.assembly.trace_buffer import TRACE_BYTES, T, TraceBuffer
-from otel_attribution.schemas import attributes as names
-from otel_attribution.schemas.report import Analysis
+import math
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from enum import Enum, auto
+
+from otel_attribution.ingest.parsed_span import ParsedSpan
+from otel_attribution.processors.assembly import actions
+from otel_attribution.processors.assembly.states import RunState, Source, TraceState
+from otel_attribution.processors.assembly.trace_buffer import EndedRun, TraceBuffer
+
+SETTLE_SECONDS = 2.0  # An ended run waits in case the span above it ends too,
+OUTCOME_SECONDS = 20.0  # and then for an outcome on that span.
+REVIEW_SECONDS = 600.0
+
+# Instrumentations that may say what a span is only as it ends.
+_LATE_DESCRIBERS = ("openinference.", "opentelemetry.instrumentation.langchain")
+
+Actions = Sequence[actions.Action]
 
 
-class Stages(Generic[T]):
-    def __init__(
-        self,
-        examiner: BatchScorer[T],
-        verdicts: Verdicts[T],
-        limits: Limits,
-        clock: Callable[[], float],
-    ) -> None:
-        self._examiner = examiner
-        self._verdicts = verdicts
-        self._limits = limits
-        self._clock = clock
+class Limits:
+    def __init__(self, source: Source, hold_seconds: float) -> None:
+        self.source = source
+        self.hold_seconds = hold_seconds
+        # How long a complete trace must be silent. litellm's spans end after their root, and
+        # senders export a batch every 5 s.
+        self.quiet_seconds = 0.5 if source is Source.PROCESSOR else 6.0
+        # How long an incomplete trace may be silent. Agent runs last up to an hour.
+        self.idle_seconds = max(hold_seconds, 3600.0 if source is Source.PROCESSOR else 300.0)
 
-    def hold_deadline(self, trace: TraceBuffer[T]) -> float:
-        return trace.held_since() + self._limits.hold_seconds
 
-    def lacks_caller(self, trace: TraceBuffer[T]) -> bool:
-        """Whether the trace has steps, and was called by a service whose spans may yet come."""
-        return self._limits.joins_services and bool(trace.callers and trace.context)
+@dataclass(frozen=True, slots=True)
+class Check:
+    """All that a rule may read besides its trace."""
 
-    def next_time(self, trace: TraceBuffer[T]) -> float:
-        """When `carry_on` next has something to do."""
-        checks = [top.check_at for top in trace.tops.values()]
-        return min([self.hold_deadline(trace), *checks, *(at for at, _ in trace.settled.values())])
+    now: float
+    limits: Limits
+    peek: Callable[[TraceBuffer, str], ParsedSpan]  # What an open span says so far.
 
-    def finish(
-        self, traces: Iterable[TraceBuffer[T]], is_whole: Callable[[TraceBuffer[T]], bool]
-    ) -> None:
-        """Conclude traces that no more spans will join."""
 
-        def looks() -> Iterator[ScoreRequest[T]]:
-            for trace in traces:
-                if not any(facts.is_step for facts in trace.facts.values()):
-                    self._verdicts.release(trace, trace.held, {}, remember=False)
-                    trace.grow(-trace.size_bytes)
-                    continue
-                above = trace.with_ancestors(dict.fromkeys(trace.facts)) if trace.open else None
-                span_ids = [each for each in above if trace.knows(each)] if above else trace.facts
-                lacks_spans = trace.has_gaps or trace.missing or self.lacks_caller(trace)
-                complete = is_whole(trace) and not lacks_spans
-                yield ScoreRequest(trace, span_ids, complete, partial(self._conclude, trace))
+class Trigger(Enum):
+    TIMER = auto()
+    FLUSH = auto()  # By `force_flush`, or because held spans are over their budget.
+    # As those two, while some spans of the trace are still queued, so that no verdict is final.
+    TIMER_WITH_BACKLOG = auto()
+    FLUSH_WITH_BACKLOG = auto()
+    SHUTDOWN = auto()
+    OVERLOAD = auto()
 
-        self._examiner.examine(looks())
 
-    def carry_on(self, traces: list[TraceBuffer[T]], now: float) -> None:
-        """Release what is due by `now`, which is infinity for a flush, from unfinished traces."""
-        self._examiner.examine(look for trace in traces for look in self._run_looks(trace, now))
-        self.keep_hold(traces, now)
-        for trace in traces:
-            self.retire(trace, min(now, self._clock()))
+def close_trace(trace: TraceBuffer, check: Check) -> Actions:
+    tree = trace.tree
+    if not any(span.is_step for span in tree.ended.values()):
+        return [actions.CloseUnscored(trace)]
+    scope = tree.known(tree.with_ancestors(tree.ended)) if tree.open else tree.ended
+    complete = trace.state is TraceState.COMPLETE and not (trace.has_gaps or tree.missing)
+    return [actions.CloseTrace(trace, scope, complete)]
 
-    def keep_hold(self, traces: list[TraceBuffer[T]], now: float) -> None:
-        """Release the spans whose hold is up, and conclude nothing."""
-        self._examiner.examine(look for trace in traces for look in self._prefix_looks(trace, now))
 
-    def retire(self, trace: TraceBuffer[T], now: float) -> None:
-        """Forget the healthy runs that have waited long enough for an outcome above them."""
-        for top_id, (retire_at, analysis) in list(trace.settled.items()):
-            if retire_at <= now and top_id in trace.settled:
-                self._conclude_run(trace, top_id, Finding(analysis, {}))
+def close_complete_trace(trace: TraceBuffer, check: Check) -> Actions:
+    return [] if trace.state is TraceState.INCOMPLETE else close_trace(trace, check)
 
-    def _conclude(self, trace: TraceBuffer[T], finding: Finding | None) -> None:
-        if finding:
-            self._verdicts.conclude(trace, finding)
+
+def close_silent_trace(trace: TraceBuffer, check: Check) -> Actions:
+    idle_at = trace.active_at + check.limits.idle_seconds
+    is_due = min(idle_at, _quiet_at(trace, check.limits)) <= check.now
+    return close_trace(trace, check) if is_due else []
+
+
+def close_overdue_trace(trace: TraceBuffer, check: Check) -> Actions:
+    """A complete trace gives up its quiet time rather than be exported in pieces."""
+    if hold_deadline(trace, check.limits) > check.now:
+        return []
+    # A root that would stay held when its first steps are exported goes on waiting for its caller.
+    is_recent = trace.called_root_ended_at > check.now - check.limits.hold_seconds / 2
+    if trace.state is TraceState.AWAITING_CALLER and is_recent:
+        return []
+    return close_complete_trace(trace, check)
+
+
+def release_ended_runs(trace: TraceBuffer, check: Check) -> Actions:
+    return _release_runs(trace, check, _runs(trace, RunState.SETTLING))
+
+
+def release_settled_runs(trace: TraceBuffer, check: Check) -> Actions:
+    return _release_runs(trace, check, _due_runs(trace, RunState.SETTLING, check.now))
+
+
+def release_held_spans(trace: TraceBuffer, check: Check) -> Actions:
+    return _release_spans(trace, check, list(trace.held))
+
+
+def release_overdue_spans(trace: TraceBuffer, check: Check) -> Actions:
+    if hold_deadline(trace, check.limits) > check.now:
+        return []
+    # Those past half their hold go too, so that a long trace is scored twice a hold at most.
+    return _release_spans(trace, check, _ended_by(trace, check.now - check.limits.hold_seconds / 2))
+
+
+def close_exported_runs(trace: TraceBuffer, check: Check) -> Actions:
+    return [actions.CloseRun(trace, each) for each in _runs(trace, RunState.AWAITING_OUTCOME)]
+
+
+def close_expired_runs(trace: TraceBuffer, check: Check) -> Actions:
+    expired = _due_runs(trace, RunState.AWAITING_OUTCOME, check.now)
+    return [actions.CloseRun(trace, each) for each in expired]
+
+
+def shed_trace(trace: TraceBuffer, check: Check) -> Actions:
+    """Scores for half a trace would mislead, so all of it is shed. A long trace recovers."""
+    return [actions.Shed(trace, check.now + check.limits.hold_seconds)]
+
+
+# In order. Each rule sees the trace as the one before left it, if it is still active.
+RULES: dict[Trigger, Sequence[Callable[[TraceBuffer, Check], Actions]]] = {
+    Trigger.TIMER: (
+        close_silent_trace,
+        close_overdue_trace,
+        release_settled_runs,
+        release_overdue_spans,
+        close_expired_runs,
+    ),
+    Trigger.FLUSH: (
+        close_complete_trace,
+        release_ended_runs,
+        release_held_spans,
+        close_expired_runs,
+    ),
+    Trigger.TIMER_WITH_BACKLOG: (release_overdue_spans,),
+    Trigger.FLUSH_WITH_BACKLOG: (release_held_spans,),
+    Trigger.SHUTDOWN: (close_trace,),
+    Trigger.OVERLOAD: (close_exported_runs, shed_trace),
+}
+
+
+def release_unreviewed_spans(trace: TraceBuffer, now: float, limits: Limits) -> list[str]:
+    """In review, each span waits as long as it may, so the root, which ended last, waits most."""
+    is_due = hold_deadline(trace, limits) <= now
+    return _ended_by(trace, now - limits.hold_seconds * 0.9) if is_due else []
+
+
+def next_check(trace: TraceBuffer, limits: Limits, runs: Iterable[EndedRun]) -> float:
+    """When a timer's rule may next apply to the trace or these runs, unless it goes idle."""
+    return min(_quiet_at(trace, limits), hold_deadline(trace, limits), *(r.due_at for r in runs))
+
+
+def hold_deadline(trace: TraceBuffer, limits: Limits) -> float:
+    return trace.held_since + limits.hold_seconds
+
+
+def _quiet_at(trace: TraceBuffer, limits: Limits) -> float:
+    quiet_at = trace.active_at + limits.quiet_seconds
+    if trace.state is TraceState.AWAITING_CALLER:
+        return max(quiet_at, trace.called_root_ended_at + limits.hold_seconds)
+    return quiet_at if trace.state is TraceState.COMPLETE else math.inf
+
+
+def _ended_by(trace: TraceBuffer, cutoff: float) -> list[str]:
+    return [span_id for span_id, span in trace.held.items() if span.ended_at <= cutoff]
+
+
+def _runs(trace: TraceBuffer, state: RunState) -> list[str]:
+    return [root_id for root_id, run in trace.runs.items() if run.state is state]
+
+
+def _due_runs(trace: TraceBuffer, state: RunState, now: float) -> list[str]:
+    return [root_id for root_id in _runs(trace, state) if trace.runs[root_id].due_at <= now]
+
+
+def _release_spans(trace: TraceBuffer, check: Check, span_ids: list[str]) -> Actions:
+    if not span_ids:
+        return []
+    tree = trace.tree
+    runs = tree.subtrees(filter(tree.may_be_run_root, trace.held))
+    steps = [each for each in trace.context if each in tree.ended]
+    scope: Iterable[str] = tree.with_ancestors([*runs, *steps, *trace.held])
+    if check.limits.source is Source.PROCESSOR:  # Elsewhere a missing parent is likely still open.
+        scope = tree.known(scope)
+    return [actions.ReleaseSpans(trace, scope, False, span_ids)]
+
+
+def _release_runs(trace: TraceBuffer, check: Check, root_ids: list[str]) -> Actions:
+    tree, covered = trace.tree, set[str]()
+    others: list[actions.Action] = []
+    releases: dict[str, actions.Action] = {}
+    for root_id in reversed(root_ids):  # Outer spans mostly end last.
+        if root_id in covered or _has_agent(trace, check, tree.ancestors(root_id)):
+            others.append(actions.DropRun(trace, root_id))
+            continue
+        run = tree.subtrees([root_id])
+        still_open = [each for each in run if each in tree.open]
+        deadline = trace.runs[root_id].ended_at + check.limits.hold_seconds
+        if still_open and deadline > check.now:
+            until = min(deadline, check.now + SETTLE_SECONDS)
+            others.append(actions.DeferRun(trace, root_id, until))
+        elif _has_agent(trace, check, still_open):
+            others.append(actions.DropRun(trace, root_id))
         else:
-            self._verdicts.skip(trace, trace.held, SpanOutcome.ERROR)
-            trace.grow(-trace.size_bytes)
+            covered.update(run)
+            for inner_id in run:  # Or a run that outlived the span above it would count twice.
+                releases.pop(inner_id, None)
+            scope = tree.known(tree.with_ancestors(run))
+            complete = not (still_open or trace.has_gaps)
+            releases[root_id] = actions.ReleaseRun(trace, scope, complete, root_id, run)
+    return [*others, *releases.values()]
 
-    def _run_looks(self, trace: TraceBuffer[T], now: float) -> list[ScoreRequest[T]]:
-        """For the runs that have ended while something else in their trace has not."""
-        looks: dict[str, ScoreRequest[T]] = {}
-        taken: dict[str, None] = {}
-        for top_id, top in reversed(list(trace.tops.items())):  # Outer spans mostly end last.
-            if top.check_at > now:
-                continue
-            del trace.tops[top_id]
-            if top_id in taken or self._is_nested(trace, top_id):
-                continue
-            run = trace.below([top_id])
-            still_open = [each for each in run if each in trace.open]
-            if still_open and top.deadline > self._clock():
-                top.check_at = min(top.deadline, self._clock() + self._limits.settle_seconds)
-                trace.tops[top_id] = top
-            elif not any(self._examiner.may_be_agent(trace, each) for each in still_open):
-                taken |= run
-                span_ids = [each for each in trace.with_ancestors(run) if trace.knows(each)]
-                complete = not still_open and not trace.has_gaps
-                settle = partial(self._settle, trace, top_id)
-                for inner_id in run:  # Or a run that outlived the span above it would count twice.
-                    looks.pop(inner_id, None)
-                looks[top_id] = ScoreRequest(trace, span_ids, complete, settle, only_under=run)
-        return list(looks.values())
 
-    def _is_nested(self, trace: TraceBuffer[T], span_id: str) -> bool:
-        return any(
-            trace.knows(each) and self._examiner.may_be_agent(trace, each)
-            for each in trace.above(span_id)
-        )
-
-    def _settle(self, trace: TraceBuffer[T], top_id: str, finding: Finding | None) -> None:
-        if top_id not in trace.facts:  # It went with a run around it.
-            return
-        if finding is None or finding.is_bad or top_id in trace.roots:
-            self._conclude_run(trace, top_id, finding)
-            return
-        run = trace.below([top_id])
-        self._verdicts.release(trace, run, finding.added)
-        for span_id in run:  # This analysis speaks for the runs inside it too.
-            trace.settled.pop(span_id, None)
-            trace.tops.pop(span_id, None)
-        trace.settled[top_id] = self._clock() + self._limits.outcome_seconds, finding.analysis
-
-    def _conclude_run(self, trace: TraceBuffer[T], top_id: str, finding: Finding | None) -> None:
-        if finding is None:
-            trace.has_gaps = True
-        else:
-            self._note_worst(trace, finding.analysis)
-        self._conclude(trace.split(top_id), finding)
-
-    def _note_worst(self, trace: TraceBuffer[T], analysis: Analysis) -> None:
-        """Keep all that a local root needs of a run that is about to be forgotten."""
-        for run, verdict in zip(analysis.trace.runs, analysis.report.runs, strict=True):
-            root_id = run.local_root_id
-            if root_id != verdict.span_id and trace.knows(root_id):
-                if root_id not in trace.worst:
-                    trace.grow(TRACE_BYTES)
-                values = root_attributes(verdict, analysis.report)
-                trace.worst[root_id] = worse(trace.worst.get(root_id, {}), values)
-
-    def _prefix_looks(self, trace: TraceBuffer[T], now: float) -> list[ScoreRequest[T]]:
-        if not trace.held or self.hold_deadline(trace) > now:
-            return []
-        # Those past half their time go too, so that a long trace is looked at twice a hold at most.
-        leaving = trace.due(now - self._limits.hold_seconds / 2)
-        # Without starts, a missing parent is most likely still open.
-        span_ids = [e for e in trace.window() if trace.knows(e) or not self._limits.starts_seen]
-        return [ScoreRequest(trace, span_ids, False, partial(self._release_prefix, trace, leaving))]
-
-    def _release_prefix(
-        self, trace: TraceBuffer[T], leaving: list[str], finding: Finding | None
-    ) -> None:
-        if finding is None:
-            self._verdicts.skip(trace, leaving, SpanOutcome.ERROR)
-            return
-        # Their parent may never come, and then nothing else would say so.
-        partial_mark: Values = {names.TRACE_STATUS: "partial"}
-        for span_id in leaving:
-            if span_id in finding.added and trace.facts[span_id].parent_id in trace.missing:
-                finding.added[span_id] |= partial_mark
-        self._verdicts.release(trace, leaving, finding.added)
+def _has_agent(trace: TraceBuffer, check: Check, span_ids: Iterable[str]) -> bool:
+    """Whether one of the spans is an agent's, or is open and may turn out to be."""
+    for span_id in filter(trace.tree.__contains__, span_ids):
+        span = trace.tree.ended.get(span_id) or check.peek(trace, span_id)
+        may_change = span_id in trace.tree.open and span.scope.startswith(_LATE_DESCRIBERS)
+        if span.is_agent or (may_change and not span.is_step):
+            return True
+    return False

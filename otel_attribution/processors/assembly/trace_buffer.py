@@ -1,259 +1,195 @@
-"""What is kept of one trace while it is in progress."""
+"""What is kept of one trace, and the bytes that it takes."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
-from typing import Generic, TypeVar
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
 
-from otel_attribution.exporters.attributes import Values
+from otel_attribution.exporters.attributes import Values, worse
 from otel_attribution.ingest.parsed_span import ParsedSpan
+from otel_attribution.processors.assembly.host import EndedSpan, StartedSpan, Stub
+from otel_attribution.processors.assembly.span_tree import SpanTree
+from otel_attribution.processors.assembly.states import TRANSITIONS, RunState, Source, TraceState
+from otel_attribution.processors.memory_budget import LINK_BYTES, STUB_BYTES, TRACE_BYTES
 from otel_attribution.schemas.report import Analysis
-from otel_attribution.schemas.span import Span
 
-T = TypeVar("T")
-
-# Our own objects, rounded up. A held span is charged at once for what stays when it leaves.
-TRACE_BYTES = 1800
-LINK_BYTES = 700
-STUB_BYTES = 1200
-
-# A prefix is scored on its first and latest steps, so that a long trace costs linear time.
+# An unfinished trace is scored on its first and latest steps, so that it costs linear time.
 FIRST_STEPS = 4
 LATEST_STEPS = 48
-# Under a root that never ends, plumbing would otherwise pile up.
-MAX_PLUMBING = 2048
+# Under a root that never ends, spans that are not steps would otherwise pile up.
+MAX_NON_STEPS = 2048
 
 
-@dataclass(slots=True)
-class EndedSpan(Generic[T]):
-    """An ended span, with what can be known of it without reading it."""
-
-    span: T
-    trace_id: str
-    span_id: str
-    parent_id: str | None
-    is_root: bool  # It has no parent, or a remote one.
-    size_bytes: int
-    ended_at: float  # By the assembler's clock.
-    repeats: "list[EndedSpan[T]] | None" = None  # With the same id, that came while it was held.
-
-    @property
-    def copies(self) -> "list[EndedSpan[T]]":
-        return [self, *(self.repeats or ())]
-
-
-@dataclass(slots=True)
-class OpenSpan(Generic[T]):
-    parent_id: str | None
-    peek: Callable[[], T | None]  # None once the app has let go of the span.
-
-
-@dataclass(slots=True)
-class ExportedSpan(Generic[T]):
-    """A span that has been exported, and what we said on it."""
-
-    stub: T
+class ExportedSpan(NamedTuple):
+    stub: Stub
     added: Values
 
 
+class EndedRun(NamedTuple):
+    state: RunState
+    due_at: float  # When the policy next considers it.
+    analysis: Analysis | None = None  # Once it has been exported.
+    ended_at: float = 0.0  # Of its root, while it is settling.
+
+
 @dataclass(slots=True)
-class Top:
-    """An ended span that may be the top of a run."""
-
-    check_at: float
-    deadline: float
-
-
-@dataclass(slots=True)
-class Tally:
+class MemoryUsage:
     size_bytes: int = 0
 
 
-@dataclass(slots=True, eq=False)
-class TraceBuffer(Generic[T]):
-    """Every table is by span id."""
+class TraceBuffer:
+    """Others read its public fields, and only its methods write them. Tables are by span id."""
 
-    trace_id: str
-    tally: Tally  # Shared by all traces.
-    size_bytes: int = 0
-    open: dict[str, OpenSpan[T]] = field(default_factory=dict)
-    facts: dict[str, ParsedSpan] = field(default_factory=dict)  # Of the spans that have ended.
-    charges: dict[str, int] = field(default_factory=dict)  # The bytes that go with those facts.
-    children: dict[str | None, dict[str, None]] = field(default_factory=dict)
-    held: dict[str, EndedSpan[T]] = field(default_factory=dict)  # In order of arrival.
-    oldest_id: str = ""  # The held span that ended first, unless that has left with its run.
-    left: dict[str, ExportedSpan[T]] = field(default_factory=dict)
-    missing: set[str] = field(default_factory=set)  # Parents that have not been seen.
-    # The parents of roots, in other processes, that have not been seen; and when such a root ended.
-    callers: set[str] = field(default_factory=set)
-    answered_at: float = -math.inf
-    roots: set[str] = field(default_factory=set)
-    tops: dict[str, Top] = field(default_factory=dict)
-    # Healthy runs that have left, while an outcome may still be recorded above them.
-    settled: dict[str, tuple[float, Analysis]] = field(default_factory=dict)
-    worst: dict[str, Values] = field(default_factory=dict)  # Of forgotten runs, by local root.
-    context: list[str] = field(default_factory=list)  # The first and latest steps.
-    plumbing: list[str] = field(default_factory=list)
-    has_gaps: bool = False  # Some span was shed, or started before we were watching.
-    skip_until: float = -math.inf
-    heard_at: float = 0.0
-    wake_at: float = math.inf
+    def __init__(self, trace_id: str, source: Source, total: MemoryUsage) -> None:
+        self.trace_id = trace_id
+        self.state = TraceState.INCOMPLETE
+        self.tree = SpanTree()
+        self.held: dict[str, EndedSpan] = {}
+        self.exported: dict[str, ExportedSpan] = {}
+        self.runs: dict[str, EndedRun] = {}
+        self.worst_runs: dict[str, Values] = {}  # For each local root, of the runs split off.
+        self.context: list[str] = []  # The first and latest steps.
+        self.has_gaps = False  # Some span was shed or unreadable, or its start was not seen.
+        self.active_at = self.called_root_ended_at = self.shed_until = -math.inf
+        self.size_bytes = 0
+        self._source = source
+        self._total = total
+        self._repeats: dict[str, list[EndedSpan]] = {}  # Spans with the id of a held one.
+        self._charges: dict[str, int] = {}  # The bytes that stay after a span is exported.
+        self._non_steps: list[str] = []
+        self._held_since: float | None = None  # A cache.
+        self._grow(TRACE_BYTES)
 
-    def __post_init__(self) -> None:
-        self.grow(TRACE_BYTES)
+    @property
+    def held_since(self) -> float:
+        """When the oldest held span ended."""
+        if self._held_since is None:
+            self._held_since = min((span.ended_at for span in self.held.values()), default=math.inf)
+        return self._held_since
 
-    def grow(self, size_bytes: int) -> None:
-        self.size_bytes += size_bytes
-        self.tally.size_bytes += size_bytes
+    def move_to(self, state: TraceState) -> None:
+        assert state in TRANSITIONS[self.state], (self.state, state)
+        self.state = state
+        if state is TraceState.CLOSED:
+            self.tree, self.exported, self.runs = SpanTree(), {}, {}
+            self._grow(-self.size_bytes)
 
-    def knows(self, span_id: str | None) -> bool:
-        return span_id in self.facts or span_id in self.open
+    def touch(self, now: float) -> None:
+        self.active_at = now
 
-    def start(self, span_id: str, span: OpenSpan[T]) -> None:
-        if not self.knows(span_id):
-            self.open[span_id] = span
-            self.children.setdefault(span.parent_id, {})[span_id] = None
-            self.grow(LINK_BYTES)
+    def mark_gap(self) -> None:
+        self.has_gaps = True
 
-    def close(self, span_id: str) -> bool:
-        """Whether the span was open."""
-        span = self.open.pop(span_id, None)
-        if span is not None:
-            self._unlink(span_id, span.parent_id)
-            self.grow(-LINK_BYTES)
-        return span is not None
+    def start(self, span: StartedSpan) -> None:
+        if span.span_id not in self.tree:
+            self.tree.add_open(span)
+            self._grow(LINK_BYTES)
+            self._update_state()
 
-    def add(self, arrival: EndedSpan[T], facts: ParsedSpan, hold: bool) -> None:
-        span_id, parent_id = arrival.span_id, facts.parent_id
-        self.facts[span_id] = facts
-        self.children.setdefault(parent_id, {})[span_id] = None
-        self.missing.discard(span_id)
-        self.callers.discard(span_id)
-        if arrival.is_root:
-            self.roots.add(span_id)
-        if parent_id and not self.knows(parent_id):
-            (self.callers if arrival.is_root else self.missing).add(parent_id)
-            if arrival.is_root:
-                self.answered_at = max(self.answered_at, arrival.ended_at)
-        charge = self.charges[span_id] = facts.size_bytes + LINK_BYTES + hold * STUB_BYTES
-        self.grow(charge + hold * arrival.size_bytes)
-        if not hold:
-            self._note_plumbing(span_id)
-            return
-        oldest = self.held.get(self.oldest_id)
-        if oldest is None or arrival.ended_at < oldest.ended_at:
-            self.oldest_id = span_id
-        self.held[span_id] = arrival
-        if facts.is_step:
-            self.context.append(span_id)
+    def end(self, span_id: str) -> None:
+        if span_id in self.tree.open:
+            self.tree.remove_open(span_id)
+            self._grow(-LINK_BYTES)
+        elif self._source is Source.PROCESSOR:
+            self.has_gaps = True
+        self._update_state()
+
+    def hold(self, span: EndedSpan, parsed: ParsedSpan) -> None:
+        self.held[span.span_id] = span
+        self._held_since = min(self.held_since, span.ended_at)
+        self._grow(span.size_bytes)
+        if parsed.is_step:
+            self.context.append(span.span_id)
             if len(self.context) > FIRST_STEPS + LATEST_STEPS:
                 del self.context[FIRST_STEPS]
+        self._add(span, parsed, STUB_BYTES)
 
-    def hold_repeat(self, arrival: EndedSpan[T]) -> None:
-        first = self.held[arrival.span_id]
-        first.repeats = first.repeats or []
-        first.repeats.append(arrival)
-        self.grow(arrival.size_bytes)
+    def hold_repeat(self, span: EndedSpan) -> None:
+        self._repeats.setdefault(span.span_id, []).append(span)
+        self._grow(span.size_bytes)
 
-    def held_since(self) -> float:
-        """When the oldest held span ended.
+    def link(self, span: EndedSpan, parsed: ParsedSpan) -> None:
+        """Keep a span that is exported at once, as the link between its parent and children."""
+        self._add(span, parsed, 0)
+        self._non_steps.append(span.span_id)
+        if len(self._non_steps) > 2 * MAX_NON_STEPS:
+            for old in self._non_steps[:MAX_NON_STEPS]:
+                if old in self.tree.ended and not (old in self.tree.children or old in self.held):
+                    self._forget(old)
+            del self._non_steps[:MAX_NON_STEPS]
 
-        Only where starts are seen can that span leave other than by `due`, and there spans arrive
-        in order of ending, so the first is the oldest.
-        """
-        for first in self.held.values():
-            return min(first.ended_at, self.held.get(self.oldest_id, first).ended_at)
-        return math.inf
+    def take(self, span_ids: Iterable[str]) -> Iterator[EndedSpan]:
+        """Those that are held, with their repeats. Each counts until the caller has queued it."""
+        for span_id in [each for each in span_ids if each in self.held]:
+            self._held_since = None
+            for span in (self.held.pop(span_id), *self._repeats.pop(span_id, ())):
+                yield span
+                self._grow(-span.size_bytes)
 
-    def due(self, cutoff: float) -> list[str]:
-        """The held spans that had ended by then, which the caller must release."""
-        staying = [each for each in self.held.values() if each.ended_at > cutoff]
-        self.oldest_id = min(staying, key=lambda each: each.ended_at).span_id if staying else ""
-        return [key for key, each in self.held.items() if each.ended_at <= cutoff]
+    def record_export(self, span_id: str, stub: Stub, added: Values) -> None:
+        self.exported[span_id] = ExportedSpan(stub, added)
 
-    def forget(self, span_id: str) -> None:
-        """Let go of an ended span that is not held."""
-        parent_id = self.facts.pop(span_id).parent_id
-        self._unlink(span_id, parent_id)
-        if parent_id and parent_id not in self.children:
-            self.missing.discard(parent_id)
-            self.callers.discard(parent_id)
-        self.roots.discard(span_id)
-        for table in (self.left, self.tops, self.settled):
-            table.pop(span_id, None)
-        if self.worst.pop(span_id, None):
-            self.grow(-TRACE_BYTES)
-        self.grow(-self.charges.pop(span_id))
+    def record_worst_run(self, root_id: str, values: Values) -> None:
+        if root_id not in self.worst_runs:
+            self._grow(TRACE_BYTES)
+        self.worst_runs[root_id] = worse(self.worst_runs.get(root_id, {}), values)
 
-    def split(self, top_id: str) -> "TraceBuffer[T]":
-        """Move the ended spans of a subtree, and their bytes, to a skeleton of their own."""
-        part: TraceBuffer[T] = TraceBuffer(self.trace_id, self.tally, has_gaps=self.has_gaps)
-        ended = [self.facts[each] for each in self.below([top_id]) if each in self.facts]
-        held = [self.held.pop(each.span_id) for each in ended if each.span_id in self.held]
-        part.held = {each.span_id: each for each in sorted(held, key=lambda each: each.ended_at)}
-        before = self.size_bytes
-        self.grow(-sum(copy.size_bytes for each in held for copy in each.copies))
-        for span_id in (each.span_id for each in ended):
-            if span_id in self.left:
-                part.left[span_id] = self.left[span_id]
-            if span_id in self.worst:
-                part.worst[span_id] = self.worst[span_id]
-            self.forget(span_id)
-        part.grow(before - self.size_bytes)
+    def track_run(self, root_id: str, run: EndedRun) -> None:
+        self.runs.pop(root_id, None)  # So that runs are in the order of their last change.
+        self.runs[root_id] = run
+
+    def drop_runs(self, root_ids: Iterable[str]) -> None:
+        for root_id in root_ids:
+            self.runs.pop(root_id, None)
+
+    def split(self, root_id: str) -> "TraceBuffer":
+        """Move the ended spans of a subtree, and their bytes, to a buffer that takes no more."""
+        part, before = TraceBuffer(self.trace_id, self._source, self._total), self.size_bytes
+        span_ids = [each for each in self.tree.subtrees([root_id]) if each in self.tree.ended]
+        held = [each for each in span_ids if each in self.held]
+        for span in self.take(sorted(held, key=lambda each: self.held[each].ended_at)):
+            if part.held.setdefault(span.span_id, span) is not span:
+                part._repeats.setdefault(span.span_id, []).append(span)
+        part.exported = {key: self.exported[key] for key in span_ids if key in self.exported}
+        part.worst_runs = {key: self.worst_runs[key] for key in span_ids if key in self.worst_runs}
+        for span_id in span_ids:
+            self._forget(span_id)
+        part._grow(before - self.size_bytes)
         return part
 
-    def below(self, span_ids: Iterable[str]) -> dict[str, None]:
-        """These spans and their descendants."""
-        found: dict[str, None] = {}
-        stack = list(span_ids)
-        while stack:
-            if (span_id := stack.pop()) not in found:
-                found[span_id] = None
-                stack.extend(self.children.get(span_id, ()))
-        return found
+    def shed(self, until: float) -> None:
+        """Forget every ended span. None may be held."""
+        self.has_gaps, self.shed_until = True, until
+        for span_id in list(self.tree.ended):
+            self._forget(span_id)
 
-    def above(self, span_id: str) -> Iterator[str]:
-        """A span's ancestors in this process, nearest first. The last may be missing."""
-        for _ in range(len(self.facts) + len(self.open)):  # Bad input may hold a cycle.
-            span = self.facts.get(span_id) or self.open.get(span_id)
-            if span is None or span.parent_id is None or span_id in self.roots:
-                return
-            span_id = span.parent_id
-            yield span_id
+    def _add(self, span: EndedSpan, parsed: ParsedSpan, stub_bytes: int) -> None:
+        self.tree.add_ended(span.span_id, parsed, span.is_root)
+        if span.is_root and parsed.parent_id and parsed.parent_id not in self.tree:
+            self.called_root_ended_at = max(self.called_root_ended_at, span.ended_at)
+        charge = self._charges[span.span_id] = parsed.size_bytes + LINK_BYTES + stub_bytes
+        self._grow(charge)
+        self._update_state()
 
-    def with_ancestors(self, span_ids: dict[str, None]) -> dict[str, None]:
-        found = dict(span_ids)
-        for span_id in span_ids:
-            for ancestor_id in self.above(span_id):
-                if ancestor_id in found:
-                    break
-                found[ancestor_id] = None
-        return found
+    def _forget(self, span_id: str) -> None:
+        self.tree.remove_ended(span_id)
+        self.exported.pop(span_id, None)
+        self.runs.pop(span_id, None)
+        if self.worst_runs.pop(span_id, None):
+            self._grow(-TRACE_BYTES)
+        self._grow(-self._charges.pop(span_id))
+        self._update_state()
 
-    def window(self) -> dict[str, None]:
-        """What is needed to score the held spans: for the top of a run, the whole run."""
-        tops = [each for each in self.held if self.may_be_top(each)]
-        steps = [each for each in self.context if each in self.facts]
-        return self.with_ancestors(self.below(tops) | dict.fromkeys([*steps, *self.held]))
+    def _update_state(self) -> None:
+        tree = self.tree
+        lacks_parent = tree.missing or (tree.ended and not tree.roots)
+        if tree.open if self._source is Source.PROCESSOR else lacks_parent:
+            self.move_to(TraceState.INCOMPLETE)
+        elif tree.callers and self.context and self._source is Source.GATEWAY:
+            self.move_to(TraceState.AWAITING_CALLER)
+        else:
+            self.move_to(TraceState.COMPLETE)
 
-    def may_be_top(self, span_id: str) -> bool:
-        facts = self.facts[span_id]
-        return facts.is_agent or span_id in self.roots or not self.knows(facts.parent_id)
-
-    def bare(self, span_id: str, parent_id: str | None, ended: bool) -> Span:
-        """A stand-in for a span of which only the place is known."""
-        return Span(self.trace_id, span_id, parent_id, "", 0, 0 if ended else None)
-
-    def _unlink(self, span_id: str, parent_id: str | None) -> None:
-        siblings = self.children[parent_id]
-        del siblings[span_id]
-        if not siblings:
-            del self.children[parent_id]
-
-    def _note_plumbing(self, span_id: str) -> None:
-        self.plumbing.append(span_id)
-        if len(self.plumbing) > 2 * MAX_PLUMBING:
-            for old in self.plumbing[:MAX_PLUMBING]:
-                if old in self.facts and old not in self.children and old not in self.held:
-                    self.forget(old)
-            del self.plumbing[:MAX_PLUMBING]
+    def _grow(self, size_bytes: int) -> None:
+        self.size_bytes += size_bytes
+        self._total.size_bytes += size_bytes

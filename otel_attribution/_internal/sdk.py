@@ -1,0 +1,107 @@
+"""All access to the private state of OpenTelemetry's SDK. A test keeps it out of other modules."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from importlib import import_module
+from importlib.util import find_spec
+from operator import attrgetter
+from types import ModuleType
+from typing import Any
+
+from opentelemetry.context import _SUPPRESS_INSTRUMENTATION_KEY, attach, set_value
+from opentelemetry.sdk.trace import Event, ReadableSpan, Span
+from opentelemetry.trace import Link
+
+# For the app's thread, where each Python call, a property's too, adds 1 or 2% to a span's cost.
+# They raise AttributeError for a span that the SDK's tracer did not make.
+context_of = attrgetter("_context")
+contents_of = attrgetter(
+    "_attributes._dict", "_events._dq", "_links._dq", "_name", "_status._description"
+)
+
+_SPAN_PROPERTIES = """name context parent resource attributes events links kind status start_time
+    end_time instrumentation_scope""".split()
+# From a stock processor to its exporter, from the adapter to its processor, and from ours to its.
+_INNER_LAYERS = ("span_exporter", "_attribution_processor", "_first_exporter")
+# Where the OTLP/HTTP exporter keeps its `requests` session, by SDK version.
+_SESSION_PATHS = ("_session", "_client._transport._session")
+
+
+def plain_attributes(owner: Any) -> Mapping[str, Any]:
+    """The dict inside the SDK's container, which would call Python for each key. Do not edit it."""
+    attributes = owner._attributes
+    return getattr(attributes, "_dict", attributes) or {}
+
+
+def events_and_links(span: Any) -> tuple[Sequence[Event], Sequence[Link]]:
+    """Without the SDK's locks where we can: a child that inherited one held would hang on it."""
+    if type(span) is ReadableSpan or isinstance(span, Span):
+        events, links = span._events, span._links
+        return tuple(getattr(events, "_dq", events)), tuple(getattr(links, "_dq", links))
+    return span.events, span.links
+
+
+class SpanCopy(ReadableSpan):
+    """Takes over the original's fields, because the constructor would zero its dropped counts."""
+
+    dropped_attributes = dropped_events = dropped_links = 0
+
+    def __init__(self, original: ReadableSpan) -> None:
+        if type(original) is ReadableSpan:
+            vars(self).update(vars(original))
+        else:  # It may wrap another span, or override a property to mask a secret.
+            super().__init__("", resource=original.resource)
+            vars(self).update(vars(original))
+            self.replace(**{name: getattr(original, name) for name in _SPAN_PROPERTIES})
+        self.dropped_attributes = original.dropped_attributes
+        self.dropped_events, self.dropped_links = original.dropped_events, original.dropped_links
+
+    def replace(self, **properties: object) -> None:
+        for name, value in properties.items():
+            setattr(self, "_" + name, value)
+
+
+def suppress_instrumentation() -> None:
+    """For the rest of this thread's life."""
+    attach(set_value(_SUPPRESS_INSTRUMENTATION_KEY, True))
+
+
+def logs_api() -> ModuleType:
+    # The module lost its underscore in 1.46, and the old name warns.
+    return import_module(f"opentelemetry.{'logs' if find_spec('opentelemetry.logs') else '_logs'}")
+
+
+def processors_of(owner: object) -> tuple[Any, ...]:
+    """The span processors of a provider, or of the provider that made a live span."""
+    group = getattr(owner, "_active_span_processor", getattr(owner, "_span_processor", None))
+    return tuple(getattr(group, "_span_processors", ()))
+
+
+def replace_processor(provider: Any, old: object, new: object) -> None:
+    processors = tuple(new if each is old else each for each in processors_of(provider))
+    provider._active_span_processor._span_processors = processors
+
+
+def layers(processor: object) -> Iterator[Any]:
+    """A processor, and all that it wraps down to the exporter that sends."""
+    yield processor
+    for name in _INNER_LAYERS:
+        if (inner := getattr(processor, name, None)) is not None:
+            yield (processor := inner)
+
+
+def endpoint_of(exporter: object) -> object:
+    return getattr(exporter, "_endpoint", None)
+
+
+def reconnect(exporter: object) -> None:
+    """Give an OTLP exporter new connections."""
+    if open_channel := getattr(exporter, "_initialize_channel_and_stub", None):
+        open_channel()
+    for path in _SESSION_PATHS:
+        session: Any = exporter
+        for name in path.split("."):
+            session = getattr(session, name, None)
+        for adapter in getattr(session, "adapters", {}).values():
+            # Unpickling builds new pools, without the locks that the parent may have held.
+            if hasattr(adapter, "poolmanager"):
+                adapter.__setstate__(adapter.__getstate__())
