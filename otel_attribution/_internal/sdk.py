@@ -61,7 +61,7 @@ class SpanCopy(ReadableSpan):
 
 
 def suppress_instrumentation() -> None:
-    """For the rest of this thread's life."""
+    """For the rest of the current context."""
     attach(set_value(_SUPPRESS_INSTRUMENTATION_KEY, True))
 
 

@@ -10,11 +10,10 @@ from contextvars import Context
 from functools import cache
 from typing import Any
 
-from opentelemetry import context
-
 from otel_attribution._internal.errors import needs_extra
 from otel_attribution._internal.redaction import redact
 from otel_attribution._internal.retries import TransientError, parse_retry_after, retrying
+from otel_attribution._internal.sdk import suppress_instrumentation
 from otel_attribution.llm.budget import Budget
 from otel_attribution.llm.chat import (
     Completion,
@@ -110,7 +109,7 @@ class LiteLLM:
 
     def _call(self, messages: Messages, timeout_seconds: float) -> Any:
         """Run in an empty context, so that the call cannot join the trace that it is about."""
-        context.attach(context.set_value(context._SUPPRESS_INSTRUMENTATION_KEY, True))
+        suppress_instrumentation()
         # Skips litellm's logging pool, which raises once the process has begun to exit.
         if is_internal := getattr(self._litellm.utils, "is_internal_call", None):
             is_internal.set(True)

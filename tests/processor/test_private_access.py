@@ -10,6 +10,9 @@ import otel_attribution
 
 PACKAGE = Path(otel_attribution.__file__).parent
 PRIVATE = re.compile(r"_[A-Za-z][\w.]*")
+# Those of named tuples and enums, a suffix, and our own.
+ALLOWED = """_replace _value_ _EVENT
+    _is_shut_down _check_provider _provider _drift _start_at_zero _grow _repeats""".split()
 
 
 def private_uses(source):
@@ -35,21 +38,12 @@ def test_each_kind_of_private_access_is_found(source):
 
 
 def test_only_one_module_reads_the_sdks_private_state():
-    allowed = {"_replace", "_value_"}  # Of named tuples and enums.
-    allowed |= {
-        "_is_shut_down",
-        "_check_provider",
-        "_provider",
-        "_drift",
-        "_start_at_zero",
-    }  # Ours.
-    allowed |= {"_grow", "_repeats"}
     found = {
         (path.name, name)
         for path in PACKAGE.rglob("*.py")
         if re.search(r"^from opentelemetry|_internal\.sdk", source := path.read_text("utf-8"), re.M)
         or path.relative_to(PACKAGE).parts[0] in ("processors", "exporters", "integrations")
         if path != PACKAGE / "_internal" / "sdk.py"
-        for name in set(private_uses(source)) - allowed
+        for name in set(private_uses(source)) - set(ALLOWED)
     }
     assert not found
