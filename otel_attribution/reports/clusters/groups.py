@@ -6,8 +6,8 @@ from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 
 from otel_attribution._internal.errors import AttributionError
-from otel_attribution.reports.clusters.by_label import STATE_FIELDS, Member
 from otel_attribution.reports.clusters.grouping import assign_groups
+from otel_attribution.reports.clusters.members import STATE_FIELDS, Member
 from otel_attribution.schemas.episode import Episode
 
 # A value is shared if this much of a group has it.
