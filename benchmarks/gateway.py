@@ -2,7 +2,7 @@
 
     python benchmarks/gateway.py [--spans N]
 
-Prints the table of docs/gateway.md. Linux only: it pins the gateway, and reads /proc.
+Prints a table of docs/benchmarks.md. Linux only: it pins the gateway, and reads /proc.
 """
 
 import argparse

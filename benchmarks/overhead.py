@@ -3,7 +3,7 @@
     python benchmarks/overhead.py [--captures FOLDER]
     python benchmarks/overhead.py --soak SPANS     the test of memory alone, at any length
 
-Prints the tables of docs/limits.md. Rounds alternate between the two, and medians are reported.
+Prints tables of docs/benchmarks.md. Rounds alternate between the two, and medians are reported.
 """
 
 import argparse

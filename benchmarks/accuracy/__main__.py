@@ -1,4 +1,4 @@
-"""Cross-validated accuracy, printed as the tables of docs/accuracy.md.
+"""Cross-validated accuracy, printed as tables of docs/benchmarks.md.
 
     python -m benchmarks.accuracy CORPORA [locate|detect|faults|ablation ...]
 

@@ -1,4 +1,4 @@
-"""Verdicts as OpenTelemetry metrics, for dashboards and alerts. See docs/metrics.md."""
+"""Verdicts as OpenTelemetry metrics, for dashboards and alerts. See docs/reference/metrics.md."""
 
 import logging
 import weakref

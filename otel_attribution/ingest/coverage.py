@@ -31,7 +31,7 @@ _IF_NEVER_RECORDED = {
 }
 _NO_RUNS = (
     "no span is an agent, a model call or a tool call; instrument your framework "
-    "(docs/frameworks.md), or describe your own spans with register_dialect"
+    "(docs/reference/frameworks.md), or describe your own spans with register_dialect"
 )
 _NO_TOOL_SPANS = (
     "models ask for tools, but no tool call is recorded, so tool errors go unseen; wrap each in a "

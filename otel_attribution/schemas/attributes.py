@@ -1,4 +1,4 @@
-"""The names that we write to spans. They are a contract: see docs/attributes.md."""
+"""The names that we write to spans. They are a contract: see docs/reference/attributes.md."""
 
 SCORE = "attribution.score"
 ANOMALOUS = "attribution.anomalous"

@@ -1,4 +1,4 @@
-"""Read the spans of one file, in any format of docs/files.md."""
+"""Read the spans of one file, in any format of docs/reference/file-formats.md."""
 
 import re
 from collections.abc import Iterator

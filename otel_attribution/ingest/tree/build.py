@@ -25,7 +25,7 @@ LONE_MODEL_CALL = (
 CONTENT_HINT = (
     "set OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT=SPAN_ONLY and "
     "OTEL_SEMCONV_STABILITY_OPT_IN=gen_ai_latest_experimental, or your instrumentor's own switch "
-    "(docs/frameworks.md)"
+    "(docs/reference/frameworks.md)"
 )
 NO_MESSAGES = (
     "no model call has its messages, so only structure, tokens and timing are scored; "
