@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 export ORT_DISABLE_TELEMETRY := 1
+# The tests start many interpreters, which should not each compile every import.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo model test lint test-frameworks test-backends
 

@@ -1,4 +1,6 @@
+import gc
 import os
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -7,6 +9,28 @@ os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 # Otherwise litellm fetches a price list and loads .env when it is imported.
 os.environ.setdefault("LITELLM_LOCAL_MODEL_COST_MAP", "True")
 os.environ.setdefault("LITELLM_MODE", "PRODUCTION")
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_auto_num_workers():
+    """Many tests wait for a timeout or a server, and one more worker uses that time."""
+    return min((os.cpu_count() or 1) + 1, 8)
+
+
+def pytest_collection_finish():
+    """Otherwise each full garbage collection walks all of torch and the other imports."""
+    gc.freeze()
+
+
+@pytest.fixture
+def brief_training(monkeypatch):
+    """`train` stops after ten batches, for tests that do not depend on what it learns."""
+    from otel_attribution.training.train import CONFIGURATIONS
+    from otel_attribution.training.vae.train_loop import Schedule
+
+    brief = Schedule(min_updates=10, max_updates=10)
+    for name, configuration in CONFIGURATIONS.items():
+        monkeypatch.setitem(CONFIGURATIONS, name, replace(configuration, schedule=brief))
 
 
 @pytest.fixture(scope="session")

@@ -141,7 +141,8 @@ def test_calibrate_gives_the_same_bundle_with_replays_as_without(mixed, tmp_path
     assert with_replays.baselines == without.baselines
 
 
-def test_train_keeps_replays_out_of_the_memory_and_the_calibration(mixed, tmp_path):
+@pytest.mark.usefixtures("brief_training")
+def test_train_keeps_replays_out_of_the_run_index_and_the_calibration(mixed, tmp_path):
     assert cli("train", *mixed, "--out", tmp_path / "model").exit_code == 0
     bundle = load_bundle(tmp_path / "model")
     made = bundle.manifest.provenance
