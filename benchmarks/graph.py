@@ -6,9 +6,6 @@ Costs are CPU time, each beside a baseline from the same run.
 """
 
 import json
-import os
-import subprocess
-import sys
 import tempfile
 import time
 from itertools import combinations
@@ -16,6 +13,7 @@ from pathlib import Path
 from random import Random
 from statistics import fmean
 
+from benchmarks.processes import COMMAND, PARSE_JSON, measure
 from otel_attribution.analysis import Analyzer
 from otel_attribution.attribution.chain import mark_chain
 from otel_attribution.error_graph import build_graph, inference_edges
@@ -33,7 +31,6 @@ TOOLS = {
     "render": ("TimeoutError: no reply", "Timeout Issues"),
     "send": ("HTTPError: 503", "Service Errors"),
 }
-PARSE = "import json, sys\nfor line in open(sys.argv[1], 'rb'): json.loads(line)"
 
 
 def recovery():
@@ -54,13 +51,6 @@ def recovery():
             rows.append((hits, len(planted.candidates(graph)) - hits, explain, *map(len, noise)))
         means = " | ".join(f"{fmean(column):.1f}" for column in zip(*rows, strict=True))
         print(f"| {count:,} | {means} |")
-
-
-def cpu_seconds(*arguments):
-    before = os.times()
-    subprocess.run([sys.executable, *map(str, arguments)], check=True, capture_output=True)
-    after = os.times()
-    return sum(after[2:4]) - sum(before[2:4])
 
 
 def write_runs(folder):
@@ -96,8 +86,9 @@ def building(folder):
         ("labels and `--traces`, 10 spans each", runs, [labels, "--traces", runs]),
         ("signals alone, the same traces", runs, ["--traces", runs]),
     ):
-        command = ["-m", "otel_attribution", "graph", "build", "--out", folder / "graph.json"]
-        seconds, baseline = cpu_seconds(*command, *inputs), cpu_seconds("-c", PARSE, largest)
+        command = [*COMMAND, "graph", "build", "--out", folder / "graph.json"]
+        seconds = measure(*command, *inputs).cpu_seconds
+        baseline = measure(*PARSE_JSON, largest).cpu_seconds
         print(f"| {title} | {seconds:.1f} | {seconds / baseline:.0f} |")
 
 

@@ -6,24 +6,23 @@ Each trace's spans are split between the two halves of the file, the worst case 
 """
 
 import json
-import os
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
+from benchmarks.processes import COMMAND, PARSE_JSON, measure
 from otel_attribution.otlp import spans_to_json
 from otel_attribution.schemas.span import Span
 
 PLACEHOLDER = "f" * 32
 TURNS = 5
 SPANS_PER_TRACE = 1 + 2 * TURNS
-PARSE = "import json, sys\nfor line in open(sys.argv[1], 'rb'): json.loads(line)"
+INPUTS = [(1 / 40, 0), (1 / 10, 50_000), (1, 50_000)]  # A share of the largest, and prompt bytes.
 READ = (
     "import sys\nfrom otel_attribution.ingest.files.traces import read_traces\n"
     f"for group in read_traces(sys.argv[1], sys.exit): assert len(group.spans) == {SPANS_PER_TRACE}"
 )
-ANALYZE = ["-m", "otel_attribution", "analyze", "--json"]
+ANALYZE = [*COMMAND, "analyze", "--json"]
 
 
 def message(role, text):
@@ -67,21 +66,11 @@ def trace_lines(prompt_bytes):
 
 def write_input(path, megabytes, prompt_bytes):
     lines = trace_lines(prompt_bytes)
-    traces = int(megabytes * 10**6 / sum(map(len, lines)))
+    traces = max(1, int(megabytes * 10**6 / sum(map(len, lines))))
     with path.open("w") as stream:
         for line in lines:
             stream.writelines(line.replace(PLACEHOLDER, f"{n + 1:032x}") for n in range(traces))
     return traces * SPANS_PER_TRACE
-
-
-def measure(*arguments):
-    """CPU seconds and peak megabytes of a fresh interpreter, start-up included."""
-    child = subprocess.Popen([sys.executable, *arguments], stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(child.pid, 0)
-    if status:
-        sys.exit(f"failed: {arguments}")
-    bytes_per_unit = 1 if sys.platform == "darwin" else 1024
-    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss * bytes_per_unit / 10**6
 
 
 def main(largest):
@@ -89,19 +78,16 @@ def main(largest):
     print("|---|---|---|---|---|---|---|")
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "traces.jsonl")
-        for megabytes, prompt_bytes in [
-            (largest / 40, 0),
-            (largest / 10, 50_000),
-            (largest, 50_000),
-        ]:
+        for share, prompt_bytes in INPUTS:
+            megabytes = largest * share
             spans = write_input(path, megabytes, prompt_bytes)
             size = f"{megabytes:,.0f} MB, {megabytes * 1000 / spans:.0f} KB a span"
-            baseline, _ = measure("-c", PARSE, path)
+            baseline = measure(*PARSE_JSON, path).cpu_seconds
             for job, arguments in {
                 "read and join": ["-c", READ],
                 "`analyze --json`": ANALYZE,
             }.items():
-                seconds, peak = measure(*arguments, path)
+                _, seconds, peak = measure(*arguments, path)
                 figures = f"{seconds:.1f} | {seconds / baseline:.1f} | {spans / seconds:,.0f}"
                 print(f"| {size} | {spans:,} | {job} | {figures} | {peak:.0f} |", flush=True)
 

@@ -4,14 +4,12 @@ Run as `python -m benchmarks.training CORPORA`, on the folder that `benchmarks.d
 """
 
 import json
-import os
-import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 from random import Random
 
+from benchmarks.processes import COMMAND, measure
 from otel_attribution.exporters.otlp_file import write_spans
 from otel_attribution.ingest.files.traces import read_traces
 
@@ -32,32 +30,23 @@ def sample(corpora: Path, folder: Path) -> tuple[Path, Path, int]:
     return traces, labels, sum(len(group.spans) for group in chosen)
 
 
-def measure(*words: object) -> tuple[float, float]:
-    """Seconds, and peak megabytes."""
-    start = time.perf_counter()
-    command = [sys.executable, "-m", "otel_attribution", *map(str, words)]
-    child = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-    _, status, usage = os.wait4(child.pid, 0)
-    if status:
-        sys.exit(f"{words[0]} failed")
-    return time.perf_counter() - start, usage.ru_maxrss / 1024
-
-
 def main(corpora: Path) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         traces, labels, spans = sample(corpora, folder)
         fitting = (traces, "--labels", labels, "--out", folder / "model")
         results = {
-            "`doctor`, which only reads": measure("doctor", traces),
-            "`calibrate`": measure("calibrate", *fitting),
-            "`train`": measure("train", *fitting),
-            "`analyze --json`": measure("analyze", traces, "--json", "--model", folder / "model"),
+            "`doctor`, which only reads": measure(*COMMAND, "doctor", traces),
+            "`calibrate`": measure(*COMMAND, "calibrate", *fitting),
+            "`train`": measure(*COMMAND, "train", *fitting),
+            "`analyze --json`": measure(
+                *COMMAND, "analyze", traces, "--json", "--model", folder / "model"
+            ),
         }
-    baseline, _ = next(iter(results.values()))
+    baseline = next(iter(results.values())).wall_seconds
     print(f"| {RUNS:,} runs, {spans:,} spans | seconds | times reading | spans a second | MB |")
     print("|---|---|---|---|---|")
-    for name, (seconds, megabytes) in results.items():
+    for name, (seconds, _, megabytes) in results.items():
         speed = f"{seconds / baseline:.1f} | {spans / seconds:,.0f}"
         print(f"| {name} | {seconds:.1f} | {speed} | {megabytes:,.0f} |")
 

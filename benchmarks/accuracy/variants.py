@@ -62,10 +62,10 @@ def cross_validate(
     folder: Path, corpus: Sequence[Case], by_task: bool, variant: Variant
 ) -> Iterator[tuple[Case, Analysis]]:
     rng = Random(0)
-    for fitted, held in cases.folds(corpus, by_task):
+    for fitted, held_out in cases.folds(corpus, by_task):
         runs = cases.known(fitted) + (_replays(folder, fitted) if variant.replays else [])
         analyzer = Analyzer(cases.fit(runs, variant.chosen, variant.uses))
-        for case in held:
+        for case in held_out:
             masked = [mask(run, variant.masked_share, rng) for run in case.trace.runs]
             (analysis,) = analyzer.analyze([replace(case.trace, runs=masked)])
             if variant.is_random:
