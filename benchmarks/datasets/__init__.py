@@ -14,7 +14,7 @@ from benchmarks.datasets.logs import Log
 from otel_attribution._internal.errors import AttributionError
 from otel_attribution._internal.files import atomic_write
 from otel_attribution.exporters.otlp_file import write_spans
-from otel_attribution.otlp import fields
+from otel_attribution.otlp import errors
 
 Corpora = dict[str, list[Log]]
 
@@ -33,8 +33,10 @@ def read_corpora(data: Path, sources: Iterable[str] = READERS) -> Corpora:
         try:
             for log in READERS[source](data / source):
                 corpora[log.corpus].append(log)
-        except fields.MALFORMED as error:
-            problem = fields.describe(error, f"a log in {source}/")
+        except AttributionError:
+            raise
+        except errors.MALFORMED as error:
+            problem = errors.describe(error, f"a log in {source}/")
             raise AttributionError(f"{data}: {problem}; use the upstream files unchanged") from None
     if not corpora:
         raise AttributionError(f"{data} has no logs under {'/, '.join(sources)}/")

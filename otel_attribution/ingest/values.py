@@ -9,11 +9,6 @@ from typing import Any
 from pydantic_core import from_json
 
 from otel_attribution._internal.unicode import repair_surrogates
-from otel_attribution.ingest.text import ELISION as ELISION
-from otel_attribution.ingest.text import clip as clip
-from otel_attribution.ingest.text import digest as digest
-
-encodable = repair_surrogates
 
 # For `isinstance`. The concrete types come first because they are much the quicker test.
 OBJECT = (dict, Mapping)

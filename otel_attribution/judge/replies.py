@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, Field
 
+from otel_attribution._internal.unicode import repair_surrogates
 from otel_attribution.schemas.taxonomy import Taxonomy
 
 _HANDLE = re.compile(r"<?(?:s|step ?)?([0-9]{1,7})>?", re.IGNORECASE)
@@ -23,7 +24,7 @@ def _step_or_none(handle: object) -> int | None:
 
 
 def _clipped(limit: int) -> AfterValidator:
-    return AfterValidator(lambda text: text.strip()[:limit].encode(errors="replace").decode())
+    return AfterValidator(lambda text: repair_surrogates(text.strip()[:limit]))
 
 
 OptionalStep = Annotated[int | None, BeforeValidator(_step_or_none)]

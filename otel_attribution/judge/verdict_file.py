@@ -9,8 +9,8 @@ from typing import TextIO
 from pydantic import ValidationError
 
 from otel_attribution._internal.errors import AttributionError, Warn, first_problem
+from otel_attribution.ingest.files.json_stream import read_records
 from otel_attribution.judge.verdicts import VERDICT_VERSION, JudgeVerdict
-from otel_attribution.llm.batch import json_lines
 
 _HINT = "name a new file, or one that --verdicts wrote"
 
@@ -51,7 +51,8 @@ class VerdictFile:
 def _read(path: Path, warn: Warn) -> dict[str, JudgeVerdict]:
     verdicts: dict[str, JudgeVerdict] = {}
     damaged: list[int] = []
-    for line, entry in json_lines(path):
+    for record in read_records(path, lambda _: None):
+        line, entry = record.line, record.value
         if entry is None:
             damaged.append(line)
             continue

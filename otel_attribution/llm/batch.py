@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, TextIO
 
 from otel_attribution._internal.errors import AttributionError, Warn
-from otel_attribution.ingest.files import json_stream
+from otel_attribution.ingest.files.json_stream import read_records
 from otel_attribution.llm.cache import ReplyStore
 from otel_attribution.llm.chat import (
     Completion,
@@ -79,7 +79,8 @@ def _completion(entry: dict[str, Any]) -> Completion | None:
 
 def _entries(path: Path, warn: Warn) -> Iterator[dict[str, Any]]:
     good, bad = 0, []
-    for line, entry in json_lines(path):
+    for record in read_records(path, lambda _: None):
+        line, entry = record.line, record.value
         is_reply = isinstance(entry, dict) and not entry.keys().isdisjoint(("response", "error"))
         if is_reply and isinstance(entry.get("custom_id"), str):
             good += 1
@@ -93,21 +94,6 @@ def _entries(path: Path, warn: Warn) -> Iterator[dict[str, Any]]:
         )
     if bad:
         warn(f"{path} line {bad[0]}: is not a reply; lines skipped in this file: {len(bad)}")
-
-
-def json_lines(path: Path) -> Iterator[tuple[int, Any]]:
-    """Each JSON value of a file with its line. A damaged one is None."""
-    try:
-        source = json_stream.open_source(path, lambda _: None)
-        if source.encoding is None:
-            raise AttributionError("is not JSON lines; check the path")
-        for item in json_stream.json_documents(source, lambda _: None):
-            value = None if isinstance(item, json_stream.Damage) else item.value
-            yield from (
-                (item.line, each) for each in (value if isinstance(value, list) else [value])
-            )
-    except AttributionError as error:
-        raise AttributionError(f"{path}: {error}") from None
 
 
 def _dig(value: Any, *keys: str | int) -> Any:

@@ -9,9 +9,7 @@ from typing import Any
 
 from otel_attribution._internal.errors import InputError, OnError, raise_error
 from otel_attribution._internal.errors import Warn as Warn
-from otel_attribution.otlp.errors import MALFORMED as MALFORMED
 from otel_attribution.otlp.errors import UnknownEnumError
-from otel_attribution.otlp.errors import describe as describe
 from otel_attribution.schemas.span import Status
 
 Json = Mapping[str, Any]

@@ -21,7 +21,6 @@ class StepKind(StrEnum):
 class ErrorKind(StrEnum):
     RAISED = "raised"  # The error began here.
     PROPAGATED = "echo"  # A descendant's error passed through.
-    ECHO = PROPAGATED
     RETURNED = "returned"  # Error text under an OK status.
     PAUSE = "pause"  # Recorded as an error, but only a wait for a person's approval.
 

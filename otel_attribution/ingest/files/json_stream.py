@@ -142,15 +142,3 @@ def _explain(window: _Window, error: json.JSONDecodeError) -> InputError:
     line = window.line + window.text.count("\n", window.at, error.pos)
     where = f"{error.msg} at line {line}, column {error.colno}"
     return JsonSyntaxError(f"JSON is cut off or invalid ({where})")
-
-
-# For callers that have not yet moved to `read_records` and `source`.
-STDIN = sources.STDIN
-Damage = type(None)
-json_documents = lambda source, _: read_documents(source)  # noqa: E731
-
-
-def open_source(path: Path, on_error: OnError) -> Any:
-    source: Any = sources.open_source(path, on_error)
-    source.encoding = is_text(source) or None
-    return source

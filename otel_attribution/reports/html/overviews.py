@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import asdict
 
 from otel_attribution._internal.errors import AttributionError
+from otel_attribution._internal.unicode import repair_surrogates
 from otel_attribution.error_graph.building import Onsets, build_graph, require_enough
 from otel_attribution.error_graph.inference import explaining_edges
 from otel_attribution.reports.clusters import cluster_episodes
@@ -46,7 +47,7 @@ def graphs(traces: Sequence[Onsets], model_graph: ErrorGraph) -> Data:
 def _graph(graph: ErrorGraph) -> Data:
     edges = [(e.source, e.target, e.basis, e.weight, e.support) for e in explaining_edges(graph)]
     # As an image, in which a browser runs and loads nothing.
-    picture = b64encode(graph_svg(graph).encode(errors="replace")).decode()
+    picture = b64encode(repair_surrogates(graph_svg(graph)).encode()).decode()
     return {
         "picture": f"data:image/svg+xml;base64,{picture}",
         "edges": edges,
