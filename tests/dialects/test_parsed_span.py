@@ -137,7 +137,7 @@ def test_digest_ignores_key_order_and_spacing_but_not_the_clipped_middle():
 
 
 def test_digest_is_the_same_in_another_process():
-    code = "from otel_attribution.ingest.values import digest; print(digest('query'))"
+    code = "from otel_attribution.ingest.text import digest; print(digest('query'))"
     printed = subprocess.check_output([sys.executable, "-c", code], text=True)
     assert int(printed) == step_of(tool(None, "f", "query")).call_digest
 

@@ -14,7 +14,7 @@ from otel_attribution.ingest.files import source as sources
 
 # JSON allows this character nowhere, so an undecodable byte costs one document and not the file.
 _UNDECODABLE = "\x1a"
-codecs.register_error(__name__, lambda error: (_UNDECODABLE, error.end))  # type: ignore[attr-defined]
+codecs.register_error(__name__, lambda error: (_UNDECODABLE, error.end))
 
 # Text has no control bytes but white space and a terminal's escapes; protobuf's tags are such.
 _TEXT = re.compile(rb"[ \t]*[{\[]|[^\0-\x06\x10-\x19]*\Z")
