@@ -7,11 +7,10 @@ from typing import get_args
 
 import numpy as np
 
-from otel_attribution._internal.errors import AttributionError
+from otel_attribution._internal.errors import AttributionError, Warn
 from otel_attribution.attribution.position_features import POSITION_PRIOR
 from otel_attribution.attribution.ranker import ranker_features, ranker_prior
 from otel_attribution.bundle import Bundle
-from otel_attribution.otlp.fields import Warn
 from otel_attribution.scoring.baseline import Baseline, Weights
 from otel_attribution.scoring.detector import RUN_PRIOR, detector_prior
 from otel_attribution.scoring.feature_extractor import Familiarity, FeatureExtractor
