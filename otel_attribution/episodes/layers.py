@@ -160,7 +160,7 @@ def _error(step: Step, filter_text: TextFilter) -> str | None:
 def _events(run: Run, event_name: str) -> Iterator[tuple[int, Attributes]]:
     """The app's events of one kind, with their steps. Files may hold anything in them."""
     numbers = {step.span_id: number for number, step in enumerate(run.steps, 1)}
-    for span_id, event in run.notes:
+    for span_id, event in run.events:
         if event.name == event_name:
             yield numbers.get(span_id, 1), event.attributes
 

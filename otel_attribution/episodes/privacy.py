@@ -48,5 +48,5 @@ def _texts(run: Run, run_report: RunReport) -> Iterator[object]:
     yield run_report.root_cause and run_report.root_cause.summary
     for step in run.steps:
         yield from (step.instructions, step.input, step.output, step.error_message, *step.documents)
-    for _, event in run.notes:
+    for _, event in run.events:
         yield from event.attributes.values()

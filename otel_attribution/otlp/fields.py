@@ -8,7 +8,6 @@ from decimal import Decimal, InvalidOperation
 from typing import Any
 
 from otel_attribution._internal.errors import InputError, OnError, raise_error
-from otel_attribution._internal.errors import Warn as Warn
 from otel_attribution.otlp.errors import UnknownEnumError
 from otel_attribution.schemas.span import Status
 

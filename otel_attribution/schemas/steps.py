@@ -84,7 +84,7 @@ class Run:
     task: str | None = None
     outcome: Outcome | None = None
     crashed: bool = False  # An error reached the top span or the local root, or ended the run.
-    notes: list[tuple[str, Event]] = field(default_factory=list)  # (step's span id, our event)
+    events: list[tuple[str, Event]] = field(default_factory=list)  # (step's span id, our event)
     service: str | None = None
     service_version: str | None = None
     synthetic: bool = False  # Generated, not recorded.

@@ -220,7 +220,7 @@ def test_events_on_internal_spans_reach_the_run():
     run = only_run(
         [top, span("check", top, events=[outcome(False, score=0.2, label="rude"), note])]
     )
-    assert (run.outcome, run.notes) == (Outcome(False, 0.2, "rude"), [(top.span_id, note)])
+    assert (run.outcome, run.events) == (Outcome(False, 0.2, "rude"), [(top.span_id, note)])
 
 
 def test_outcomes_on_the_root_go_to_the_runs_that_they_follow():

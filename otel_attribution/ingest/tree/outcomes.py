@@ -33,16 +33,16 @@ def attach_events(nodes: list[Node], owners: dict[Node, Node], runs: dict[Node, 
             if event.name in OUTCOME_EVENTS:
                 inside[run.steps[0].span_id].append(event)
             else:
-                run.notes.append((owner.step.span_id, event))
+                run.events.append((owner.step.span_id, event))
     outside = _events_above(nodes, owners, tops)
     shared: defaultdict[Node, list[Run]] = defaultdict(list)
     for top, holders in _holders_above(nodes, outside, tops).items():
         run = runs[top]
         for holder in holders:
-            notes = [event for event in outside[holder] if event.name not in OUTCOME_EVENTS]
-            run.notes += [(top.step.span_id, event) for event in notes]
+            other_events = [event for event in outside[holder] if event.name not in OUTCOME_EVENTS]
+            run.events += [(top.step.span_id, event) for event in other_events]
             shared[holder].append(run)
-        run.notes.sort(key=lambda note: note[1].time_ns)
+        run.events.sort(key=lambda pair: pair[1].time_ns)
         run.outcome = read_outcome(inside[top.step.span_id])
     for holder in reversed(nodes):  # The nearest span's outcome wins.
         if holder in shared:

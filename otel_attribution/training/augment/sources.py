@@ -163,7 +163,7 @@ def redacted(run: Run, answer: str | None = None) -> tuple[Run, str | None]:
         )
         for step in run.steps
     ]
-    return replace(run, steps=steps, task=safe.get(run.task), notes=[]), safe.get(answer)
+    return replace(run, steps=steps, task=safe.get(run.task), events=[]), safe.get(answer)
 
 
 def _ancestors(steps: list[Step], step: Step) -> tuple[Step, ...]:

@@ -58,8 +58,8 @@ class RunEditor:
         index = {step.span_id: position for position, step in enumerate(self.steps)}
         for step in self.steps[1:]:
             step.parent = index[self._parents[step.span_id].span_id]
-        notes = [note for note in self._run.notes if note[0] in index]
-        return replace(self._run, steps=self.steps, outcome=None, notes=notes)
+        other_events = [pair for pair in self._run.events if pair[0] in index]
+        return replace(self._run, steps=self.steps, outcome=None, events=other_events)
 
     def ancestors(self, step: Step) -> list[Step]:
         chain = []
