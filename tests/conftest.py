@@ -1,9 +1,12 @@
 import gc
 import os
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
 import pytest
+
+from tests.support.scripted_model import ScriptedModel
 
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 # Otherwise litellm fetches a price list and loads .env when it is imported.
@@ -40,3 +43,18 @@ def shared():
     if not (folder / "data").is_dir():
         pytest.skip("needs the data sets in ../shared/data")
     return folder
+
+
+@pytest.fixture
+def serve(monkeypatch):
+    """Starts a scripted model, and points litellm's `openai/` models at it."""
+    pytest.importorskip("openai")  # It comes with litellm, which only the product may import.
+    with ExitStack() as stack:
+
+        def start(script):
+            model = stack.enter_context(ScriptedModel(script))
+            monkeypatch.setenv("OPENAI_BASE_URL", model.url)
+            monkeypatch.setenv("OPENAI_API_KEY", "unused")
+            return model
+
+        yield start

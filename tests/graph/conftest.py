@@ -2,7 +2,6 @@ import pytest
 from click.testing import CliRunner
 
 from otel_attribution.cli.main import main
-from tests.support.scripted_model import ScriptedModel
 
 
 @pytest.fixture
@@ -13,17 +12,3 @@ def graph(tmp_path, monkeypatch):
     return lambda *words: CliRunner().invoke(
         main, ["graph", *map(str, words)], catch_exceptions=False
     )
-
-
-@pytest.fixture
-def serve(request, monkeypatch):
-    """Points litellm's `openai/` models at a script on loopback."""
-
-    def start(script):
-        model = ScriptedModel(script).__enter__()
-        request.addfinalizer(model.__exit__)
-        monkeypatch.setenv("OPENAI_BASE_URL", model.url)
-        monkeypatch.setenv("OPENAI_API_KEY", "unused")
-        return model
-
-    return start

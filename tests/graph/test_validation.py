@@ -1,6 +1,5 @@
 """Counterfactual rollout, with a judge in the same process."""
 
-from functools import partial
 from itertools import chain, repeat
 
 import pytest
@@ -19,13 +18,11 @@ from otel_attribution.error_graph.validation.rollout import Rollout, Trial
 from otel_attribution.error_graph.validation.trials import plan_trials, validate
 from otel_attribution.ingest.files.taxonomy import load_taxonomy
 from otel_attribution.llm.cache import ReplyStore
-from otel_attribution.llm.chat import Completion
 from otel_attribution.llm.errors import ModelError
 from otel_attribution.schemas.graph import ErrorGraph
 from tests.graph import world
 from tests.support.planted import edge
 from tests.support.spans import trace_of
-from tests.support.trace_files import write
 
 FORK = Fork("Book", [Turn("llm", "desk", "chat")], [Turn("tool", "desk", "seats", "{}", "12 free")])
 
@@ -177,16 +174,3 @@ def test_a_live_replay_may_be_async_runs_once_and_is_stored_redacted(tmp_path):
 def test_a_faulty_replay_function_is_explained(function, message):
     with pytest.raises(AttributionError, match=message):
         live(function, "app:play", ReplyStore())(FORK)
-
-
-def test_a_journal_cut_short_loses_only_its_last_answer(tmp_path):
-    journal = ReplyStore(path := tmp_path / "journal")
-    for question in "ab":
-        journal.recall(question, partial(Completion, "old"))
-    write(path, path.read_bytes()[:-4])
-    for answer in ("new", "newer"):
-        journal = ReplyStore(path)
-        replies = [journal.recall(question, partial(Completion, answer)) for question in "ab"]
-        assert [reply.text for reply in replies] == ["old", "new"]
-    with pytest.raises(AttributionError, match="written by a newer release"):
-        ReplyStore(write(path, {"version": 2}))

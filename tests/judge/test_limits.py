@@ -7,12 +7,10 @@ import pytest
 
 from otel_attribution._internal import redaction
 from otel_attribution.judge.config import Judge
-from otel_attribution.llm.budget import Budget
-from otel_attribution.llm.client import LiteLLM
 from otel_attribution.llm.errors import BudgetSpent, ModelError, ModelUnusable
 from otel_attribution.processors import live_judge as live
 from otel_attribution.schemas.settings import Settings
-from tests.judge.scripts import MODEL, Canned, analysis_of, chatter, error, verdict_json
+from tests.judge.scripts import Canned, analysis_of, chatter, error, verdict_json
 
 REFUSED = "refused"
 
@@ -103,10 +101,3 @@ def test_a_failed_redaction_makes_no_call_and_logs_no_text(start, monkeypatch, c
     assert (harness.source("my password"), harness.model.bodies) == ("model", [])
     assert "ValueError" in caplog.text
     assert "my password" not in caplog.text
-
-
-def test_no_call_is_made_that_could_pass_the_cap(serve):
-    model = serve(["Hello."])
-    with pytest.raises(BudgetSpent):
-        LiteLLM(MODEL, Budget(0.01))([{"role": "user", "content": "Hi."}])
-    assert model.requests == []

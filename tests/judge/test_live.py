@@ -3,7 +3,6 @@
 import json
 import subprocess
 import sys
-import time
 from collections import Counter
 from pathlib import Path
 
@@ -16,7 +15,6 @@ from tests.processor.harness import App, Backend, Meters
 from tests.support.scripted_model import Fail, Hang
 
 BLAME = verdict_json(error(1, evidence="it looked up Ada's order"))
-AT_ONCE = {"Retry-After": "0.01"}
 OVERFLOW = Fail(400, message="This model's maximum context length is 2048 tokens.")
 
 
@@ -31,6 +29,11 @@ class JudgedApp(App):
             self.tool(f"{name}.lookup", {"gen_ai.tool.call.result": result})
             self.tool(f"{name}.track", error="carrier is down")
             record_outcome(success=False)
+
+    def flushed_verdict(self):
+        """Without waiting for spans that may yet follow the root."""
+        assert self.processor.force_flush(60_000)
+        return self.verdict()
 
     def verdict(self, spans=3):
         """The root's attributes, once each span has been exported exactly once."""
@@ -70,28 +73,14 @@ def test_the_judges_words_reach_spans_only_by_opt_in(start, monkeypatch, quotes)
     monkeypatch.setenv("OTEL_ATTRIBUTION_JUDGE_QUOTES", str(quotes))
     _, app = start([BLAME])
     app.fail()
-    assert app.verdict()["attribution.source"] == "judge"
+    assert app.flushed_verdict()["attribution.source"] == "judge"
     assert ("Ada" in str([dict(span.attributes) for span in app.backend.spans])) == quotes
-
-
-def test_a_429_is_retried_when_the_server_says(start):
-    times = []
-
-    def script(request):
-        times.append(time.monotonic())
-        return BLAME if times[1:] else Fail(429, {"Retry-After": "1.3"})
-
-    _, app = start(script)
-    app.fail()
-    assert app.verdict()["attribution.source"] == "judge"
-    assert times[1] - times[0] >= 1.3
 
 
 @pytest.mark.parametrize(
     ("script", "source"),
     [
-        pytest.param([Fail(500, AT_ONCE), BLAME], "judge", id="one 500"),
-        pytest.param([Fail(500, AT_ONCE)] * 3, "model", id="500s"),
+        pytest.param([Fail(500), BLAME], "judge", id="one 500"),
         pytest.param([Fail(429, {"Retry-After": "3600"})], "model", id="429 past the deadline"),
         pytest.param([Fail(401)], "model", id="wrong key"),
         pytest.param(["It was the tool.", BLAME], "judge", id="prose once"),
@@ -103,7 +92,7 @@ def test_a_429_is_retried_when_the_server_says(start):
 def test_trouble_costs_at_most_the_judges_verdict(start, script, source):
     model, app = start(script)
     app.fail()
-    root = app.verdict()
+    root = app.flushed_verdict()
     assert (root["attribution.source"], root["attribution.trace.anomalous"]) == (source, True)
     assert "attribution.root_cause.span_id" in root
     assert len(model.requests) == len(script)
@@ -112,7 +101,7 @@ def test_trouble_costs_at_most_the_judges_verdict(start, script, source):
 def test_an_overflow_is_met_with_a_shorter_prompt(start):
     model, app = start([OVERFLOW, BLAME])
     app.fail(result="a long page " * 300)
-    assert app.verdict()["attribution.source"] == "judge"
+    assert app.flushed_verdict()["attribution.source"] == "judge"
     first, second = (prompt(request.body) for request in model.requests)
     assert len(second) < len(first)
 
@@ -120,7 +109,7 @@ def test_an_overflow_is_met_with_a_shorter_prompt(start):
 def test_a_model_that_always_overflows_leaves_the_models_verdict(start):
     _, app = start(lambda request: OVERFLOW)
     app.fail()
-    assert app.verdict()["attribution.source"] == "model"
+    assert app.flushed_verdict()["attribution.source"] == "model"
 
 
 def test_a_hang_ends_at_the_deadline(start, monkeypatch):

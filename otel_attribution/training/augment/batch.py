@@ -57,14 +57,12 @@ class ReplayBatch:
         """Each replay's spans as it ends; none for one that was rejected."""
         # Every source gets one replay before any gets two, so that a cap spreads evenly.
         waiting = (source for _ in range(replays) for source in sources)
-        ended = attempt_each(self._play, waiting, self._workers, self.breaker, ordered=False)
-        return starmap(self._settle, ended)
 
-    def _play(self, source: SourceRun) -> list[ReplayTurn] | Rejected:
-        try:
+        def work(source: SourceRun) -> list[ReplayTurn]:
             return list(play(source, self._model))
-        except Rejected as rejection:
-            return rejection
+
+        ended = attempt_each(work, waiting, self._workers, self.breaker, ordered=False)
+        return starmap(self._settle, ended)
 
     def _settle(self, source: SourceRun, result: list[ReplayTurn] | Exception) -> list[Span]:
         try:

@@ -43,7 +43,7 @@ as [EMAIL_1a2b] as they are.
 {agents}"""
 
 
-class Rejected(ValueError):
+class Rejected(InvalidReply, ValueError):
     """A replay is of no use. As a `ValueError`, it first earns the model one correction."""
 
     def __init__(self, reason: str, advice: str = "") -> None:
