@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from collections import Counter
 
     from otel_attribution.judge.offline import OfflineJudge
-    from otel_attribution.llm.batch import Batch
+    from otel_attribution.llm.batch import BatchFiles
     from otel_attribution.llm.client import LiteLLM
 
 _FILE: dict[str, Any] = {"type": click.Path(path_type=Path, dir_okay=False), "metavar": "FILE"}
@@ -114,13 +114,13 @@ def _checked(given: dict[str, Any]) -> JudgeOptions | None:
 def open_judge(options: JudgeOptions, inputs: Sequence[Path]) -> Iterator[OfflineJudge]:
     """Says at its end what was judged, what it cost, and what is left to do."""
     from otel_attribution.judge.offline import open_offline_judge
-    from otel_attribution.llm.batch import Batch
+    from otel_attribution.llm.batch import BatchFiles
 
     open_file = partial(output.open_output, inputs=inputs)
     with open_offline_judge(options, open_file, output.warn) as judge:
         yield judge
     model = judge.model
-    rest = _next_round(model, options) if isinstance(model, Batch) else _cost(model)
+    rest = _next_round(model, options) if isinstance(model, BatchFiles) else _cost(model)
     output.tell("judge", f"{_done(judge.counts)}; {rest}")
 
 
@@ -144,7 +144,7 @@ def _cost(model: LiteLLM) -> str:
     return f"{tokens}, ${spent.dollars:.2f}{basis}"
 
 
-def _next_round(batch: Batch, options: JudgeOptions) -> str:
+def _next_round(batch: BatchFiles, options: JudgeOptions) -> str:
     if batch.failed:
         output.warn(f"the batch gave an error in place of a reply for {batch.failed:,}")
     if batch.replies.unused and batch.unanswered and not options.verdicts:

@@ -25,7 +25,7 @@ class JudgeSummary:
 
 
 @dataclass(slots=True)
-class Evaluation:
+class EvaluationResult:
     card: Scorecard
     matching: Matching
     judges: dict[str, JudgeSummary] = field(default_factory=dict)
@@ -50,7 +50,7 @@ class Evaluation:
 
 def evaluate(
     paths: Sequence[Path], labels: Path, model: Path | None, warn: Warn, for_judge: bool = False
-) -> Evaluation:
+) -> EvaluationResult:
     """`for_judge` keeps the traces in memory, for `judges.add_judge`."""
     matching = Matching(gather_labels([labels]), keeps_cases=for_judge)
     card = score(matching.cases(read_traces(paths, warn), Analyzer(model)))
@@ -65,4 +65,4 @@ def evaluate(
         raise AttributionError(
             f"{labels}: nothing to measure; give an agent run a success or a root_cause_span_id"
         )
-    return Evaluation(card, matching)
+    return EvaluationResult(card, matching)

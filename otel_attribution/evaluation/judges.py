@@ -13,14 +13,15 @@ from otel_attribution._internal.errors import Warn
 from otel_attribution.error_graph import Onsets, build_graph
 from otel_attribution.error_graph.building import MIN_TRACES
 from otel_attribution.error_graph.events import label_events, onsets
-from otel_attribution.error_graph.labels import choose_taxonomy
+from otel_attribution.error_graph.taxonomy_choice import choose_taxonomy
 from otel_attribution.evaluation.error_scores import error_scores, labelled_errors, lists_errors
-from otel_attribution.evaluation.evaluate import Evaluation, JudgeSummary
+from otel_attribution.evaluation.evaluate import EvaluationResult, JudgeSummary
 from otel_attribution.evaluation.scorecard import MODEL, Scorecard, Table, score
 from otel_attribution.judge.config import Judge, edges_in, make_judge
+from otel_attribution.judge.merge import apply_verdict
 from otel_attribution.judge.offline import OfflineJudge, with_long_texts
 from otel_attribution.judge.options import JudgeOptions
-from otel_attribution.judge.verdicts import JudgeVerdict, apply_verdict
+from otel_attribution.judge.verdicts import JudgeVerdict
 from otel_attribution.llm.runner import run_each
 from otel_attribution.schemas.graph import Edge
 from otel_attribution.schemas.labels import Label
@@ -32,7 +33,7 @@ JUDGE, CONTROL = "judge", "judge, random graph"
 
 
 def add_judge(
-    evaluation: Evaluation,
+    evaluation: EvaluationResult,
     options: JudgeOptions,
     bundle: Path | None,
     random_graph: bool,

@@ -10,19 +10,16 @@ from otel_attribution._internal.errors import Warn
 from otel_attribution.ingest.parsed_span import parse_span
 from otel_attribution.ingest.tree.build import build_trace
 from otel_attribution.judge.config import Judge
+from otel_attribution.judge.merge import apply_verdict
 from otel_attribution.judge.options import JudgeOptions
 from otel_attribution.judge.task import JudgeTask
 from otel_attribution.judge.verdict_file import OpenFile, VerdictFile
-from otel_attribution.judge.verdicts import JudgeVerdict, apply_verdict
-from otel_attribution.llm.batch import Batch
+from otel_attribution.judge.verdicts import JudgeVerdict
+from otel_attribution.llm.batch import BatchFiles
 from otel_attribution.llm.breaker import CircuitBreaker
 from otel_attribution.llm.budget import Budget
 from otel_attribution.llm.client import LiteLLM
-from otel_attribution.llm.errors import (
-    InvalidReply,
-    ModelError,
-    Unanswered,
-)
+from otel_attribution.llm.errors import InvalidReply, ModelError, Unanswered
 from otel_attribution.llm.runner import run_each
 from otel_attribution.schemas.report import Analysis
 from otel_attribution.schemas.span import Span
@@ -39,7 +36,7 @@ class OfflineJudge:
     """`counts` has the traces "judged", "saved" (earlier), "begun", "waiting" and "failed"."""
 
     def __init__(
-        self, model: Batch | LiteLLM, saved: VerdictFile | None, threads: int, warn: Warn
+        self, model: BatchFiles | LiteLLM, saved: VerdictFile | None, threads: int, warn: Warn
     ) -> None:
         self.model = model
         self.threads = threads
@@ -65,7 +62,9 @@ class OfflineJudge:
         """None if the model's verdict stands. Threads may call this at once."""
         trace_id = analysis.trace.trace_id
         model = (
-            partial(self.model.answer, trace_id) if isinstance(self.model, Batch) else self.model
+            partial(self.model.answer, trace_id)
+            if isinstance(self.model, BatchFiles)
+            else self.model
         )
         try:
             task = JudgeTask(judge, analysis, model)
@@ -112,11 +111,11 @@ def open_offline_judge(
         if saved:
             saved.rewrite(open_file)
             stack.callback(saved.rewrite, open_file)
-        model: Batch | LiteLLM
+        model: BatchFiles | LiteLLM
         if options.is_batch:
             path = options.write_requests
             requests = stack.enter_context(open_file(path)) if path else None
-            model = Batch(options.judge, options.read_replies, requests, warn)
+            model = BatchFiles(options.judge, options.read_replies, requests, warn)
         else:
             budget = Budget(options.max_dollars)
             model = LiteLLM(options.judge, budget, timeout_seconds=options.call_timeout)

@@ -30,7 +30,7 @@ def _clipped(limit: int) -> AfterValidator:
 OptionalStep = Annotated[int | None, BeforeValidator(_step_or_none)]
 
 
-class FoundError(BaseModel):
+class FoundError(BaseModel):  # pydantic puts this name into corrections, and so into batch ids.
     step: Annotated[int, BeforeValidator(_step_number)]
     category: str
     evidence: Annotated[str, _clipped(1000)]

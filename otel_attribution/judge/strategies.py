@@ -29,7 +29,7 @@ Reply = TypeVar("Reply", bound=BaseModel)
 
 @dataclass(slots=True)
 class JudgeSession:
-    """One run before one model."""
+    """The questions to one model about one run."""
 
     model: ChatModel
     excerpt: Excerpt

@@ -19,7 +19,7 @@ from otel_attribution.llm.chat import (
 from otel_attribution.llm.errors import OVERFLOW, ContextOverflow, Unanswered
 
 
-class Batch:
+class BatchFiles:
     """Answers from the replies of earlier rounds, and writes the requests that have none."""
 
     def __init__(

@@ -10,13 +10,8 @@ from typing import TypeVar
 from pydantic import BaseModel, ValidationError
 
 from otel_attribution._internal.errors import first_problem
-from otel_attribution.llm.chat import (
-    ChatModel,
-    Messages,
-)
-from otel_attribution.llm.errors import (
-    InvalidReply,
-)
+from otel_attribution.llm.chat import ChatModel, Messages
+from otel_attribution.llm.errors import InvalidReply
 
 Schema = TypeVar("Schema", bound=BaseModel)
 

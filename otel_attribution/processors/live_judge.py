@@ -16,8 +16,8 @@ from otel_attribution._internal.gil import pace
 from otel_attribution.exporters.health import LOG_INTERVAL_SECONDS
 from otel_attribution.ingest.files.taxonomy import load_taxonomy
 from otel_attribution.judge.config import Judge, edges_in
+from otel_attribution.judge.merge import apply_verdict
 from otel_attribution.judge.task import JudgeTask
-from otel_attribution.judge.verdicts import apply_verdict
 from otel_attribution.llm.breaker import CircuitBreaker
 from otel_attribution.llm.budget import Budget
 from otel_attribution.llm.cache import ReplyStore

@@ -7,7 +7,7 @@ from rich.table import Table
 
 from otel_attribution._internal.text import plural
 from otel_attribution.evaluation import scorecard
-from otel_attribution.evaluation.evaluate import Evaluation, JudgeSummary
+from otel_attribution.evaluation.evaluate import EvaluationResult, JudgeSummary
 from otel_attribution.evaluation.metrics import Estimate
 
 _HEADINGS = {
@@ -28,7 +28,7 @@ _HEADINGS = {
 _UNLIMITED_WIDTH = 1000  # A wrapped or cut figure would be misread.
 
 
-def evaluation_lines(result: Evaluation) -> Iterator[str]:
+def evaluation_lines(result: EvaluationResult) -> Iterator[str]:
     card, matching = result.card, result.matching
     yield (
         f"Traces: {matching.evaluated} evaluated, {matching.unlabelled} without a label. "

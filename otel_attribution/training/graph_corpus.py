@@ -8,8 +8,9 @@ from otel_attribution._internal.errors import AttributionError, Warn
 from otel_attribution._internal.text import one_line, plural
 from otel_attribution.error_graph.building import build_graph, require_enough
 from otel_attribution.error_graph.events import Events, label_events, onsets, signal_events
-from otel_attribution.error_graph.labels import choose_taxonomy, gather_labels
+from otel_attribution.error_graph.labels import gather_labels
 from otel_attribution.error_graph.locating import locate, needs_locating
+from otel_attribution.error_graph.taxonomy_choice import choose_taxonomy
 from otel_attribution.error_graph.validation.rollout import Trial
 from otel_attribution.error_graph.validation.trials import plan_trials, trials_of
 from otel_attribution.ingest.files.taxonomy import load_taxonomy

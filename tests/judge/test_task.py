@@ -5,8 +5,8 @@ import pytest
 
 from otel_attribution._internal import redaction
 from otel_attribution.judge.config import Judge
+from otel_attribution.judge.merge import apply_verdict
 from otel_attribution.judge.task import JudgeTask
-from otel_attribution.judge.verdicts import apply_verdict
 from otel_attribution.llm.chat import estimate_prompt_tokens
 from otel_attribution.llm.errors import ContextOverflow, InvalidReply, ModelError
 from tests.judge.scripts import (

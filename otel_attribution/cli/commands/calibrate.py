@@ -32,7 +32,7 @@ def command(
 
     base = load_bundle(model)
     runs = read_runs(paths, labels, out, seed)
-    recipe = replace(starting_from(base.manifest), command="calibrate", rate=rate, seed=seed)
-    deliver(calibrate(runs, base.extractor.vae, recipe, warn), out)
+    fit_config = replace(starting_from(base.manifest), command="calibrate", rate=rate, seed=seed)
+    deliver(calibrate(runs, base.extractor.vae, fit_config, warn), out)
     if model and (graph := model.expanduser() / BUNDLE_GRAPH).is_file():
         (out / BUNDLE_GRAPH).write_bytes(graph.read_bytes())

@@ -42,15 +42,15 @@ def command(
     from otel_attribution.training.fitting import FitConfig, starting_from
 
     runs = read_runs(paths, labels, out, seed)
-    recipe = FitConfig() if from_scratch else starting_from(load_bundle().manifest)
-    recipe = replace(recipe, command="train", rate=rate, seed=seed)
+    fit_config = FitConfig() if from_scratch else starting_from(load_bundle().manifest)
+    fit_config = replace(fit_config, command="train", rate=rate, seed=seed)
     warnings: list[str] = []
     with Progress(console=Console(stderr=True)) as progress:
         task = progress.add_task(f"Training on {len(runs):,} runs", total=1)
         bundle = train(
             runs,
             CONFIGURATIONS[config],
-            recipe,
+            fit_config,
             warnings.append,
             lambda share: progress.advance(task, share),
         )

@@ -51,7 +51,7 @@ class Rejected(InvalidReply, ValueError):
         self.reason = reason
 
 
-class ReplayCall(BaseModel):
+class Call(BaseModel):  # pydantic puts this name into the correction that the model is sent.
     tool: str
     arguments: dict[str, Any] = {}
 
@@ -59,7 +59,7 @@ class ReplayCall(BaseModel):
 class TurnReply(BaseModel):
     agent: str
     say: str | None = None
-    calls: list[ReplayCall] = []
+    calls: list[Call] = []
     final: bool = False
 
 
@@ -69,7 +69,7 @@ class ReplayTurn:
     request: str | None  # What the user said just before.
     text: str
     results: list[ReplayedCall] = field(default_factory=list)
-    handovers: list[ReplayCall] = field(default_factory=list)
+    handovers: list[Call] = field(default_factory=list)
     refusals: list[Rejected] = field(default_factory=list)  # Of reads; they leave no span.
     to_user: bool = False
 
@@ -160,9 +160,7 @@ def _resolve(source: SourceRun, reply: TurnReply, played: list[ReplayedCall]) ->
     return turn
 
 
-def _make(
-    source: SourceRun, turn: ReplayTurn, call: ReplayCall, played: list[ReplayedCall]
-) -> None:
+def _make(source: SourceRun, turn: ReplayTurn, call: Call, played: list[ReplayedCall]) -> None:
     tools = list(source.agents[turn.agent].tools)
     if call.tool not in tools:
         raise Rejected(UNKNOWN_TOOL, f"that agent's only tools are {json.dumps(tools)}")
