@@ -106,7 +106,9 @@ def _writes_and_code(parsed: ParsedRun) -> FeatureValues:
 
 def _wording(parsed: ParsedRun) -> FeatureValues:
     """Restating and asking seldom err; what the next step makes of a reply says something."""
-    texts, said = parsed.texts, lru_cache(2)(parsed.all_said)
+    texts = parsed.texts
+    # Every word of a step's output, be it a reply or a result.
+    said = lru_cache(2)(lambda i: set(texts[i].result.decode().split()) or texts[i].said)
     opening = " ".join(parsed.task[:_QUOTED_WORDS])
     for index in parsed.chats:
         text, output = texts[index], parsed.steps[index].output

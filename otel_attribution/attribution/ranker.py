@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection
+from functools import lru_cache
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from otel_attribution.attribution.position_features import position_features
 from otel_attribution.schemas.report import Evidence
 from otel_attribution.scoring.baseline import NOTABLE, Weights
 from otel_attribution.scoring.feature_extractor import RunFeatures
-from otel_attribution.scoring.feature_table import SIGNAL_COLUMNS
+from otel_attribution.scoring.feature_table import SIGNAL_COLUMNS, FeatureTable
 from otel_attribution.scoring.features import Feature
 from otel_attribution.scoring.manifest import Manifest
 from otel_attribution.scoring.residuals import RESIDUALS
@@ -28,14 +29,16 @@ def rank_steps(
     features: RunFeatures, surprises: Reals, evidence: list[list[Evidence]], manifest: Manifest
 ) -> Reals:
     """Each step's log probability of being the root cause, if the run failed."""
-    weights = ranker_prior(manifest.unknown_signals(features.table)) | manifest.ranker
+    unknown = manifest.unknown_signals(features.table)
+    weights = ranker_prior(unknown) | manifest.ranker if unknown else manifest.ranker
     names, rows = ranker_features(features, surprises)
     logits = np.array([weights.get(name, 0.0) for name in names]) @ rows
-    # Only the first step with each signal's hard evidence gets its whole weight.
-    hard = [(i, pieces[0].signal) for i, pieces in enumerate(evidence) if pieces and pieces[0].hard]
-    for signal in features.table.signals:
-        for count, index in enumerate([i for i, name in hard if name == signal.name]):
-            logits[index] += signal.hard_weight / (2 if count else 1)
+    seen = set()  # Only the first step with each signal's hard evidence gets its whole weight.
+    for index, pieces in enumerate(evidence):
+        if pieces and pieces[0].hard:
+            name = pieces[0].signal
+            logits[index] += features.table.hard_weights[name] / (2 if name in seen else 1)
+            seen.add(name)
     return np.asarray(logits - np.logaddexp.reduce(logits))
 
 
@@ -45,8 +48,6 @@ def ranker_features(features: RunFeatures, surprises: Reals) -> tuple[list[str],
     positions: dict[str, list[float]] = defaultdict(lambda: [0.0] * len(surprises))
     for index, name, value in position_features(prepared.parsed):
         positions[name][index] = value
-    names = [each.name for each in table.signals] + [*_RANKED]
-    names += [f"rare_{each.name}" for each in table.alarms] + ["on_task", *positions]
     rows = [
         features.values[:, SIGNAL_COLUMNS].T,
         surprises[:, list(_RANKED.values())].T.clip(0, NOTABLE) / NOTABLE,
@@ -54,7 +55,13 @@ def ranker_features(features: RunFeatures, surprises: Reals) -> tuple[list[str],
         [prepared.vae_inputs.on_task],
         list(positions.values()),
     ]
-    return names, np.concatenate(rows)
+    return [*_measured_names(table), *positions], np.concatenate(rows)
+
+
+@lru_cache(1)
+def _measured_names(table: FeatureTable) -> list[str]:
+    rare = [f"rare_{each.name}" for each in table.alarms]
+    return [*(each.name for each in table.signals), *_RANKED, *rare, "on_task"]
 
 
 def _rarities(surprises: Reals) -> Reals:

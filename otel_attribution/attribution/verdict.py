@@ -30,10 +30,10 @@ class Verdict:
     calibrated: bool
 
 
-def reach_verdicts(batch: list[RunFeatures], manifest: Manifest, links: Links) -> Iterator[Verdict]:
+def reach_verdicts(runs: list[RunFeatures], manifest: Manifest, links: Links) -> Iterator[Verdict]:
     baselines = manifest.baselines
-    scores = [baselines.get(each.familiarity, baselines["new_app"]).score(each) for each in batch]
-    return map(partial(_verdict, manifest, links), batch, scores)
+    scores = [baselines.get(run.familiarity, baselines["new_app"]).score(run) for run in runs]
+    return map(partial(_verdict, manifest, links), runs, scores)
 
 
 def _verdict(manifest: Manifest, links: Links, features: RunFeatures, scores: Scores) -> Verdict:

@@ -111,7 +111,7 @@ def novelty(surprises: Reals, table: FeatureTable, total_share: float, limit: fl
     if surprises[:, RESIDUAL_COLUMNS].max() > limit:
         surprises = surprises.copy()
         surprises[:, RESIDUAL_COLUMNS] = damp(surprises[:, RESIDUAL_COLUMNS], limit, _TRUST)
-    alarms = surprises.take(table.alarm_columns, axis=1) + np.log(table.alarm_shares)
+    alarms = surprises.take(table.alarm_columns, axis=1) + table.log_shares
     total = np.logaddexp.reduce(alarms, axis=None)
     return max(float(total) - log(total_share * len(surprises)), _FLOOR)
 

@@ -115,16 +115,20 @@ class FeatureExtractor:
                 self._compare_with_app(features)
             else:
                 _compare_with_own_steps(features)
+        # Stage by stage again: the run index is large.
+        known = [features for features in batch if features.familiarity != "new_app"]
+        neighbors = list(map(self.run_index.neighbor_stats, [k.prepared.sketch for k in known]))
+        has_action = self.vae.spec.predictive or self.vae.spec.general
+        for features, stats in zip(known, neighbors, strict=True):
+            if stats:
+                _compare_with_neighbors(features, stats, has_action)
         return batch
 
     def _compare_with_app(self, features: RunFeatures) -> None:
-        run, spec = features.prepared, self.vae.spec
-        counted = transition_residuals(self.transition_counts, run.vae_inputs, spec.general)
-        for name, column in counted.items():
+        inputs, general = features.prepared.vae_inputs, self.vae.spec.general
+        for name, column in transition_residuals(self.transition_counts, inputs, general).items():
             features.column(name)[:] = column
         features.familiarity = "new_task"
-        if neighbors := self.run_index.neighbor_stats(run.sketch):
-            _compare_with_neighbors(features, neighbors, spec.predictive or spec.general)
 
     def _knows_app(self, run: PreparedRun) -> bool:
         # With content capture switched, every step would differ. A prefix may have no text yet.

@@ -18,10 +18,12 @@ class FeatureTable:
         self.signals = signals
         self.features: dict[str, Feature] = {each.name: each for each in (*RESIDUALS, *signals)}
         self.columns = {name: column for column, name in enumerate(self.features)}
+        self.hard_weights = {each.name: each.hard_weight for each in signals}
         # The features that can flag a run alone.
         self.alarms = [each for each in self.features.values() if each.alarm_share]
         self.alarm_columns = np.array([self.columns[each.name] for each in self.alarms])
-        self.alarm_shares = np.array([each.alarm_share for each in self.alarms])
+        self.log_shares = np.log([each.alarm_share for each in self.alarms])
+        self.total_share = sum(each.alarm_share for each in self.alarms)
 
 
 _table_of = lru_cache(1)(FeatureTable)

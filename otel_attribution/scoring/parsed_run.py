@@ -41,11 +41,6 @@ class ParsedRun:
     callers: list[int | None]  # For a tool call, the model call that asked for it.
     answer: int | None  # The step that holds the run's last reply.
 
-    def all_said(self, index: int) -> set[str]:
-        """Every word of a step's output, be it a reply or a result."""
-        text = self.texts[index]
-        return set(text.result.decode().split()) if text.result else text.said
-
     @cached_property
     def ungrounded(self) -> list[Ungrounded]:
         """Of the steps that can be checked. Scoring needs no more of the provenance than this."""

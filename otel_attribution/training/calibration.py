@@ -8,9 +8,8 @@ import numpy as np
 
 from otel_attribution.scoring.baseline import Baseline, Threshold, Weights, novelty, step_scores
 from otel_attribution.scoring.detector import detector_features, detector_score
-from otel_attribution.scoring.features import Feature
 from otel_attribution.scoring.residuals import Residual
-from otel_attribution.scoring.surprise import EmpiricalCDF, Reals, Tail, Tails
+from otel_attribution.scoring.surprise import EmpiricalCDF, Tail, Tails
 from otel_attribution.training.cross_validation import OutOfFoldExample
 from otel_attribution.training.linear import fit_detector
 
@@ -55,18 +54,14 @@ def fit_baseline(
 
 def fit_tails(held_out: Sequence[OutOfFoldExample], uses: Filter) -> dict[str, Tail]:
     values = np.concatenate([each.features.values for each in held_out if each.example.healthy])
-    features = held_out[0].features.table.features.values()
-    return {
-        feature.name: _tail(feature, known.astype(np.float64))
-        for feature, column in zip(features, values.T, strict=True)
-        if uses(feature.name) and len(known := column[~np.isnan(column)])
-    }
-
-
-def _tail(feature: Feature, values: Reals) -> Tail:
-    if isinstance(feature, Residual) and not feature.is_sparse:
-        return Tail.of(values, feature.unit, least_rise=2 * feature.unit)
-    return Tail.of(values, _SPARSE_UNIT)
+    features, tails = held_out[0].features.table.features, {}
+    for (name, feature), column in zip(features.items(), values.T, strict=True):
+        if uses(name) and len(known := column[~np.isnan(column)].astype(np.float64)):
+            if isinstance(feature, Residual) and not feature.is_sparse:
+                tails[name] = Tail.of(known, feature.unit, least_rise=2 * feature.unit)
+            else:
+                tails[name] = Tail.of(known, _SPARSE_UNIT)
+    return tails
 
 
 def _fit(held_out: Sequence[OutOfFoldExample], prior: Weights, uses: Filter) -> Baseline:
@@ -81,7 +76,7 @@ def _fit(held_out: Sequence[OutOfFoldExample], prior: Weights, uses: Filter) -> 
         zeros = {name: 0.0 for name in set().union(*rows) if uses(name)}
         detector = fit_detector(rows, [not each for each in is_healthy], zeros | detector)
     healthy = list(compress(surprises, is_healthy))
-    total_share, limit = float(table.alarm_shares.sum()), log(sum(map(len, healthy)))
+    total_share, limit = table.total_share, log(sum(map(len, healthy)))
     scores = [detector_score(detector, row) for row in compress(rows, is_healthy)]
     return Baseline(
         tails=tails,

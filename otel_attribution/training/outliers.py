@@ -77,7 +77,7 @@ def _compare(
         alike = [each for each in others if each.features.familiarity == familiarity]
         tails[familiarity] = Tails(fit_tails(alike or others, uses), table.columns)
     surprises = [tails[s.features.familiarity].surprises(s.features.values) for s in suspects]
-    novelties = np.array([novelty(each, table, table.alarm_shares.sum()) for each in surprises])
+    novelties = np.array([novelty(each, table, table.total_share) for each in surprises])
     columns = [table.columns[each.name] for each in table.alarms if each is not VAE]
     limit = log(sum(len(each.features.values) for each in others)) + _MARGIN
     beyond = [bool(each[:, columns].max() > limit) for each in surprises]

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from otel_attribution.schemas.steps import ErrorKind, Step, StepKind
 from otel_attribution.scoring.features import StepEvidence, signal
 from otel_attribution.scoring.parsed_run import ParsedRun
-from otel_attribution.scoring.signals.language import admits_failure
+from otel_attribution.scoring.signals.language import FAILURE_WORDS
 from otel_attribution.scoring.text.tool_effects import is_write
 
 # By category: its words in an error's message, in lower case.
@@ -74,7 +74,7 @@ def swallowed_error(parsed: ParsedRun) -> Iterator[StepEvidence]:
     if (answer := parsed.answer) is None or not parsed.errors:
         return
     text = parsed.texts[answer]
-    if admits_failure((text.said | text.arguments) - parsed.asked):
+    if FAILURE_WORDS & ((text.said | text.arguments) - parsed.asked):
         return
     for index, step in _unresolved(parsed):
         piece = _error_evidence(index, step, 1.0, ", which the answer does not admit")

@@ -12,7 +12,7 @@ _GUESSES = frozenset(
     presumably probably simulate simulated simulating suppose supposing dummy fictional""".split()
 )
 _APOLOGIES = frozenset("unable cannot couldn sorry unfortunately apologize apologise".split())
-_FAILURE_WORDS = _APOLOGIES | frozenset("error errors failed unavailable".split())
+FAILURE_WORDS = _APOLOGIES | frozenset("error errors failed unavailable".split())
 _OBJECTIONS = WordSearch(
     frozenset("wrong incorrect mistake mistaken actually instead meant".split())
 )
@@ -42,10 +42,6 @@ def objection(parsed: ParsedRun) -> Iterator[StepEvidence]:
     for reply, objects in zip(heard, _OBJECTIONS.find(heard.values()), strict=True):
         if objects:
             yield StepEvidence(reply, 1.0, "the next message objects to this reply")
-
-
-def admits_failure(words: set[str]) -> bool:
-    return not _FAILURE_WORDS.isdisjoint(words)
 
 
 def _replies_with(parsed: ParsedRun, lexicon: frozenset[str]) -> Iterator[tuple[int, int]]:
