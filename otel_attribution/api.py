@@ -39,7 +39,7 @@ def record_outcome(success: bool, *, score: float | None = None, label: str | No
         text = None if label is None else _text(str(label))
         return {"success": succeeded, "score": _number(score), "label": text}
 
-    _record(names.OUTCOME_EVENT, attributes)
+    _record(names.OUTCOME_EVENT, attributes, warning="record_outcome recorded nothing")
 
 
 def record_decision(
@@ -117,14 +117,14 @@ def record_memory(
     _record(names.MEMORY_EVENT, attributes)
 
 
-def _record(event: str, attributes: Callable[[], dict[str, Any]]) -> None:
+def _record(event: str, attributes: Callable[[], dict[str, Any]], warning: str = "") -> None:
     try:
         span = trace.get_current_span()
         if span.is_recording():
             span.add_event(event, {k: v for k, v in attributes().items() if v is not None})
     except Exception as error:
         reason = error if isinstance(error, _Misuse) else type(error).__name__
-        _logger.warning("%s was not recorded (%s)", event, reason)
+        _logger.warning("%s (%s)", warning or f"{event} was not recorded", reason)
 
 
 def _options(options: Iterable[str] | None, numbers_key: str) -> dict[str, Any]:
