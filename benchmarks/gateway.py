@@ -60,14 +60,14 @@ def record(count, play_one):
 
 
 def over_http(encode, headers):
-    def send(doors, body):
-        return requests.post(f"{doors[0]}/v1/traces", body, headers=headers).status_code == 200
+    def send(addresses, body):
+        return requests.post(f"{addresses[0]}/v1/traces", body, headers=headers).status_code == 200
 
     return encode, send
 
 
-def send_grpc(doors, body):
-    with grpc.insecure_channel(doors[1]) as channel:
+def send_grpc(addresses, body):
+    with grpc.insecure_channel(addresses[1]) as channel:
         return channel.unary_unary(EXPORT).future(body).code() is grpc.StatusCode.OK
 
 
@@ -104,10 +104,10 @@ def measure(spans, protocol):
     ]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as gateway:
         try:
-            doors = re.search(r"(\S+) and gRPC on (\S+);", gateway.stderr.readline()).groups()
+            addresses = re.search(r"(\S+) and gRPC on (\S+);", gateway.stderr.readline()).groups()
             began, idle = time.perf_counter(), cpu_seconds(gateway.pid)
             for body in bodies:
-                while not send(doors, body):
+                while not send(addresses, body):
                     assert gateway.poll() is None, "the gateway has stopped"
                     time.sleep(0.5)
             peak_mb = peak_so_far_mb(gateway.pid)

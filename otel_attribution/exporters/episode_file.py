@@ -24,11 +24,11 @@ class EpisodeWriter:
             try:
                 self._file.append(episode.to_line().encode())
             except OSError as error:
-                self._complain(error)
+                self._warn_once(error)
                 raise
             self._is_failing = False
 
-    def _complain(self, error: OSError) -> None:
+    def _warn_once(self, error: OSError) -> None:
         if not self._is_failing:
             self._is_failing = True
             _logger.warning(

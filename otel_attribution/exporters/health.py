@@ -1,4 +1,4 @@
-"""The account of every span, kept in metrics and a rate-limited log line."""
+"""The outcome of every span, counted in metrics and a rate-limited log line."""
 
 import logging
 import math
@@ -70,7 +70,7 @@ class Health:
         self._spans = dict.fromkeys(SpanOutcome, 0)
         self._errors: Counter[str] = Counter()
         self._last_errors: dict[str, str] = {}
-        self._closed_after = math.inf  # This many spans had ended when the account was closed.
+        self._closed_after = math.inf  # This many spans had ended when `close` was called.
         self._published: Counter[SpanOutcome | str] = Counter()
         self._published_bytes = 0
         self._logged: Counter[SpanOutcome | str] = Counter()
@@ -82,15 +82,15 @@ class Health:
 
     @property
     def dropped(self) -> int:
-        return sum(count for fate, count in self.spans.items() if fate.outcome == "dropped")
+        return sum(count for each, count in self.spans.items() if each.outcome == "dropped")
 
-    def count(self, fate: SpanOutcome, spans: int = 1) -> None:
+    def count(self, outcome: SpanOutcome, spans: int = 1) -> None:
         with self._lock:
             if self._closed_after == math.inf:
-                self._spans[fate] += spans
+                self._spans[outcome] += spans
 
     def count_late(self, number: int) -> None:
-        """Count a span that ended during or after shutdown, unless `close` writes it off."""
+        """Count a span that ended during or after shutdown, unless `close` counts it."""
         with self._lock:
             if number > self._closed_after:
                 self._spans[SpanOutcome.SHUTDOWN] += 1
@@ -105,9 +105,9 @@ class Health:
             self._last_errors[stage] = summary
 
     def close(self, numbers: Iterator[int]) -> int:
-        """Write off the spans that have no fate yet, whatever a hung thread says of them later.
+        """Count as dropped the spans with no outcome yet, whatever a hung thread reports later.
 
-        `numbers` has given one to each span as it ended, from 0. Returns how many were written off.
+        `numbers` has given one to each span as it ended, from 0. Returns how many that was.
         """
         with self._lock:
             counted = sum(self.spans.values())
@@ -131,14 +131,14 @@ class Health:
         with self._lock:
             totals: Counter[SpanOutcome | str] = Counter(dict(self._errors))
             totals.update(self.spans)
-            news, self._published = totals - self._published, totals
+            increases, self._published = totals - self._published, totals
             growth = 0 if memory_bytes is None else memory_bytes - self._published_bytes
             self._published_bytes += growth
             line = self._due_line(totals)
         try:
             if line:
                 _logger.warning("%s", line)
-            self._record(news, growth)
+            self._record(increases, growth)
         except Exception as error:
             self.failed("metrics", error)
 
@@ -157,8 +157,8 @@ class Health:
         self._logged, self._logged_at = totals, self._clock()
         return "otel-attribution: " + "; ".join(parts)
 
-    def _record(self, news: Mapping[SpanOutcome | str, int], growth_bytes: int) -> None:
-        for key, count in news.items():
+    def _record(self, increases: Mapping[SpanOutcome | str, int], growth_bytes: int) -> None:
+        for key, count in increases.items():
             if isinstance(key, SpanOutcome):
                 self._span_counter.add(count, {"outcome": key.outcome, "reason": key.reason})
             else:

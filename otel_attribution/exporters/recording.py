@@ -80,17 +80,17 @@ def to_spans(trace_id: str, run: Run) -> Iterator[Span]:
     ]
     for span, step in zip(spans, steps, strict=True):
         _set_error(span, step)
-    top = spans[0]
+    root = spans[0]
     if run.outcome:
         outcome = _present({"success": run.outcome.success, "score": run.outcome.score})
-        top.events = [Event(names.OUTCOME_EVENT, top.end_ns or 0, outcome)]
-    if run.crashed and not steps[0].failed and run.local_root_id != top.span_id:
+        root.events = [Event(names.OUTCOME_EVENT, root.end_ns or 0, outcome)]
+    if run.crashed and not steps[0].failed and run.local_root_id != root.span_id:
         # The request around the run failed. It may hold other runs, so each gets a stand-in.
-        above = f"{digest(top.span_id):016x}"
+        request_id = f"{digest(root.span_id):016x}"
         yield replace(
-            top, span_id=above, name="request", attributes={}, events=(), status=Status.ERROR
+            root, span_id=request_id, name="request", attributes={}, events=(), status=Status.ERROR
         )
-        top.parent_id = above
+        root.parent_id = request_id
     yield from spans
 
 
@@ -143,9 +143,9 @@ def _attributes(step: Step) -> dict[str, Any]:
 
 
 def _conversation(step: Step) -> dict[str, Any]:
-    heard = [{"role": "tool", "parts": _parts(step.tool_results)}] if step.tool_results else []
-    heard += [{"role": "user", "parts": _parts(step.input)}] if step.input else []
-    said = _parts(step.output) + [
+    inputs = [{"role": "tool", "parts": _parts(step.tool_results)}] if step.tool_results else []
+    inputs += [{"role": "user", "parts": _parts(step.input)}] if step.input else []
+    outputs = _parts(step.output) + [
         {"type": "tool_call", "name": call.name, "arguments": call.arguments}
         for call in step.tool_calls
     ]
@@ -153,8 +153,10 @@ def _conversation(step: Step) -> dict[str, Any]:
         "gen_ai.operation.name": _OPERATIONS[step.kind],
         "gen_ai.workflow.name": step.operator if step.kind is StepKind.WORKFLOW else None,
         "gen_ai.system_instructions": _json(_parts(step.instructions)),
-        "gen_ai.input.messages": _json(heard),
-        "gen_ai.output.messages": _json([{"role": "assistant", "parts": said}] if said else []),
+        "gen_ai.input.messages": _json(inputs),
+        "gen_ai.output.messages": _json(
+            [{"role": "assistant", "parts": outputs}] if outputs else []
+        ),
         "gen_ai.tool.definitions": _json([{"name": name} for name in step.tools_offered]),
         "gen_ai.request.model": step.model,
         "gen_ai.usage.input_tokens": step.input_tokens,

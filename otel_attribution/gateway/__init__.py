@@ -1,5 +1,5 @@
 """The OTLP gateway: the span processor's pipeline, fed from the network.
 
-http_door, grpc_door ─► intake ─► feeding ─► pipeline ─► forwarding ─► backend
-                          └────────── logs and metrics ──────────────────┘
+http_receiver, grpc_receiver ─► admission ─► queue ─► pipeline ─► forwarding ─► backend
+                                    └─► relay (logs and metrics) ──────────────────┘
 """

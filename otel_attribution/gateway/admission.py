@@ -36,7 +36,7 @@ class Request:
     encoding: str = ""
 
 
-class _Budget:
+class _RequestBudget:
     """The bytes of requests in progress. One request may go over, so that any size can pass."""
 
     def __init__(self, max_bytes: int) -> None:
@@ -68,18 +68,18 @@ class Admission:
         self,
         options: Options,
         budget: MemoryBudget,
-        feeder: SpanQueue,
+        span_queue: SpanQueue,
         relays: Mapping[str, Relay],
         telemetry: Telemetry,
     ) -> None:
         self.is_draining = False
         self._options = options
-        self._feeder = feeder
+        self._span_queue = span_queue
         self._relays = relays
         self._telemetry = telemetry
         # Apart, so that a backend that hangs on logs does not keep spans out.
-        self._for_traces = _Budget(budget.trace_requests)
-        self._for_relays = _Budget(budget.relayed_requests)
+        self._for_traces = _RequestBudget(budget.trace_requests)
+        self._for_relays = _RequestBudget(budget.relayed_requests)
         # One at a time, because decoding takes several times a request's size.
         self._decoder = ThreadPoolExecutor(1, "otel-attribution-decoder")
 
@@ -108,7 +108,7 @@ class Admission:
             spans = await self._off_loop(decode, await self._read(request, hold))
         # Nothing below waits, so a sender that has hung up to retry cannot get this far.
         self._check_room()
-        self._feeder.add(spans)
+        self._span_queue.add(spans)
         self._telemetry.received(len(spans))
         return b""
 
@@ -138,7 +138,7 @@ class Admission:
 
     def _check_room(self) -> None:
         self._check_open()
-        if self._feeder.is_full:
+        if self._span_queue.is_full:
             problem = "spans come faster than they can be scored or forwarded; retry"
             raise RefusalError(Reason.OVERLOAD, problem)
 

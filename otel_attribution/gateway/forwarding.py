@@ -13,18 +13,18 @@ from otel_attribution.otlp.client import MAX_RETRY_AFTER_SECONDS, RETRYABLE, Otl
 
 _FIRST_WAIT_SECONDS = 0.25
 _LONGEST_WAIT_SECONDS = 5.0
-_HURRIED_WAIT_SECONDS = 0.5
+_DRAINING_WAIT_SECONDS = 0.5
 
 
 class Forwarder:
-    """`export` blocks its thread until the backend answers. `hurry` and `abandon` do not."""
+    """The gateway's `Exporter`. Only `export` blocks, until the backend answers."""
 
     def __init__(self, client: OtlpClient, telemetry: Telemetry) -> None:
         self.is_failing = False
         self.delivered_spans = self.rejected_spans = 0
         self._client = client
         self._telemetry = telemetry
-        self._hurried = threading.Event()
+        self._draining = threading.Event()
         self._is_abandoned = False
         self._with_retries = retrying(
             first_wait_seconds=_FIRST_WAIT_SECONDS,
@@ -45,9 +45,9 @@ class Forwarder:
         """Make no further attempt."""
         self._is_abandoned = True
 
-    def hurry(self) -> None:
+    def shorten_backoff(self) -> None:
         """Time is running out, so wait less between attempts."""
-        self._hurried.set()
+        self._draining.set()
 
     def _deliver(self, spans: list[WireSpan]) -> int:
         """How many of the spans the backend accepted."""
@@ -78,7 +78,7 @@ class Forwarder:
         raise TransientError(reply.problem, reply.retry_after_seconds)
 
     def _sleep(self, seconds: float) -> None:
-        if self._hurried.is_set():
-            time.sleep(_HURRIED_WAIT_SECONDS)
+        if self._draining.is_set():
+            time.sleep(_DRAINING_WAIT_SECONDS)
         else:
-            self._hurried.wait(min(seconds, MAX_RETRY_AFTER_SECONDS))
+            self._draining.wait(min(seconds, MAX_RETRY_AFTER_SECONDS))

@@ -37,15 +37,15 @@ _CODES = {
 
 
 @asynccontextmanager
-async def grpc_door(
-    address: Address, options: Options, intake: Admission
+async def serve_grpc(
+    address: Address, options: Options, admission: Admission
 ) -> AsyncIterator[Address]:
     """Listen, and give the address with its real port."""
     # Read as streams, which is the same on the wire, so that the token is checked first.
     handlers = [
         grpc.method_handlers_generic_handler(
             service,
-            {"Export": grpc.stream_unary_rpc_method_handler(partial(_export, intake, name))},
+            {"Export": grpc.stream_unary_rpc_method_handler(partial(_export, admission, name))},
         )
         for name, service in _SERVICES.items()
     ]
@@ -69,10 +69,10 @@ async def grpc_door(
         await server.stop(_CLOSE_SECONDS)
 
 
-async def _export(intake: Admission, signal: str, _: object, call: Any) -> bytes:
+async def _export(admission: Admission, signal: str, _: object, call: Any) -> bytes:
     authorization = dict(call.invocation_metadata()).get("authorization", "")
     try:
-        return await intake.take(Request(signal, authorization, _message(call)))
+        return await admission.take(Request(signal, authorization, _message(call)))
     except RefusalError as refusal:
         code = _CODES.get(refusal.status, grpc.StatusCode.INTERNAL)
         await call.abort(code, str(refusal), _retry_advice(refusal))

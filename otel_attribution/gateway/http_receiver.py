@@ -25,15 +25,15 @@ _SILENT = logging.Logger("silent", logging.CRITICAL + 1)
 
 
 @asynccontextmanager
-async def http_door(
-    options: Options, intake: Admission, is_backend_failing: Callable[[], bool]
+async def serve_http(
+    options: Options, admission: Admission, is_backend_failing: Callable[[], bool]
 ) -> AsyncIterator[Address]:
     """Listen, and give the address with its real port."""
     tls = options.tls.context() if options.tls else None
     app = web.Application(middlewares=[_with_status_bodies])
-    app.router.add_get("/healthz", partial(_health, intake, is_backend_failing))
+    app.router.add_get("/healthz", partial(_health, admission, is_backend_failing))
     for signal in (TRACES, *RELAYED):
-        app.router.add_post(f"/v1/{signal}", partial(_export, intake, signal))
+        app.router.add_post(f"/v1/{signal}", partial(_export, admission, signal))
     runner = web.AppRunner(
         app,
         access_log=None,
@@ -59,17 +59,17 @@ async def http_door(
 
 
 async def _health(
-    intake: Admission, is_backend_failing: Callable[[], bool], _: web.Request
+    admission: Admission, is_backend_failing: Callable[[], bool], _: web.Request
 ) -> web.Response:
     # Healthy even if the backend is not: a restart would lose the spans that wait for it.
     state = {
-        "status": "draining" if intake.is_draining else "ok",
+        "status": "draining" if admission.is_draining else "ok",
         "backend": "failing" if is_backend_failing() else "ok",
     }
-    return web.json_response(state, status=503 if intake.is_draining else 200)
+    return web.json_response(state, status=503 if admission.is_draining else 200)
 
 
-async def _export(intake: Admission, signal: str, http: web.Request) -> web.Response:
+async def _export(admission: Admission, signal: str, http: web.Request) -> web.Response:
     request = Request(
         signal,
         http.headers.get("authorization", ""),
@@ -78,7 +78,7 @@ async def _export(intake: Admission, signal: str, http: web.Request) -> web.Resp
         http.headers.get("content-encoding", "").strip().lower(),
     )
     try:
-        answer = await intake.take(request)
+        answer = await admission.take(request)
     except RefusalError as refusal:
         response = _failure(http, refusal.status, str(refusal))
         if refusal.status in RETRYABLE and refusal.retry_after_seconds:

@@ -19,7 +19,7 @@ _STALE_SECONDS = 10.0
 
 def hold_used_seconds(age_seconds: float, max_hold_seconds: float) -> float:
     """How much of its hold a span has spent on its way to the pipeline."""
-    # A replayed file, or a wrong clock: hurrying would save nothing, and split its trace.
+    # A replayed file, or a wrong clock: a shorter hold would save nothing, and split its trace.
     if age_seconds > max_hold_seconds + _STALE_SECONDS:
         return 0.0
     return max(0.0, min(age_seconds, max_hold_seconds - _SHORTEST_HOLD_SECONDS))

@@ -10,7 +10,7 @@ from otel_attribution.analysis import Analyzer
 from otel_attribution.exporters.health import SpanOutcome
 from otel_attribution.gateway.admission import RELAYED, TRACES, Admission
 from otel_attribution.gateway.forwarding import Forwarder
-from otel_attribution.gateway.http_receiver import http_door
+from otel_attribution.gateway.http_receiver import serve_http
 from otel_attribution.gateway.options import TOKEN_VARIABLE, Options
 from otel_attribution.gateway.queue import SpanQueue
 from otel_attribution.gateway.relay import Relay
@@ -22,12 +22,12 @@ from otel_attribution.processors.factory import PipelineFactory
 from otel_attribution.processors.pipeline import Pipeline
 from otel_attribution.schemas.settings import Settings
 
-Tell = Callable[[str, str], None]
+Announce = Callable[[str, str], None]
 
 _SIGNALS = (signal.SIGTERM, signal.SIGINT)
 
 
-async def serve(options: Options, settings: Settings, tell: Tell) -> int:
+async def serve(options: Options, settings: Settings, announce: Announce) -> int:
     """Run until SIGTERM or SIGINT. Returns how many acknowledged spans the drain lost."""
     async with AsyncExitStack() as stack:
         backend = _client(options, options.forward, TRACES)
@@ -40,18 +40,20 @@ async def serve(options: Options, settings: Settings, tell: Tell) -> int:
         forwarder = Forwarder(backend, telemetry)
         factory = PipelineFactory(Analyzer(settings.model), settings, Source.GATEWAY, meters)
         pipeline = factory.pipeline(forwarder, WIRE_FORMAT)
-        feeder = SpanQueue(pipeline, settings)
-        intake = Admission(options, pipeline.budget, feeder, relays, telemetry)
+        span_queue = SpanQueue(pipeline, settings)
+        admission = Admission(options, pipeline.budget, span_queue, relays, telemetry)
         stop = _stop_on_signals()
-        doors = await _open_doors(stack, options, intake, forwarder)
+        addresses = await _start_receivers(stack, options, admission, forwarder)
         pipeline.start()
-        feeding = asyncio.create_task(feeder.run())
-        tell("listening", f"{doors}; forwarding to {backend.shown_url}")
+        queue_task = asyncio.create_task(span_queue.run())
+        announce("listening", f"{addresses}; forwarding to {backend.shown_url}")
         await stop.wait()
-        intake.is_draining = True
-        tell("draining", f"for up to {options.drain_seconds:g} s; signal again to quit at once")
-        lost = await _drain(feeder, feeding, pipeline, forwarder, options.drain_seconds)
-        tell("stopped", f"{forwarder.delivered_spans} spans delivered, {lost} lost in the drain")
+        admission.is_draining = True
+        announce("draining", f"for up to {options.drain_seconds:g} s; signal again to quit at once")
+        lost = await _drain(span_queue, queue_task, pipeline, forwarder, options.drain_seconds)
+        announce(
+            "stopped", f"{forwarder.delivered_spans} spans delivered, {lost} lost in the drain"
+        )
     return lost
 
 
@@ -65,19 +67,19 @@ def _client(options: Options, url: str, name: str) -> OtlpClient:
     return backend
 
 
-async def _open_doors(
-    stack: AsyncExitStack, options: Options, intake: Admission, forwarder: Forwarder
+async def _start_receivers(
+    stack: AsyncExitStack, options: Options, admission: Admission, forwarder: Forwarder
 ) -> str:
     bound = await stack.enter_async_context(
-        http_door(options, intake, lambda: forwarder.is_failing)
+        serve_http(options, admission, lambda: forwarder.is_failing)
     )
-    doors = f"{'https' if options.tls else 'http'}://{bound}"
+    addresses = f"{'https' if options.tls else 'http'}://{bound}"
     if options.grpc:
         # Imported here because it takes time and memory that most gateways need not spend.
-        from otel_attribution.gateway.grpc_receiver import grpc_door
+        from otel_attribution.gateway.grpc_receiver import serve_grpc
 
-        bound = await stack.enter_async_context(grpc_door(options.grpc, options, intake))
-        doors += f" and gRPC on {bound}"
+        bound = await stack.enter_async_context(serve_grpc(options.grpc, options, admission))
+        addresses += f" and gRPC on {bound}"
     if not all(address.is_loopback for address in options.addresses):
         if not options.token:
             logger.warning(
@@ -85,7 +87,7 @@ async def _open_doors(
             )
         elif not options.tls:
             logger.warning("the token crosses the network in the clear; give --tls-cert")
-    return doors
+    return addresses
 
 
 def _stop_on_signals() -> asyncio.Event:
@@ -105,19 +107,19 @@ def _stop_on_signals() -> asyncio.Event:
 
 
 async def _drain(
-    feeder: SpanQueue,
-    feeding: asyncio.Task[None],
+    span_queue: SpanQueue,
+    queue_task: asyncio.Task[None],
     pipeline: Pipeline,
     forwarder: Forwarder,
     seconds: float,
 ) -> int:
     deadline = pipeline.clock() + seconds
     rejected_before = forwarder.rejected_spans
-    forwarder.hurry()
-    feeder.finish()
+    forwarder.shorten_backoff()
+    span_queue.finish()
     with suppress(TimeoutError):
-        await asyncio.wait_for(feeding, seconds / 2)
-    feeder.feed_rest()
+        await asyncio.wait_for(queue_task, seconds / 2)
+    span_queue.feed_rest()
     await asyncio.to_thread(pipeline.shutdown, max(0.0, deadline - pipeline.clock()) * 1000)
     forwarder.abandon()
     return pipeline.health.spans[SpanOutcome.SHUTDOWN] + forwarder.rejected_spans - rejected_before

@@ -1,4 +1,4 @@
-"""Spans as the bytes that they came in, so that even fields that we do not know go out again."""
+"""Spans as the bytes that they came in, so that even unknown fields are exported."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace

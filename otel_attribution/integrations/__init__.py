@@ -1,1 +1,1 @@
-"""Ways in besides the span processor: one line, zero code, and the gateway."""
+"""Other ways to set the processor up: `instrument()`, zero code, and the exporter adapter."""

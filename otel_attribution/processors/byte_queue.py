@@ -1,14 +1,10 @@
-"""A queue between threads that takes no lock to fill, and the threads that empty it."""
+"""A queue between threads that takes no lock to fill."""
 
 import math
 import queue
-import threading
 from collections import deque
-from collections.abc import Callable
 from contextlib import suppress
 from typing import Generic, TypeVar
-
-from otel_attribution._internal.sdk import suppress_instrumentation
 
 Item = TypeVar("Item")
 
@@ -20,10 +16,10 @@ class ByteQueue(Generic[Item]):
 
     def __init__(self) -> None:
         self._items: deque[tuple[int, Item]] = deque()
-        self._bell: queue.SimpleQueue[bool] = queue.SimpleQueue()  # Its `put` is re-entrant.
+        self._wakeups: queue.SimpleQueue[bool] = queue.SimpleQueue()  # Its `put` is re-entrant.
         # Running totals of bytes. Each item carries its own, so a race cannot make them drift.
         self.posted = self._taken = self.freed = 0
-        self._ring_above = _NEVER
+        self._wake_above = _NEVER
 
     def __len__(self) -> int:
         return len(self._items)
@@ -35,13 +31,13 @@ class ByteQueue(Generic[Item]):
     def put(self, item: Item, size_bytes: int) -> None:
         self.posted = total = self.posted + size_bytes
         self._items.append((total, item))
-        if total > self._ring_above:
-            self._ring_above = _NEVER
-            self._bell.put(False)
+        if total > self._wake_above:
+            self._wake_above = _NEVER
+            self._wakeups.put(False)
 
     def put_urgently(self, item: Item) -> None:
         self._items.append((0, item))
-        self._bell.put(True)
+        self._wakeups.put(True)
 
     def peek(self) -> Item:
         return self._items[0][1]
@@ -62,22 +58,13 @@ class ByteQueue(Generic[Item]):
             self._sleep(min(timeout_seconds, linger_seconds), enough_bytes)
 
     def _sleep(self, seconds: float, enough_bytes: int) -> bool:
-        # Any item at all must ring: one that was overtaken inside `put` already counts as freed.
-        self._ring_above = self.freed + enough_bytes if enough_bytes else -1
+        # Any item must wake us: one that was overtaken inside `put` already counts as freed.
+        self._wake_above = self.freed + enough_bytes if enough_bytes else -1
         is_urgent = False
         if seconds > 0 and not (self._items and self.size_bytes >= enough_bytes):
             with suppress(queue.Empty):
-                is_urgent = self._bell.get(timeout=None if math.isinf(seconds) else seconds)
-        self._ring_above = _NEVER
-        while not self._bell.empty():
-            is_urgent |= self._bell.get()
+                is_urgent = self._wakeups.get(timeout=None if math.isinf(seconds) else seconds)
+        self._wake_above = _NEVER
+        while not self._wakeups.empty():
+            is_urgent |= self._wakeups.get()
         return is_urgent
-
-
-def start_thread(name: str, work: Callable[[], object]) -> None:
-    def run() -> None:
-        # Or the exporter's own requests would be traced, and exported, for ever.
-        suppress_instrumentation()
-        work()
-
-    threading.Thread(target=run, name=f"otel-attribution-{name}", daemon=True).start()

@@ -15,7 +15,7 @@ from otel_attribution.exporters.evaluation_events import EvaluationEvents
 from otel_attribution.exporters.metrics import RunMetrics
 from otel_attribution.processors.assembly.host import SpanFormat
 from otel_attribution.processors.assembly.states import Source
-from otel_attribution.processors.listeners import Observer
+from otel_attribution.processors.observers import Observer
 from otel_attribution.processors.pipeline import Pipeline
 from otel_attribution.processors.sender import Exporter
 from otel_attribution.processors.worker import Reviewer

@@ -24,11 +24,11 @@ class Hooks(SpanProcessor):
 
     # By process id, because servers such as uWSGI fork without running Python's hooks.
     _pipelines: dict[int, Pipeline]
-    _has_complained = _has_checked_provider = False
+    _has_warned = _has_checked_provider = False
 
     def on_start(self, span: Span, parent_context: Context | None = None) -> None:
         try:
-            pipeline = self._pipelines.get(os.getpid()) or self._restart()
+            pipeline = self._pipelines.get(os.getpid()) or self._start_in_child()
             if pipeline is None:
                 return
             if pipeline.queue.posted < pipeline.credit or pipeline.fits(0):
@@ -36,11 +36,11 @@ class Hooks(SpanProcessor):
             if not self._has_checked_provider:
                 self._check_provider(span)
         except Exception as error:
-            self._complain(error)
+            self._warn_once(error)
 
     def on_end(self, span: ReadableSpan) -> None:
         try:
-            pipeline = self._pipelines.get(os.getpid()) or self._restart()
+            pipeline = self._pipelines.get(os.getpid()) or self._start_in_child()
             try:  # A context is a tuple, and each property is a call.
                 flags = context_of(span)[3]
             except (AttributeError, TypeError):
@@ -59,9 +59,9 @@ class Hooks(SpanProcessor):
             else:
                 pipeline.refuse(number)
         except Exception as error:
-            self._complain(error)
+            self._warn_once(error)
 
-    def _restart(self) -> Pipeline | None:
+    def _start_in_child(self) -> Pipeline | None:
         """The pipeline for a process that has none yet, if it is to have one."""
         return None
 
@@ -72,9 +72,9 @@ class Hooks(SpanProcessor):
             with suppress(Exception):  # Others' processors may do anything when asked.
                 warn_if_sent_twice(self, owner)
 
-    def _complain(self, error: Exception) -> None:
-        if not self._has_complained:
-            self._has_complained = True
+    def _warn_once(self, error: Exception) -> None:
+        if not self._has_warned:
+            self._has_warned = True
             _logger.warning(
                 "otel-attribution: %s in a hook; spans may be lost", type(error).__name__
             )

@@ -13,8 +13,8 @@ from otel_attribution.exporters.health import Health, SpanOutcome
 from otel_attribution.processors.assembly.host import Analyze, Clock, RawSpan, SpanFormat
 from otel_attribution.processors.assembly.release_policy import Limits, Trigger
 from otel_attribution.processors.assembly.states import Source
-from otel_attribution.processors.listeners import Observer, Observers
 from otel_attribution.processors.memory_budget import MESSAGE_BYTES, MemoryBudget
+from otel_attribution.processors.observers import Observer, Observers
 from otel_attribution.processors.sender import Exporter, Flush, Sender
 from otel_attribution.processors.worker import Reviewer, Worker
 from otel_attribution.schemas.settings import Settings

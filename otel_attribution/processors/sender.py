@@ -11,8 +11,9 @@ from otel_attribution._internal.gil import pace
 from otel_attribution.exporters.attaching import Outgoing
 from otel_attribution.exporters.health import Health, SpanOutcome
 from otel_attribution.processors.assembly.host import Clock
-from otel_attribution.processors.byte_queue import ByteQueue, start_thread
+from otel_attribution.processors.byte_queue import ByteQueue
 from otel_attribution.processors.memory_budget import MemoryBudget
+from otel_attribution.processors.threads import start_thread
 
 # In memory. Encoded, a batch is at most twice this, and gRPC servers take 4 MiB by default.
 BATCH_BYTES = 1536 * 2**10

@@ -41,7 +41,7 @@ def at_exit(call: Callable[[], None]) -> Callable[[], None]:
 
 
 def _at_child_exit(call: Callable[[], None]) -> None:
-    """A `multiprocessing` child leaves by `os._exit`, and runs only that module's finalizers."""
+    """A `multiprocessing` child ends by `os._exit`, and runs only that module's finalizers."""
     if parent_process() is not None:
         util.Finalize(None, call, exitpriority=0)
 

@@ -100,7 +100,7 @@ class AttributionSpanProcessor(Hooks):
         self._pipelines = {os.getpid(): pipeline}
         # Never freed: a child that closed its parent's channel or model could hang.
         self._inherited: list[Pipeline] = []
-        shutdown_hooks.after_fork(shutdown_hooks.weakly(self._disown))
+        shutdown_hooks.after_fork(shutdown_hooks.weakly(self._forget_parents_pipeline))
         self._cancel_exit_flush = shutdown_hooks.at_exit(self._flush_at_exit)
         pipeline.start()
 
@@ -113,7 +113,7 @@ class AttributionSpanProcessor(Hooks):
             pipeline = self._pipelines.get(os.getpid())  # None in a child that made no span.
             return pipeline is None or pipeline.force_flush(timeout_millis)
         except Exception as error:
-            self._complain(error)
+            self._warn_once(error)
             return False
 
     def shutdown(  # type: ignore[override]
@@ -128,10 +128,10 @@ class AttributionSpanProcessor(Hooks):
                 timeout_millis = max(0.0, self._exit_deadline - pipeline.clock()) * 1000
             return pipeline is None or pipeline.shutdown(timeout_millis)
         except Exception as error:
-            self._complain(error)
+            self._warn_once(error)
             return False
 
-    def _restart(self) -> Pipeline | None:
+    def _start_in_child(self) -> Pipeline | None:
         """At a child's first span, not at the fork: gevent may patch in between."""
         if self._is_shut_down:
             return None
@@ -142,7 +142,7 @@ class AttributionSpanProcessor(Hooks):
             pipeline.start()
         return pipeline
 
-    def _disown(self) -> None:
+    def _forget_parents_pipeline(self) -> None:
         """The parent exports its own spans, and one day its process id may be a descendant's."""
         self._inherited.extend(self._pipelines.values())
         self._pipelines.clear()

@@ -23,10 +23,11 @@ from otel_attribution.processors.assembly.host import (
 )
 from otel_attribution.processors.assembly.release_policy import Limits, Trigger
 from otel_attribution.processors.assembly.states import Source
-from otel_attribution.processors.byte_queue import ByteQueue, start_thread
-from otel_attribution.processors.listeners import Observers
+from otel_attribution.processors.byte_queue import ByteQueue
 from otel_attribution.processors.memory_budget import MemoryBudget
+from otel_attribution.processors.observers import Observers
 from otel_attribution.processors.sender import Flush, Sender
+from otel_attribution.processors.threads import start_thread
 from otel_attribution.processors.trace_queue import Command, Message, TraceQueue
 from otel_attribution.schemas.report import Analysis
 

@@ -36,9 +36,13 @@ def eventually(condition):
 
 def run_of(error=None, padding=0):
     """A run of three spans, root first. With `error`, its tool fails and so does the run."""
-    top = agent("support", task="Where is my order?", error=error)
-    ask = llm(top, "Where is my order?", calls={"lookup": {"id": 1}}, tokens=(100, 10))
-    return [top, ask, tool(top, "lookup", {"id": 1}, "shipped" + " ." * padding, error=error)]
+    run_root = agent("support", task="Where is my order?", error=error)
+    ask = llm(run_root, "Where is my order?", calls={"lookup": {"id": 1}}, tokens=(100, 10))
+    return [
+        run_root,
+        ask,
+        tool(run_root, "lookup", {"id": 1}, "shipped" + " ." * padding, error=error),
+    ]
 
 
 def span_ids(spans):

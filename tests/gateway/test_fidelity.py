@@ -119,12 +119,12 @@ def test_a_run_that_a_processor_skipped_gets_one_status(gateway, backend):
 
 
 def test_a_late_verdict_comes_from_the_blamed_spans_service(gateway, backend):
-    top, *steps = spans = rich_run()[:3]
+    run_root, *steps = spans = rich_run()[:3]
     gateway.send(steps)
     backend.of(steps)
-    gateway.send([top])
+    gateway.send([run_root])
     backend.of(spans)
-    late = backend.named_in(top.trace_id, names.LATE_SPAN_NAME)
+    late = backend.named_in(run_root.trace_id, names.LATE_SPAN_NAME)
     blamed = next(each for each in backend.of(spans) if each.span_id == late.parent_id)
     assert repr(late.resource) == repr(blamed.resource)
     assert late.attributes[names.ROOT_CAUSE_SPAN_ID] == blamed.span_id

@@ -29,7 +29,7 @@ def watch():
     return SimpleNamespace(add=lambda report: None, is_drifting=False)
 
 
-def test_each_run_counts_once_however_its_trace_leaves(make_app, meters):
+def test_each_run_counts_once_however_its_trace_is_exported(make_app, meters):
     app = make_app()
     app.run()
     with app.span("request"):
@@ -137,14 +137,14 @@ def test_evaluation_event_is_parented_to_the_run_and_never_read_as_an_outcome(re
             processor.force_flush()
     """
     bad, good = map(json.loads, run_app(code, receiver).stdout.splitlines())
-    top = next(span for span in receiver.spans if span.name == "agent")
-    assert (bad["trace_id"], bad["span_id"]) == (f"0x{top.trace_id}", f"0x{top.span_id}")
+    run_root = next(span for span in receiver.spans if span.name == "agent")
+    assert (bad["trace_id"], bad["span_id"]) == (f"0x{run_root.trace_id}", f"0x{run_root.span_id}")
     assert bad["event_name"] == "gen_ai.evaluation.result"
     assert bad["attributes"] == {
         "gen_ai.evaluation.name": "attribution.trace.score",
-        "gen_ai.evaluation.score.value": top.attributes["attribution.trace.score"],
+        "gen_ai.evaluation.score.value": run_root.attributes["attribution.trace.score"],
         "gen_ai.evaluation.score.label": "anomalous",
-        "gen_ai.evaluation.explanation": top.attributes["attribution.root_cause.summary"],
+        "gen_ai.evaluation.explanation": run_root.attributes["attribution.root_cause.summary"],
     }
     assert good["attributes"]["gen_ai.evaluation.score.label"] == "normal"
     # Some backends move such a record onto its span.

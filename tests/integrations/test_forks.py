@@ -47,6 +47,6 @@ def test_each_child_has_a_judge_on_a_connection_of_its_own(receiver, monkeypatch
         variables = {"OPENAI_BASE_URL": model.url, "OPENAI_API_KEY": "unused"}
         result = run_app(APP, receiver, OTEL_ATTRIBUTION_JUDGE="openai/gpt-4o-mini", **variables)
     assert result.stdout.split()[1::2] == ["judge"] * 4
-    tops = [span for span in receiver.spans if span.name == "agent"]
-    assert [span.attributes["attribution.source"] for span in tops] == ["judge"] * 4
+    run_roots = [span for span in receiver.spans if span.name == "agent"]
+    assert [span.attributes["attribution.source"] for span in run_roots] == ["judge"] * 4
     assert len(ports) >= 3

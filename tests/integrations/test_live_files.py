@@ -77,42 +77,46 @@ def test_every_framework_reads_back_as_it_ran(shared, monkeypatch):
 
 
 def test_redacted_value_can_still_be_followed_and_an_invented_one_still_has_no_source():
-    top = spans.agent("mail", task="Write to my accountant.")
+    run_root = spans.agent("mail", task="Write to my accountant.")
     steps = [
-        spans.tool(top, "find_contact", {"role": "accountant"}, f"It is {EMAIL}."),
-        spans.tool(top, "send", {"to": EMAIL}, "sent"),
-        spans.tool(top, "send", {"to": "bob@example.com"}, "sent"),
-        spans.tool(top, "send", {"to": EMAIL}, "sent"),
+        spans.tool(run_root, "find_contact", {"role": "accountant"}, f"It is {EMAIL}."),
+        spans.tool(run_root, "send", {"to": EMAIL}, "sent"),
+        spans.tool(run_root, "send", {"to": "bob@example.com"}, "sent"),
+        spans.tool(run_root, "send", {"to": EMAIL}, "sent"),
     ]
-    run = read_back(spans.only_run([top, *steps]))
+    run = read_back(spans.only_run([run_root, *steps]))
     assert [found.step for found in parse_run(run).ungrounded if found.arguments] == [3]
     assert run.steps[2].call_digest == run.steps[4].call_digest != run.steps[3].call_digest
 
 
 def test_clipped_text_is_still_known_to_be_clipped():
-    top = spans.agent("reader")
-    run = spans.only_run([top, spans.tool(top, "fetch", {}, f"{EMAIL} " + "word " * 2000)])
+    run_root = spans.agent("reader")
+    run = spans.only_run(
+        [run_root, spans.tool(run_root, "fetch", {}, f"{EMAIL} " + "word " * 2000)]
+    )
     assert read_back(run).steps[1].clipped
 
 
 def test_error_of_the_request_around_a_run_is_still_its_outcome():
     request = spans.span("POST /ask", error="ValueError: no answer")
-    run = spans.only_run([request, top := spans.agent("desk", request), spans.llm(top)])
+    run = spans.only_run([request, run_root := spans.agent("desk", request), spans.llm(run_root)])
     assert run.crashed
     assert essence(read_back(run)) == essence(run)
 
 
 def test_graph_nodes_documents_and_pauses_read_back():
-    top = spans.span("flow", attributes={"gen_ai.operation.name": "invoke_workflow"})
+    run_root = spans.span("flow", attributes={"gen_ai.operation.name": "invoke_workflow"})
     node = {"openinference.span.kind": "CHAIN", "metadata": '{"langgraph_node": "plan"}'}
     found = {"openinference.span.kind": "RETRIEVER", "retrieval.documents.0.document.id": "faq"}
     steps = [
-        plan := spans.span("plan", top, node | {"input.value": "go", "output.value": "done"}),
+        plan := spans.span("plan", run_root, node | {"input.value": "go", "output.value": "done"}),
         spans.span("search", plan, found | {"retrieval.documents.0.document.content": "Yes."}),
-        spans.span("parse", top, {"openinference.span.kind": "CHAIN"}, error="ValueError: bad"),
-        spans.tool(top, "pay", {}, error="Interrupt: "),
+        spans.span(
+            "parse", run_root, {"openinference.span.kind": "CHAIN"}, error="ValueError: bad"
+        ),
+        spans.tool(run_root, "pay", {}, error="Interrupt: "),
     ]
-    run = spans.only_run([top, *steps])
+    run = spans.only_run([run_root, *steps])
     run.steps[-1].error_message = "Interrupt"
     assert len(run.steps) == 5
     assert essence(read_back(run)) == essence(run)

@@ -41,25 +41,25 @@ def make_app(request, backend, meters):
     return make
 
 
-class WiredPipeline(Pipeline, Hooks):
+class HookedPipeline(Pipeline, Hooks):
     @property
     def _pipelines(self):
         return {os.getpid(): self}
 
 
 @pytest.fixture
-def make_wired_app(request, backend, meters):
+def make_pipeline_app(request, backend, meters):
     """An app on a bare pipeline, whose analysis, observers and reviewer the test chooses."""
 
-    def make(analyze=blame_first_tool, settings=None, **seams):
+    def make(analyze=blame_first_tool, settings=None, **options):
         settings = Settings(**(settings or {}))
-        pipeline = WiredPipeline(
+        pipeline = HookedPipeline(
             AttachingExporter(lambda: backend),
             SDK_FORMAT,
             analyze,
             settings,
             meter_provider=meters.provider,
-            **seams,
+            **options,
         )
         pipeline.start()
         request.addfinalizer(lambda: pipeline.shutdown(100))

@@ -61,7 +61,7 @@ def blame_first_tool(traces):
     return [blame(trace, pick) for trace in traces]
 
 
-class Core:
+class FakeHost:
     """Hosts an assembler on plain spans, and records all that it does."""
 
     def __init__(self, source=Source.PROCESSOR, held_bytes=2**30, analyze=blame_first_tool):
@@ -120,13 +120,13 @@ class Core:
         self.wake_at = self.assembler.advance()
 
     def added(self, span):
-        """What the span left with, or None if it has not left. It must not have left twice."""
-        found = [added for arrival, added, *_ in self.sent if arrival.raw is span]
+        """What the span was exported with, or None if it is held. It must not be exported twice."""
+        found = [added for ended, added, *_ in self.sent if ended.raw is span]
         assert len(found) <= 1
         return found[0] if found else None
 
-    def fates(self):
-        return Counter(fate for _, _, fate, _ in self.sent)
+    def outcomes(self):
+        return Counter(counted_as for _, _, counted_as, _ in self.sent)
 
     def _analyze(self, traces):
         self.steps_analyzed += sum(len(run.steps) for trace in traces for run in trace.runs)

@@ -64,7 +64,7 @@ def test_chain_thousands_deep(make_app, backend):
     assert_each_scored_once(app, backend, 3001)
 
 
-def test_run_longer_than_the_hold_leaves_unprompted(make_app, backend):
+def test_run_longer_than_the_hold_is_exported_unprompted(make_app, backend):
     app = make_app(max_hold_seconds=0.1)
     with app.agent():
         app.tool()
@@ -83,10 +83,10 @@ def test_unsampled_spans_are_ignored(make_app, backend, meters, decision):
 
 def test_abandoned_span_is_not_kept_alive_and_its_steps_are_still_scored(make_app, backend):
     app = make_app()
-    top = app.tracer.start_span("agent", attributes=agent_attributes("agent"))
-    inside = trace.set_span_in_context(trace.NonRecordingSpan(top.get_span_context()))
-    reference = weakref.ref(top)
-    del top
+    run_root = app.tracer.start_span("agent", attributes=agent_attributes("agent"))
+    inside = trace.set_span_in_context(trace.NonRecordingSpan(run_root.get_span_context()))
+    reference = weakref.ref(run_root)
+    del run_root
     assert app.processor.force_flush()
     gc.collect()
     assert reference() is None
@@ -132,8 +132,8 @@ def test_bad_values_still_get_a_score(make_app, backend, attributes):
     assert_each_scored_once(app, backend, 2)
 
 
-def test_garbage_collector_may_end_spans_anywhere(make_wired_app, backend):
-    app = make_wired_app()
+def test_garbage_collector_may_end_spans_anywhere(make_pipeline_app, backend):
+    app = make_pipeline_app()
 
     class Leak:
         def __init__(self):
@@ -166,8 +166,8 @@ def test_garbage_collector_may_end_spans_anywhere(make_wired_app, backend):
     assert_each_scored_once(app, backend, 600)
 
 
-def test_span_ended_in_the_middle_of_our_hook(make_wired_app, backend):
-    app = make_wired_app()
+def test_span_ended_in_the_middle_of_our_hook(make_pipeline_app, backend):
+    app = make_pipeline_app()
     pending = [app.tracer.start_span("inner", attributes=tool_attributes("t"))]
 
     class Finalizing(str):

@@ -17,8 +17,8 @@ def stall(monkeypatch):
 
 
 def failed_runs(backend):
-    tops = [span for span in backend.spans if span.attributes.get(names.TRACE_ANOMALOUS)]
-    return [(span.name, span.attributes[names.TRACE_STATUS]) for span in tops]
+    run_roots = [span for span in backend.spans if span.attributes.get(names.TRACE_ANOMALOUS)]
+    return [(span.name, span.attributes[names.TRACE_STATUS]) for span in run_roots]
 
 
 def fail(app, name):
@@ -30,10 +30,10 @@ def fail(app, name):
 @pytest.mark.parametrize("behind_seconds", [3, HOLD + 1], ids=["settle", "hold"])
 @pytest.mark.parametrize("source", [Source.PROCESSOR, Source.EXPORTER])
 def test_sub_agent_whose_parents_end_is_waiting_is_no_run(
-    make_wired_app, backend, stall, behind_seconds, source
+    make_pipeline_app, backend, stall, behind_seconds, source
 ):
     observed = []
-    app = make_wired_app(observers=[observed.append], source=source, clock=stall)
+    app = make_pipeline_app(observers=[observed.append], source=source, clock=stall)
     if source is Source.EXPORTER:
         app.processor.on_start = lambda *args, **kwargs: None
     with app.agent("outer"):
@@ -46,12 +46,12 @@ def test_sub_agent_whose_parents_end_is_waiting_is_no_run(
     assert len(observed) == 1
 
 
-def test_trace_is_not_quiet_while_a_late_child_is_waiting(make_wired_app, backend, stall):
-    app = make_wired_app(clock=stall)
-    with app.agent() as top:
+def test_trace_is_not_quiet_while_a_late_child_is_waiting(make_pipeline_app, backend, stall):
+    app = make_pipeline_app(clock=stall)
+    with app.agent() as run_root:
         record_outcome(False)
     stall.begin(app)
-    late = app.tool("late", context=set_span_in_context(top))
+    late = app.tool("late", context=set_span_in_context(run_root))
     stall.end(1)
     assert app.processor.shutdown()
     cause = backend.named("agent").attributes[names.ROOT_CAUSE_SPAN_ID]
@@ -60,9 +60,9 @@ def test_trace_is_not_quiet_while_a_late_child_is_waiting(make_wired_app, backen
 
 
 def test_parent_that_ends_behind_a_flush_is_still_known_for_an_agent(
-    make_wired_app, backend, stall
+    make_pipeline_app, backend, stall
 ):
-    app = make_wired_app(clock=stall)
+    app = make_pipeline_app(clock=stall)
     with app.agent("outer"):
         fail(app, "inner")
         stall.begin(app)
@@ -74,7 +74,7 @@ def test_parent_that_ends_behind_a_flush_is_still_known_for_an_agent(
 
 
 def test_hold_is_kept_when_a_traces_backlog_is_too_long_to_read_first(
-    make_wired_app, backend, stall, monkeypatch
+    make_pipeline_app, backend, stall, monkeypatch
 ):
     monkeypatch.setattr(trace_queue, "_MAX_AHEAD", 4)
     sizes = []
@@ -83,7 +83,7 @@ def test_hold_is_kept_when_a_traces_backlog_is_too_long_to_read_first(
         sizes.extend(len(run.steps) for trace in traces for run in trace.runs)
         return blame_first_tool(traces)
 
-    app = make_wired_app(analyze, clock=stall)
+    app = make_pipeline_app(analyze, clock=stall)
     with app.agent("outer"):
         fail(app, "inner")
         stall.begin(app, HOLD + 1)
@@ -92,6 +92,6 @@ def test_hold_is_kept_when_a_traces_backlog_is_too_long_to_read_first(
         record_outcome(False)
     stall.end()
     assert app.processor.shutdown()
-    assert sizes[0] < 10  # What was due left before the rest had been read.
+    assert sizes[0] < 10  # What was due was exported before the rest had been read.
     assert names.SCORE in backend.named("inner").attributes
     assert failed_runs(backend) == [("outer", "complete")]

@@ -1,4 +1,4 @@
-"""Backends that fail or hang, overload, and the account of every span."""
+"""Backends that fail or hang, overload, and the count of every span."""
 
 import gc
 import logging
@@ -37,7 +37,7 @@ def test_flush_is_false_if_the_exporters_own_is(make_app, backend):
 
 
 @pytest.mark.parametrize("result", [SpanExportResult.FAILURE, OSError(), SystemExit()])
-def test_failed_export_is_admitted_and_the_next_one_works(make_app, backend, meters, result):
+def test_failed_export_is_reported_and_the_next_one_works(make_app, backend, meters, result):
     app = make_app()
     backend.result = result
     app.run()
@@ -58,7 +58,9 @@ def test_flush_times_out_on_a_slow_backend_and_loses_nothing(make_app, backend):
     assert len(backend.spans) == 3
 
 
-def test_shutdown_times_out_on_a_hung_backend_and_writes_the_rest_off(make_app, backend, meters):
+def test_shutdown_times_out_on_a_hung_backend_and_counts_the_rest_as_dropped(
+    make_app, backend, meters
+):
     app = make_app()
     backend.responding.clear()
     backend.shutdown = backend.responding.wait
@@ -68,9 +70,11 @@ def test_shutdown_times_out_on_a_hung_backend_and_writes_the_rest_off(make_app, 
     assert meters.totals("spans", "reason") == {"shutdown": 4}
 
 
-def test_hung_backend_does_not_stop_assembly(make_wired_app, backend):
+def test_hung_backend_does_not_stop_assembly(make_pipeline_app, backend):
     analysed = threading.Semaphore(0)
-    app = make_wired_app(observers=[lambda _: analysed.release()], settings={"max_hold_seconds": 0})
+    app = make_pipeline_app(
+        observers=[lambda _: analysed.release()], settings={"max_hold_seconds": 0}
+    )
     backend.responding.clear()
     for _ in range(2):
         app.run(tools=0)
@@ -79,9 +83,9 @@ def test_hung_backend_does_not_stop_assembly(make_wired_app, backend):
 
 
 def test_hung_backend_costs_scores_then_spans_and_never_the_cap(
-    make_wired_app, backend, meters, caplog
+    make_pipeline_app, backend, meters, caplog
 ):
-    app = make_wired_app(settings={"max_memory_bytes": CAP})
+    app = make_pipeline_app(settings={"max_memory_bytes": CAP})
     backend.responding.clear()
     for number in range(100):
         app.tool(str(number), {"note": "x" * 20_000})
@@ -89,7 +93,7 @@ def test_hung_backend_costs_scores_then_spans_and_never_the_cap(
         let_the_worker_catch_up(app)
         assert app.processor.size_bytes <= CAP
     backend.responding.set()
-    assert app.processor.shutdown()  # Each loss has been admitted by a flush.
+    assert app.processor.shutdown()  # Each loss has been reported by a flush.
     reasons = meters.totals("spans", "reason")
     assert set(reasons) == {"analyzed", "overload", "memory_full"}
     assert reasons.total() == 100
@@ -102,8 +106,8 @@ def test_hung_backend_costs_scores_then_spans_and_never_the_cap(
 
 
 @pytest.mark.parametrize("part", ["name", "key", "value"])
-def test_cap_holds_whichever_part_of_a_span_is_large(make_wired_app, backend, part):
-    app, large = make_wired_app(settings={"max_memory_bytes": CAP}), "x" * 50_000
+def test_cap_holds_whichever_part_of_a_span_is_large(make_pipeline_app, backend, part):
+    app, large = make_pipeline_app(settings={"max_memory_bytes": CAP}), "x" * 50_000
     backend.responding.clear()
     parts = {"name": "tool", "key": "key", "value": "value"} | {part: large}
     for _ in range(100):
@@ -114,14 +118,14 @@ def test_cap_holds_whichever_part_of_a_span_is_large(make_wired_app, backend, pa
     assert 0 < len(backend.spans) * len(large) <= CAP
 
 
-def test_hung_analysis_blocks_neither_the_app_nor_its_flush(make_wired_app, meters):
+def test_hung_analysis_blocks_neither_the_app_nor_its_flush(make_pipeline_app, meters):
     released = threading.Event()
 
     def analyze(traces):
         released.wait()
         return blame_first_tool(traces)
 
-    app = make_wired_app(analyze, {"max_memory_bytes": CAP})
+    app = make_pipeline_app(analyze, {"max_memory_bytes": CAP})
     app.run()
     assert not app.processor.force_flush(50)
     for _ in range(200):
@@ -133,11 +137,11 @@ def test_hung_analysis_blocks_neither_the_app_nor_its_flush(make_wired_app, mete
 
 
 @pytest.mark.parametrize("error", [MemoryError, SystemExit])
-def test_error_in_the_analysis_sends_spans_unscored_and_marked(make_wired_app, backend, error):
+def test_error_in_the_analysis_sends_spans_unscored_and_marked(make_pipeline_app, backend, error):
     def analyze(traces):
         raise error
 
-    app = make_wired_app(analyze)
+    app = make_pipeline_app(analyze)
     app.run()
     assert app.processor.force_flush()
     assert [span.attributes[names.TRACE_STATUS] for span in backend.spans] == ["skipped"] * 3
@@ -153,7 +157,7 @@ def test_error_in_attaching_sends_the_original(make_app, backend, meters, monkey
     assert meters.totals("errors", "stage") == {"attach": 3}
 
 
-def test_every_span_is_accounted_for_and_a_good_day_logs_nothing(make_app, meters, caplog):
+def test_every_span_is_counted_and_a_good_day_logs_nothing(make_app, meters, caplog):
     app = make_app()
     with app.agent(), app.span("SELECT"):
         app.tool()
@@ -178,8 +182,8 @@ def test_losses_are_logged_once_a_minute_and_none_is_left_out(caplog):
     assert "max_memory_bytes" in first
 
 
-def test_loss_behind_a_flush_that_timed_out_is_admitted_by_the_next(make_wired_app, backend):
-    app, answered = make_wired_app(), threading.Event()
+def test_loss_behind_a_flush_that_timed_out_is_reported_by_the_next(make_pipeline_app, backend):
+    app, answered = make_pipeline_app(), threading.Event()
     backend.force_flush = lambda timeout_millis: answered.set()
     backend.result = SpanExportResult.FAILURE
     backend.responding.clear()
@@ -192,9 +196,9 @@ def test_loss_behind_a_flush_that_timed_out_is_admitted_by_the_next(make_wired_a
 
 @pytest.mark.parametrize("place", ["output.export", "trace_buffer.TraceBuffer.hold"])
 def test_error_in_assembly_loses_no_span_and_no_memory(
-    make_wired_app, backend, meters, monkeypatch, place
+    make_pipeline_app, backend, meters, monkeypatch, place
 ):
-    app = make_wired_app()
+    app = make_pipeline_app()
     with monkeypatch.context() as broken:
         broken.setattr(f"otel_attribution.processors.assembly.{place}", lambda *_, **__: 1 / 0)
         app.run("unlucky")
@@ -206,9 +210,9 @@ def test_error_in_assembly_loses_no_span_and_no_memory(
     assert (len(backend.spans), app.processor.size_bytes) == (6, 0)
 
 
-def test_span_that_cannot_be_measured_is_still_scored(make_wired_app, backend, monkeypatch):
+def test_span_that_cannot_be_measured_is_still_scored(make_pipeline_app, backend, monkeypatch):
     monkeypatch.setattr("otel_attribution.processors.hooks.span_bytes", lambda span: 1 / 0)
-    app = make_wired_app()
+    app = make_pipeline_app()
     app.tool()
     assert app.processor.force_flush()
     assert names.SCORE in backend.named("tool").attributes
@@ -236,9 +240,9 @@ def test_bytes_that_count_towards_the_cap_are_the_real_ones(backend, make):
     assert 0.9 * real <= sum(map(span_bytes, backend.spans)) <= 2 * real
 
 
-def test_metrics_that_raise_cost_no_span(make_wired_app, backend, monkeypatch):
+def test_metrics_that_raise_cost_no_span(make_pipeline_app, backend, monkeypatch):
     monkeypatch.setattr(Health, "_record", lambda *_: 1 / 0)
-    app = make_wired_app()
+    app = make_pipeline_app()
     app.run()
     assert app.processor.force_flush()
     assert len(backend.spans) == 3
@@ -246,9 +250,9 @@ def test_metrics_that_raise_cost_no_span(make_wired_app, backend, monkeypatch):
 
 @pytest.mark.parametrize(("lag", "reason"), [(HOLD / 4, "analyzed"), (HOLD / 2, "overload")])
 def test_worker_that_is_far_behind_sheds_scores_and_no_span(
-    make_wired_app, backend, meters, lag, reason
+    make_pipeline_app, backend, meters, lag, reason
 ):
-    app = make_wired_app(clock=(stall := Stall()))
+    app = make_pipeline_app(clock=(stall := Stall()))
     stall.begin(app)
     app.run()
     stall.end(lag)

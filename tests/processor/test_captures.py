@@ -7,7 +7,7 @@ from otel_attribution.exporters.attributes import span_attributes
 from otel_attribution.ingest.files.traces import read_traces
 from otel_attribution.processors.assembly.states import Source
 from otel_attribution.schemas import attributes as names
-from tests.processor.harness import HOLD, Core
+from tests.processor.harness import HOLD, FakeHost
 from tests.support.spans import trace_of
 
 
@@ -22,28 +22,28 @@ def cases(shared):
 
 
 def replay(spans, source, seconds_apart):
-    core = Core(source, analyze=Analyzer().analyze)
+    host = FakeHost(source, analyze=Analyzer().analyze)
     if source is Source.PROCESSOR:
-        core.start(*sorted(spans, key=lambda span: span.start_ns))
+        host.start(*sorted(spans, key=lambda span: span.start_ns))
     for span in sorted(spans, key=lambda span: span.end_ns):
-        core.end(span)
-        core.wait(seconds_apart)
-    core.wait(HOLD)
-    return core
+        host.end(span)
+        host.wait(seconds_apart)
+    host.wait(HOLD)
+    return host
 
 
 @pytest.mark.parametrize("source", [Source.PROCESSOR, Source.EXPORTER])
 def test_quick_run_gets_the_same_attributes_as_offline(cases, source):
     for name, spans, expected in cases:
-        core = replay(spans, source, 0)
-        assert {each.span_id: added for each, added, *_ in core.sent if added} == expected, name
+        host = replay(spans, source, 0)
+        assert {each.span_id: added for each, added, *_ in host.sent if added} == expected, name
 
 
 def test_slow_run_gets_the_same_verdict_on_its_root(cases):
     for name, spans, expected in cases:
-        core = replay(spans, Source.PROCESSOR, 7)
+        host = replay(spans, Source.PROCESSOR, 7)
         for span in spans:
-            offline, live = expected.get(span.span_id, {}), core.added(span)
+            offline, live = expected.get(span.span_id, {}), host.added(span)
             assert names.SCORE in live or names.SCORE not in offline, name
             for key in (names.TRACE_ANOMALOUS, names.ROOT_CAUSE_SPAN_ID):
                 assert live.get(key) == offline.get(key), (name, span.name)

@@ -13,8 +13,8 @@ from tests.support.trace_files import otlp_line, write
 
 
 def run_with(**call):
-    top = agent("a")
-    return [top, llm(top, tokens=(10, 2), **call)]
+    run_root = agent("a")
+    return [run_root, llm(run_root, tokens=(10, 2), **call)]
 
 
 def test_report_names_the_setting_that_turns_content_on(tmp_path):

@@ -64,9 +64,9 @@ def test_two_runs_under_an_http_span_with_a_remote_parent_get_a_verdict_each(mak
     assert (spans["POST /chat"].parent_id, root[names.TRACE_STATUS]) == ("b" * 16, "complete")
 
 
-def test_five_thousand_spans_of_9_kb_fit_grpcs_limit(make_wired_app, backend, grpc):
+def test_five_thousand_spans_of_9_kb_fit_grpcs_limit(make_pipeline_app, backend, grpc):
     backend.export = grpc.exporter().export
-    app = make_wired_app(settings={"max_hold_seconds": 600})
+    app = make_pipeline_app(settings={"max_hold_seconds": 600})
     with app.agent():
         for number in range(4999):
             # Latin-1 text is the worst case: it doubles in size when it is encoded.
@@ -95,14 +95,14 @@ def test_lone_surrogates_cost_no_span_and_no_attribute(make_app, receiver):
         span.set_status(StatusCode.ERROR, SURROGATE)
         record_outcome(False, label=SURROGATE)
     assert app.processor.force_flush()
-    mended = "cut \ufffd"
-    span = by_name(receiver.spans)[mended]
-    assert (span.attributes["list"], span.attributes[mended]) == (["a", mended], 1)
-    assert span.proto.status.message == span.proto.events[0].name == mended
+    repaired = "cut \ufffd"
+    span = by_name(receiver.spans)[repaired]
+    assert (span.attributes["list"], span.attributes[repaired]) == (["a", repaired], 1)
+    assert span.proto.status.message == span.proto.events[0].name == repaired
     assert names.SCORE in span.attributes
 
 
-def test_odd_names_and_times_are_mended(make_app, receiver):
+def test_odd_names_and_times_are_repaired(make_app, receiver):
     app = make_app(receiver.exporter())
     app.tracer.start_span(404, start_time=1.7e18).end(end_time=1.8e18)
     assert app.processor.force_flush()
@@ -122,11 +122,11 @@ def test_span_that_cannot_be_encoded_spares_its_batch(make_app, receiver, meters
 def test_span_at_its_limits_keeps_its_dropped_counts_and_gets_a_score(make_app, receiver):
     limits = SpanLimits(max_span_attributes=4, max_events=1, max_links=1, max_event_attributes=1)
     app = make_app(receiver.exporter(), provider={"span_limits": limits})
-    with app.agent() as top, app.span("full", {"a": 1, "b": 2} | tool_attributes("t")) as span:
+    with app.agent() as run_root, app.span("full", {"a": 1, "b": 2} | tool_attributes("t")) as span:
         span.set_attributes({"c": 3, "d": 4})  # Old SDKs evict "a" and "b"; new ones refuse these.
         for _ in range(2):
             span.add_event("event", {"x": 1, "y": 2})
-            span.add_link(top.get_span_context())
+            span.add_link(run_root.get_span_context())
     assert app.processor.force_flush()
     full = by_name(receiver.spans)["full"]
     assert full.proto.dropped_attributes_count == 2

@@ -57,12 +57,14 @@ def test_prompt_text_reaches_no_episode_or_evaluation_event(make_app, tmp_path, 
         assert CANARY not in written
 
 
-def test_errors_that_quote_a_prompt_are_logged_without_it(make_wired_app, backend, meters, caplog):
+def test_errors_that_quote_a_prompt_are_logged_without_it(
+    make_pipeline_app, backend, meters, caplog
+):
     def analyze(traces):
         raise ValueError(traces[0].runs[0].steps[1].input)
 
     backend.result = OSError(CANARY)
-    app = make_wired_app(analyze)
+    app = make_pipeline_app(analyze)
     leaky_run(app)
     assert not app.processor.shutdown()
     assert "ValueError at test_privacy.py" in caplog.text

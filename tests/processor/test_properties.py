@@ -11,7 +11,7 @@ from otel_attribution.exporters.health import SpanOutcome
 from otel_attribution.processors.assembly.release_policy import Trigger
 from otel_attribution.processors.assembly.states import Source
 from otel_attribution.schemas import attributes as names
-from tests.processor.harness import HOLD, Core, blame, blame_first_tool
+from tests.processor.harness import HOLD, FakeHost, blame, blame_first_tool
 from tests.support.spans import agent, outcome, span, tool
 
 MAKERS = {
@@ -19,7 +19,7 @@ MAKERS = {
     "failed agent": lambda parent: agent("a", parent, events=[outcome(False)]),
     "tool": lambda parent: tool(parent, "t"),
     "broken tool": lambda parent: tool(parent, "t", error="OSError: no"),
-    "plumbing": lambda parent: span("x", parent),
+    "non_step": lambda parent: span("x", parent),
     "remote": lambda parent: span("x", parent, parent_is_remote=parent is not None),
 }
 CHOICE = st.integers(0, 12)
@@ -41,7 +41,7 @@ def analyze_nothing(traces):
 class Machine(RuleBasedStateMachine):
     @initialize(source=st.sampled_from(Source), cap=st.sampled_from([4, 7]))
     def build(self, source, cap):
-        self.core = Core(source, 3 * 10**cap)
+        self.host = FakeHost(source, 3 * 10**cap)
         self.spans, self.open, self.ended = [], [], []
 
     @rule(kinds=st.lists(st.sampled_from(list(MAKERS)), min_size=1, max_size=3), parent=CHOICE)
@@ -51,8 +51,8 @@ class Machine(RuleBasedStateMachine):
             above = MAKERS[kind](above)
             self.spans.append(above)
             self.open.append(above)
-            if self.core.source is Source.PROCESSOR:
-                self.core.start(above)
+            if self.host.source is Source.PROCESSOR:
+                self.host.start(above)
 
     @precondition(lambda self: self.open)
     @rule(which=CHOICE, count=st.integers(1, 3), fault=CHOICE, size=st.sampled_from([1, 1, 20]))
@@ -61,63 +61,63 @@ class Machine(RuleBasedStateMachine):
             ending = self.open.pop(-1 - which % len(self.open))
             self.ended.append(ending.span_id)
             if fault == 11:
-                self.core.unreadable.add(ending.span_id)
-            age = 0 if self.core.source is Source.PROCESSOR else which * 1.5
-            self.core.end(ending, overloaded=fault == 12, size_bytes=1000 * size, age=age)
+                self.host.unreadable.add(ending.span_id)
+            age = 0 if self.host.source is Source.PROCESSOR else which * 1.5
+            self.host.end(ending, overloaded=fault == 12, size_bytes=1000 * size, age=age)
 
     @rule(seconds=st.sampled_from([0.1, 1, 3, 11, 25, 4000]))
     def wait(self, seconds):
-        self.core.is_behind &= seconds < 60
-        self.core.wait(seconds)
+        self.host.is_behind &= seconds < 60
+        self.host.wait(seconds)
 
     @rule()
     def flush(self):
-        self.core.assembler.flush(Trigger.FLUSH)
-        self.core.assembler.reviews.flush_by(self.core.now)
-        self.core.wake_at = self.core.assembler.advance()
-        assert len(self.core.sent) == len(self.ended)
+        self.host.assembler.flush(Trigger.FLUSH)
+        self.host.assembler.reviews.flush_by(self.host.now)
+        self.host.wake_at = self.host.assembler.advance()
+        assert len(self.host.sent) == len(self.ended)
 
     @rule(fault=CHOICE, reviewing=st.booleans(), is_behind=st.booleans())
     def change_conditions(self, fault, reviewing, is_behind):
-        self.core.is_behind = is_behind
-        self.core.analyze = analyze_nothing if fault > 9 else blame_first_tool
-        self.core.reviewing = reviewing
+        self.host.is_behind = is_behind
+        self.host.analyze = analyze_nothing if fault > 9 else blame_first_tool
+        self.host.reviewing = reviewing
 
-    @precondition(lambda self: self.core.offers)
+    @precondition(lambda self: self.host.offers)
     @rule(which=CHOICE, agrees=st.booleans())
     def reply(self, which, agrees):
-        ticket, analysis = list(self.core.offers.items())[which % len(self.core.offers)]
+        ticket, analysis = list(self.host.offers.items())[which % len(self.host.offers)]
         verdict = blame(analysis.trace, lambda run: run.steps[-1], "judge")
-        self.core.reply(ticket, None if agrees else verdict)
+        self.host.reply(ticket, None if agrees else verdict)
 
     @invariant()
     def memory_is_capped(self):
-        assert 0 <= self.core.size_bytes <= self.core.budget.held
+        assert 0 <= self.host.size_bytes <= self.host.budget.held
 
     @invariant()
-    def spans_leave_in_time_and_fates_are_true(self):
-        for arrival, added, fate, left_at in self.core.sent:
-            assert left_at - arrival.ended_at <= HOLD + 1e-9
-            assert (fate is SpanOutcome.SCORED) == (
+    def spans_are_exported_in_time_with_true_outcomes(self):
+        for ended, added, counted_as, exported_at in self.host.sent:
+            assert exported_at - ended.ended_at <= HOLD + 1e-9
+            assert (counted_as is SpanOutcome.SCORED) == (
                 names.SCORE in added or names.TRACE_SCORE in added
             )
             is_marked = added.get(names.TRACE_STATUS) == "skipped"
-            assert is_marked == (fate in (SpanOutcome.OVERLOAD, SpanOutcome.ERROR))
+            assert is_marked == (counted_as in (SpanOutcome.OVERLOAD, SpanOutcome.ERROR))
 
     @invariant()
     def only_injected_faults_occur(self):
-        assert set(self.core.errors) <= {"read", "analysis"}
+        assert set(self.host.errors) <= {"read", "analysis"}
 
     def teardown(self):
-        if not hasattr(self, "core"):
+        if not hasattr(self, "host"):
             return
-        self.core.is_behind = False
-        self.core.wait(10_000)
-        self.spans_leave_in_time_and_fates_are_true()
-        assert Counter(arrival.span_id for arrival, *_ in self.core.sent) == Counter(self.ended)
-        assert (self.core.size_bytes, self.core.wake_at) == (0, math.inf)
-        runs = [run for each in self.core.observed for run in each.trace.runs if run.ended]
+        self.host.is_behind = False
+        self.host.wait(10_000)
+        self.spans_are_exported_in_time_with_true_outcomes()
+        assert Counter(ended.span_id for ended, *_ in self.host.sent) == Counter(self.ended)
+        assert (self.host.size_bytes, self.host.wake_at) == (0, math.inf)
+        runs = [run for each in self.host.observed for run in each.trace.runs if run.ended]
         assert len(runs) == len({run.steps[0].span_id for run in runs})
 
 
-TestEachSpanLeavesOnceInTimeAndWithinTheCap = Machine.TestCase
+TestEachSpanIsExportedOnceInTimeAndWithinTheCap = Machine.TestCase

@@ -14,34 +14,34 @@ from tests.processor.harness import WAIT
 
 
 def test_item_that_was_overtaken_inside_put_still_wakes_the_reader():
-    mailbox, is_asleep = ByteQueue(), threading.Event()
+    queue, is_asleep = ByteQueue(), threading.Event()
 
-    class Bell:
-        def __init__(self, bell):
-            self._bell, self.put, self.empty = bell, bell.put, bell.empty
+    class Wakeups:
+        def __init__(self, wakeups):
+            self._wakeups, self.put, self.empty = wakeups, wakeups.put, wakeups.empty
 
         def get(self, timeout=None):
             is_asleep.set()
-            return self._bell.get(timeout=timeout)
+            return self._wakeups.get(timeout=timeout)
 
     class Interrupted(deque):
         def append(self, entry):
             if entry[1] == "outer":  # As when the garbage collector ends a span just here.
-                mailbox.put("inner", 10)
-                mailbox.free(mailbox.take()[1])
+                queue.put("inner", 10)
+                queue.free(queue.take()[1])
                 reader.start()
                 assert is_asleep.wait(WAIT)
             super().append(entry)
 
-    mailbox._items, mailbox._bell = Interrupted(), Bell(mailbox._bell)
-    reader = threading.Thread(target=mailbox.wait, args=(math.inf, 0, 0), daemon=True)
-    mailbox.put("outer", 10)
+    queue._items, queue._wakeups = Interrupted(), Wakeups(queue._wakeups)
+    reader = threading.Thread(target=queue.wait, args=(math.inf, 0, 0), daemon=True)
+    queue.put("outer", 10)
     reader.join(WAIT)
     assert not reader.is_alive()
 
 
-def test_span_that_ends_as_the_account_closes_is_counted_once(make_wired_app, meters):
-    app = make_wired_app()
+def test_span_that_ends_during_shutdown_is_counted_once(make_pipeline_app, meters):
+    app = make_pipeline_app()
 
     class Closing(str):
         def __sizeof__(self):
@@ -54,31 +54,31 @@ def test_span_that_ends_as_the_account_closes_is_counted_once(make_wired_app, me
 
 
 @pytest.mark.parametrize("method", ["force_flush", "shutdown"])
-def test_callback_that_flushes_does_not_wait_for_itself(make_wired_app, backend, method):
+def test_callback_that_flushes_does_not_wait_for_itself(make_pipeline_app, backend, method):
     results, returned = [], threading.Event()
 
     def callback(analysis):
         results.append(getattr(app.processor, method)(WAIT * 2000))
         returned.set()
 
-    app = make_wired_app(observers=[callback])
+    app = make_pipeline_app(observers=[callback])
     app.run()
     assert returned.wait(WAIT)
     assert (results, len(backend.spans)) == ([True], 3)
 
 
-def test_observers_make_way_for_the_app(make_wired_app):
+def test_observers_make_way_for_the_app(make_pipeline_app):
     turns = []
-    app = make_wired_app(observers=[lambda analysis: turns.append(gil._turn.ends)])
+    app = make_pipeline_app(observers=[lambda analysis: turns.append(gil._turn.ends)])
     app.run()
     assert app.processor.force_flush()
     assert [math.isfinite(ends) for ends in turns] == [True]
 
 
-def test_threads_that_end_flush_and_shut_down_at_once_keep_the_account(
-    make_wired_app, backend, meters
+def test_threads_that_end_flush_and_shut_down_at_once_count_each_span(
+    make_pipeline_app, backend, meters
 ):
-    app = make_wired_app(settings={"max_hold_seconds": 0.01})
+    app = make_pipeline_app(settings={"max_hold_seconds": 0.01})
 
     def work(number):
         app.run(str(number))

@@ -4,7 +4,7 @@ import pytest
 
 from otel_attribution.processors.assembly.states import Source
 from otel_attribution.schemas import attributes as names
-from tests.processor.harness import HOLD, Core
+from tests.processor.harness import HOLD, FakeHost
 from tests.support.spans import agent, outcome, span, tool
 
 REMOTE = [{"parent_is_remote": True}, {"kind": 2}]
@@ -12,42 +12,42 @@ REMOTE = [{"parent_is_remote": True}, {"kind": 2}]
 
 @pytest.fixture
 def gateway():
-    return Core(Source.GATEWAY)
+    return FakeHost(Source.GATEWAY)
 
 
 @pytest.fixture
-def core():
-    return Core(Source.EXPORTER)
+def host():
+    return FakeHost(Source.EXPORTER)
 
 
-def test_trace_outlasts_a_senders_batch_delay(core):
-    top = agent("a", events=[outcome(False)])
-    step = tool(top, "t")
-    core.end(top)
-    core.wait(5.5)
-    core.end(step)
-    core.wait(7)
-    assert core.added(top)[names.ROOT_CAUSE_SPAN_ID] == step.span_id
-    assert core.added(top)[names.TRACE_STATUS] == "complete"
+def test_trace_outlasts_a_senders_batch_delay(host):
+    run_root = agent("a", events=[outcome(False)])
+    step = tool(run_root, "t")
+    host.end(run_root)
+    host.wait(5.5)
+    host.end(step)
+    host.wait(7)
+    assert host.added(run_root)[names.ROOT_CAUSE_SPAN_ID] == step.span_id
+    assert host.added(run_root)[names.TRACE_STATUS] == "complete"
 
 
-def test_trace_waits_for_every_parent_that_is_referred_to(core):
-    top = agent("a")
-    middle = span("retry", top)
-    core.end(tool(middle, "t"), top)
-    core.wait(10)
-    assert not core.sent
-    core.end(middle)
-    core.wait(7)
-    assert core.added(top)[names.TRACE_STATUS] == "complete"
+def test_trace_waits_for_every_parent_that_is_referred_to(host):
+    run_root = agent("a")
+    middle = span("retry", run_root)
+    host.end(tool(middle, "t"), run_root)
+    host.wait(10)
+    assert not host.sent
+    host.end(middle)
+    host.wait(7)
+    assert host.added(run_root)[names.TRACE_STATUS] == "complete"
 
 
 @pytest.mark.parametrize("sign", REMOTE)
-def test_exporter_does_not_wait_for_a_parent_in_another_process(core, sign):
+def test_exporter_does_not_wait_for_a_parent_in_another_process(host, sign):
     root = span("POST /chat", parent_id="f" * 16, **sign)
-    core.end(agent("a", root), root)
-    core.wait(7)
-    assert core.added(root)[names.TRACE_STATUS] == "complete"
+    host.end(agent("a", root), root)
+    host.wait(7)
+    assert host.added(root)[names.TRACE_STATUS] == "complete"
 
 
 @pytest.mark.parametrize("sign", REMOTE)
@@ -88,67 +88,67 @@ def test_part_without_steps_does_not_wait_for_its_caller(gateway):
 
 
 @pytest.mark.parametrize("in_review", [False, True])
-def test_older_spans_that_arrive_later_keep_their_own_holds(core, in_review):
-    top = agent("a", events=[outcome(False)])
-    core.reviewing = True
+def test_older_spans_that_arrive_later_keep_their_own_holds(host, in_review):
+    run_root = agent("a", events=[outcome(False)])
+    host.reviewing = True
     if in_review:
-        core.end(top)
+        host.end(run_root)
     for age in (0, 13, 1, 17, 5):
-        core.end(tool(top, "t"), age=age)
-    core.wait(HOLD)
-    assert len(core.sent) == 5 + in_review
-    assert all(left_at - arrival.ended_at <= HOLD for arrival, _, _, left_at in core.sent)
+        host.end(tool(run_root, "t"), age=age)
+    host.wait(HOLD)
+    assert len(host.sent) == 5 + in_review
+    assert all(exported_at - ended.ended_at <= HOLD for ended, _, _, exported_at in host.sent)
 
 
 @pytest.mark.parametrize("is_shed", [False, True])
-def test_senders_retry_does_not_overtake_the_span_that_waits_for_a_verdict(core, is_shed):
-    top = agent("a", events=[outcome(False)])
-    core.end(top)
-    core.end(top)
-    assert not core.sent  # Tempo would keep this copy, and drop the one with the verdict.
-    core.end(tool(top, "t"), overloaded=is_shed)
-    core.wait(7)
-    first, second = [added for arrival, added, *_ in core.sent if arrival.raw is top]
+def test_senders_retry_does_not_overtake_the_span_that_waits_for_a_verdict(host, is_shed):
+    run_root = agent("a", events=[outcome(False)])
+    host.end(run_root)
+    host.end(run_root)
+    assert not host.sent  # Tempo would keep this copy, and drop the one with the verdict.
+    host.end(tool(run_root, "t"), overloaded=is_shed)
+    host.wait(7)
+    first, second = [added for ended, added, *_ in host.sent if ended.raw is run_root]
     assert first == second
     assert first[names.TRACE_STATUS] == ("skipped" if is_shed else "complete")
-    core.wait(600)
-    assert core.size_bytes == 0
+    host.wait(600)
+    assert host.size_bytes == 0
 
 
-def test_trace_whose_root_never_comes_times_out_as_partial(core):
+def test_trace_whose_root_never_comes_times_out_as_partial(host):
     step = tool(agent("lost"), "t")
-    core.end(step)
-    core.wait(HOLD)
-    assert names.SCORE in core.added(step)
-    assert core.added(step)[names.TRACE_STATUS] == "partial"
-    core.wait(600)
-    assert [analysis.report.status for analysis in core.observed] == ["partial"]
-    assert core.size_bytes == 0
+    host.end(step)
+    host.wait(HOLD)
+    assert names.SCORE in host.added(step)
+    assert host.added(step)[names.TRACE_STATUS] == "partial"
+    host.wait(600)
+    assert [analysis.report.status for analysis in host.observed] == ["partial"]
+    assert host.size_bytes == 0
 
 
-def test_early_steps_of_a_long_run_are_not_taken_for_runs(core):
-    top = agent("a", events=[outcome(False)])
-    step = tool(top, "t")
-    core.end(step)
-    core.wait(60)
-    core.end(top)
-    core.wait(7)
-    assert names.TRACE_ANOMALOUS not in core.added(step)
-    assert core.added(top)[names.ROOT_CAUSE_SPAN_ID] == step.span_id
-    assert [parent for parent, _ in core.late] == [step.span_id]
+def test_early_steps_of_a_long_run_are_not_taken_for_runs(host):
+    run_root = agent("a", events=[outcome(False)])
+    step = tool(run_root, "t")
+    host.end(step)
+    host.wait(60)
+    host.end(run_root)
+    host.wait(7)
+    assert names.TRACE_ANOMALOUS not in host.added(step)
+    assert host.added(run_root)[names.ROOT_CAUSE_SPAN_ID] == step.span_id
+    assert [parent for parent, _ in host.late] == [step.span_id]
 
 
-def test_spans_that_are_each_others_parents_still_leave(core):
+def test_spans_that_are_each_others_parents_are_still_exported(host):
     first = agent("a")
     second = agent("b", first)
     first.parent_id = second.span_id
-    core.end(first, second)
-    core.wait(HOLD)
-    assert len(core.sent) == 2
+    host.end(first, second)
+    host.wait(HOLD)
+    assert len(host.sent) == 2
 
 
-def test_pipeline_works_from_ends_alone(make_wired_app, backend):
-    app = make_wired_app(source=Source.EXPORTER)
+def test_pipeline_works_from_ends_alone(make_pipeline_app, backend):
+    app = make_pipeline_app(source=Source.EXPORTER)
     app.processor.on_start = lambda *args, **kwargs: None
     app.run()
     assert app.processor.force_flush()

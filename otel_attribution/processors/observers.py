@@ -6,9 +6,10 @@ from collections.abc import Callable, Sequence
 
 from otel_attribution._internal.gil import pace, pause
 from otel_attribution.exporters.health import Health
-from otel_attribution.processors.byte_queue import ByteQueue, start_thread
+from otel_attribution.processors.byte_queue import ByteQueue
 from otel_attribution.processors.memory_budget import MemoryBudget
 from otel_attribution.processors.sender import Flush
+from otel_attribution.processors.threads import start_thread
 from otel_attribution.schemas.report import Analysis
 
 Observer = Callable[[Analysis], object]
