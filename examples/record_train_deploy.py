@@ -1,6 +1,7 @@
 """Record, train, deploy and alert, on the demo's scripted app. It needs no key and no backend.
 
 By default it fits with `calibrate`. With the `train` extra, pass `train` to fit the network too.
+A second argument is the number of runs to record; training takes time in proportion to it.
 """
 
 import subprocess
@@ -33,8 +34,9 @@ def alert(report: Report) -> None:
 with tempfile.TemporaryDirectory() as folder:
     runs, bundle = Path(folder, "runs"), Path(folder, "bundle")
 
-    print("1. Record 200 ordinary runs.", flush=True)
-    serve(["healthy"] * 200, 1000, record_file=runs / "runs.jsonl")
+    count = int(sys.argv[2]) if sys.argv[2:] else 200
+    print(f"1. Record {count} ordinary runs.", flush=True)
+    serve(["healthy"] * count, 1000, record_file=runs / "runs.jsonl")
 
     print("2. Fit a bundle to them.", flush=True)
     command = sys.argv[1] if sys.argv[1:] else "calibrate"

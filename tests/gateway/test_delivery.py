@@ -21,6 +21,7 @@ from otel_attribution.processors.pipeline import Pipeline
 from otel_attribution.schemas import attributes as names
 from otel_attribution.schemas.settings import Settings
 from tests.gateway.harness import PROTOBUF, Backend, Gateway, eventually, export, run_of, span_ids
+from tests.processor.harness import Stall
 from tests.support.spans import agent, span, tool
 
 NO_SPANS = b"\x0a\x00"
@@ -181,12 +182,18 @@ def test_a_stalled_upload_holds_its_share_of_memory_until_it_hangs_up(own):
 class Relay:
     """A gateway's pipeline and queue, without the network."""
 
-    def __init__(self, format=WIRE_FORMAT, **settings):
+    def __init__(self, format=WIRE_FORMAT, clock=time.monotonic, **settings):
         self.spans, settings = [], Settings(**settings)
-        self.pipeline = Pipeline(self, format, Analyzer().analyze, settings, source=Source.GATEWAY)
+        self.pipeline = Pipeline(
+            self, format, Analyzer().analyze, settings, source=Source.GATEWAY, clock=clock
+        )
         self.queue = queue.SpanQueue(self.pipeline, settings)
         self.force_flush = self.shutdown = lambda timeout_seconds: True
         self.pipeline.start()
+
+    def send(self, spans):
+        self.queue.add(split_request(spans_to_proto(spans)))
+        self.queue.feed_rest()
 
     def export(self, batch, health):
         request = join_request(each.span.with_values(each.added) for each in batch)
@@ -210,8 +217,7 @@ def test_a_late_span_is_under_the_blamed_one_with_its_resource_and_scope():
     root, *steps = run_of("KeyError: no such order")
     relay = Relay()
     for part in (steps, [root]):
-        relay.queue.add(split_request(spans_to_proto(part)))
-        relay.queue.feed_rest()
+        relay.send(part)
         assert relay.pipeline.force_flush()
     assert relay.pipeline.shutdown()
     (late,) = [each for each in relay.spans if each.name == names.LATE_SPAN_NAME]
@@ -220,19 +226,35 @@ def test_a_late_span_is_under_the_blamed_one_with_its_resource_and_scope():
     assert (late.trace_id, late.resource, late.scope) == (root.trace_id, root.resource, root.scope)
 
 
-def test_a_callee_waits_for_its_caller_beyond_the_quiet_time(own):
-    backend = own(Backend().start())
-    gateway = own(Gateway(backend.url, "--max-hold-seconds", 600))
+def called_service():
     caller = agent("desk", error="TimeoutError: no answer")
     entry = span("POST /pay", caller, parent_is_remote=True)
-    step = tool(entry, "charge_card", error="TimeoutError: no answer")
-    gateway.send([step, entry])
-    gateway.send(later := run_of())
-    backend.of(later)  # So the callee's part has been quiet for as long.
-    gateway.send([caller])
-    gateway.drain()
-    verdict = backend.named_in(caller.trace_id, caller.name).attributes
+    return caller, entry, tool(entry, "charge_card", error="TimeoutError: no answer")
+
+
+def test_a_callee_waits_for_its_caller_beyond_the_quiet_time():
+    caller, entry, step = called_service()
+    relay = Relay(clock=(clock := Stall()), max_hold_seconds=600)
+    relay.send([step, entry])
+    relay.send(later := run_of())
+    eventually(lambda: not relay.pipeline.queue.size_bytes)
+    clock.end(60)
+    relay.send([span("wakes the worker", parent_id="ab" * 8)])
+    # So the callee's part has been quiet for as long.
+    eventually(lambda: set(span_ids(later)) <= set(span_ids(relay.spans)))
+    relay.send([caller])
+    assert relay.pipeline.shutdown()
+    verdict = next(each.attributes for each in relay.spans if each.span_id == caller.span_id)
     assert verdict[names.ROOT_CAUSE_SPAN_ID] == step.span_id
+
+
+def test_a_callee_whose_caller_has_not_come_is_partial(own):
+    _, entry, step = called_service()
+    backend = own(Backend().start())
+    gateway = own(Gateway(backend.url, "--max-hold-seconds", 600))
+    gateway.send([step, entry])
+    gateway.drain()
+    assert backend.named_in(entry.trace_id, entry.name).attributes[names.TRACE_STATUS] == "partial"
 
 
 def test_a_span_that_we_fail_to_read_is_exported_whole_and_marked():

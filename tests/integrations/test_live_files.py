@@ -7,7 +7,6 @@ from dataclasses import replace
 import pytest
 
 from otel_attribution import AttributionError, AttributionSpanProcessor, analyze, record_outcome
-from otel_attribution._internal import redaction
 from otel_attribution._internal.rotating_file import LineFile
 from otel_attribution.demo.app import play
 from otel_attribution.demo.script import FAULTS, HEALTHY
@@ -67,13 +66,19 @@ def test_recorded_runs_score_as_they_did_live(make_app, backend, tmp_path, monke
     assert again == pytest.approx(live, abs=0.01)
 
 
-def test_every_framework_reads_back_as_it_ran(shared, monkeypatch):
-    monkeypatch.setattr(redaction, "redact_together", list)
+def test_every_framework_reads_back_as_it_ran(shared):
     captures = sorted((shared / "data" / "frameworks").glob("*.jsonl"))
     runs = [run for path in captures for trace in load_traces(path, print) for run in trace.runs]
     assert len(runs) > 30
     for run in runs:
         assert essence(read_back(run)) == essence(run)
+
+
+@pytest.mark.xfail(strict=True, reason="recordings are redacted, and live text is scored as it is")
+def test_run_with_an_email_address_reads_back_as_it_ran():
+    root = spans.agent("mail", task=f"Write to {EMAIL}.")
+    run = spans.only_run([root, spans.tool(root, "send", {"to": EMAIL}, "sent")])
+    assert essence(read_back(run)) == essence(run)
 
 
 def test_redacted_value_can_still_be_followed_and_an_invented_one_still_has_no_source():

@@ -153,7 +153,7 @@ def test_backend_that_never_answers_holds_up_neither_flush_nor_shutdown(make_app
         app.run()
         began = time.monotonic()
         assert [app.processor.force_flush(300), app.processor.shutdown(100)] == [False, False]
-        assert time.monotonic() - began < 25  # Below the default timeout, and the exporter's.
+        assert time.monotonic() - began < 3  # 0.4 s of timeouts, and slack for a busy machine.
     assert meters.totals("spans", "reason") == {"shutdown": 3}
 
 

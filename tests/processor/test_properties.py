@@ -2,13 +2,14 @@
 
 import math
 from collections import Counter
+from copy import copy
 
 from hypothesis import HealthCheck, Phase, seed, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
 from otel_attribution.exporters.health import SpanOutcome
-from otel_attribution.processors.assembly.release_policy import Trigger
+from otel_attribution.processors.assembly.release_policy import RULES, Check, Limits, Trigger
 from otel_attribution.processors.assembly.states import Source
 from otel_attribution.schemas import attributes as names
 from tests.processor.harness import HOLD, FakeHost, blame, blame_first_tool
@@ -23,6 +24,12 @@ MAKERS = {
     "remote": lambda parent: span("x", parent, parent_is_remote=parent is not None),
 }
 CHOICE = st.integers(0, 12)
+
+
+def contents(trace):
+    public = {name: value for name, value in vars(trace).items() if not name.startswith("_")}
+    tables = {name: getattr(trace.tree, name) for name in trace.tree.__slots__}
+    return {name: copy(value) for name, value in (public | tables).items() if name != "tree"}
 
 
 def analyze_nothing(traces):
@@ -103,6 +110,16 @@ class Machine(RuleBasedStateMachine):
             )
             is_marked = added.get(names.TRACE_STATUS) == "skipped"
             assert is_marked == (counted_as in (SpanOutcome.OVERLOAD, SpanOutcome.ERROR))
+
+    @invariant()
+    def rules_change_nothing(self):
+        assembler = self.host.assembler
+        check = Check(self.host.now + HOLD, Limits(self.host.source, HOLD), assembler._scorer.peek)
+        for trace in list(assembler._traces.values())[-1:]:
+            before = contents(trace)
+            for policy_rule in {each for rules in RULES.values() for each in rules}:
+                policy_rule(trace, check)
+            assert contents(trace) == before
 
     @invariant()
     def only_injected_faults_occur(self):

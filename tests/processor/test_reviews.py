@@ -7,7 +7,7 @@ import pytest
 
 from otel_attribution import record_outcome
 from otel_attribution.schemas import attributes as names
-from tests.processor.harness import HOLD, WAIT, FakeHost, blame
+from tests.processor.harness import HOLD, WAIT, FakeHost, Stall, blame
 from tests.support.spans import agent, outcome, tool
 
 
@@ -127,10 +127,12 @@ def test_flush_gives_the_reviewer_some_of_its_time(make_pipeline_app, backend):
 def test_flush_outlives_a_silent_reviewer_whose_verdict_then_is_exported_late(
     make_pipeline_app, backend
 ):
-    reviewer = Reviewer()
-    app = make_pipeline_app(reviewer=reviewer)
+    reviewer, clock = Reviewer(), Stall()
+    accept = reviewer.submit
+    reviewer.submit = lambda *case: clock.end(WAIT) or accept(*case)  # Half the flush's time.
+    app = make_pipeline_app(reviewer=reviewer, clock=clock, settings={"max_hold_seconds": 600})
     fail(app)
-    assert app.processor.force_flush(5000)
+    assert app.processor.force_flush(WAIT * 2000)
     reviewer.answer()
     backend.wait_for(4)
     late, blamed = backend.named(names.LATE_SPAN_NAME), backend.named("last")
