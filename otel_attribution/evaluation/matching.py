@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 from itertools import tee
 
 from otel_attribution.analysis import Analyzer
-from otel_attribution.ingest.files.traces import SpanGroup, to_trace
+from otel_attribution.ingest.files.spool import SpanGroup
+from otel_attribution.ingest.files.traces import to_trace
 from otel_attribution.schemas.labels import Label
 from otel_attribution.schemas.report import Analysis
 from otel_attribution.schemas.steps import Trace

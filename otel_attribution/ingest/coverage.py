@@ -5,13 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 
 from otel_attribution.ingest.parsed_span import parse_span
-from otel_attribution.ingest.tree.build import (
-    CONTENT_HINT,
-    LONE_MODEL_CALL,
-    NO_MESSAGES,
-    build_trace,
-    has_messages,
-)
+from otel_attribution.ingest.tree import build
 from otel_attribution.schemas.span import Span
 from otel_attribution.schemas.steps import Step, StepKind
 
@@ -21,13 +15,14 @@ _ARGUMENTS = "tool calls with arguments"
 _OUTCOMES = "runs with a reported outcome"
 _FIELDS: dict[str, tuple[StepKind, Callable[[Step], object]]] = {
     _TOKENS: (StepKind.LLM, lambda step: step.input_tokens is not None),
-    _MESSAGES: (StepKind.LLM, has_messages),
+    _MESSAGES: (StepKind.LLM, build.has_messages),
     _ARGUMENTS: (StepKind.TOOL, lambda step: step.input is not None),
 }
 _IF_NEVER_RECORDED = {
     _TOKENS: "no model call has token counts, so blow-ups go unseen; for streamed calls, ask for "
     'usage with stream_options={"include_usage": True}',
-    _ARGUMENTS: "no tool call has its arguments, so a loop looks like progress; " + CONTENT_HINT,
+    _ARGUMENTS: "no tool call has its arguments, so a loop looks like progress; "
+    + build.CONTENT_HINT,
 }
 _NO_RUNS = (
     "no span is an agent, a model call or a tool call; instrument your framework "
@@ -60,7 +55,7 @@ class Coverage:
     def add(self, spans: list[Span], warnings: Iterable[str] = ()) -> None:
         """Take one trace."""
         parsed = [parse_span(span) for span in spans]
-        trace = build_trace(parsed, warnings)
+        trace = build.build_trace(parsed, warnings)
         self.traces += 1
         self.spans += len(spans)
         self.dialects.update(span.dialect for span in parsed if span.dialect)
@@ -70,7 +65,7 @@ class Coverage:
             self._examples.setdefault(kind, warning)
         for run in trace.runs:
             for step in run.steps:
-                self._add_step(step, is_lone=LONE_MODEL_CALL in trace.warnings)
+                self._add_step(step, is_lone=build.LONE_MODEL_CALL in trace.warnings)
             self.runs += 1
             self.possible[_OUTCOMES] += 1
             self.recorded[_OUTCOMES] += run.outcome is not None
@@ -80,7 +75,7 @@ class Coverage:
         found = [] if self.runs else [_NO_RUNS]
         warnings = self._warnings.copy()
         if doubled := self._doubled_calls():
-            warnings -= Counter({LONE_MODEL_CALL: doubled})
+            warnings -= Counter({build.LONE_MODEL_CALL: doubled})
             found.append(
                 f"model calls are recorded twice, the second time in a trace of their own "
                 f"({doubled:,} seen); keep the framework's instrumentor and turn off the client's"
@@ -89,7 +84,7 @@ class Coverage:
             share = f" (in {count:,} of {self.traces:,} traces)" if self.traces > 1 else ""
             found.append(self._examples[kind] + share)
         lacking = [f for f in _IF_NEVER_RECORDED if self.possible[f] and not self.recorded[f]]
-        if NO_MESSAGES in warnings and _ARGUMENTS in lacking:
+        if build.NO_MESSAGES in warnings and _ARGUMENTS in lacking:
             lacking.remove(_ARGUMENTS)  # One switch fixes both.
         found += [_IF_NEVER_RECORDED[field] for field in lacking]
         if self._asks_for_tools and not self.kinds[StepKind.TOOL]:

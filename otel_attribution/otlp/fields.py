@@ -3,6 +3,7 @@
 import base64
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal, InvalidOperation
 from typing import Any
@@ -66,11 +67,10 @@ def _digits(text: str, size: int) -> str | None:
     is_uuid = len(text) == 36
     if match := _HEX.fullmatch((text.replace("-", "") if is_uuid else text).lower()):
         return match[1]
-    try:
-        raw = from_base64(text)
-    except ValueError:
-        return None
-    return raw.hex() if len(raw) == size else None
+    with suppress(ValueError):
+        if len(raw := from_base64(text)) == size:
+            return raw.hex()
+    return None
 
 
 def from_base64(text: str) -> bytes:
@@ -84,13 +84,11 @@ def integer(value: Any) -> int:
         return int(value)
     except (ValueError, OverflowError):
         pass
-    try:
+    with suppress(InvalidOperation):
         number = Decimal(value)
         # The bound keeps "1e999999999" from being written out in full.
         if number.is_finite() and number.adjusted() < 30:
             return int(number)
-    except InvalidOperation:
-        pass
     raise InputError(f"{str(value)[:40]!r} is not a whole number")
 
 

@@ -5,20 +5,13 @@ from collections.abc import Callable, Iterator, Sequence
 
 from otel_attribution._internal.errors import AttributionError
 from otel_attribution._internal.retries import TransientError, retrying
-from otel_attribution.otlp import spans_to_proto
-from otel_attribution.otlp.client import (
-    MAX_RETRY_AFTER_SECONDS,
-    RETRYABLE,
-    NetworkFailure,
-    OtlpClient,
-    Reply,
-)
+from otel_attribution.otlp import client, spans_to_proto
 from otel_attribution.schemas.span import Span
 
 # nginx's default limit, and a quarter of gRPC's, which a Collector may use for its next hop.
 MAX_REQUEST_BYTES = 2**20
 # After a timeout the spans may have arrived, and a span sent twice shows twice.
-_NOT_RETRIED = (NetworkFailure.TIMEOUT, NetworkFailure.TLS)
+_NOT_RETRIED = (client.NetworkFailure.TIMEOUT, client.NetworkFailure.TLS)
 
 
 class OtlpSender:
@@ -30,14 +23,14 @@ class OtlpSender:
         max_request_bytes: int = MAX_REQUEST_BYTES,
         sleep: Callable[[float], None] = time.sleep,
     ) -> None:
-        self._client = OtlpClient(url)
+        self._client = client.OtlpClient(url)
         self.shown_url = self._client.shown_url
         self.sent_spans = 0
         self._max_bytes = max_request_bytes
         self._with_retries = retrying(
             first_wait_seconds=0.5,
             max_attempts=5,
-            max_wait_seconds=MAX_RETRY_AFTER_SECONDS,
+            max_wait_seconds=client.MAX_RETRY_AFTER_SECONDS,
             sleep=sleep,
         )
         self._body = bytearray()
@@ -87,9 +80,9 @@ class OtlpSender:
             self._rejected_spans += rejected
             self._rejection = reason
 
-    def _post(self, body: bytes) -> Reply:
+    def _post(self, body: bytes) -> client.Reply:
         reply = self._client.post(body)
-        if reply.status in RETRYABLE and reply.network_failure not in _NOT_RETRIED:
+        if reply.status in client.RETRYABLE and reply.network_failure not in _NOT_RETRIED:
             raise TransientError(reply.problem, reply.retry_after_seconds)
         if reply.problem:
             raise AttributionError(reply.problem)

@@ -6,7 +6,8 @@ from pathlib import Path
 from otel_attribution._internal.errors import Warn
 from otel_attribution.analysis import Analyzer
 from otel_attribution.exporters.drift import DriftWatch
-from otel_attribution.ingest.files.traces import SpanGroup, read_traces, to_trace
+from otel_attribution.ingest.files.spool import SpanGroup
+from otel_attribution.ingest.files.traces import read_traces, to_trace
 from otel_attribution.schemas.report import Analysis
 from otel_attribution.schemas.span import Span
 

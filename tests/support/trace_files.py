@@ -2,7 +2,7 @@
 
 import json
 
-from otel_attribution.ingest.files.traces import read_spans
+from otel_attribution.ingest.files.traces import read_traces
 from otel_attribution.otlp import spans_to_json
 from tests.support.spans import agent, llm, tool
 
@@ -22,7 +22,7 @@ def write(path, content):
 
 def read(*paths):
     warnings = []
-    return list(read_spans(paths, warnings.append)), warnings
+    return [span for group in read_traces(paths, warnings.append) for span in group.spans], warnings
 
 
 def ids(spans):

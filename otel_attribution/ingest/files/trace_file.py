@@ -32,7 +32,7 @@ def read_batches(path: Path, warn: Warn, damaged: dict[str, str]) -> Iterator[Ba
             )
         else:
             requests = enumerate(protobuf.requests_in(source, problems.add), start=1)
-            batches = (_protobuf_batch(request, f"{name} batch {n}") for n, request in requests)
+            batches = (Batch(f"{name} batch {n}", *protobuf.read(body)) for n, body in requests)
         for batch in batches:
             for problem in batch.errors:
                 problems.add(problem.at(batch.place))
@@ -45,10 +45,6 @@ def read_batches(path: Path, warn: Warn, damaged: dict[str, str]) -> Iterator[Ba
         problems.add(InputError("holds no spans", "was the exporter flushed?"))
         raise problems.listed[0]
     problems.report(warn)
-
-
-def _protobuf_batch(request: bytes, place: str) -> Batch:
-    return Batch(place, *protobuf.read(request))
 
 
 def _json_batch(document: json_stream.Document, place: str, damaged: dict[str, str]) -> Batch:

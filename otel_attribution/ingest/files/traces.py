@@ -2,7 +2,8 @@
 
 import os
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
+from itertools import count
 from pathlib import Path
 
 from otel_attribution._internal.errors import AttributionError, InputError, Warn
@@ -12,10 +13,7 @@ from otel_attribution.ingest.files.spool import Batch, SpanGroup, group_by_trace
 from otel_attribution.ingest.files.trace_file import read_batches
 from otel_attribution.ingest.parsed_span import parse_span
 from otel_attribution.ingest.tree.build import build_trace
-from otel_attribution.schemas.span import Span
 from otel_attribution.schemas.steps import TEXT_LIMIT, Trace
-
-__all__ = ["SpanGroup", "load_traces", "read_spans", "read_traces", "to_trace", "would_read"]
 
 StrPath = str | os.PathLike[str]
 Paths = StrPath | Iterable[StrPath]
@@ -32,11 +30,6 @@ def to_trace(group: SpanGroup, text_limit: int = TEXT_LIMIT) -> Trace:
     return build_trace(spans, group.warnings, group.places)
 
 
-def read_spans(paths: Paths, warn: Warn) -> Iterator[Span]:
-    """Each span once, trace by trace."""
-    return (span for group in read_traces(paths, warn) for span in group.spans)
-
-
 def read_traces(paths: Paths, warn: Warn) -> Iterator[SpanGroup]:
     """Each trace's spans, joined across lines and files.
 
@@ -44,14 +37,13 @@ def read_traces(paths: Paths, warn: Warn) -> Iterator[SpanGroup]:
     """
     roots = [Path(paths)] if isinstance(paths, str | os.PathLike) else list(map(Path, paths))
     damaged: dict[str, str] = {}
-    duplicated = _Capped(warn, "traces have duplicate spans")
-    for group in group_by_trace(_all_batches(roots, warn, damaged)):
-        for warning in group.warnings:
-            duplicated(warning)
-        if group.trace_id in damaged:
-            group.warnings.append(damaged[group.trace_id])
-        yield group
-    duplicated.finish()
+    with _capped(warn, "traces have duplicate spans") as duplicated:
+        for group in group_by_trace(_all_batches(roots, warn, damaged)):
+            for warning in group.warnings:
+                duplicated(warning)
+            if group.trace_id in damaged:
+                group.warnings.append(damaged[group.trace_id])
+            yield group
 
 
 def would_read(paths: Iterable[StrPath], target: Path) -> bool:
@@ -61,8 +53,8 @@ def would_read(paths: Iterable[StrPath], target: Path) -> bool:
             if str(root) == STDIN:
                 found = os.path.samestat(os.fstat(0), target.stat())
             elif root.is_dir():
-                inside = any(map(target.samefile, _files_in(root, _ignore)))
-                found = inside and any(read_batches(target, _ignore, {}))
+                inside = any(map(target.samefile, _files_in(root, lambda _: None)))
+                found = inside and any(read_batches(target, lambda _: None, {}))
             else:
                 found = target.samefile(root)
             if found:
@@ -70,26 +62,13 @@ def would_read(paths: Iterable[StrPath], target: Path) -> bool:
     return False
 
 
-def _ignore(_: str) -> None:
-    pass
-
-
-class _Capped:
+@contextmanager
+def _capped(warn: Warn, kind: str) -> Iterator[Warn]:
     """Passes on the first few warnings of one kind, and then only how many more there were."""
-
-    def __init__(self, warn: Warn, kind: str) -> None:
-        self._warn = warn
-        self._kind = kind
-        self._count = 0
-
-    def __call__(self, warning: str) -> None:
-        self._count += 1
-        if self._count <= MAX_WARNINGS:
-            self._warn(warning)
-
-    def finish(self) -> None:
-        if self._count > MAX_WARNINGS:
-            self._warn(f"{self._count - MAX_WARNINGS} more {self._kind}")
+    numbers = count()
+    yield lambda warning: warn(warning) if next(numbers) < MAX_WARNINGS else None
+    if (unlisted := next(numbers) - MAX_WARNINGS) > 0:
+        warn(f"{unlisted} more {kind}")
 
 
 def _all_batches(roots: list[Path], warn: Warn, damaged: dict[str, str]) -> Iterator[Batch]:
@@ -99,25 +78,24 @@ def _all_batches(roots: list[Path], warn: Warn, damaged: dict[str, str]) -> Iter
             raise AttributionError(f"{root}: no such file or folder; check the path")
     seen: set[Path] = set()
     found = False
-    skipped = _Capped(warn, "files were skipped")
-    for root in roots:
-        in_folder = str(root) != STDIN and root.is_dir()
-        for path in _files_in(root, warn) if in_folder else [root]:
-            if path.resolve() in seen:
-                continue
-            has_spans = False
-            try:
-                for batch in read_batches(path, warn, damaged):
-                    found = has_spans = True
-                    yield batch
-                seen.add(path.resolve())
-            except InputError as error:
-                if not in_folder:
-                    error.hint = error.hint or "give a whole trace file, such as OTLP/JSON"
-                    raise
-                what = f"the rest of {error.place}" if has_spans else error.place
-                skipped(f"skipped {what}: {error.problem}")
-    skipped.finish()
+    with _capped(warn, "files were skipped") as skipped:
+        for root in roots:
+            in_folder = str(root) != STDIN and root.is_dir()
+            for path in _files_in(root, warn) if in_folder else [root]:
+                if path.resolve() in seen:
+                    continue
+                has_spans = False
+                try:
+                    for batch in read_batches(path, warn, damaged):
+                        found = has_spans = True
+                        yield batch
+                    seen.add(path.resolve())
+                except InputError as error:
+                    if not in_folder:
+                        error.hint = error.hint or "give a whole trace file, such as OTLP/JSON"
+                        raise
+                    what = f"the rest of {error.place}" if has_spans else error.place
+                    skipped(f"skipped {what}: {error.problem}")
     if not found:
         names = ", ".join(map(display_name, roots)) or "the input"
         raise AttributionError(f"no spans in {names}; give trace files, or a folder of them")

@@ -7,19 +7,9 @@ from otel_attribution.ingest.tree.parents import Node, step_parents
 from otel_attribution.schemas.steps import StepKind
 
 _SHARED_FIELDS = (
-    "agent",
-    "model",
-    "input",
-    "output",
-    "instructions",
-    "tool_results",
-    "tool_calls",
-    "tools_offered",
-    "documents",
-    "finish_reason",
-    "call_digest",
-    "clipped",
-)
+    "agent model input output instructions tool_results tool_calls tools_offered documents "
+    "finish_reason call_digest clipped"
+).split()
 _CONTAINERS = (StepKind.AGENT, StepKind.WORKFLOW)
 
 
@@ -38,16 +28,12 @@ def _merge_nested(nodes: list[Node]) -> None:
         if node.span.is_internal:
             # Its error may prove to be propagated, so it must not separate two duplicates.
             children[above[node]] += beneath[:2]
-        elif not beneath and _is_empty_wrapper(node, above[node]):
-            node.is_step = False
+        elif not beneath and node.span.is_wrapper and node.step.kind in _CONTAINERS and above[node]:
+            node.is_step = False  # A wrapper around nothing.
         else:
             if duplicate := _duplicate(node, beneath):
                 _merge(node, duplicate)
             children[above[node]].append(node)
-
-
-def _is_empty_wrapper(node: Node, parent: Node | None) -> bool:
-    return node.span.is_wrapper and node.step.kind in _CONTAINERS and parent is not None
 
 
 def _duplicate(outer: Node, beneath: list[Node]) -> Node | None:

@@ -66,11 +66,8 @@ def _mark_propagated(steps: list[Step]) -> list[bool]:
         if (was_last or same) and not _was_cancelled_by(child, parent):
             passed_on[index], parent.error = True, ErrorKind.PROPAGATED
     for step in steps[1:]:
-        if (
-            steps[step.parent].failed
-            and step.failed
-            and _was_cancelled_by(step, steps[step.parent])
-        ):
+        parent = steps[step.parent]
+        if step.failed and _was_cancelled_by(step, parent):
             step.error = ErrorKind.PROPAGATED  # An effect of the failure above it, not a cause.
     return passed_on
 

@@ -6,16 +6,12 @@ A log has an order and no clock, so span n starts at n nanoseconds and no span h
 import hashlib
 import json
 import re
+from functools import partial
 from typing import Any
 
 from otel_attribution._internal.errors import InputError, OnError
-from otel_attribution.ingest.files.formats.chat_messages import (
-    LogCall,
-    LogMessage,
-    is_message,
-    parse,
-    text_of,
-)
+from otel_attribution.ingest.files.formats import chat_messages
+from otel_attribution.ingest.files.formats.chat_messages import LogCall, LogMessage
 from otel_attribution.otlp import fields
 from otel_attribution.otlp.errors import MALFORMED, describe
 from otel_attribution.otlp.fields import Json, text
@@ -31,10 +27,11 @@ _TRACE_ID = re.compile(r"[0-9a-fA-F]{32}")
 # AutoGen's code executors speak in the chat like any agent.
 _EXECUTOR = re.compile(r"computer_?terminal", re.IGNORECASE)
 _SCOPE = Scope("otel_attribution.chat_log")
+_dumps = partial(json.dumps, ensure_ascii=False)
 
 
 def is_dialogue(value: object) -> bool:
-    return isinstance(value, list) and bool(value) and is_message(value[0])
+    return isinstance(value, list) and bool(value) and chat_messages.is_message(value[0])
 
 
 def matches(document: Json) -> bool:
@@ -43,11 +40,11 @@ def matches(document: Json) -> bool:
 
 def read(document: Json, on_error: OnError) -> list[Span]:
     key = next(key for key in _LISTS if is_dialogue(document.get(key)))
-    system = text_of(document.get("system"))
+    system = chat_messages.text_of(document.get("system"))
     numbered = [(-1, LogMessage("system", system))] if system else []
     for position, entry in enumerate(document[key]):
         try:
-            numbered += [(position, message) for message in parse(entry)]
+            numbered += [(position, message) for message in chat_messages.parse(entry)]
         except MALFORMED as error:
             on_error(describe(error, f"message {position}"))
     messages = [message for _, message in numbered]
@@ -102,10 +99,6 @@ def _genai_message(role: str, content: str, calls: list[LogCall] | None = None) 
             {"type": "tool_call", "id": call.id, "name": call.name, "arguments": call.arguments}
         )
     return {"role": role, "parts": parts}
-
-
-def _dumps(messages: list[dict[str, Any]]) -> str:
-    return json.dumps(messages, ensure_ascii=False)
 
 
 class _Run:

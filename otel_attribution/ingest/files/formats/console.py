@@ -35,7 +35,7 @@ def _span(on_error: OnError, span: Json) -> Span:
         start_ns=start,
         end_ns=fields.end_ns(start, time_ns(span.get("end_time"))),
         attributes=plain_attributes(span.get("attributes")),
-        events=tuple(map(_event, span.get("events") or ())),
+        events=tuple(map(read_event, span.get("events") or ())),
         # Phoenix exports this shape with the status laid flat.
         status=fields.status(status.get("status_code", span.get("status_code")), on_error),
         status_message=text(status.get("description", span.get("status_message"))),
@@ -48,7 +48,8 @@ def _span(on_error: OnError, span: Json) -> Span:
     )
 
 
-def _event(event: Json) -> Event:
+def read_event(event: Json) -> Event:
+    event = {key.lower(): value for key, value in event.items()}  # TRAIL may capitalise them.
     attributes = plain_attributes(event.get("attributes"))
     return Event(text(event.get("name")), time_ns(event.get("timestamp")), attributes)
 

@@ -7,10 +7,11 @@ from functools import partial
 from typing import Any
 
 from otel_attribution._internal.errors import InputError, OnError
+from otel_attribution.ingest.files.formats.console import read_event
 from otel_attribution.otlp import fields
 from otel_attribution.otlp.errors import convert_each
 from otel_attribution.otlp.fields import Json, plain_attributes, text, time_ns
-from otel_attribution.schemas.span import Event, Resource, Scope, Span
+from otel_attribution.schemas.span import Resource, Scope, Span
 
 _DURATION = re.compile(r"P(?:([\d.]+)D)?(?:T(?:([\d.]+)H)?(?:([\d.]+)M)?(?:([\d.]+)S)?)?")
 _UNIT_SECONDS = (86_400, 3_600, 60, 1)
@@ -44,7 +45,7 @@ def _span(trace_id: object, on_error: OnError, span: Json) -> Span:
         start_ns=start,
         end_ns=time_ns(start + _duration_ns(span.get("duration") or "P")),
         attributes=plain_attributes(span.get("span_attributes")),
-        events=tuple(map(_event, span.get("events") or ())),
+        events=tuple(map(read_event, span.get("events") or ())),
         status=fields.status(span.get("status_code"), on_error),
         status_message=text(span.get("status_message")),
         kind=fields.kind(span.get("span_kind", "Internal"), on_error),
@@ -60,10 +61,3 @@ def _duration_ns(duration: object) -> int:
         raise InputError(f"duration {str(duration)[:40]!r} is not ISO 8601, such as PT1.5S")
     parts = zip(match.groups("0"), _UNIT_SECONDS, strict=True)
     return int(sum(Decimal(amount) * seconds for amount, seconds in parts) * 10**9)
-
-
-def _event(event: Json) -> Event:
-    # These keys come from a ClickHouse column, and are capitalised in some files.
-    event = {key.lower(): value for key, value in event.items()}
-    attributes = plain_attributes(event.get("attributes"))
-    return Event(text(event.get("name")), time_ns(event.get("timestamp")), attributes)
