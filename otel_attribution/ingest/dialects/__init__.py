@@ -37,7 +37,7 @@ DIALECTS: dict[str, Callable[[Span], SpanFields | None]] = {
     "autogen": autogen.read,
     "genai": genai.read,
 }
-# These need not be asked about a span that is not in OpenInference.
+# These are asked only about spans in OpenInference.
 _OPENINFERENCE = ("langchain", "openai_agents", "smolagents", "crewai", "openinference")
 _WITHOUT_OPENINFERENCE = {k: v for k, v in DIALECTS.items() if k not in _OPENINFERENCE}
 

@@ -17,8 +17,6 @@ def read(span: Span) -> SpanFields | None:
         return None
     attributes = span.attributes
     fields = openinference.read(span)
-    if fields is None:
-        return None
     if fields.kind is StepKind.AGENT:
         fields.name = fields.name or span.name.partition(".")[0]
         fields.prompt = None  # The input is the agent's settings.

@@ -18,8 +18,7 @@ _STOCK_NODE = re.compile(
 
 
 def read(span: Span) -> SpanFields | None:
-    is_langchain = openinference.is_from(span, "langchain") or _has_metadata(span)
-    if not (is_langchain and openinference.matches(span)):
+    if not (openinference.is_from(span, "langchain") or _has_metadata(span)):
         return None
     metadata = as_object(span.attributes.get("metadata"))
     kind = openinference.kind_of(span)

@@ -13,7 +13,7 @@ def read(span: Span) -> SpanFields | None:
     if not (has_stock_name or openinference.is_from(span, "openai_agents")):
         return None
     fields = openinference.read(span)
-    if fields is None or fields.name is not None:
+    if fields.name is not None:
         return fields
     if fields.kind is StepKind.AGENT and span.end_ns is not None:
         # The SDK's trace: it holds the agents between which a run is handed off.

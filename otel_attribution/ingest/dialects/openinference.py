@@ -11,6 +11,7 @@ from otel_attribution.schemas.steps import StepKind
 
 KIND = "openinference.span.kind"
 _SCOPE = "openinference.instrumentation."
+_MODEL_CALL_PREFIXES = ("llm.input_messages.", "llm.token_count.")
 _KINDS = {
     "AGENT": StepKind.AGENT,
     "LLM": StepKind.LLM,
@@ -21,12 +22,16 @@ _KINDS = {
 }
 
 
-def read(span: Span) -> SpanFields | None:
-    return read_as(span, kind_of(span)) if matches(span) else None
+def read(span: Span) -> SpanFields:
+    return read_as(span, kind_of(span))
 
 
 def matches(span: Span) -> bool:
-    return KIND in span.attributes or _lost_its_kind(span)
+    # A span with too many attributes may have lost its kind. Only a model call's messages fill one.
+    return KIND in span.attributes or (
+        span.dropped_attributes > 0
+        and any(key.startswith(_MODEL_CALL_PREFIXES) for key in span.attributes)
+    )
 
 
 def is_from(span: Span, framework: str, *keys: str) -> bool:
@@ -39,13 +44,6 @@ def is_from(span: Span, framework: str, *keys: str) -> bool:
 def kind_of(span: Span) -> StepKind | None:
     kind = span.attributes.get(KIND)
     return StepKind.LLM if kind is None else _KINDS.get(str(kind).upper())
-
-
-def _lost_its_kind(span: Span) -> bool:
-    # Only a model call's messages fill a span.
-    return span.dropped_attributes > 0 and any(
-        key.startswith(("llm.input_messages.", "llm.token_count.")) for key in span.attributes
-    )
 
 
 def read_as(span: Span, kind: StepKind | None) -> SpanFields:

@@ -12,8 +12,6 @@ def read(span: Span) -> SpanFields | None:
     if not has_own_scope and (span.scope.name or not _is_tool_or_step(span)):
         return None
     fields = openinference.read(span)
-    if fields is None:
-        return None
     if fields.kind is StepKind.AGENT:
         fields.name = fields.name or span.name.removesuffix(".run")
     elif fields.kind is StepKind.TOOL:
