@@ -95,9 +95,9 @@ def test_a_tool_name_is_enough_for_a_wrong_tool():
     top = agent("support", task="Cancel order 1234")
     spans = [top, llm(top, calls={"cancel": {"id": 1234}}), tool(top, "cancel", {"id": 1234}, "ok")]
     injection = inject(only_run(spans), "wrong tool", Random(0), ["cancel", "ship"])
-    _, asker, call = injection.run.steps
-    assert (asker.tool_calls[0].name, call.operator) == ("ship", "ship")
-    assert (injection.span_id, injection.span_ids) == (asker.span_id, {asker.span_id, call.span_id})
+    _, caller, call = injection.run.steps
+    assert (caller.tool_calls[0].name, call.operator) == ("ship", "ship")
+    assert (injection.span_id, injection.span_ids) == (caller.span_id, {caller.span_id, call.span_id})
 
 
 def test_a_skipped_step_removes_one_call():
