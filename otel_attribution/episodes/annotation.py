@@ -35,17 +35,17 @@ _EVIDENCE_PER_SIGNAL = 3
 
 def failure_annotation(
     run: Run,
-    run_report: RunReport,
+    report: RunReport,
     steps: list[StepReport],
     model_version: str,
     filter_text: TextFilter,
 ) -> FailureAnnotation:
     """`steps` are the reports on `run.steps`, in that order."""
     evidence = _strongest_evidence(steps)
-    cause = run_report.root_cause
+    cause = report.root_cause
     ids = [step.span_id for step in run.steps]
     index = ids.index(cause.span_id) if cause and cause.span_id in ids else None
-    modes = [*run_report.chain, *(step.category for step in steps if step.category)]
+    modes = [*report.chain, *(step.category for step in steps if step.category)]
     modes += [step.evidence[0].category for step in steps if step.anomalous and step.evidence]
     primary = cause.category if cause else None
     return FailureAnnotation(
@@ -54,11 +54,11 @@ def failure_annotation(
         suspected_cause=None
         if index is None
         else _suspected_cause(run.steps[index], primary or ""),
-        human_interpretable_summary=_summary(cause, run_report, filter_text) if cause else None,
+        human_interpretable_summary=_summary(cause, report, filter_text) if cause else None,
         confidence=cause.confidence if cause else None,
         root_cause_step=None if index is None else index + 1,
         evidence=evidence,
-        source=run_report.source,
+        source=report.source,
         model_version=model_version,
     )
 
@@ -71,8 +71,8 @@ def _suspected_cause(step: Step, category: str) -> Cause:
     return _CATEGORY_CAUSES.get(category) or _KIND_CAUSES[step.kind]
 
 
-def _summary(cause: RootCause, run_report: RunReport, filter_text: TextFilter) -> str:
-    if run_report.source == "model":
+def _summary(cause: RootCause, report: RunReport, filter_text: TextFilter) -> str:
+    if report.source == "model":
         return name(cause.summary)
     # A judge has read the run's text, and may quote it.
     return filter_text(cause.summary) or f"{cause.category} in {name(cause.agent)}"

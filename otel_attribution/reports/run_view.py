@@ -75,12 +75,9 @@ class RunView:
         return line.append(f"{_name(self.run.steps[0])} · {plural(len(self.run.steps), 'step')}")
 
     def lines(self, console: Console, whole: bool) -> Iterator[Text]:
-        state = "failed" if self.run.success is False else "anomalous"
-        state = state if self.is_flagged else "not flagged"
-        style = "bold red" if self.is_flagged else "bold green"
-        yield Text.assemble(
-            self._badge(), " ", (state, style), ("  trace ", "dim"), self.report.trace_id
-        )
+        flag = "failed" if self.run.success is False else "anomalous"
+        state = (flag, "bold red") if self.is_flagged else ("not flagged", "bold green")
+        yield Text.assemble(self._badge(), " ", state, ("  trace ", "dim"), self.report.trace_id)
         yield from labelled(console, "  ", Text(" · ".join(self._totals()), "dim"))
         if self.run.task:
             yield Text.assemble(("  task: ", "dim"), one_line(self.run.task, _NOTE_LIMIT))
@@ -111,10 +108,10 @@ class RunView:
         rows = outline([step.parent for step in steps], self._notable(), whole)
         shown = [(row, steps[row.step]) for row in rows if row.step is not None]
         labels = {step.span_id: self._label(row, step) for row, step in shown}
-        cells_by_id = self._columns([step for _, step in shown], console.width)
-        room = console.width - len(cells_by_id[""]) - _MARK_WIDTH
+        cells = self._columns([step for _, step in shown], console.width)
+        room = console.width - len(cells[""]) - _MARK_WIDTH
         width = max(min(max(label.cell_len for label in labels.values()), room), 16)
-        yield Text(" " * width + cells_by_id[""], "dim")
+        yield Text(" " * width + cells[""], "dim")
         for row in rows:
             if row.step is None:
                 yield Text(f"  {row.guide}… {plural(row.hidden, 'step')} not shown", "dim")
@@ -123,9 +120,7 @@ class RunView:
             label = labels[step.span_id]
             label.truncate(width, overflow="ellipsis", pad=True)
             mark, style = self._mark(step)
-            yield Text.assemble(
-                label, (cells_by_id[step.span_id], style), (mark and f"  {mark}", style)
-            )
+            yield Text.assemble(label, (cells[step.span_id], style), (mark and f"  {mark}", style))
             for note in self._notes(step):
                 yield from labelled(console, f"  {row.guide_below}", Text(note, style), repeat=True)
 

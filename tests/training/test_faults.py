@@ -97,7 +97,10 @@ def test_a_tool_name_is_enough_for_a_wrong_tool():
     injection = inject(only_run(spans), "wrong tool", Random(0), ["cancel", "ship"])
     _, caller, call = injection.run.steps
     assert (caller.tool_calls[0].name, call.operator) == ("ship", "ship")
-    assert (injection.span_id, injection.span_ids) == (caller.span_id, {caller.span_id, call.span_id})
+    assert (injection.span_id, injection.span_ids) == (
+        caller.span_id,
+        {caller.span_id, call.span_id},
+    )
 
 
 def test_a_skipped_step_removes_one_call():

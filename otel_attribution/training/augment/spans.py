@@ -3,9 +3,9 @@
 It has an order and no clock or tokens: span n starts at n nanoseconds, and none has a duration.
 """
 
-import hashlib
 import json
 from dataclasses import dataclass
+from hashlib import sha256
 from typing import Any
 
 from otel_attribution.ingest.values import as_text
@@ -40,7 +40,7 @@ def to_spans(source: SourceRun, turns: list[ReplayTurn]) -> list[Span]:
     """Equal replays of one source get equal ids."""
     top = source.run.steps[0]
     replies = [(turn.agent, _reply(turn)) for turn in turns]
-    trace_id = _digest(json.dumps([source.trace_id, top.span_id, replies]), 32)
+    trace_id = sha256(json.dumps([source.trace_id, top.span_id, replies]).encode()).hexdigest()[:32]
     writer = _Writer(source, trace_id)
     for call in source.opening:
         writer.call(call)
@@ -88,7 +88,7 @@ class _Writer:
         self._last = turn
         for call in turn.results:
             self.call(call)
-            self._unread[turn.agent].append(_tool_message(call.output or ""))
+            self._unread[turn.agent].append(_message("tool", call.output or ""))
         if turn.handovers:
             self._delegating.add(turn.agent)
 
@@ -134,7 +134,7 @@ class _Writer:
         if turn.request:
             messages.append(_message("user", turn.request))
         elif last and last.agent != turn.agent and turn.agent in self._delegating:
-            messages.append(_tool_message(last.answer))
+            messages.append(_message("tool", last.answer))
         elif last and last.agent != turn.agent:
             messages.append(_message("user", _request(last) or self._source.task))
         self._delegating.discard(turn.agent)
@@ -153,7 +153,7 @@ class _Writer:
         attributes = {SYNTHETIC: True, "gen_ai.agent.name": step.agent} | attributes
         span = Span(
             trace_id=self._trace_id,
-            span_id=_digest(f"{self._trace_id}/{number}", 16),
+            span_id=sha256(f"{self._trace_id}/{number}".encode()).hexdigest()[:16],
             parent_id=self._open[-1].span.span_id if self._open else None,
             name=name,
             start_ns=number,
@@ -194,16 +194,9 @@ def _text(content: str) -> Part:
 
 
 def _message(role: str, content: str) -> dict[str, Any]:
-    return {"role": role, "parts": [_text(content)]}
-
-
-def _tool_message(result: str) -> dict[str, Any]:
-    return {"role": "tool", "parts": [{"type": "tool_call_response", "response": result}]}
+    part = {"type": "tool_call_response", "response": content} if role == "tool" else _text(content)
+    return {"role": role, "parts": [part]}
 
 
 def _dumps(value: object) -> str:
     return json.dumps(value, ensure_ascii=False)
-
-
-def _digest(text: str, digits: int) -> str:
-    return hashlib.sha256(text.encode()).hexdigest()[:digits]

@@ -83,9 +83,8 @@ def _repeat_call(editor: RunEditor, exchange: Exchange, repeats: int, rng: Rando
 
 def _token_blow_up(editor: RunEditor, rng: Random, _: ExampleTools) -> FaultySteps:
     """A prompt stuffed with context, or a reply with runaway reasoning."""
-    chats = [
-        s for s in editor.steps if s.kind is StepKind.LLM and s.input_tokens and s.output_tokens
-    ]
+    chats = [step for step in editor.steps if step.kind is StepKind.LLM]
+    chats = [step for step in chats if step.input_tokens and step.output_tokens]
     if not chats:
         return []
     step, factor = rng.choice(chats), rng.uniform(8, 30)
@@ -114,9 +113,7 @@ def _wrong_tool(editor: RunEditor, rng: Random, tools: ExampleTools) -> FaultySt
     """Another of the app's tools, given what the right one would have been given."""
     own = [step for step in editor.leaves() if step.kind in CALL_KINDS]
     examples = [
-        tool
-        for tool in tools or own
-        if isinstance(tool, str) or (tool.kind in CALL_KINDS and tool.error is None)
+        t for t in tools or own if isinstance(t, str) or (t.kind in CALL_KINDS and not t.error)
     ]
     exchange = _removable_exchange(editor, rng)
     if exchange is None:

@@ -1,6 +1,6 @@
 """Edits to a copy of a run that keep its tree, times, tokens and texts consistent."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from copy import copy
 from dataclasses import dataclass, replace
 from random import Random
@@ -14,6 +14,10 @@ CALL_KINDS = {StepKind.TOOL, StepKind.RETRIEVAL}
 
 def new_span_id(rng: Random) -> str:
     return f"{rng.getrandbits(64):016x}"
+
+
+def _model_calls(steps: Iterable[Step], agent: str) -> Iterator[Step]:
+    return (step for step in steps if step.kind is StepKind.LLM and step.agent == agent)
 
 
 def end_of(step: Step) -> int:
@@ -82,28 +86,17 @@ class RunEditor:
         """Each successful call of a tool that does its own work."""
         calls = [step for step in self.leaves() if step.kind in CALL_KINDS and step.error is None]
         # A call that its caller never reads, though the run goes on, is a handoff.
-        return [
-            exchange
-            for exchange in map(self._exchange, calls)
-            if exchange.reader or not exchange.caller or exchange.call is self.steps[-1]
-        ]
+        found = map(self._exchange, calls)
+        return [e for e in found if e.reader or not e.caller or e.call is self.steps[-1]]
 
     def _exchange(self, call: Step) -> Exchange:
-        earlier = next(iter(self._chats(reversed(self.before(call)), call.agent)), None)
-        reader = next(iter(self._chats(self.after(call), call.agent)), None)
+        earlier = next(_model_calls(reversed(self.before(call)), call.agent), None)
+        reader = next(_model_calls(self.after(call), call.agent), None)
         asked = earlier is not None and call.operator in {c.name for c in earlier.tool_calls}
         since = self.after(earlier) if earlier else self.steps
-        turn = [
-            step
-            for step in since
-            if step.kind in CALL_KINDS
-            and step.agent == call.agent
-            and (reader is None or step.start_ns <= reader.start_ns)
-        ]
+        calls = [step for step in since if step.kind in CALL_KINDS and step.agent == call.agent]
+        turn = [step for step in calls if reader is None or step.start_ns <= reader.start_ns]
         return Exchange(call, earlier if asked else None, reader, turn)
-
-    def _chats(self, steps: Iterable[Step], agent: str) -> list[Step]:
-        return [step for step in steps if step.kind is StepKind.LLM and step.agent == agent]
 
     def _position(self, step: Step) -> int:
         return next(index for index, other in enumerate(self.steps) if other is step)
@@ -164,7 +157,7 @@ class RunEditor:
 
     def grow_history(self, step: Step, tokens: int) -> None:
         """Later model calls of the step's agent carry that many more tokens."""
-        for chat in self._chats(self.after(step), step.agent):
+        for chat in _model_calls(self.after(step), step.agent):
             if chat.input_tokens is not None:
                 chat.input_tokens = max(1, chat.input_tokens + tokens)
 

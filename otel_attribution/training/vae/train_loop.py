@@ -82,10 +82,11 @@ def _batches(
     while True:
         batch, size = [], 0
         for index in rng.permutation(len(runs)):
-            length = min(len(runs[index].parents), MAX_RUN_STEPS)
+            run = runs[index]
+            length = min(len(run.parents), MAX_RUN_STEPS)
             if rng.random() < prefix_share:
                 length = int(rng.integers(length)) + 1
-            batch.append(runs[index].prefix(length))
+            batch.append(run if length == len(run.parents) else run.prefix(length))
             size += length
             if size >= BATCH_STEPS:
                 yield join(batch)
