@@ -18,11 +18,11 @@ from sklearn.metrics import adjusted_rand_score
 from otel_attribution.analysis import Analyzer
 from otel_attribution.demo import app, script
 from otel_attribution.demo.pipeline import BUNDLE
-from otel_attribution.episodes import build_episodes
+from otel_attribution.episodes.building import build_episodes
 from otel_attribution.ingest.parsed_span import parse_span
 from otel_attribution.ingest.sdk import from_sdk
 from otel_attribution.ingest.tree.build import build_trace
-from otel_attribution.reports.clusters import cluster_episodes
+from otel_attribution.reports.clusters.groups import cluster_episodes
 from otel_attribution.schemas.episode import Episode
 from otel_attribution.schemas.steps import Outcome, Run, StepKind, Trace
 from otel_attribution.training.synthetic import faults, generate_runs

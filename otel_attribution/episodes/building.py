@@ -1,14 +1,16 @@
-"""Put an episode's layers together."""
+"""Decide which runs failed, and put each one's layers together as an episode."""
 
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 from otel_attribution.episodes import layers
 from otel_attribution.episodes.annotation import failure_annotation
 from otel_attribution.episodes.embeddings import embedding_fields
-from otel_attribution.episodes.privacy import name, optional_name, redacted, withheld
+from otel_attribution.episodes.privacy import name, optional_name, redacted
 from otel_attribution.schemas.episode import EPISODE_VERSION, Constraints, Episode, Evaluation, Task
+from otel_attribution.schemas.labels import Label
 from otel_attribution.schemas.report import Analysis
-from otel_attribution.schemas.steps import Outcome, Run
+from otel_attribution.schemas.steps import Outcome, Run, Trace
 from otel_attribution.scoring.vae import Vae
 
 _EPOCH = datetime.fromtimestamp(0, UTC)
@@ -30,7 +32,7 @@ def build_episodes(
         if not run_report.anomalous and run.success is not False:
             continue
         steps = [step_reports[step.span_id] for step in run.steps]
-        filter_text = redacted(run, run_report) if include_text else withheld
+        filter_text = redacted(run, run_report) if include_text else lambda _: None
         constraints = Constraints(latency_budget=None, tool_constraints=None, context_limits=None)
         episode = Episode(
             version=EPISODE_VERSION,
@@ -66,3 +68,21 @@ def _evaluation(run: Run) -> Evaluation:
         # The label of a passed evaluation names no failure.
         failure_mode_label=None if outcome.success else optional_name(outcome.label),
     )
+
+
+def apply_label(trace: Trace, label: Label) -> None:
+    """Set the outcome of the run that holds the labelled cause, or else of each run."""
+    cause = label.root_cause_span_id
+    success = label.success
+    if success is None and (cause or label.root_cause_agent):
+        success = False
+    if success is None:
+        return
+    errors = [error for error in label.errors if error.span_id == cause] or label.errors
+    blamed = [run for run in trace.runs if any(step.span_id == cause for step in run.steps)]
+    for run in blamed or trace.runs:
+        outcome = run.outcome or Outcome(None)
+        # A recorded label describes the recorded verdict, and no other.
+        recorded = outcome.label if outcome.success in (None, success) else None
+        mode = errors[0].category if errors else recorded
+        run.outcome = replace(outcome, success=success, label=mode)

@@ -65,7 +65,7 @@ def execution_trace(run: Run, filter_text: TextFilter) -> list[Execution]:
             input=filter_text(step.input),
             output=filter_text(step.output),
             latency=_seconds(step),
-            error=_error(step, filter_text),
+            error=(filter_text(step.error_message) or str(step.error)) if step.failed else None,
             span_id=step.span_id,
             parent_step=step.parent + 1 or None,
             kind=step.kind.value,
@@ -149,12 +149,6 @@ def _seconds(step: Step) -> float | None:
     if step.end_ns is None or step.end_ns == step.start_ns:
         return None
     return round((step.end_ns - step.start_ns) / 1e9, 6)
-
-
-def _error(step: Step, filter_text: TextFilter) -> str | None:
-    if not step.failed:
-        return None
-    return filter_text(step.error_message) or str(step.error)
 
 
 def _events(run: Run, event_name: str) -> Iterator[tuple[int, Attributes]]:

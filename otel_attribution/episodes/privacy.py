@@ -27,10 +27,6 @@ def optional_name(value: object) -> str | None:
     return name(text) if text else None
 
 
-def withheld(_: object) -> None:
-    return None
-
-
 def redacted(run: Run, run_report: RunReport) -> TextFilter:
     """A secret that one step names is removed from the other steps too."""
     found = redactions(map(as_text, _texts(run, run_report)))

@@ -3,7 +3,7 @@
 import logging
 
 from otel_attribution._internal.rotating_file import LineFile
-from otel_attribution.episodes import build_episodes
+from otel_attribution.episodes.building import build_episodes
 from otel_attribution.schemas.report import Analysis
 from otel_attribution.scoring.vae import Vae
 

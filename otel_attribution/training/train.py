@@ -54,7 +54,9 @@ def train(
     """`on_progress` is called with each finished share of the work."""
     spec = model.spec
     if not spec.predictive:
-        config = _paper_fit_config(config)
+        # In the paper, the VAE's score alone orders the steps that do work, the earlier first.
+        ranker = {"vae": 1.0, "rare_vae": 1.0, "position": -0.1, "container": -100.0}
+        config = replace(config, ranker=ranker, refits_ranker=False, uses=ranker.__contains__)
     if any(labeled.success is not False and not labeled.run.synthetic for labeled in runs):
         examples = prepare_examples(runs, name_encoder(spec.encoder))
         return fit_bundle(examples, model.learner(config.seed, on_progress), config, warn)
@@ -73,9 +75,3 @@ def train_general(
     general = replace(model, spec=model.spec.model_copy(update={"general": True}))
     examples = prepare_examples(runs, name_encoder(general.spec.encoder))
     return fit_general_bundle(examples, general.learner(config.seed, on_progress), config)
-
-
-def _paper_fit_config(config: FitConfig) -> FitConfig:
-    """The VAE's score alone orders the steps that do work, the earlier first."""
-    ranker = {"vae": 1.0, "rare_vae": 1.0, "position": -0.1, "container": -100.0}
-    return replace(config, ranker=ranker, refits_ranker=False, uses=ranker.__contains__)

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from pydantic import BaseModel
 
-from otel_attribution.episodes import build_episodes
+from otel_attribution.episodes.building import build_episodes
 from otel_attribution.schemas import attributes as names
 from otel_attribution.schemas.span import Event, Resource
 from tests.support.episodes import analysis_of, episodes_of

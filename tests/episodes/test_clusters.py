@@ -8,9 +8,10 @@ from sklearn.metrics import adjusted_rand_score
 from otel_attribution.demo.app import new_provider, play
 from otel_attribution.demo.pipeline import BUNDLE
 from otel_attribution.demo.script import FAULTS
-from otel_attribution.episodes import build_episodes
+from otel_attribution.episodes.building import build_episodes
 from otel_attribution.ingest.sdk import from_sdk
-from otel_attribution.reports.clusters import cluster_episodes, grouping
+from otel_attribution.reports.clusters import grouping
+from otel_attribution.reports.clusters.groups import cluster_episodes
 from otel_attribution.schemas.episode import Episode
 from otel_attribution.schemas.steps import Outcome
 from tests.support.episodes import analyzer, episode, episodes_of

@@ -6,7 +6,7 @@ from html.parser import HTMLParser
 from otel_attribution.error_graph import load_graph
 from otel_attribution.judge.merge import apply_verdict
 from otel_attribution.judge.verdicts import JudgeRunVerdict, JudgeVerdict
-from otel_attribution.reports.html import Page
+from otel_attribution.reports.html.page import Page
 from otel_attribution.schemas.report import Analysis, JudgedError
 from tests.support.episodes import analysis_of
 from tests.support.spans import agent, llm, tool

@@ -6,7 +6,7 @@ from click.testing import CliRunner
 
 from otel_attribution.analysis import Analyzer
 from otel_attribution.cli.main import main
-from otel_attribution.episodes import build_episodes
+from otel_attribution.episodes.building import build_episodes
 from otel_attribution.schemas.episode import Episode
 from tests.support.spans import trace_of
 

@@ -91,10 +91,11 @@ def test_a_wrong_tool_takes_the_place_of_one_call():
         assert changed.span_id in injection.span_ids
 
 
-def test_a_tool_name_is_enough_for_a_wrong_tool():
+def test_a_wrong_tool_may_come_from_another_run():
     top = agent("support", task="Cancel order 1234")
     spans = [top, llm(top, calls={"cancel": {"id": 1234}}), tool(top, "cancel", {"id": 1234}, "ok")]
-    injection = inject(only_run(spans), "wrong tool", Random(0), ["cancel", "ship"])
+    other = only_run([top, tool(top, "ship", {"id": 9876}, "sent")])
+    injection = inject(only_run(spans), "wrong tool", Random(0), other.steps)
     _, caller, call = injection.run.steps
     assert (caller.tool_calls[0].name, call.operator) == ("ship", "ship")
     assert (injection.span_id, injection.span_ids) == (

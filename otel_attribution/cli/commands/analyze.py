@@ -137,7 +137,7 @@ def _otlp_file(path: Path, inputs: Iterable[Path]) -> Iterator[Sink]:
 def _html_page(path: Path, inputs: Sequence[Path], model: Path | None) -> Iterator[Sink]:
     from otel_attribution.error_graph.inference import bundle_graph
     from otel_attribution.ingest.files.source import STDIN
-    from otel_attribution.reports.html import Page
+    from otel_attribution.reports.html.page import Page
 
     if str(path) == output.STDOUT:
         raise AttributionError(

@@ -15,7 +15,7 @@ from otel_attribution.cli import output
 from otel_attribution.cli.options import PATH
 
 if TYPE_CHECKING:
-    from otel_attribution.reports.clusters import Group
+    from otel_attribution.reports.clusters.groups import Group
 
 
 @click.command("cluster")

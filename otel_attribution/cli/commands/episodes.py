@@ -28,8 +28,7 @@ def command(
     personal data redacted. Save them to a file, or pipe them to `otel-attribution cluster -`.
     """
     from otel_attribution.analysis import Analyzer
-    from otel_attribution.episodes import build_episodes
-    from otel_attribution.episodes.labels import apply_label
+    from otel_attribution.episodes.building import apply_label, build_episodes
     from otel_attribution.ingest.files.labels import read_labels
     from otel_attribution.ingest.files.traces import load_traces
 

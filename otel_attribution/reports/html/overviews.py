@@ -8,7 +8,7 @@ from otel_attribution._internal.errors import AttributionError
 from otel_attribution._internal.unicode import repair_surrogates
 from otel_attribution.error_graph.building import Onsets, build_graph, require_enough
 from otel_attribution.error_graph.inference import explaining_edges
-from otel_attribution.reports.clusters import cluster_episodes
+from otel_attribution.reports.clusters.groups import cluster_episodes
 from otel_attribution.reports.graph_svg import graph_svg
 from otel_attribution.reports.html.run_data import Data
 from otel_attribution.schemas.episode import Episode

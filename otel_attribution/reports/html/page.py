@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from otel_attribution._internal.text import plural
-from otel_attribution.episodes import build_episodes
+from otel_attribution.episodes.building import build_episodes
 from otel_attribution.episodes.privacy import name
 from otel_attribution.error_graph.building import Onsets
 from otel_attribution.error_graph.events import onsets, signal_events

@@ -82,6 +82,7 @@ class RunData:
         run, run_report, top = self.run, self.run_report, self.run.steps[0]
         root_cause = run_report.root_cause
         index = self._indices.get(root_cause.span_id) if root_cause else None
+        flag = "anomalous" if run_report.anomalous else "clear"
         cause = None
         if root_cause and index is not None:
             cause = {
@@ -96,7 +97,7 @@ class RunData:
             trace=self.report.trace_id,
             name=name(top.operator),
             service=name(" ".join(filter(None, (run.service, run.service_version)))),
-            state=_state(run, run_report),
+            state="failed" if run.success is False else flag,
             score=run_report.score,
             cause=cause,
             steps=len(run.steps),
@@ -163,12 +164,6 @@ def _content(step: Step) -> Iterator[tuple[str, str | None]]:
     yield "Documents", "\n".join(step.documents)
     yield "Tool results read", step.tool_results
     yield "Instructions", step.instructions
-
-
-def _state(run: Run, run_report: RunReport) -> str:
-    if run.success is False:
-        return "failed"
-    return "anomalous" if run_report.anomalous else "clear"
 
 
 def _title(step: Step) -> str:

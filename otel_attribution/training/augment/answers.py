@@ -2,19 +2,22 @@
 
 import re
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 
 from otel_attribution.scoring.text.words import values_in
-from otel_attribution.training.augment.arithmetic import unexplained
 from otel_attribution.training.augment.facts import Facts
 from otel_attribution.training.augment.recorded_calls import RecordedCall, ReplayedCall
-from otel_attribution.training.augment.terms import figures, terms
+from otel_attribution.training.augment.terms import figures, is_number, terms
 
 WRONG_ANSWER = "the answer lacks facts of the right one"
 INVENTED_VALUE = "the answer states a value found nowhere"
 WRONG_WRITES = "it did not make the changes that its source made"
 
 _THOUGHTS = re.compile(r"(?s)<([\w-]{0,20}(?:think|thought)\w{0,20})>.*?(?:</\1>|$)")
+# With more operands than this, almost any number is the sum or product of two of them.
+_MAX_OPERANDS = 24
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,3 +66,30 @@ def expect_exactly(answer: str, writes: frozenset[RecordedCall] | None) -> Expec
     words = terms(answer)
     facts = Facts(frozenset([" ".join(words)] if words else []))
     return Expectation(facts, frozenset(words), writes)
+
+
+def unexplained(words: list[str], unseen: set[str], asked: Sequence[str]) -> set[str]:
+    """The `unseen` values that do not follow from the numbers around them or in the task."""
+    left = set(unseen)
+    numbers = list(filter(is_number, words))
+    given = [_value(word) for word in filter(is_number, asked)][:_MAX_OPERANDS]
+    for _ in range(2):  # A total may be stated before the subtotals that it adds up.
+        for place, word in enumerate(numbers):
+            if word in left:
+                near = numbers[max(0, place - _MAX_OPERANDS) : place + _MAX_OPERANDS]
+                if _follows(word, [_value(each) for each in near if each not in left], given):
+                    left.remove(word)
+    return left
+
+
+def _follows(word: str, stated: list[float], given: list[float]) -> bool:
+    operands = {*stated, *given}
+    results = {
+        result for a in operands for b in operands for result in (a + b, a - b, a * b, a / (b or 1))
+    }
+    results |= {total for start in range(len(stated)) for total in accumulate(stated[start:])}
+    return any(abs(result - _value(word)) < 0.005 for result in results)
+
+
+def _value(word: str) -> float:
+    return float(word.replace("_", "."))

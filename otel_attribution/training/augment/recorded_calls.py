@@ -84,7 +84,8 @@ def find(
     def mismatched(each: RecordedCall) -> list[str]:
         return sorted(name for name, similarity in similarities[each].items() if not similarity)
 
-    best = min(recordings, key=lambda r: (len(mismatched(r)), -_mean(similarities[r]), r in used))
+    means = {r: sum(s.values()) / len(s) if s else 1.0 for r, s in similarities.items()}
+    best = min(recordings, key=lambda r: (len(mismatched(r)), -means[r], r in used))
     if mismatched(best):
         raise Mismatch(mismatched(best))
     return ReplayedCall(best, arguments)
@@ -97,10 +98,6 @@ def _similarity(
     if each.is_write:
         return write_similarity(recorded, given, context)
     return read_similarity(recorded, given, each.step.output or "")
-
-
-def _mean(similarity: dict[str, float]) -> float:
-    return sum(similarity.values()) / len(similarity) if similarity else 1.0
 
 
 def _swapped(text: str, swaps: dict[str, str]) -> str:

@@ -8,7 +8,6 @@ from itertools import pairwise
 from otel_attribution._internal.redaction import redactions
 from otel_attribution.analysis import Analyzer
 from otel_attribution.schemas.labels import Label
-from otel_attribution.schemas.report import Report
 from otel_attribution.schemas.steps import Run, Step, StepKind, ToolCall, Trace
 from otel_attribution.scoring.feature_table import kind_of
 from otel_attribution.scoring.parsed_run import ParsedRun, is_call, parse_run
@@ -74,12 +73,13 @@ def find_sources(
     for trace in traces:
         label = labels.get(trace.trace_id) or Label(trace_id=trace.trace_id)
         (analysis,) = analyzer.analyze([trace])
-        swallowed = _swallowed_errors(analysis.report)
+        # `train` sets a run with a swallowed error aside, and would take its replays for healthy.
+        evidence = ((s.span_id, item.signal) for s in analysis.report.steps for item in s.evidence)
+        swallowed = {id_ for id_, signal in evidence if kind_of(signal) == "unreported_error"}
         for run, run_report in zip(trace.runs, analysis.report.runs, strict=True):
             said = (label.success, False if label.root_cause_span_id else None, run.success)
-            looks_right = not run_report.anomalous and swallowed.isdisjoint(
-                step.span_id for step in run.steps
-            )
+            span_ids = {step.span_id for step in run.steps}
+            looks_right = not run_report.anomalous and not swallowed & span_ids
             success = next((each for each in said if each is not None), looks_right)
             # A label is about a trace, so its answer could be any of several runs'.
             answer = label.answer if len(trace.runs) == 1 else None
@@ -87,15 +87,6 @@ def find_sources(
                 yield _source(trace.trace_id, run, success, answer)
             except _Unreplayable as reason:
                 skipped[str(reason)] += 1
-
-
-def _swallowed_errors(report: Report) -> set[str]:
-    """`train` sets such runs aside, and would take their replays for healthy."""
-    return {
-        step.span_id
-        for step in report.steps
-        if any(kind_of(item.signal) == "unreported_error" for item in step.evidence)
-    }
 
 
 def _source(trace_id: str, run: Run, success: bool, answer: str | None) -> SourceRun:

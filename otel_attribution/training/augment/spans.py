@@ -6,6 +6,7 @@ It has an order and no clock or tokens: span n starts at n nanoseconds, and none
 import json
 from dataclasses import dataclass
 from hashlib import sha256
+from operator import attrgetter
 from typing import Any
 
 from otel_attribution.ingest.values import as_text
@@ -18,6 +19,7 @@ from otel_attribution.training.augment.sources import SourceRun
 
 Part = dict[str, str]
 
+_identity = attrgetter("kind", "agent", "operator")
 _SCOPE = Scope("otel_attribution.augment")
 _MESSAGES = ("gen_ai.input.messages", "gen_ai.output.messages")
 _CALL = ("gen_ai.tool.call.arguments", "gen_ai.tool.call.result")
@@ -110,7 +112,7 @@ class _Writer:
         """Close and open spans until the open ones stand for these ancestors."""
         depth = 0
         for step in ancestors:
-            if depth < len(self._open) and _same(self._open[depth].step, step):
+            if depth < len(self._open) and _identity(self._open[depth].step) == _identity(step):
                 depth += 1
             elif step.kind is not StepKind.LLM:  # Only a turn makes a model call.
                 self.close(depth)
@@ -170,10 +172,6 @@ def _set_output(ended: _OpenSpan, text: str | None) -> None:
     key = _SPAN_FORMATS[ended.step.kind][3]
     if text is not None:
         ended.attributes[key] = _dumps([_message("assistant", text)]) if key in _MESSAGES else text
-
-
-def _same(one: Step, other: Step) -> bool:
-    return (one.kind, one.agent, one.operator) == (other.kind, other.agent, other.operator)
 
 
 def _request(turn: ReplayTurn) -> str:

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import cycle
 from random import Random
 
 from otel_attribution.schemas.steps import ErrorKind, Run, Step, StepKind
@@ -10,7 +11,7 @@ from otel_attribution.training.synthetic import texts, vocabulary
 from otel_attribution.training.synthetic.run_editor import CALL_KINDS, Exchange, RunEditor, end_of
 from otel_attribution.training.synthetic.texts import count_tokens, swap, values_in
 
-ExampleTools = Sequence[str | Step]
+ExampleTools = Sequence[Step]
 FaultySteps = list[Step]  # The step at fault comes first. Empty if the fault does not apply.
 
 _ERRORS = [
@@ -33,8 +34,7 @@ class Injection:
 def inject(run: Run, fault: str, rng: Random, tools: ExampleTools = ()) -> Injection | None:
     """A copy of `run` with one of `FAULTS`, and no outcome; None if the fault does not apply.
 
-    `tools` are what a wrong tool is drawn from: the app's tool names or, better, example steps,
-    whose results are reused. The run's own tools are used if there are none.
+    A wrong tool and its result are drawn from the steps in `tools`, or else from the run's own.
     """
     editor = RunEditor(run)
     faulty_steps = _INJECTORS[fault](editor, rng, tools) if run.ended else []
@@ -111,31 +111,23 @@ def _latency_blow_up(editor: RunEditor, rng: Random, _: ExampleTools) -> FaultyS
 
 def _wrong_tool(editor: RunEditor, rng: Random, tools: ExampleTools) -> FaultySteps:
     """Another of the app's tools, given what the right one would have been given."""
-    own = [step for step in editor.leaves() if step.kind in CALL_KINDS]
-    examples = [
-        t for t in tools or own if isinstance(t, str) or (t.kind in CALL_KINDS and not t.error)
-    ]
     exchange = _removable_exchange(editor, rng)
     if exchange is None:
         return []
     call = exchange.call
-    others = [tool for tool in examples if _name(tool) != call.operator]
+    examples = [s for s in tools or editor.leaves() if s.kind in CALL_KINDS and s.error is None]
+    others = [tool for tool in examples if tool.operator != call.operator]
     offered = exchange.caller.tools_offered if exchange.caller else ()
-    others = [tool for tool in others if _name(tool) in offered] or others
+    others = [tool for tool in others if tool.operator in offered] or others
     if not others:
         return []
     other, lost = rng.choice(others), editor.learned_from([call])
-    arguments, result = call.input, "[]"
-    if isinstance(other, Step):
-        # The example's own ids would look invented, so this run's take their place.
-        known = values_in(call.input) or values_in(editor.steps[0].input)
-        swaps = {
-            old: known[n % len(known)] for n, old in enumerate(values_in(other.input)) if known
-        }
-        arguments = call.input and swap(other.input or call.input, swaps)
-        result = swap(other.output or result, swaps)
-        call.kind, call.documents = other.kind, other.documents
-    editor.set_call(exchange, _name(other), arguments)
+    # The example's own ids would look invented, so this run's take their place.
+    known = values_in(call.input) or values_in(editor.steps[0].input)
+    swaps = dict(zip(values_in(other.input), cycle(known)))
+    result = swap(other.output or "[]", swaps)
+    call.kind, call.documents = other.kind, other.documents
+    editor.set_call(exchange, other.operator, call.input and swap(other.input or call.input, swaps))
     editor.set_result(exchange, result)
     editor.remove_mentions(lost - set(values_in(result)), since=call)
     return exchange.steps
@@ -255,10 +247,6 @@ def _fail(editor: RunEditor, exchange: Exchange, message: str, rng: Random) -> N
     call.error_message, call.documents = message, ()
     call.recovered, call.clipped = bool(editor.after(call)), False
     editor.set_result(exchange, message)
-
-
-def _name(tool: str | Step) -> str:
-    return tool if isinstance(tool, str) else tool.operator
 
 
 _INJECTORS: dict[str, Callable[[RunEditor, Random, ExampleTools], FaultySteps]] = {

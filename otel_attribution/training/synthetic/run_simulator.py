@@ -181,22 +181,20 @@ class _RunSimulator:
         history.tokens += count_tokens(history.unread) + count_tokens(results)
         written = count_tokens(text) + sum(count_tokens(call.arguments) + 8 for call in calls)
         reasoning = agent.reply_tokens * (0.4 if calls else 1) * self.rng.lognormvariate(0, 0.45)
+        prefix = "transfer_to_" if self.app.link == "handoff" else ""
+        workers = [prefix + worker.name for worker in agent.workers]
         with self._step(StepKind.LLM, agent.name, "chat", history.unread) as step:
             step.model, step.instructions = agent.model, agent.instructions
             step.input_tokens = agent.prompt_tokens + history.tokens
             step.output_tokens = written + round(reasoning)
             step.output, step.tool_results, step.tool_calls = text, results, tuple(calls)
-            step.tools_offered = self._offered(agent)
+            step.tools_offered = (*(tool.name for tool in agent.tools), *workers)
             step.finish_reason = "tool_calls" if calls else "stop"
             writing = step.output_tokens / agent.tokens_per_second
             self.now += self._nanoseconds(0.3 + step.input_tokens / 20_000 + writing, 0.3)
         history.tokens += written
         history.unread = None
         history.results.clear()
-
-    def _offered(self, agent: Agent) -> tuple[str, ...]:
-        prefix = "transfer_to_" if self.app.link == "handoff" else ""
-        return (*(t.name for t in agent.tools), *(prefix + w.name for w in agent.workers))
 
     @contextmanager
     def _step(self, kind: StepKind, agent: str, operator: str, text: str | None) -> Iterator[Step]:

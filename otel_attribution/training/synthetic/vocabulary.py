@@ -66,12 +66,8 @@ dining: guest reservation menu recipe ingredient
 """
 
 
-def _domain(line: str) -> Domain:
-    name, words = line.split(":")
-    return Domain(name, *(group.split() for group in words.split("|")))
-
-
-DOMAINS = [_domain(line) for line in _DOMAINS.replace("\n  |", " |").strip().splitlines()]
+_LINES = (line.split(":") for line in _DOMAINS.replace("\n  |", " |").strip().splitlines())
+DOMAINS = [Domain(name, *map(str.split, groups.split("|"))) for name, groups in _LINES]
 
 LEADS = ["supervisor", "orchestrator", "coordinator", "manager", "planner", "router", "assistant"]
 TITLES = ["agent", "specialist", "worker", "expert", "assistant", "team", "bot"]
