@@ -16,8 +16,8 @@ from statistics import fmean
 from benchmarks.processes import COMMAND, PARSE_JSON, measure
 from otel_attribution.analysis import Analyzer
 from otel_attribution.attribution.chain import mark_chain
-from otel_attribution.error_graph import build_graph, inference_edges
-from otel_attribution.error_graph.inference import chain_links, explaining_edges
+from otel_attribution.error_graph.building import build_graph
+from otel_attribution.error_graph.inference import chain_links, explaining_edges, inference_edges
 from otel_attribution.ingest.files.taxonomy import load_taxonomy
 from otel_attribution.scoring.parsed_run import parse_run
 from tests.support import planted, spans

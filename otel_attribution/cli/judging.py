@@ -145,8 +145,8 @@ def _cost(model: LiteLLM) -> str:
 
 
 def _next_round(batch: BatchFiles, options: JudgeOptions) -> str:
-    if batch.failed:
-        output.warn(f"the batch gave an error in place of a reply for {batch.failed:,}")
+    if failed := batch.unanswered & batch.failed:
+        output.warn(f"the batch gave an error in place of a reply for {len(failed):,}")
     if batch.replies.unused and batch.unanswered and not options.verdicts:
         output.warn(
             f"replies that match no request: {len(batch.replies.unused):,}; every round needs "

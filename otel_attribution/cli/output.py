@@ -8,12 +8,14 @@ from pathlib import Path
 from typing import TextIO
 
 import click
+from rich.console import Console
 
 from otel_attribution._internal.errors import AttributionError
 from otel_attribution._internal.files import atomic_write
 from otel_attribution._internal.text import one_line
 
 STDOUT = "-"
+_PIPED_WIDTH = 120
 
 
 def say(line: str) -> None:
@@ -44,3 +46,15 @@ def open_output(path: Path, inputs: Iterable[Path] = ()) -> AbstractContextManag
     if path.is_file() and would_read(inputs, path):
         raise AttributionError(f"{path} is also an input and would be lost; write somewhere else")
     return atomic_write(path)
+
+
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        # rich would exit with code 1, before the command has finished its files.
+        raise BrokenPipeError
+
+
+def stdout_console() -> Console:
+    """Colour on a terminal; in a pipe or file, plain text whose width does not depend on one."""
+    is_sized = sys.stdout.isatty() or "COLUMNS" in os.environ
+    return _Console(width=None if is_sized else _PIPED_WIDTH, highlight=False, markup=False)

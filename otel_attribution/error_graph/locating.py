@@ -9,11 +9,6 @@ from otel_attribution.schemas.steps import Trace
 from otel_attribution.schemas.taxonomy import Taxonomy
 
 
-def needs_locating(events: Events) -> bool:
-    """A trace with one category orders nothing, so it is not worth a call."""
-    return len(events) > 1 and any(event.span_id is None for event in events.values())
-
-
 def locate(trace: Trace, events: Events, taxonomy: Taxonomy, judge: ChatModel) -> Events:
     """The same categories, at spans. One that the judge cannot find stays, without a place."""
     transcript = Transcript(trace)

@@ -10,8 +10,7 @@ from itertools import permutations
 from pathlib import Path
 
 from otel_attribution._internal.errors import Warn
-from otel_attribution.error_graph import Onsets, build_graph
-from otel_attribution.error_graph.building import MIN_TRACES
+from otel_attribution.error_graph.building import MIN_TRACES, Onsets, build_graph
 from otel_attribution.error_graph.events import label_events, onsets
 from otel_attribution.error_graph.taxonomy_choice import choose_taxonomy
 from otel_attribution.evaluation.error_scores import error_scores, labelled_errors, lists_errors

@@ -140,15 +140,12 @@ class Excerpt:
                 blocks.append(_Block("user", "", [("", run.steps[index].input or "", _USER)]))
             if index in weights:
                 fields = self._fields(index, weights, index in turns)
-                head = _head(run.steps[index], self._hidden_caller(index, weights))
+                caller = self._graph.callers[index]
+                head = _head(run.steps[index], None if caller in weights else caller)
                 blocks.append(self._step(index, head, fields, weights[index], said))
         if end == len(run.steps):
             blocks += [*_omitted(run.steps[previous:]), self._ending(said)]
         return blocks + self._hints(count, end)
-
-    def _hidden_caller(self, index: int, shown: Mapping[int, int]) -> int | None:
-        caller = self._graph.callers[index]
-        return None if caller in shown else caller
 
     def _fields(
         self, index: int, shown: Mapping[int, int], is_turn: bool

@@ -13,8 +13,7 @@ from otel_attribution.judge.config import Judge
 from otel_attribution.judge.merge import apply_verdict
 from otel_attribution.judge.options import JudgeOptions
 from otel_attribution.judge.task import JudgeTask
-from otel_attribution.judge.verdict_file import OpenFile, VerdictFile
-from otel_attribution.judge.verdicts import JudgeVerdict
+from otel_attribution.judge.verdicts import JudgeVerdict, OpenFile, VerdictFile
 from otel_attribution.llm.batch import BatchFiles
 from otel_attribution.llm.breaker import CircuitBreaker
 from otel_attribution.llm.budget import Budget
@@ -112,14 +111,14 @@ def open_offline_judge(
             saved.rewrite(open_file)
             stack.callback(saved.rewrite, open_file)
         model: BatchFiles | LiteLLM
-        if options.is_batch:
+        if is_batch := bool(options.write_requests or options.read_replies):
             path = options.write_requests
             requests = stack.enter_context(open_file(path)) if path else None
             model = BatchFiles(options.judge, options.read_replies, requests, warn)
         else:
             budget = Budget(options.max_dollars)
             model = LiteLLM(options.judge, budget, timeout_seconds=options.call_timeout)
-        yield OfflineJudge(model, saved, options.threads, warn)
+        yield OfflineJudge(model, saved, 1 if is_batch else options.concurrency, warn)
 
 
 def with_long_texts(analysis: Analysis, spans: Sequence[Span]) -> Analysis:

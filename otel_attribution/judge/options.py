@@ -20,11 +20,3 @@ class JudgeOptions:
     judge_all: bool = True
     graph: Path | None = None
     verdicts: Path | None = None
-
-    @property
-    def is_batch(self) -> bool:
-        return bool(self.write_requests or self.read_replies)
-
-    @property
-    def threads(self) -> int:
-        return 1 if self.is_batch else self.concurrency

@@ -64,14 +64,6 @@ class JudgeSession:
         ]
 
 
-def every_error(session: JudgeSession) -> VerdictReply:
-    return session.ask(prompts.EVERY_ERROR, VerdictReply)
-
-
-def all_at_once(session: JudgeSession) -> VerdictReply:
-    return session.ask(prompts.DECISIVE_ERROR, VerdictReply)
-
-
 def step_by_step(session: JudgeSession) -> VerdictReply:
     """The first kept step that the model, seeing nothing after it, calls decisive."""
     found = VerdictReply(errors=[], root_cause=None, failed=False)
@@ -100,8 +92,8 @@ def binary_search(session: JudgeSession) -> VerdictReply:
 
 
 STRATEGIES: dict[str, Callable[[JudgeSession], VerdictReply]] = {
-    "edge": every_error,
-    "all-at-once": all_at_once,
+    "edge": lambda session: session.ask(prompts.EVERY_ERROR, VerdictReply),
+    "all-at-once": lambda session: session.ask(prompts.DECISIVE_ERROR, VerdictReply),
     "step-by-step": step_by_step,
     "binary-search": binary_search,
 }

@@ -28,7 +28,7 @@ class BatchFiles:
         self._model = model.removeprefix("openai/")  # The prefix is litellm's, not OpenAI's.
         self._requests = requests
         self._overflowed: set[str] = set()
-        self._failed: set[str] = set()
+        self.failed: set[str] = set()  # Came back as errors.
         self.unanswered: set[str] = set()
         saved: dict[str, Completion] = {}
         for entry in (entry for path in replies for entry in _entries(path, warn)):
@@ -38,13 +38,8 @@ class BatchFiles:
             elif OVERFLOW.search(str([entry.get("error"), _dig(entry, "response", "body")])):
                 self._overflowed.add(entry["custom_id"])
             else:
-                self._failed.add(entry["custom_id"])
+                self.failed.add(entry["custom_id"])
         self.replies = ReplyStore(saved=saved)
-
-    @property
-    def failed(self) -> int:
-        """How many of the unanswered requests came back as errors."""
-        return len(self.unanswered & self._failed)
 
     def answer(self, trace_id: str, messages: Messages) -> Completion:
         # Made of the prompt, so that a reply can only ever be taken for its own question.

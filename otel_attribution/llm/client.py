@@ -93,37 +93,34 @@ class LiteLLM:
             sleep=self._sleep,
         )
         try:
-            return retry(self._attempt, messages, deadline)
+            return retry(lambda: Context().run(self._attempt, messages, deadline))
         except TransientError as error:
             raise self._explain(error.__cause__ or error) from None
 
     def _attempt(self, messages: Messages, deadline: float) -> Any:
+        """Run in an empty context, so that the call cannot join the trace that it is about."""
+        suppress_instrumentation()
+        # Skips litellm's logging pool, which raises once the process has begun to exit.
+        if is_internal := getattr(self._litellm.utils, "is_internal_call", None):
+            is_internal.set(True)
         try:
-            return Context().run(self._call, messages, max(deadline - time.monotonic(), 0.1))
+            return self._litellm.completion(
+                model=self.name,
+                messages=[dict(message) for message in messages],
+                max_tokens=self._max_output_tokens,
+                temperature=self._temperature,
+                drop_params=True,  # Reasoning models take no temperature.
+                timeout=max(deadline - time.monotonic(), 0.1),
+                max_retries=0,  # Its own retries each get the whole timeout.
+                num_retries=0,
+                **{"no-log": True},  # Keeps the app's litellm callbacks from tracing this call.
+            )
         except Exception as error:
             status = getattr(error, "status_code", None) or 0
             if status in (408, 409, 429) or status >= 500:
                 headers = getattr(error, "litellm_response_headers", None) or {}
                 raise TransientError(f"HTTP {status}", parse_retry_after(headers)) from error
             raise self._explain(error) from None
-
-    def _call(self, messages: Messages, timeout_seconds: float) -> Any:
-        """Run in an empty context, so that the call cannot join the trace that it is about."""
-        suppress_instrumentation()
-        # Skips litellm's logging pool, which raises once the process has begun to exit.
-        if is_internal := getattr(self._litellm.utils, "is_internal_call", None):
-            is_internal.set(True)
-        return self._litellm.completion(
-            model=self.name,
-            messages=[dict(message) for message in messages],
-            max_tokens=self._max_output_tokens,
-            temperature=self._temperature,
-            drop_params=True,  # Reasoning models take no temperature.
-            timeout=timeout_seconds,
-            max_retries=0,  # Its own retries each get the whole timeout.
-            num_retries=0,
-            **{"no-log": True},  # Keeps the app's litellm callbacks from tracing this call.
-        )
 
     def _explain(self, error: BaseException) -> ModelError:
         """Providers share no code for these causes, so litellm leaves them in the message."""

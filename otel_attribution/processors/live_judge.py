@@ -8,7 +8,7 @@ from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future, wait
 from functools import partial
-from typing import NamedTuple, Protocol, Self
+from typing import NamedTuple, Self
 
 from opentelemetry.metrics import MeterProvider, get_meter
 
@@ -21,7 +21,7 @@ from otel_attribution.judge.task import JudgeTask
 from otel_attribution.llm.breaker import CircuitBreaker
 from otel_attribution.llm.budget import Budget
 from otel_attribution.llm.cache import ReplyStore
-from otel_attribution.llm.chat import Completion, Messages, Usage, fingerprint
+from otel_attribution.llm.chat import Completion, Messages, fingerprint
 from otel_attribution.llm.client import LiteLLM
 from otel_attribution.llm.errors import BudgetSpent, ModelError
 from otel_attribution.llm.runner import Pool
@@ -42,12 +42,6 @@ _logger = logging.getLogger("otel_attribution")
 Done = Callable[[Analysis | None], None]
 
 
-class TimedModel(Protocol):
-    budget: Budget
-
-    def __call__(self, messages: Messages, timeout_seconds: float) -> Completion: ...
-
-
 class _Job(NamedTuple):
     analysis: Analysis
     done: Done
@@ -60,7 +54,7 @@ class LiveJudge:
     def __init__(
         self,
         judge: Judge,
-        model: TimedModel,
+        model: LiteLLM,
         settings: Settings,
         clock: Callable[[], float] = time.monotonic,
         meter_provider: MeterProvider | None = None,
@@ -139,7 +133,9 @@ class LiveJudge:
         fresh: dict[str, Completion] = {}  # Cached only if they lead to a whole verdict.
         task = JudgeTask(self._judge, job.analysis, partial(self._call, job, fresh))
         result = task.run()
-        self._record(task.usage)
+        self._cost_counter.add(task.usage.dollars)
+        self._token_counter.add(task.usage.input_tokens, {"type": "input"})
+        self._token_counter.add(task.usage.output_tokens, {"type": "output"})
         if self._is_abandoned:
             return None
         if result.problem:
@@ -163,11 +159,6 @@ class LiveJudge:
     def _seconds_left(self, job: _Job) -> float:
         """Zero after `close`, when nothing would use a second stage or a corrected reply."""
         return 0.0 if self._is_abandoned else job.deadline - self._clock()
-
-    def _record(self, usage: Usage) -> None:
-        self._cost_counter.add(usage.dollars)
-        self._token_counter.add(usage.input_tokens, {"type": "input"})
-        self._token_counter.add(usage.output_tokens, {"type": "output"})
 
     def _begin_day(self) -> None:
         self._model.budget = Budget(self._settings.judge_dollars_per_day)

@@ -10,7 +10,7 @@ from pathlib import Path
 import click
 
 from otel_attribution.analysis import Analyzer
-from otel_attribution.error_graph import Onsets, build_graph
+from otel_attribution.error_graph.building import Onsets, build_graph
 from otel_attribution.error_graph.events import label_events, onsets, signal_events
 from otel_attribution.error_graph.inference import DEFAULT_GRAPH
 from otel_attribution.ingest.files.labels import read_labels

@@ -9,7 +9,7 @@ from otel_attribution._internal.text import one_line, plural
 from otel_attribution.error_graph.building import build_graph, require_enough
 from otel_attribution.error_graph.events import Events, label_events, onsets, signal_events
 from otel_attribution.error_graph.labels import gather_labels
-from otel_attribution.error_graph.locating import locate, needs_locating
+from otel_attribution.error_graph.locating import locate
 from otel_attribution.error_graph.taxonomy_choice import choose_taxonomy
 from otel_attribution.error_graph.validation.rollout import Trial
 from otel_attribution.error_graph.validation.trials import plan_trials, trials_of
@@ -32,7 +32,9 @@ class GraphCorpus:
 
     def locate(self, judge: ChatModel, threads: int) -> None:
         """Give a place to the events that have none."""
-        traces = self._load({key for key, events in self.events.items() if needs_locating(events)})
+        # A trace with one category orders nothing, so it is not worth a call.
+        several = {key: events.values() for key, events in self.events.items() if len(events) > 1}
+        traces = self._load({key for key in several if not all(e.span_id for e in several[key])})
 
         def work(trace: Trace) -> Events:
             return locate(trace, self.events[trace.trace_id], self.taxonomy, judge)

@@ -81,8 +81,8 @@ def sources_of(trace, labels=None):
 
 
 def replay(spans, player, labels=None, replays=1):
-    """The spans of the replays that were kept, and the counts."""
+    """The spans of the replays that were kept, and the batch, which counts the rest."""
     sources, skipped = sources_of(trace_of(spans), labels)
     assert not skipped
     batch = ReplayBatch(player, Analyzer(), workers=1)
-    return [spans for spans in batch.run(sources, replays) if spans], batch.counts
+    return [spans for spans in batch.run(sources, replays) if spans], batch

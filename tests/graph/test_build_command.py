@@ -5,8 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from otel_attribution.error_graph import load_graph
-from otel_attribution.error_graph.inference import chain_links
+from otel_attribution.error_graph.inference import chain_links, load_graph
 from otel_attribution.judge.verdicts import JudgeVerdict
 from otel_attribution.schemas.report import JudgedError
 from tests.graph import world

@@ -5,8 +5,8 @@ from random import Random
 import networkx as nx
 import pytest
 
-from otel_attribution.error_graph import build_graph, inference_edges
-from otel_attribution.error_graph.inference import explaining_edges
+from otel_attribution.error_graph.building import build_graph
+from otel_attribution.error_graph.inference import explaining_edges, inference_edges
 from otel_attribution.schemas.graph import ErrorGraph
 from tests.support.planted import PLANTED, candidates, draw, edge, pairs, shuffled
 

@@ -8,8 +8,7 @@ import pytest
 from click.testing import CliRunner
 
 from otel_attribution.cli.main import main
-from otel_attribution.error_graph import load_graph
-from otel_attribution.error_graph.inference import chain_links
+from otel_attribution.error_graph.inference import chain_links, load_graph
 from otel_attribution.error_graph.repair import repair_order
 from otel_attribution.ingest.files.taxonomy import load_taxonomy
 from otel_attribution.reports.graph_svg import graph_svg

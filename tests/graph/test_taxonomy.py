@@ -1,7 +1,7 @@
 import pytest
 
 from otel_attribution._internal.errors import AttributionError
-from otel_attribution.error_graph.validation.recipes import recipe_for
+from otel_attribution.error_graph.validation.rollout import recipe_for
 from otel_attribution.ingest.files.taxonomy import load_taxonomy
 from tests.support.trace_files import write
 

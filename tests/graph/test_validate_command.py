@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from otel_attribution.error_graph import load_graph
+from otel_attribution.error_graph.inference import load_graph
 from tests.graph import world
 from tests.support.scripted_model import Hang, Reply
 from tests.support.trace_files import otlp_line, write

@@ -3,7 +3,7 @@
 import json
 from html.parser import HTMLParser
 
-from otel_attribution.error_graph import load_graph
+from otel_attribution.error_graph.inference import load_graph
 from otel_attribution.judge.merge import apply_verdict
 from otel_attribution.judge.verdicts import JudgeRunVerdict, JudgeVerdict
 from otel_attribution.reports.html.page import Page

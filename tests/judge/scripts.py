@@ -5,7 +5,7 @@ import re
 from functools import cache
 
 from otel_attribution.analysis import Analyzer
-from otel_attribution.error_graph import load_graph
+from otel_attribution.error_graph.inference import load_graph
 from otel_attribution.ingest.files.taxonomy import load_taxonomy
 from otel_attribution.judge.config import edges_in
 from otel_attribution.llm.chat import Completion, Usage

@@ -4,31 +4,25 @@ Each output is a context manager that gives a `Sink`. All are entered before any
 that a bad path or URL fails at once. Imports wait until they are needed, to keep `--help` fast.
 """
 
-from __future__ import annotations
-
 import json
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
-from otel_attribution._internal.errors import AttributionError
+from otel_attribution._internal.errors import AttributionError, Warn
 from otel_attribution._internal.text import plural
 from otel_attribution.cli import output
 from otel_attribution.cli.judging import judge_options, open_judge
 from otel_attribution.cli.options import PATH
 from otel_attribution.judge.options import JudgeOptions
+from otel_attribution.schemas.report import Analysis
+from otel_attribution.schemas.span import Span
 
-if TYPE_CHECKING:
-    from otel_attribution._internal.errors import Warn
-    from otel_attribution.schemas.report import Analysis
-    from otel_attribution.schemas.span import Span
-
-    Sink = Callable[[list[Span], Analysis], None]
+Sink = Callable[[list[Span], Analysis], None]
 
 _MAX_TRACE_WARNINGS = 20
 
@@ -82,31 +76,22 @@ def command(
             sinks.append(stack.enter_context(_html_page(html, paths, model)))
         if endpoint is not None:
             sinks.append(stack.enter_context(_endpoint(endpoint)))
-        if len(sinks) > 1:
-            sinks[0] = _outliving_stdout(sinks[0])
         for spans, analysis in analyses:
             for sink in sinks:
-                sink(spans, analysis)
-
-
-def _outliving_stdout(sink: Sink) -> Sink:
-    """`analyze --otlp-out FILE | head` should still write the whole file."""
-
-    def guarded(spans: list[Span], analysis: Analysis) -> None:
-        try:
-            sink(spans, analysis)
-        except BrokenPipeError:
-            output.discard_stdout()
-
-    return guarded
+                try:
+                    sink(spans, analysis)
+                except BrokenPipeError:
+                    # `analyze --otlp-out FILE | head` should still write the whole file.
+                    if sink is not sinks[0] or len(sinks) == 1:
+                        raise
+                    output.discard_stdout()
 
 
 @contextmanager
 def _trees(whole: bool) -> Iterator[Sink]:
-    from otel_attribution.cli.console import stdout_console
     from otel_attribution.reports.terminal import TerminalReport
 
-    report = TerminalReport(stdout_console(), whole)
+    report = TerminalReport(output.stdout_console(), whole)
     yield lambda _, analysis: report.add(analysis)
     report.finish()
 

@@ -16,7 +16,7 @@ from otel_attribution.cli.options import PATH, check_amount, spending_options
 
 if TYPE_CHECKING:
     from otel_attribution.analysis import Analyzer
-    from otel_attribution.training.augment.batch import ReplayBatch, ReplayCounts
+    from otel_attribution.training.augment.batch import ReplayBatch
     from otel_attribution.training.augment.sources import SourceRun
 
 
@@ -54,8 +54,8 @@ def command(
         sources = _sources(paths, labels, analyzer)
         batch = ReplayBatch(paid_model(llm, budget, TEMPERATURE), analyzer, concurrency)
         is_interrupted = _write_replays(batch, sources, replays, stream)
-        kept, stopped_by = len(batch.counts.alignments), batch.breaker.opened_by
-        _summarize(batch.counts)
+        kept, stopped_by = len(batch.alignments), batch.breaker.opened_by
+        _summarize(batch)
         say_spent(budget.spent)
         if not kept:
             if is_interrupted:
@@ -106,10 +106,10 @@ def _write_replays(
     return False
 
 
-def _summarize(counts: ReplayCounts) -> None:
-    kept = counts.alignments
-    output.say(f"Kept {len(kept):,} of {plural(counts.played, 'replay')}.")
-    _list("rejected", counts.rejected)
+def _summarize(batch: ReplayBatch) -> None:
+    kept = batch.alignments
+    output.say(f"Kept {len(kept):,} of {plural(len(kept) + batch.rejected.total(), 'replay')}.")
+    _list("rejected", batch.rejected)
     if kept:
         spread = f"from {min(kept):.2f} to {max(kept):.2f}"
         output.say(

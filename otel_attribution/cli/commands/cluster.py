@@ -55,7 +55,6 @@ def command(
     if as_json and str(export) == output.STDOUT:
         raise click.UsageError("--json and --export - both want standard output; name a file")
 
-    from otel_attribution.cli.console import stdout_console
     from otel_attribution.reports.clusters.comparison import compare_sides
     from otel_attribution.reports.clusters.files import check_not_input, cluster_files
     from otel_attribution.reports.clusters.json_output import select_groups, summary
@@ -72,7 +71,7 @@ def command(
     if as_json:
         click.echo(json.dumps(summary(clustering, comparison)))
     elif str(export) != output.STDOUT:
-        print_groups(stdout_console(), clustering, comparison)
+        print_groups(output.stdout_console(), clustering, comparison)
 
 
 def _export(groups: list[Group], path: Path, inputs: Sequence[Path]) -> None:

@@ -49,7 +49,6 @@ _SEND_HINT = {
 @click.option("--endpoint", metavar="URL", help="Also send the runs to an OTLP/HTTP receiver.")
 def command(endpoint: str | None) -> None:
     """Watch it find three faults in a scripted app. Needs no key, backend or network."""
-    from otel_attribution.cli.console import stdout_console
     from otel_attribution.demo.app import SERVICE
     from otel_attribution.demo.pipeline import run_scenarios
     from otel_attribution.otlp.sender import OtlpSender
@@ -57,7 +56,7 @@ def command(endpoint: str | None) -> None:
     # Made first, so that a bad URL fails at once.
     sender = None if endpoint is None else OtlpSender(endpoint)
     runs = run_scenarios()
-    console = stdout_console()
+    console = output.stdout_console()
     _show_runs(console, runs)
     _show_attributes(console, next(run for run in runs if run.scenario == script.SWALLOWED_ERROR))
     _show_next_steps(console, _NEXT_STEPS if sender else _NEXT_STEPS | _SEND_HINT)

@@ -1,17 +1,49 @@
 """One counterfactual: patch an error, confirm that it is gone, replay, and see what follows."""
 
+import tomllib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cache
+from pathlib import Path
+from typing import Literal, NamedTuple
 
 from otel_attribution.error_graph import prompts
 from otel_attribution.error_graph.events import Events
 from otel_attribution.error_graph.transcript import Transcript, Turn, redacted, show
-from otel_attribution.error_graph.validation.recipes import PatchRecipe, recipe_for
 from otel_attribution.error_graph.validation.replay import Fork, Replay
 from otel_attribution.llm.chat import ChatModel, delimit
 from otel_attribution.llm.replies import ask
 from otel_attribution.schemas.steps import Trace
 from otel_attribution.schemas.taxonomy import Taxonomy
+
+Side = Literal["input", "output"]
+
+
+class PatchRecipe(NamedTuple):
+    side: Side  # Which text of the step is rewritten.
+    repair: str
+    forbidden: str
+    postcheck: str
+
+
+_GENERAL = PatchRecipe(
+    "output",
+    repair="Rewrite the text so that it no longer fits the error's definition.",
+    forbidden="New facts, the task's answer, or a change to anything else.",
+    postcheck="The text does not fit the definition, and still serves the same purpose.",
+)
+
+
+def recipe_for(category: str, taxonomy: Taxonomy) -> PatchRecipe:
+    """Its own, else that of its nearest TRAIL category, else one that goes by its definition."""
+    recipes = _recipes()
+    return recipes.get(category) or recipes.get(taxonomy.trail.get(category, "")) or _GENERAL
+
+
+@cache
+def _recipes() -> dict[str, PatchRecipe]:
+    text = (Path(__file__).parent / "recipes.toml").read_text(encoding="utf-8")
+    return {category: PatchRecipe(**fields) for category, fields in tomllib.loads(text).items()}
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,12 +84,14 @@ class Rollout:
             show("original_ending", turns[first:], first),
             show("replayed_ending", replayed, first),
         ]
-        return {
-            target: self._compare(target, transcript.place(trial.events[target]), endings)
-            if replayed
-            else "not_observable"
-            for target in trial.targets
-        }
+        if not replayed:
+            return dict.fromkeys(trial.targets, "not_observable")
+        outcomes = {}
+        for target in trial.targets:
+            error = self._describe(target, transcript.place(trial.events[target]))
+            question = prompts.messages(prompts.COMPARE, *endings, error)
+            outcomes[target] = ask(self.judge, question, prompts.Comparison).label
+        return outcomes
 
     def _patch(
         self, category: str, recipe: PatchRecipe, task: str, turns: list[Turn]
@@ -78,10 +112,6 @@ class Rollout:
         blocks.append(delimit(f"patched_{recipe.side}", text))
         question = prompts.messages(prompts.CONFIRM[recipe.side], *blocks)
         return text if ask(self.judge, question, prompts.Confirmation).resolved else None
-
-    def _compare(self, category: str, at: int, endings: list[str]) -> prompts.TargetOutcome:
-        question = prompts.messages(prompts.COMPARE, *endings, self._describe(category, at))
-        return ask(self.judge, question, prompts.Comparison).label
 
     def _describe(self, category: str, at: int) -> str:
         definition = self.taxonomy.categories[category]

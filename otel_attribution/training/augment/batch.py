@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
 from itertools import starmap
 
 from otel_attribution.analysis import Analyzer
@@ -34,19 +33,10 @@ _MAX_FAILURES = 5
 TEMPERATURE = 1.0
 
 
-@dataclass(slots=True)
-class ReplayCounts:
-    rejected: Counter[str] = field(default_factory=Counter)
-    alignments: list[float] = field(default_factory=list)  # One for each replay that was kept.
-
-    @property
-    def played(self) -> int:
-        return len(self.alignments) + self.rejected.total()
-
-
 class ReplayBatch:
     def __init__(self, model: ChatModel, analyzer: Analyzer, workers: int) -> None:
-        self.counts = ReplayCounts()
+        self.rejected: Counter[str] = Counter()
+        self.alignments: list[float] = []  # One for each replay that was kept.
         self.breaker = CircuitBreaker(_MAX_FAILURES)
         self._model = model
         self._analyzer = analyzer
@@ -70,12 +60,12 @@ class ReplayBatch:
                 raise result
             return self._keep(source, result)
         except Rejected as rejection:
-            self.counts.rejected[rejection.reason] += 1
+            self.rejected[rejection.reason] += 1
         except ContextOverflow:
-            self.counts.rejected[OVERFLOW] += 1
+            self.rejected[OVERFLOW] += 1
         except ModelError as error:
             if not isinstance(error, FATAL):
-                self.counts.rejected[NO_REPLY] += 1
+                self.rejected[NO_REPLY] += 1
         return []
 
     def _keep(self, source: SourceRun, turns: list[ReplayTurn]) -> list[Span]:
@@ -91,5 +81,5 @@ class ReplayBatch:
         if extra and analysis.report.anomalous:
             raise Rejected(LOOP)
         self._kept.add(trace.trace_id)
-        self.counts.alignments.append(alignment(source.parsed, parse_run(trace.runs[0])))
+        self.alignments.append(alignment(source.parsed, parse_run(trace.runs[0])))
         return spans

@@ -1,20 +1,15 @@
 """`graph build`: from labels or traces to a graph file."""
 
-from __future__ import annotations
-
 import shlex
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 import click
 
 from otel_attribution._internal.text import plural
 from otel_attribution.cli import output
-from otel_attribution.cli.commands.graph.options import check_judging, event_options, input_files
-from otel_attribution.cli.options import PATH
-
-if TYPE_CHECKING:
-    from otel_attribution.schemas.graph import ErrorGraph
+from otel_attribution.cli.options import PATH, check_judging, event_options, input_files
+from otel_attribution.schemas.graph import ErrorGraph
 
 
 @click.command("build")

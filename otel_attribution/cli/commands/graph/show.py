@@ -23,8 +23,7 @@ _FORMATS = {".svg": "svg", ".mmd": "mermaid", ".mermaid": "mermaid", ".txt": "ta
 @click.option("--out", type=PATH, metavar="FILE", help="Write to a file, such as graph.svg.")
 def command(file: Path | None, style: str | None, out: Path | None) -> None:
     """Show a graph with its repair order. Without GRAPH, show the bundled one."""
-    from otel_attribution.cli.console import stdout_console
-    from otel_attribution.error_graph import load_graph
+    from otel_attribution.error_graph.inference import load_graph
     from otel_attribution.reports.graph_svg import graph_svg
     from otel_attribution.reports.graph_text import graph_mermaid, graph_table
 
@@ -37,7 +36,7 @@ def command(file: Path | None, style: str | None, out: Path | None) -> None:
             # Redirected output has the system's encoding, and SVG and Mermaid are read as UTF-8.
             stream.reconfigure(encoding=None if style == "table" else "utf-8", errors="replace")
         if style == "table":
-            console = stdout_console()
+            console = output.stdout_console()
             console.file = stream
             for part in graph_table(graph, console.width):
                 console.print(part)

@@ -11,8 +11,7 @@ import click
 from otel_attribution._internal.errors import AttributionError
 from otel_attribution._internal.text import one_line
 from otel_attribution.cli import output
-from otel_attribution.cli.commands.graph.options import check_judging, event_options, input_files
-from otel_attribution.cli.options import PATH
+from otel_attribution.cli.options import PATH, check_judging, event_options, input_files
 
 if TYPE_CHECKING:
     from otel_attribution.error_graph.validation.trials import Validation
@@ -50,7 +49,7 @@ def command(
     redacted. No tool is ever run. If it stops, run it again: paid-for answers are kept.
     """
     from otel_attribution.cli.spending import paid_model, resumable
-    from otel_attribution.error_graph import load_graph
+    from otel_attribution.error_graph.inference import load_graph
     from otel_attribution.error_graph.validation.replay import import_function, live, simulated
     from otel_attribution.error_graph.validation.rollout import Rollout
     from otel_attribution.error_graph.validation.trials import validate
