@@ -41,7 +41,11 @@ def load_bundle(folder: str | os.PathLike[str] | None = None) -> Bundle:
         cause = f"it has no {MANIFEST}" if path.is_dir() else "there is no such folder"
         raise AttributionError(f"{path} is not a model bundle: {cause}; {_HINT}")
     manifest = _read_manifest(path / MANIFEST)
-    encoder, decoder, arrays = (_read_part(path / name, manifest) for name in PARTS)
+    encoder, decoder, arrays = parts = [_read(path / name) for name in PARTS]
+    for name, data in zip(PARTS, parts, strict=True):
+        if sha256(data).hexdigest() != manifest.checksums.get(name):
+            problem = "is damaged or belongs to another bundle"
+            raise AttributionError(f"{path / name} {problem}; {_COPY_HINT}")
     with np.load(BytesIO(arrays), allow_pickle=False) as stored:
         run_index = RunIndex(stored["tasks"], stored["bits"])
     vae, counts = Vae(manifest.vae, encoder, decoder), manifest.transition_counts
@@ -101,13 +105,6 @@ def _read_manifest(path: Path) -> Manifest:
         raise AttributionError(f"{path} is damaged ({first_problem(error)}); {_HINT}") from None
     except (ValueError, RecursionError):
         raise AttributionError(f"{path} is not valid JSON; {_HINT}") from None
-
-
-def _read_part(path: Path, manifest: Manifest) -> bytes:
-    data = _read(path)
-    if sha256(data).hexdigest() != manifest.checksums.get(path.name):
-        raise AttributionError(f"{path} is damaged or belongs to another bundle; {_COPY_HINT}")
-    return data
 
 
 def _read(path: Path) -> bytes:

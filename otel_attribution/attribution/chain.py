@@ -29,9 +29,8 @@ class Chain(NamedTuple):
     observed: bool = False  # Some link is an edge of the graph that is not validated.
 
     def explain(self, summary: str) -> str:
-        if not self.observed:
-            return summary
-        return f"{summary}; its link to {self.categories[-1]} is {OBSERVED}"
+        note = f"; its link to {self.categories[-1]} is {OBSERVED}" if self.observed else ""
+        return summary + note
 
 
 def mark_chain(parsed: ParsedRun, steps: list[StepReport], cause: int, links: Links) -> Chain:

@@ -47,14 +47,17 @@ def _verdict(manifest: Manifest, links: Links, features: RunFeatures, scores: Sc
     rank = partial(rank_steps, features, scores.surprises, evidence, manifest)
     certain = run.success is False or any(pieces[0].hard for pieces in evidence if pieces)
     # The thresholds hold for whole runs, so a prefix is flagged on hard evidence alone.
-    anomalous = certain or (calibrated and run.ended and scores.unusual)
+    soft = calibrated and run.ended
+    anomalous = certain or (soft and scores.unusual)
     score = 1.0 if certain else round(scores.run, DIGITS)
     verdict = RunReport(steps[0].span_id, score, anomalous)
     if not anomalous:
         return Verdict(verdict, steps, rank, calibrated)
     logits = rank()
     cause = int(logits.argmax())
-    _flag_steps(steps, soft=calibrated and run.ended)
+    for step in steps:
+        if step.evidence and (step.evidence[0].hard or (soft and step.score >= STEP_THRESHOLD)):
+            step.anomalous, step.reason = True, step.evidence[0].reason
     verdict.root_cause = _mark_cause(steps[cause], run.steps[cause], float(logits[cause]))
     chain = mark_chain(parsed, steps, cause, links)
     verdict.chain = list(chain.categories)
@@ -76,12 +79,6 @@ def _report(run: Run, step: Step, score: float, evidence: list[Evidence]) -> Ste
         rank=0,
         evidence=evidence,
     )
-
-
-def _flag_steps(steps: list[StepReport], soft: bool) -> None:
-    for step in steps:
-        if step.evidence and (step.evidence[0].hard or (soft and step.score >= STEP_THRESHOLD)):
-            step.anomalous, step.reason = True, step.evidence[0].reason
 
 
 def _mark_cause(report: StepReport, step: Step, log_probability: float) -> RootCause:

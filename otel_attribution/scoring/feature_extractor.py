@@ -103,7 +103,7 @@ class FeatureExtractor:
         values[:, RESIDUAL_COLUMNS] = np.nan
         for name, column in by_name.items():
             values[:, table.columns[name]] = column
-        batch, start = [], 0
+        batch, start, spec = [], 0, self.vae.spec
         for run in runs:
             pause()
             rows = slice(start, start := start + len(run.parsed.steps))
@@ -112,23 +112,19 @@ class FeatureExtractor:
                 cell = rows.start + piece.step, table.columns[signal.name]
                 values[cell] = max(values.item(cell), piece.value)
             if self._knows_app(run):
-                self._compare_with_app(features)
+                features.familiarity = "new_task"
+                counted = transition_residuals(self.transition_counts, run.vae_inputs, spec.general)
+                for name, residual in counted.items():
+                    features.column(name)[:] = residual
             else:
                 _compare_with_own_steps(features)
         # Stage by stage again: the run index is large.
         known = [features for features in batch if features.familiarity != "new_app"]
         neighbors = list(map(self.run_index.neighbor_stats, [k.prepared.sketch for k in known]))
-        has_action = self.vae.spec.predictive or self.vae.spec.general
         for features, stats in zip(known, neighbors, strict=True):
             if stats:
-                _compare_with_neighbors(features, stats, has_action)
+                _compare_with_neighbors(features, stats, spec.predictive or spec.general)
         return batch
-
-    def _compare_with_app(self, features: RunFeatures) -> None:
-        inputs, general = features.prepared.vae_inputs, self.vae.spec.general
-        for name, column in transition_residuals(self.transition_counts, inputs, general).items():
-            features.column(name)[:] = column
-        features.familiarity = "new_task"
 
     def _knows_app(self, run: PreparedRun) -> bool:
         # With content capture switched, every step would differ. A prefix may have no text yet.

@@ -37,7 +37,7 @@ class OutOfFoldExample:
     fold: int
 
 
-def task_groups(examples: Sequence[Example]) -> Indices:
+def _task_groups(examples: Sequence[Example]) -> Indices:
     """The same number for runs of the same task."""
     tasks = np.array([example.prepared.task for example in examples])
     groups = np.arange(len(tasks))
@@ -62,13 +62,11 @@ def fit_extractor(vae: Vae, healthy: Sequence[Example]) -> FeatureExtractor:
 
 
 def cross_extract(
-    examples: Sequence[Example],
-    groups: Indices,
-    learn_vae: VaeLearner,
-    rng: np.random.Generator,
-    whole: bool = False,
+    examples: Sequence[Example], learn_vae: VaeLearner, seed: int, by_app: bool = False
 ) -> list[OutOfFoldExample]:
-    """Each example at most once for each familiarity; `whole` never splits a group."""
+    """Each example at most once for each familiarity; `by_app` holds out whole apps."""
+    rng, apps = np.random.default_rng(seed), [e.prepared.parsed.run.service or "" for e in examples]
+    groups = np.unique(apps, return_inverse=True)[1] if by_app else _task_groups(examples)
     healthy = np.array([example.healthy for example in examples])
     as_new, as_known = _folds(groups, healthy, rng)
     steps = sum(len(example.prepared.parsed.steps) for example in examples)
@@ -83,9 +81,9 @@ def cross_extract(
 
     held_out: dict[tuple[int, str], OutOfFoldExample] = {}
     for fold in range(FOLDS):
-        new, known = as_new == fold, (as_known == fold) & (as_new != fold) & (not whole)
+        new, known = as_new == fold, (as_known == fold) & (as_new != fold) & (not by_app)
         vae = learn_vae([e.prepared.vae_inputs for e in without(new | known)])
-        if whole:
+        if by_app:
             chosen = [(FeatureExtractor(vae, RunIndex.of([]), {}), new)]
         else:
             chosen = [

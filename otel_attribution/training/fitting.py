@@ -19,15 +19,9 @@ from otel_attribution.scoring.manifest import Calibration, Manifest, Provenance
 from otel_attribution.scoring.residuals import RESIDUALS
 from otel_attribution.scoring.run_index import FEATURE_PREFIX, RunIndex
 from otel_attribution.scoring.vae import Vae
-from otel_attribution.training import outliers
+from otel_attribution.training import cross_validation, outliers
 from otel_attribution.training.calibration import Filter, fit_baseline, runs_needed
-from otel_attribution.training.cross_validation import (
-    OutOfFoldExample,
-    VaeLearner,
-    cross_extract,
-    fit_extractor,
-    task_groups,
-)
+from otel_attribution.training.cross_validation import OutOfFoldExample, VaeLearner
 from otel_attribution.training.examples import (
     Example,
     LabeledRun,
@@ -88,8 +82,7 @@ def fit_bundle(
     """Fit to one app. Synthetic examples train the VAE, and nothing else."""
     polling = mark_hard_evidence(examples)
     outliers.set_aside_faults(examples)
-    rng = np.random.default_rng(config.seed)
-    held_out = cross_extract(examples, task_groups(examples), learn_vae, rng)
+    held_out = cross_validation.cross_extract(examples, learn_vae, config.seed)
     held_out = [each for each in held_out if not each.example.synthetic]
     outliers.set_aside_outliers(_most_familiar(held_out), examples, config.uses)
     if count := sum(example.set_aside for example in examples):
@@ -101,7 +94,8 @@ def fit_bundle(
     healthy = [example for example in examples if example.healthy]
     vae = learn_vae([example.prepared.vae_inputs for example in healthy])
     baselines, rate = _fit_baselines(held_out, config, warn)
-    bundle = _assemble(examples, held_out, fit_extractor(vae, healthy), baselines, config)
+    extractor = cross_validation.fit_extractor(vae, healthy)
+    bundle = _assemble(examples, held_out, extractor, baselines, config)
     bundle.manifest.calibration = Calibration(
         false_alarm_rate=rate, requested_rate=config.rate, polling_tools=polling
     )
@@ -112,10 +106,7 @@ def fit_general_bundle(
     examples: Sequence[Example], learn_vae: VaeLearner, config: FitConfig
 ) -> Bundle:
     """Fit to apps at large, holding out whole apps, for use on apps that it has never seen."""
-    apps = [example.prepared.parsed.run.service or "" for example in examples]
-    groups = np.unique(apps, return_inverse=True)[1]
-    rng = np.random.default_rng(config.seed)
-    held_out = cross_extract(examples, groups, learn_vae, rng, whole=True)
+    held_out = cross_validation.cross_extract(examples, learn_vae, config.seed, by_app=True)
     # Failed runs come from other apps than the healthy, so the detector would learn the apps.
     healthy = [each for each in held_out if each.example.healthy]
     baseline = fit_baseline(healthy, config.detector("new_app"), config.rate, config.uses)

@@ -30,7 +30,7 @@ def spaced(text: str | None) -> bytes:
     text = text.replace(_POINT, " ")
     if "\\" in text:  # One character is found many times faster than two.
         text = text.lower().replace("\\n", " ")
-    text = _DECIMALS.sub(_decimals, _THOUSANDS.sub("", text))
+    text = _DECIMALS.sub(lambda m: _POINT + m[1] if m[1] else "", _THOUSANDS.sub("", text))
     return text.encode(errors="replace").translate(_PLAIN)
 
 
@@ -54,7 +54,3 @@ def values_in(words: set[str]) -> set[str]:
         for word in filterfalse(str.isalpha, words)
         if len(word) >= _MIN_VALUE_LENGTH and _HAS_DIGIT(word) and word.isascii()
     }
-
-
-def _decimals(match: re.Match[str]) -> str:
-    return _POINT + match[1] if match[1] else ""
