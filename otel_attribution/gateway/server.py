@@ -17,7 +17,7 @@ from otel_attribution.gateway.relay import Relay
 from otel_attribution.gateway.spans import WIRE_FORMAT
 from otel_attribution.gateway.telemetry import Telemetry, logger, pushing_provider
 from otel_attribution.otlp.client import OtlpClient
-from otel_attribution.processors.assembly.states import Source
+from otel_attribution.processors.assembly.states import SpanSource
 from otel_attribution.processors.factory import PipelineFactory
 from otel_attribution.processors.pipeline import Pipeline
 from otel_attribution.schemas.settings import Settings
@@ -38,7 +38,7 @@ async def serve(options: Options, settings: Settings, announce: Announce) -> int
             stack.push_async_callback(asyncio.to_thread, meters.shutdown)
         telemetry = Telemetry(meters)
         forwarder = Forwarder(backend, telemetry)
-        factory = PipelineFactory(Analyzer(settings.model), settings, Source.GATEWAY, meters)
+        factory = PipelineFactory(Analyzer(settings.model), settings, SpanSource.GATEWAY, meters)
         pipeline = factory.pipeline(forwarder, WIRE_FORMAT)
         span_queue = SpanQueue(pipeline, settings)
         admission = Admission(options, pipeline.budget, span_queue, relays, telemetry)

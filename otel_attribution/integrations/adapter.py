@@ -8,13 +8,13 @@ from opentelemetry.sdk.trace import ReadableSpan
 from opentelemetry.sdk.trace.export import SpanExporter, SpanExportResult
 
 from otel_attribution.exporters.fork_safety import ExporterSource
-from otel_attribution.processors.assembly.states import Source
+from otel_attribution.processors.assembly.states import SpanSource
 from otel_attribution.processors.pipeline import DEFAULT_TIMEOUT_MILLIS
 from otel_attribution.processors.span_processor import AttributionSpanProcessor
 
 
 class _EndsOnly(AttributionSpanProcessor):
-    _span_source = Source.EXPORTER
+    _span_source = SpanSource.EXPORTER
 
 
 class AttributionSpanExporter(SpanExporter):

@@ -14,11 +14,11 @@ from otel_attribution.exporters.drift import DriftWatch
 from otel_attribution.exporters.evaluation_events import EvaluationEvents
 from otel_attribution.exporters.metrics import RunMetrics
 from otel_attribution.processors.assembly.host import SpanFormat
-from otel_attribution.processors.assembly.states import Source
+from otel_attribution.processors.assembly.states import SpanSource
 from otel_attribution.processors.observers import Observer
 from otel_attribution.processors.pipeline import Pipeline
 from otel_attribution.processors.sender import Exporter
-from otel_attribution.processors.worker import Reviewer
+from otel_attribution.processors.worker import Judge
 from otel_attribution.schemas.report import Analysis, Report
 from otel_attribution.schemas.settings import Settings
 
@@ -34,7 +34,7 @@ class PipelineFactory:
         self,
         analyzer: Analyzer,
         settings: Settings,
-        source: Source,
+        source: SpanSource,
         meter_provider: MeterProvider | None = None,
         on_anomaly: OnAnomaly | None = None,
     ) -> None:
@@ -56,12 +56,12 @@ class PipelineFactory:
             partial(self._analyzer.analyze, rank_healthy=False),
             self._settings,
             observers=self._observers,
-            reviewer=self._judge_if_possible() if forked else self._judge(),
+            judge=self._judge_if_possible() if forked else self._judge(),
             meter_provider=self._meter_provider,
             source=self._source,
         )
 
-    def _judge(self) -> Reviewer | None:
+    def _judge(self) -> Judge | None:
         if self._settings.judge is None:
             return None
         from otel_attribution.processors.live_judge import LiveJudge
@@ -73,7 +73,7 @@ class PipelineFactory:
             meter_provider=self._meter_provider,
         )
 
-    def _judge_if_possible(self) -> Reviewer | None:
+    def _judge_if_possible(self) -> Judge | None:
         """A child is already serving, and must not lose its spans for want of a judge."""
         try:
             return self._judge()

@@ -12,11 +12,11 @@ from opentelemetry.metrics import MeterProvider
 from otel_attribution.exporters.health import Health, SpanOutcome
 from otel_attribution.processors.assembly.host import Analyze, Clock, RawSpan, SpanFormat
 from otel_attribution.processors.assembly.release_policy import Limits, Trigger
-from otel_attribution.processors.assembly.states import Source
+from otel_attribution.processors.assembly.states import SpanSource
 from otel_attribution.processors.memory_budget import MESSAGE_BYTES, MemoryBudget
 from otel_attribution.processors.observers import Observer, Observers
 from otel_attribution.processors.sender import Exporter, Flush, Sender
-from otel_attribution.processors.worker import Reviewer, Worker
+from otel_attribution.processors.worker import Judge, Worker
 from otel_attribution.schemas.settings import Settings
 
 DEFAULT_TIMEOUT_MILLIS = 30_000
@@ -38,9 +38,9 @@ class Pipeline:
         analyze: Analyze,
         settings: Settings,
         *,
-        source: Source = Source.PROCESSOR,
+        source: SpanSource = SpanSource.PROCESSOR,
         observers: Sequence[Observer] = (),
-        reviewer: Reviewer | None = None,
+        judge: Judge | None = None,
         meter_provider: MeterProvider | None = None,
         clock: Clock = time.monotonic,
     ) -> None:
@@ -52,9 +52,9 @@ class Pipeline:
         limits = Limits(source, settings.max_hold_seconds - margin_seconds)
         self._sender = Sender(exporter, health, budget, margin_seconds / 2, self._publish)
         self._observers = Observers(observers, health, budget)
-        self._reviewer = reviewer
+        self._judge = judge
         self._worker = Worker(
-            format, analyze, limits, budget, clock, health, self._sender, self._observers, reviewer
+            format, analyze, limits, budget, clock, health, self._sender, self._observers, judge
         )
         self.queue = self._worker.queue
         self.credit = 0  # Until `queue.posted` reaches this, there is surely room.
@@ -134,8 +134,8 @@ class Pipeline:
         flush = self._new_flush(timeout_millis, is_last=True)
         halfway = self._worker.shed_after = flush.deadline - flush.seconds_left / 2
         self.queue.put_urgently(partial(self._worker.release_held, Trigger.SHUTDOWN))
-        if self._reviewer:
-            self._close_reviewer(self._reviewer, halfway)
+        if self._judge:
+            self._close_judge(self._judge, halfway)
         self.queue.put_urgently(partial(self._worker.flush, flush, review_deadline=self.clock()))
         is_ok = self._wait(flush)
         if not flush.seconds_left:
@@ -146,12 +146,12 @@ class Pipeline:
         self._publish()
         return self._shutdown_result
 
-    def _close_reviewer(self, reviewer: Reviewer, deadline: float) -> None:
+    def _close_judge(self, judge: Judge, deadline: float) -> None:
         offered = Flush(deadline, self.clock, 0, False, self._new_queue())
         self.queue.put_urgently(lambda: offered.replies.put(True))
         offered.wait_for_reply()
         try:
-            reviewer.close(offered.seconds_left)
+            judge.close(offered.seconds_left)
         except Exception as error:
             self.health.failed("review", error)
 

@@ -16,7 +16,7 @@ from otel_attribution.exporters.late_span import stub_of
 from otel_attribution.ingest.sdk import from_sdk, ids_of
 from otel_attribution.processors import shutdown_hooks
 from otel_attribution.processors.assembly.host import SpanFormat
-from otel_attribution.processors.assembly.states import Source
+from otel_attribution.processors.assembly.states import SpanSource
 from otel_attribution.processors.factory import OnAnomaly, PipelineFactory
 from otel_attribution.processors.hooks import Hooks
 from otel_attribution.processors.pipeline import DEFAULT_TIMEOUT_MILLIS, Pipeline
@@ -51,7 +51,7 @@ class AttributionSpanProcessor(Hooks):
         meter_provider: Where our metrics go. The default is the global one.
     """
 
-    _span_source = Source.PROCESSOR
+    _span_source = SpanSource.PROCESSOR
 
     def __init__(
         self,

@@ -22,7 +22,7 @@ from otel_attribution.processors.assembly.host import (
     StartedSpan,
 )
 from otel_attribution.processors.assembly.release_policy import Limits, Trigger
-from otel_attribution.processors.assembly.states import Source
+from otel_attribution.processors.assembly.states import SpanSource
 from otel_attribution.processors.byte_queue import ByteQueue
 from otel_attribution.processors.memory_budget import MemoryBudget
 from otel_attribution.processors.observers import Observers
@@ -37,7 +37,7 @@ _ROUND_MESSAGES = 256
 _MIN_OVERLOAD_SECONDS = 2.0
 
 
-class Reviewer(Protocol):
+class Judge(Protocol):
     """A second opinion on failed or anomalous traces, such as an LLM judge's."""
 
     def submit(self, analysis: Analysis, done: Callable[[Analysis | None], None]) -> bool:
@@ -64,7 +64,7 @@ class Worker:
         health: Health,
         sender: Sender,
         observers: Observers,
-        reviewer: Reviewer | None,
+        judge: Judge | None,
     ) -> None:
         self.queue: ByteQueue[Message] = ByteQueue()
         self.expected: dict[str, int] = {}  # Spans in the gateway's queue before this, by trace id.
@@ -79,9 +79,9 @@ class Worker:
         self._health = health
         self._sender = sender
         self._observers = observers
-        self._reviewer = reviewer
+        self._judge = judge
         self._overload_seconds = max(_MIN_OVERLOAD_SECONDS, limits.hold_seconds / 2)
-        if limits.source is Source.GATEWAY:  # There an old span is no sign that we are behind.
+        if limits.source is SpanSource.GATEWAY:  # There an old span is no sign that we are behind.
             self._overload_seconds = math.inf
         self._linger_seconds = min(_LINGER_SECONDS, limits.hold_seconds / 10)
         self._flushes: list[tuple[float, Flush]] = []
@@ -183,7 +183,7 @@ class Worker:
             self.queue.put_urgently(lambda: self._assembler.reviews.finish(ticket, reviewed))
 
         try:
-            return self._reviewer is not None and self._reviewer.submit(analysis, done)
+            return self._judge is not None and self._judge.submit(analysis, done)
         except Exception as error:
             self.failed("review", error)
             return False

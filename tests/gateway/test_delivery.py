@@ -16,7 +16,7 @@ from otel_attribution.gateway import queue
 from otel_attribution.gateway.spans import WIRE_FORMAT
 from otel_attribution.gateway.wire import join_request, split_request
 from otel_attribution.otlp import spans_from_proto, spans_to_proto
-from otel_attribution.processors.assembly.states import Source
+from otel_attribution.processors.assembly.states import SpanSource
 from otel_attribution.processors.pipeline import Pipeline
 from otel_attribution.schemas import attributes as names
 from otel_attribution.schemas.settings import Settings
@@ -185,7 +185,7 @@ class Relay:
     def __init__(self, format=WIRE_FORMAT, clock=time.monotonic, **settings):
         self.spans, settings = [], Settings(**settings)
         self.pipeline = Pipeline(
-            self, format, Analyzer().analyze, settings, source=Source.GATEWAY, clock=clock
+            self, format, Analyzer().analyze, settings, source=SpanSource.GATEWAY, clock=clock
         )
         self.queue = queue.SpanQueue(self.pipeline, settings)
         self.force_flush = self.shutdown = lambda timeout_seconds: True

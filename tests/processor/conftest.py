@@ -49,7 +49,7 @@ class HookedPipeline(Pipeline, Hooks):
 
 @pytest.fixture
 def make_pipeline_app(request, backend, meters):
-    """An app on a bare pipeline, whose analysis, observers and reviewer the test chooses."""
+    """An app on a bare pipeline, whose analysis, observers and judge the test chooses."""
 
     def make(analyze=blame_first_tool, settings=None, **options):
         settings = Settings(**(settings or {}))

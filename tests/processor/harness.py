@@ -15,7 +15,7 @@ from opentelemetry.trace import StatusCode
 from otel_attribution.processors.assembly.assembler import Assembler
 from otel_attribution.processors.assembly.host import EndedSpan, SpanFormat, StartedSpan
 from otel_attribution.processors.assembly.release_policy import Limits, Trigger
-from otel_attribution.processors.assembly.states import Source
+from otel_attribution.processors.assembly.states import SpanSource
 from otel_attribution.processors.memory_budget import MemoryBudget
 from otel_attribution.schemas.report import (
     Analysis,
@@ -64,7 +64,7 @@ def blame_first_tool(traces):
 class FakeHost:
     """Hosts an assembler on plain spans, and records all that it does."""
 
-    def __init__(self, source=Source.PROCESSOR, held_bytes=2**30, analyze=blame_first_tool):
+    def __init__(self, source=SpanSource.PROCESSOR, held_bytes=2**30, analyze=blame_first_tool):
         self.source = source
         self.budget = MemoryBudget(held_bytes * 8 // 5)
         self.format = SpanFormat(None, self._read, lambda span: lambda *late: late)

@@ -5,7 +5,7 @@ from opentelemetry.trace import set_span_in_context
 
 from otel_attribution import record_outcome
 from otel_attribution.processors import trace_queue, worker
-from otel_attribution.processors.assembly.states import Source
+from otel_attribution.processors.assembly.states import SpanSource
 from otel_attribution.schemas import attributes as names
 from tests.processor.harness import HOLD, Stall, blame_first_tool
 
@@ -28,13 +28,13 @@ def fail(app, name):
 
 
 @pytest.mark.parametrize("behind_seconds", [3, HOLD + 1], ids=["settle", "hold"])
-@pytest.mark.parametrize("source", [Source.PROCESSOR, Source.EXPORTER])
+@pytest.mark.parametrize("source", [SpanSource.PROCESSOR, SpanSource.EXPORTER])
 def test_sub_agent_whose_parents_end_is_waiting_is_no_run(
     make_pipeline_app, backend, stall, behind_seconds, source
 ):
     observed = []
     app = make_pipeline_app(observers=[observed.append], source=source, clock=stall)
-    if source is Source.EXPORTER:
+    if source is SpanSource.EXPORTER:
         app.processor.on_start = lambda *args, **kwargs: None
     with app.agent("outer"):
         fail(app, "inner")

@@ -5,7 +5,7 @@ import pytest
 from otel_attribution.analysis import Analyzer
 from otel_attribution.exporters.attributes import span_attributes
 from otel_attribution.ingest.files.traces import read_traces
-from otel_attribution.processors.assembly.states import Source
+from otel_attribution.processors.assembly.states import SpanSource
 from otel_attribution.schemas import attributes as names
 from tests.processor.harness import HOLD, FakeHost
 from tests.support.spans import trace_of
@@ -23,7 +23,7 @@ def cases(shared):
 
 def replay(spans, source, seconds_apart):
     host = FakeHost(source, analyze=Analyzer().analyze)
-    if source is Source.PROCESSOR:
+    if source is SpanSource.PROCESSOR:
         host.start(*sorted(spans, key=lambda span: span.start_ns))
     for span in sorted(spans, key=lambda span: span.end_ns):
         host.end(span)
@@ -32,7 +32,7 @@ def replay(spans, source, seconds_apart):
     return host
 
 
-@pytest.mark.parametrize("source", [Source.PROCESSOR, Source.EXPORTER])
+@pytest.mark.parametrize("source", [SpanSource.PROCESSOR, SpanSource.EXPORTER])
 def test_quick_run_gets_the_same_attributes_as_offline(cases, source):
     for name, spans, expected in cases:
         host = replay(spans, source, 0)
@@ -41,7 +41,7 @@ def test_quick_run_gets_the_same_attributes_as_offline(cases, source):
 
 def test_slow_run_gets_the_same_verdict_on_its_root(cases):
     for name, spans, expected in cases:
-        host = replay(spans, Source.PROCESSOR, 7)
+        host = replay(spans, SpanSource.PROCESSOR, 7)
         for span in spans:
             offline, live = expected.get(span.span_id, {}), host.added(span)
             assert names.SCORE in live or names.SCORE not in offline, name

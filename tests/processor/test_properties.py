@@ -10,7 +10,7 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, pr
 
 from otel_attribution.exporters.health import SpanOutcome
 from otel_attribution.processors.assembly.release_policy import RULES, Check, Limits, Trigger
-from otel_attribution.processors.assembly.states import Source
+from otel_attribution.processors.assembly.states import SpanSource
 from otel_attribution.schemas import attributes as names
 from tests.processor.harness import HOLD, FakeHost, blame, blame_first_tool
 from tests.support.spans import agent, outcome, span, tool
@@ -46,7 +46,7 @@ def analyze_nothing(traces):
     suppress_health_check=list(HealthCheck),
 )
 class Machine(RuleBasedStateMachine):
-    @initialize(source=st.sampled_from(Source), cap=st.sampled_from([4, 7]))
+    @initialize(source=st.sampled_from(SpanSource), cap=st.sampled_from([4, 7]))
     def build(self, source, cap):
         self.host = FakeHost(source, 3 * 10**cap)
         self.spans, self.open, self.ended = [], [], []
@@ -58,7 +58,7 @@ class Machine(RuleBasedStateMachine):
             above = MAKERS[kind](above)
             self.spans.append(above)
             self.open.append(above)
-            if self.host.source is Source.PROCESSOR:
+            if self.host.source is SpanSource.PROCESSOR:
                 self.host.start(above)
 
     @precondition(lambda self: self.open)
@@ -69,7 +69,7 @@ class Machine(RuleBasedStateMachine):
             self.ended.append(ending.span_id)
             if fault == 11:
                 self.host.unreadable.add(ending.span_id)
-            age = 0 if self.host.source is Source.PROCESSOR else which * 1.5
+            age = 0 if self.host.source is SpanSource.PROCESSOR else which * 1.5
             self.host.end(ending, overloaded=fault == 12, size_bytes=1000 * size, age=age)
 
     @rule(seconds=st.sampled_from([0.1, 1, 3, 11, 25, 4000]))

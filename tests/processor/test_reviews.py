@@ -1,4 +1,4 @@
-"""Flagged traces that wait for a reviewer."""
+"""Flagged traces that wait for a judge."""
 
 import queue
 import threading
@@ -89,7 +89,7 @@ def test_review_that_never_ends_is_forgotten(case):
     assert (len(host.sent), len(host.observed), host.size_bytes) == (3, 1, 0)
 
 
-class Reviewer:
+class Judge:
     def __init__(self):
         self.cases = queue.Queue()
         self.closed_with = None
@@ -115,25 +115,25 @@ def fail(app):
         record_outcome(False)
 
 
-def test_flush_gives_the_reviewer_some_of_its_time(make_pipeline_app, backend):
-    reviewer = Reviewer()
-    app = make_pipeline_app(reviewer=reviewer)
-    threading.Thread(target=reviewer.answer).start()
+def test_flush_gives_the_judge_some_of_its_time(make_pipeline_app, backend):
+    judge = Judge()
+    app = make_pipeline_app(judge=judge)
+    threading.Thread(target=judge.answer).start()
     fail(app)
     assert app.processor.force_flush()
     assert backend.named("agent").attributes[names.SOURCE] == "judge"
 
 
-def test_flush_outlives_a_silent_reviewer_whose_verdict_then_is_exported_late(
+def test_flush_outlives_a_silent_judge_whose_verdict_then_is_exported_late(
     make_pipeline_app, backend
 ):
-    reviewer, clock = Reviewer(), Stall()
-    accept = reviewer.submit
-    reviewer.submit = lambda *case: clock.end(WAIT) or accept(*case)  # Half the flush's time.
-    app = make_pipeline_app(reviewer=reviewer, clock=clock, settings={"max_hold_seconds": 600})
+    judge, clock = Judge(), Stall()
+    accept = judge.submit
+    judge.submit = lambda *case: clock.end(WAIT) or accept(*case)  # Half the flush's time.
+    app = make_pipeline_app(judge=judge, clock=clock, settings={"max_hold_seconds": 600})
     fail(app)
     assert app.processor.force_flush(WAIT * 2000)
-    reviewer.answer()
+    judge.answer()
     backend.wait_for(4)
     late, blamed = backend.named(names.LATE_SPAN_NAME), backend.named("last")
     assert late.parent.span_id == blamed.context.span_id
@@ -141,19 +141,19 @@ def test_flush_outlives_a_silent_reviewer_whose_verdict_then_is_exported_late(
     assert late.attributes[names.SOURCE] == "judge"
 
 
-def test_shutdown_offers_the_last_traces_and_then_closes_the_reviewer(make_pipeline_app, backend):
-    reviewer = Reviewer()
-    app = make_pipeline_app(reviewer=reviewer)
+def test_shutdown_offers_the_last_traces_and_then_closes_the_judge(make_pipeline_app, backend):
+    judge = Judge()
+    app = make_pipeline_app(judge=judge)
     fail(app)
     assert app.processor.shutdown(20_000)
-    assert 0 < reviewer.closed_with <= 10
+    assert 0 < judge.closed_with <= 10
     assert backend.named("agent").attributes[names.SOURCE] == "judge"
 
 
-def test_reviewer_that_raises_costs_nothing(make_pipeline_app, backend, meters):
-    reviewer = Reviewer()
-    reviewer.submit = reviewer.close = lambda *_: 1 / 0
-    app = make_pipeline_app(reviewer=reviewer)
+def test_judge_that_raises_costs_nothing(make_pipeline_app, backend, meters):
+    judge = Judge()
+    judge.submit = judge.close = lambda *_: 1 / 0
+    app = make_pipeline_app(judge=judge)
     fail(app)
     assert app.processor.shutdown()
     assert backend.named("agent").attributes[names.TRACE_ANOMALOUS]

@@ -2,7 +2,7 @@
 
 import pytest
 
-from otel_attribution.processors.assembly.states import Source
+from otel_attribution.processors.assembly.states import SpanSource
 from otel_attribution.schemas import attributes as names
 from tests.processor.harness import HOLD, FakeHost
 from tests.support.spans import agent, outcome, span, tool
@@ -12,12 +12,12 @@ REMOTE = [{"parent_is_remote": True}, {"kind": 2}]
 
 @pytest.fixture
 def gateway():
-    return FakeHost(Source.GATEWAY)
+    return FakeHost(SpanSource.GATEWAY)
 
 
 @pytest.fixture
 def host():
-    return FakeHost(Source.EXPORTER)
+    return FakeHost(SpanSource.EXPORTER)
 
 
 def test_trace_outlasts_a_senders_batch_delay(host):
@@ -148,7 +148,7 @@ def test_spans_that_are_each_others_parents_are_still_exported(host):
 
 
 def test_pipeline_works_from_ends_alone(make_pipeline_app, backend):
-    app = make_pipeline_app(source=Source.EXPORTER)
+    app = make_pipeline_app(source=SpanSource.EXPORTER)
     app.processor.on_start = lambda *args, **kwargs: None
     app.run()
     assert app.processor.force_flush()

@@ -14,7 +14,7 @@ from otel_attribution.processors.assembly.executor import Executor
 from otel_attribution.processors.assembly.host import Analyze, Clock, EndedSpan, Host, SpanEvent
 from otel_attribution.processors.assembly.pending_reviews import PendingReviews
 from otel_attribution.processors.assembly.release_policy import Limits, Trigger
-from otel_attribution.processors.assembly.states import ACTIVE, RunState, Source, TraceState
+from otel_attribution.processors.assembly.states import ACTIVE, RunState, SpanSource, TraceState
 from otel_attribution.processors.assembly.trace_buffer import EndedRun, MemoryUsage, TraceBuffer
 from otel_attribution.processors.memory_budget import MemoryBudget
 from otel_attribution.schemas import attributes as names
@@ -99,7 +99,7 @@ class Assembler:
                 span, first.added if first else {}, unscored or SpanOutcome.NOT_A_STEP
             )
             return
-        sees_starts = self._limits.source is Source.PROCESSOR
+        sees_starts = self._limits.source is SpanSource.PROCESSOR
         is_orphan = span.parent_id not in trace.tree
         # Not every sender flags a remote parent, but a span that serves a request has one.
         span.is_root |= is_orphan and parsed.is_entry

@@ -10,7 +10,7 @@ from enum import Enum, auto
 
 from otel_attribution.ingest.parsed_span import ParsedSpan
 from otel_attribution.processors.assembly import actions
-from otel_attribution.processors.assembly.states import RunState, Source, TraceState
+from otel_attribution.processors.assembly.states import RunState, SpanSource, TraceState
 from otel_attribution.processors.assembly.trace_buffer import EndedRun, TraceBuffer
 
 SETTLE_SECONDS = 2.0  # An ended run waits in case the span above it ends too,
@@ -24,14 +24,14 @@ Actions = Sequence[actions.Action]
 
 
 class Limits:
-    def __init__(self, source: Source, hold_seconds: float) -> None:
+    def __init__(self, source: SpanSource, hold_seconds: float) -> None:
         self.source = source
         self.hold_seconds = hold_seconds
         # How long a complete trace must be silent. litellm's spans end after their root, and
         # senders export a batch every 5 s.
-        self.quiet_seconds = 0.5 if source is Source.PROCESSOR else 6.0
+        self.quiet_seconds = 0.5 if source is SpanSource.PROCESSOR else 6.0
         # How long an incomplete trace may be silent. Agent runs last up to an hour.
-        self.idle_seconds = max(hold_seconds, 3600.0 if source is Source.PROCESSOR else 300.0)
+        self.idle_seconds = max(hold_seconds, 3600.0 if source is SpanSource.PROCESSOR else 300.0)
 
 
 @dataclass(frozen=True, slots=True)
@@ -179,7 +179,9 @@ def _release_spans(trace: TraceBuffer, check: Check, span_ids: list[str]) -> Act
     runs = tree.subtrees(filter(tree.may_be_run_root, trace.held))
     steps = [each for each in trace.context if each in tree.ended]
     scope: Iterable[str] = tree.with_ancestors([*runs, *steps, *trace.held])
-    if check.limits.source is Source.PROCESSOR:  # Elsewhere a missing parent is likely still open.
+    if (
+        check.limits.source is SpanSource.PROCESSOR
+    ):  # Elsewhere a missing parent is likely still open.
         scope = tree.known(scope)
     return [actions.ReleaseSpans(trace, scope, False, span_ids)]
 

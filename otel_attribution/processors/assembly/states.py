@@ -6,7 +6,7 @@ Starts and ends move a trace among the active states. `release_policy` decides e
 from enum import Enum, auto
 
 
-class Source(Enum):
+class SpanSource(Enum):
     """Where spans come from, which decides how a trace is known to be complete."""
 
     PROCESSOR = auto()  # Starts and ends: complete when no span is open.

@@ -9,7 +9,12 @@ from otel_attribution.exporters.attributes import Values, worse
 from otel_attribution.ingest.parsed_span import ParsedSpan
 from otel_attribution.processors.assembly.host import EndedSpan, StartedSpan, Stub
 from otel_attribution.processors.assembly.span_tree import SpanTree
-from otel_attribution.processors.assembly.states import TRANSITIONS, RunState, Source, TraceState
+from otel_attribution.processors.assembly.states import (
+    TRANSITIONS,
+    RunState,
+    SpanSource,
+    TraceState,
+)
 from otel_attribution.processors.memory_budget import LINK_BYTES, STUB_BYTES, TRACE_BYTES
 from otel_attribution.schemas.report import Analysis
 
@@ -40,7 +45,7 @@ class MemoryUsage:
 class TraceBuffer:
     """Others read its public fields, and only its methods write them. Tables are by span id."""
 
-    def __init__(self, trace_id: str, source: Source, total: MemoryUsage) -> None:
+    def __init__(self, trace_id: str, source: SpanSource, total: MemoryUsage) -> None:
         self.trace_id = trace_id
         self.state = TraceState.INCOMPLETE
         self.tree = SpanTree()
@@ -90,7 +95,7 @@ class TraceBuffer:
         if span_id in self.tree.open:
             self.tree.remove_open(span_id)
             self._grow(-LINK_BYTES)
-        elif self._source is Source.PROCESSOR:
+        elif self._source is SpanSource.PROCESSOR:
             self.has_gaps = True
         self._update_state()
 
@@ -183,9 +188,9 @@ class TraceBuffer:
     def _update_state(self) -> None:
         tree = self.tree
         lacks_parent = tree.missing or (tree.ended and not tree.roots)
-        if tree.open if self._source is Source.PROCESSOR else lacks_parent:
+        if tree.open if self._source is SpanSource.PROCESSOR else lacks_parent:
             self.move_to(TraceState.INCOMPLETE)
-        elif tree.callers and self.context and self._source is Source.GATEWAY:
+        elif tree.callers and self.context and self._source is SpanSource.GATEWAY:
             self.move_to(TraceState.AWAITING_CALLER)
         else:
             self.move_to(TraceState.COMPLETE)
