@@ -45,6 +45,13 @@ _ADVICE = {
 }
 
 
+def type_and_place(error: BaseException) -> str:
+    """An exception without its message, which may quote a prompt."""
+    last = list(traceback.walk_tb(error.__traceback__))[-1:]
+    places = (f" at {Path(frame.f_code.co_filename).name}:{line}" for frame, line in last)
+    return type(error).__name__ + "".join(places)
+
+
 class Health:
     """Any thread may count. Only `publish` calls out, so the app's threads avoid it."""
 
@@ -96,13 +103,9 @@ class Health:
                 self._spans[SpanOutcome.SHUTDOWN] += 1
 
     def failed(self, stage: str, error: BaseException) -> None:
-        """Note an exception by its type and place. Its message may quote a prompt."""
-        summary = type(error).__name__
-        for frame, line in list(traceback.walk_tb(error.__traceback__))[-1:]:
-            summary += f" at {Path(frame.f_code.co_filename).name}:{line}"
         with self._lock:
             self._errors[stage] += 1
-            self._last_errors[stage] = summary
+            self._last_errors[stage] = type_and_place(error)
 
     def close(self, numbers: Iterator[int]) -> int:
         """Count as dropped the spans with no outcome yet, whatever a hung thread reports later.

@@ -3,11 +3,8 @@
 import os
 import time
 from collections.abc import Callable
-from functools import partial
 
-from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import ReadableSpan
-from opentelemetry.sdk.util.instrumentation import InstrumentationScope
 from opentelemetry.trace import SpanContext, TraceFlags
 
 from otel_attribution.exporters.attributes import Values
@@ -22,28 +19,24 @@ def new_id_and_time() -> tuple[int, int]:
 
 def stub_of(span: ReadableSpan) -> Callable[[str, Values], ReadableSpan]:
     """A function that makes late spans in this span's trace, and keeps none of its content."""
-    return partial(_late_span, span.context, span.resource, span.instrumentation_scope)
+    origin, resource, scope = span.context, span.resource, span.instrumentation_scope
 
+    def late_span(parent_id: str, added: Values) -> ReadableSpan:
+        flags = TraceFlags(origin.trace_flags)
+        span_id, now_ns = new_id_and_time()
+        context, parent = (
+            SpanContext(origin.trace_id, each, False, flags, origin.trace_state)
+            for each in (span_id, int(parent_id, 16))
+        )
+        return ReadableSpan(
+            LATE_SPAN_NAME,
+            context,
+            parent,
+            resource,
+            added,
+            instrumentation_scope=scope,
+            start_time=now_ns,
+            end_time=now_ns,
+        )
 
-def _late_span(
-    other: SpanContext,
-    resource: Resource,
-    scope: InstrumentationScope | None,
-    parent_id: str,
-    added: Values,
-) -> ReadableSpan:
-    def context(span_id: int) -> SpanContext:
-        flags = TraceFlags(other.trace_flags)
-        return SpanContext(other.trace_id, span_id, False, flags, other.trace_state)
-
-    span_id, now_ns = new_id_and_time()
-    return ReadableSpan(
-        LATE_SPAN_NAME,
-        context(span_id),
-        parent=context(int(parent_id, 16)),
-        resource=resource,
-        instrumentation_scope=scope,
-        attributes=added,
-        start_time=now_ns,
-        end_time=now_ns,
-    )
+    return late_span

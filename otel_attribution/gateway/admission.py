@@ -2,14 +2,13 @@
 
 import asyncio
 import hmac
-import traceback
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path
 from typing import TypeVar
 
+from otel_attribution.exporters.health import type_and_place
 from otel_attribution.gateway import bodies
 from otel_attribution.gateway.errors import Reason, RefusalError
 from otel_attribution.gateway.options import Options
@@ -91,12 +90,12 @@ class Admission:
             handle = self._queue if request.signal == TRACES else self._relay
             answer = await handle(request)
         except Exception as error:
-            refusal = error if isinstance(error, RefusalError) else _internal(error)
+            refusal = error if isinstance(error, RefusalError) else _internal_error(error)
             label = refusal.reason.label
-            self._telemetry.answered(request.signal, label)
+            self._telemetry.requests.add(1, {"signal": request.signal, "outcome": label})
             self._telemetry.warn(label, f"refused {request.signal} ({refusal.status}): {refusal}")
             raise refusal from None
-        self._telemetry.answered(request.signal, "accepted")
+        self._telemetry.requests.add(1, {"signal": request.signal, "outcome": "accepted"})
         return answer
 
     async def _queue(self, request: Request) -> bytes:
@@ -109,7 +108,7 @@ class Admission:
         # Nothing below waits, so a sender that has hung up to retry cannot get this far.
         self._check_room()
         self._span_queue.add(spans)
-        self._telemetry.received(len(spans))
+        self._telemetry.spans.add(len(spans), {"outcome": "received"})
         return b""
 
     async def _relay(self, request: Request) -> bytes:
@@ -162,8 +161,6 @@ class Admission:
         return await asyncio.get_running_loop().run_in_executor(self._decoder, work, body)
 
 
-def _internal(error: Exception) -> RefusalError:
-    # Its type and place only: its message may quote a prompt.
-    frame = traceback.extract_tb(error.__traceback__)[-1]
-    place = f"{type(error).__name__} at {Path(frame.filename).name}:{frame.lineno}"
-    return RefusalError(Reason.INTERNAL_ERROR, f"{place}; please report this as a bug")
+def _internal_error(error: Exception) -> RefusalError:
+    problem = f"{type_and_place(error)}; please report this as a bug"
+    return RefusalError(Reason.INTERNAL_ERROR, problem)

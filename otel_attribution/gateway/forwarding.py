@@ -61,7 +61,8 @@ class Forwarder:
         count, reason = reply.rejected(len(spans))
         self.rejected_spans += count
         self.delivered_spans += len(spans) - count
-        self._telemetry.forwarded(len(spans) - count, count)
+        self._telemetry.spans.add(len(spans) - count, {"outcome": "delivered"})
+        self._telemetry.spans.add(count, {"outcome": "rejected"})
         if count:
             line = f"{self._client.shown_url} rejected {count} spans: {reason}"
             self._telemetry.warn("rejected", line)
@@ -74,7 +75,8 @@ class Forwarder:
         if reply.status not in RETRYABLE:
             return reply
         self.is_failing = True
-        self._telemetry.retried(f"retrying {self._client.shown_url}: {reply.problem}")
+        self._telemetry.retries.add(1)
+        self._telemetry.warn("retry", f"retrying {self._client.shown_url}: {reply.problem}")
         raise TransientError(reply.problem, reply.retry_after_seconds)
 
     def _sleep(self, seconds: float) -> None:

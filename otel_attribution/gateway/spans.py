@@ -1,13 +1,14 @@
 """How the pipeline reads a received span, and makes a late one beside it."""
 
+from dataclasses import replace
 from functools import partial
 
-from opentelemetry.proto.trace.v1 import trace_pb2
+from opentelemetry.proto.trace.v1.trace_pb2 import SPAN_FLAGS_CONTEXT_HAS_IS_REMOTE_MASK
 
 from otel_attribution.exporters.attributes import Values
 from otel_attribution.exporters.late_span import new_id_and_time
-from otel_attribution.gateway.wire import Origin, WireSpan, lone_request
-from otel_attribution.otlp import spans_from_proto
+from otel_attribution.gateway.wire import Origin, WireSpan, lone_request, split_request
+from otel_attribution.otlp import spans_from_proto, spans_to_proto
 from otel_attribution.processors.assembly.host import SpanFormat
 from otel_attribution.schemas.attributes import LATE_SPAN_NAME
 from otel_attribution.schemas.span import Span
@@ -21,18 +22,10 @@ def _read(received: WireSpan) -> Span:
 
 def _late_span(trace_id: str, origin: Origin, parent_id: str, added: Values) -> WireSpan:
     span_id, now_ns = new_id_and_time()
-    span = trace_pb2.Span(
-        trace_id=bytes.fromhex(trace_id),
-        span_id=span_id.to_bytes(8),
-        parent_span_id=bytes.fromhex(parent_id),
-        name=LATE_SPAN_NAME,
-        kind=trace_pb2.Span.SPAN_KIND_INTERNAL,
-        flags=trace_pb2.SPAN_FLAGS_CONTEXT_HAS_IS_REMOTE_MASK,
-        start_time_unix_nano=now_ns,
-        end_time_unix_nano=now_ns,
-        status=trace_pb2.Status(),
-    )
-    return WireSpan.of(span, origin, 0).with_values(added)
+    span = Span(trace_id, f"{span_id:016x}", parent_id, LATE_SPAN_NAME, now_ns, now_ns, added)
+    span.flags = SPAN_FLAGS_CONTEXT_HAS_IS_REMOTE_MASK
+    (encoded,) = split_request(spans_to_proto([span]))
+    return replace(encoded, origin=origin)
 
 
 WIRE_FORMAT = SpanFormat(

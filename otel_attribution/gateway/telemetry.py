@@ -28,30 +28,16 @@ logger = logging.getLogger("otel_attribution")
 class Telemetry:
     def __init__(self, meter_provider: MeterProvider | None) -> None:
         meter = get_meter("otel_attribution", meter_provider=meter_provider)
-        self._requests = meter.create_counter(
+        self.requests = meter.create_counter(
             "attribution.gateway.requests", "{request}", "Requests, by signal and outcome."
         )
-        self._spans = meter.create_counter(
+        self.spans = meter.create_counter(
             "attribution.gateway.spans", "{span}", "Spans received, delivered and rejected."
         )
-        self._retries = meter.create_counter(
+        self.retries = meter.create_counter(
             "attribution.gateway.retries", "{attempt}", "Failed attempts to reach the backend."
         )
         self._warned_at: dict[str, float] = {}
-
-    def answered(self, signal: str, outcome: str) -> None:
-        self._requests.add(1, {"signal": signal, "outcome": outcome})
-
-    def received(self, spans: int) -> None:
-        self._spans.add(spans, {"outcome": "received"})
-
-    def forwarded(self, delivered: int, rejected: int) -> None:
-        self._spans.add(delivered, {"outcome": "delivered"})
-        self._spans.add(rejected, {"outcome": "rejected"})
-
-    def retried(self, line: str) -> None:
-        self._retries.add(1)
-        self.warn("retry", line)
 
     def warn(self, kind: str, line: str) -> None:
         """Log one line of each kind a minute."""

@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 from google.protobuf.message import DecodeError
-from opentelemetry.proto.common.v1.common_pb2 import AnyValue, ArrayValue, KeyValue
 from opentelemetry.proto.trace.v1 import trace_pb2
 
 from otel_attribution._internal.errors import AttributionError
-from otel_attribution.exporters.attributes import Value, Values
+from otel_attribution.exporters.attributes import Values
 from otel_attribution.otlp import fields
+from otel_attribution.otlp.to_proto import fill_pairs
 from otel_attribution.schemas.span import Resource, Scope
 
 # The numbers of the repeated fields that nest OTLP's messages.
@@ -59,7 +59,7 @@ class WireSpan:
         # A processor upstream may have left its status on a span that it skipped.
         for index in reversed([i for i, pair in enumerate(span.attributes) if pair.key in added]):
             del span.attributes[index]
-        span.attributes.extend(KeyValue(key=key, value=_any(each)) for key, each in added.items())
+        fill_pairs(span.attributes, added)
         return replace(self, wire=span.SerializeToString())
 
 
@@ -98,17 +98,6 @@ def join_request(spans: Iterable[WireSpan]) -> bytes:
 def lone_request(wire: bytes) -> bytes:
     """A request of one span, with no resource and no scope."""
     return _batch(b"", {b"": [wire]})
-
-
-def _any(value: Value) -> AnyValue:
-    match value:
-        case str():
-            return AnyValue(string_value=value)
-        case bool():
-            return AnyValue(bool_value=value)
-        case tuple():
-            return AnyValue(array_value=ArrayValue(values=map(_any, value)))
-    return AnyValue(double_value=value)
 
 
 def _size(origin_wire: bytes) -> int:

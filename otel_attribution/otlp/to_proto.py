@@ -58,11 +58,11 @@ def _add_span(spans: Any, span: Span) -> None:
 
 
 def _fill_attributes(message: Any, owner: Resource | Scope | Span | Event | Link) -> None:
-    _fill_pairs(message.attributes, owner.attributes)
+    fill_pairs(message.attributes, owner.attributes)
     message.dropped_attributes_count = owner.dropped_attributes
 
 
-def _fill_pairs(pairs: Any, attributes: Attributes) -> None:
+def fill_pairs(pairs: Any, attributes: Attributes) -> None:
     for key, value in attributes.items():
         _fill_value(pairs.add(key=repair_surrogates(str(key))).value, value)
 
@@ -81,7 +81,7 @@ def _fill_value(target: AnyValue, value: object) -> None:
             target.bytes_value = value
         case Mapping():
             target.kvlist_value.SetInParent()
-            _fill_pairs(target.kvlist_value.values, value)
+            fill_pairs(target.kvlist_value.values, value)
         case Sequence():
             target.array_value.SetInParent()
             for item in value:

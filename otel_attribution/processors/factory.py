@@ -18,8 +18,8 @@ from otel_attribution.processors.assembly.states import SpanSource
 from otel_attribution.processors.observers import Observer
 from otel_attribution.processors.pipeline import Pipeline
 from otel_attribution.processors.sender import Exporter
-from otel_attribution.processors.worker import Judge
-from otel_attribution.schemas.report import Analysis, Report
+from otel_attribution.processors.worker import AsyncJudge
+from otel_attribution.schemas.report import Report
 from otel_attribution.schemas.settings import Settings
 
 OnAnomaly = Callable[[Report], object]
@@ -56,28 +56,22 @@ class PipelineFactory:
             partial(self._analyzer.analyze, rank_healthy=False),
             self._settings,
             observers=self._observers,
-            judge=self._judge_if_possible() if forked else self._judge(),
+            judge=self._judge(forked),
             meter_provider=self._meter_provider,
             source=self._source,
         )
 
-    def _judge(self) -> Judge | None:
-        if self._settings.judge is None:
+    def _judge(self, forked: bool) -> AsyncJudge | None:
+        settings, graph = self._settings, self._analyzer.graph
+        if settings.judge is None:
             return None
-        from otel_attribution.processors.live_judge import LiveJudge
-
-        return LiveJudge.of(
-            self._settings.judge,
-            self._settings,
-            self._analyzer.graph,
-            meter_provider=self._meter_provider,
-        )
-
-    def _judge_if_possible(self) -> Judge | None:
-        """A child is already serving, and must not lose its spans for want of a judge."""
         try:
-            return self._judge()
+            from otel_attribution.processors.live_judge import LiveJudge
+
+            return LiveJudge.of(settings.judge, settings, graph, self._meter_provider)
         except Exception as error:
+            if not forked:  # A child is already serving, and must not lose spans for want of one.
+                raise
             kind = type(error).__name__
             _logger.warning("otel-attribution: %s after a fork; this process has no judge", kind)
             return None
@@ -108,9 +102,4 @@ def _alerter(on_anomaly: OnAnomaly) -> Observer:
             "on_anomaly must be a plain function that takes a Report; to reach an event loop, "
             "call asyncio.run_coroutine_threadsafe in it"
         )
-    return partial(_alert, on_anomaly)
-
-
-def _alert(on_anomaly: OnAnomaly, analysis: Analysis) -> None:
-    if analysis.report.anomalous:
-        on_anomaly(analysis.report)
+    return lambda analysis: analysis.report.anomalous and on_anomaly(analysis.report)

@@ -49,7 +49,7 @@ class _Job(NamedTuple):
 
 
 class LiveJudge:
-    """The worker's `Judge`. Its queue, caps and cache belong to one process."""
+    """An `AsyncJudge`. Its queue, caps and cache belong to one process."""
 
     def __init__(
         self,

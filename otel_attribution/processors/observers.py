@@ -31,20 +31,13 @@ class Observers:
         return threading.get_ident() == self._thread_id
 
     def start(self) -> None:
-        if self._observers:
-            start_thread("observers", self._run)
+        start_thread("observers", self._run)
 
     def put(self, analysis: Analysis, size_bytes: int) -> None:
         if self.queue.size_bytes > self._budget.observer_queue:
             self._health.failed("observer", OverflowError())
-        elif self._observers:
-            self.queue.put(analysis, size_bytes)
-
-    def flush(self, flush: Flush) -> None:
-        if self._observers:
-            self.queue.put_urgently(flush)
         else:
-            flush.replies.put(True)
+            self.queue.put(analysis, size_bytes)
 
     def _run(self) -> None:
         self._thread_id = threading.get_ident()

@@ -16,7 +16,7 @@ from otel_attribution.processors.assembly.states import SpanSource
 from otel_attribution.processors.memory_budget import MESSAGE_BYTES, MemoryBudget
 from otel_attribution.processors.observers import Observer, Observers
 from otel_attribution.processors.sender import Exporter, Flush, Sender
-from otel_attribution.processors.worker import Judge, Worker
+from otel_attribution.processors.worker import AsyncJudge, Worker
 from otel_attribution.schemas.settings import Settings
 
 DEFAULT_TIMEOUT_MILLIS = 30_000
@@ -40,7 +40,7 @@ class Pipeline:
         *,
         source: SpanSource = SpanSource.PROCESSOR,
         observers: Sequence[Observer] = (),
-        judge: Judge | None = None,
+        judge: AsyncJudge | None = None,
         meter_provider: MeterProvider | None = None,
         clock: Clock = time.monotonic,
     ) -> None:
@@ -146,7 +146,7 @@ class Pipeline:
         self._publish()
         return self._shutdown_result
 
-    def _close_judge(self, judge: Judge, deadline: float) -> None:
+    def _close_judge(self, judge: AsyncJudge, deadline: float) -> None:
         offered = Flush(deadline, self.clock, 0, False, self._new_queue())
         self.queue.put_urgently(lambda: offered.replies.put(True))
         offered.wait_for_reply()

@@ -13,7 +13,7 @@ from types import FrameType, MethodType
 from otel_attribution._internal.errors import AttributionError
 
 
-def weakly(method: Callable[[], object]) -> Callable[[], None]:
+def _weakly(method: Callable[[], object]) -> Callable[[], None]:
     """For hooks that cannot be removed: they must not keep their owner alive, or raise."""
     assert isinstance(method, MethodType)
     reference = weakref.WeakMethod(method)
@@ -28,7 +28,7 @@ def weakly(method: Callable[[], object]) -> Callable[[], None]:
 
 def after_fork(call: Callable[[], None]) -> None:
     if hasattr(os, "register_at_fork"):
-        os.register_at_fork(after_in_child=call)
+        os.register_at_fork(after_in_child=_weakly(call))
 
 
 def at_exit(call: Callable[[], None]) -> Callable[[], None]:
@@ -52,7 +52,7 @@ def at_sigterm(call: Callable[[], None]) -> None:
         raise AttributionError(
             "flush_on_sigterm sets a signal handler; make the processor on the main thread"
         )
-    previous = signal.getsignal(signal.SIGTERM)
+    previous, call = signal.getsignal(signal.SIGTERM), _weakly(call)
 
     def handle(number: int, frame: FrameType | None) -> None:
         call()

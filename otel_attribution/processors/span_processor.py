@@ -72,22 +72,8 @@ class AttributionSpanProcessor(Hooks):
         on_anomaly: OnAnomaly | None = None,
         meter_provider: MeterProvider | None = None,
     ) -> None:
-        settings = Settings.resolve(
-            {
-                "model": model,
-                "max_hold_seconds": max_hold_seconds,
-                "max_memory_bytes": max_memory_bytes,
-                "flush_on_sigterm": flush_on_sigterm,
-                "judge": judge,
-                "judge_traces_per_minute": judge_traces_per_minute,
-                "judge_timeout_seconds": judge_timeout_seconds,
-                "judge_dollars_per_day": judge_dollars_per_day,
-                "judge_quotes": judge_quotes,
-                "episode_file": episode_file,
-                "episode_text": episode_text,
-                "record_file": record_file,
-            }
-        )
+        arguments = locals()
+        settings = Settings.resolve({name: arguments[name] for name in Settings.model_fields})
         analyzer, source = Analyzer(settings.model), self._span_source
         self._factory = PipelineFactory(analyzer, settings, source, meter_provider, on_anomaly)
         self._exporter_source = exporter
@@ -95,12 +81,12 @@ class AttributionSpanProcessor(Hooks):
         self._is_shut_down = False
         first = self._first_exporter = make_exporter(exporter)
         if settings.flush_on_sigterm:
-            shutdown_hooks.at_sigterm(shutdown_hooks.weakly(self._flush_at_sigterm))
+            shutdown_hooks.at_sigterm(self._flush_at_sigterm)
         pipeline = self._factory.pipeline(AttachingExporter(lambda: first), SDK_FORMAT)
         self._pipelines = {os.getpid(): pipeline}
         # Never freed: a child that closed its parent's channel or model could hang.
         self._inherited: list[Pipeline] = []
-        shutdown_hooks.after_fork(shutdown_hooks.weakly(self._forget_parents_pipeline))
+        shutdown_hooks.after_fork(self._forget_parents_pipeline)
         self._cancel_exit_flush = shutdown_hooks.at_exit(self._flush_at_exit)
         pipeline.start()
 

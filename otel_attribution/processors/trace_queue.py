@@ -34,26 +34,35 @@ class TraceQueue:
 
     def take(self, most: int) -> Iterator[SpanEvent | Command]:
         for _ in range(most):
-            if not self._items:
-                self._index(min(most, len(self._queue)))
-            if not self._items:
+            if self._items:
+                item, size_bytes = self._pop(next(iter(self._items)))
+            elif self._queue:  # Items are indexed only when one trace's are asked for.
+                message, size_bytes = self._queue.take()
+                item = self._decode(message)
+            else:
                 return
-            yield from self._take(next(iter(self._items)))
+            try:
+                yield item
+            finally:
+                self._queue.free(size_bytes)
+            pause()
 
     def take_trace(self, trace_id: str) -> tuple[Iterator[SpanEvent], bool]:
         """One trace's events, and whether that is all of them."""
-        self._index(len(self._queue))
+        self._index()
         numbers = self._by_trace.get(trace_id, ())
         first = list(itertools.islice(numbers, _MAX_AHEAD))
-        events = (item for each in first for item in self._take(each) if not callable(item))
+        for number in reversed(first):
+            self._items.move_to_end(number, last=False)
+        events = (item for item in self.take(len(first)) if not callable(item))
         return events, len(first) == len(numbers)
 
     def ended(self, trace_id: str, span_id: str) -> RawSpan | None:
-        self._index(len(self._queue))
+        self._index()
         return self._ended.get((trace_id, span_id))
 
-    def _index(self, count: int) -> None:
-        for _ in range(count):
+    def _index(self) -> None:
+        for _ in range(len(self._queue)):  # Not until it is empty, which may be never.
             pause()
             message, size_bytes = self._queue.take()
             item, number = self._decode(message), next(self._numbers)
@@ -63,8 +72,8 @@ class TraceQueue:
             if isinstance(item, EndedSpan):
                 self._ended[item.trace_id, item.span_id] = item.raw
 
-    def _take(self, number: int) -> Iterator[SpanEvent | Command]:
-        item, size_bytes = self._items.pop(number)
+    def _pop(self, number: int) -> tuple[SpanEvent | Command, int]:
+        item, _ = entry = self._items.pop(number)
         if not callable(item):
             numbers = self._by_trace[item.trace_id]
             numbers.popleft()
@@ -72,8 +81,4 @@ class TraceQueue:
                 del self._by_trace[item.trace_id]
         if isinstance(item, EndedSpan):
             self._ended.pop((item.trace_id, item.span_id), None)
-        try:
-            yield item
-        finally:
-            self._queue.free(size_bytes)
-        pause()
+        return entry

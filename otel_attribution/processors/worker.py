@@ -37,7 +37,7 @@ _ROUND_MESSAGES = 256
 _MIN_OVERLOAD_SECONDS = 2.0
 
 
-class Judge(Protocol):
+class AsyncJudge(Protocol):
     """A second opinion on failed or anomalous traces, such as an LLM judge's."""
 
     def submit(self, analysis: Analysis, done: Callable[[Analysis | None], None]) -> bool:
@@ -64,7 +64,7 @@ class Worker:
         health: Health,
         sender: Sender,
         observers: Observers,
-        judge: Judge | None,
+        judge: AsyncJudge | None,
     ) -> None:
         self.queue: ByteQueue[Message] = ByteQueue()
         self.expected: dict[str, int] = {}  # Spans in the gateway's queue before this, by trace id.
@@ -134,7 +134,7 @@ class Worker:
             if self._assembler.reviews.is_flushed(review_deadline):
                 self._flushes.remove(entry)
                 self._is_stopped |= flush.is_last
-                self._observers.flush(flush)
+                self._observers.queue.put_urgently(flush)
                 self._sender.queue.put_urgently(flush)
         return wake_at
 

@@ -44,23 +44,21 @@ class ReleaseRun(ScoredAction):
 
 
 @dataclass(slots=True)
-class DeferRun(Action):
+class RunAction(Action):
     root_id: str
+
+
+@dataclass(slots=True)
+class DeferRun(RunAction):
     until: float
 
 
-@dataclass(slots=True)
-class DropRun(Action):
+class DropRun(RunAction):
     """Leave an ended agent to the run around it."""
 
-    root_id: str
 
-
-@dataclass(slots=True)
-class CloseRun(Action):
+class CloseRun(RunAction):
     """Report and free a run that was exported as healthy."""
-
-    root_id: str
 
 
 @dataclass(slots=True)

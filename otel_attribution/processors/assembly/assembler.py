@@ -171,8 +171,7 @@ class Assembler:
             if self.usage.size_bytes > self._budget.held_target:
                 self._catch_up_and_check([trace], Trigger.FLUSH, Trigger.FLUSH_WITH_BACKLOG)
         while self.usage.size_bytes > self._budget.held_target:
-            if self.reviews:
-                self.reviews.cancel_oldest()
+            if self.reviews.cancel_oldest():
                 continue
             trace = next(iter(self._traces.values()))
             may_recover = bool(trace.tree.ended and trace.tree.open)

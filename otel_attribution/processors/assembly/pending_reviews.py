@@ -27,9 +27,6 @@ class PendingReviews:
         self._clock = clock
         self._reviews: dict[object, _Review] = {}  # By ticket, oldest first.
 
-    def __bool__(self) -> bool:
-        return bool(self._reviews)
-
     def request(self, trace: TraceBuffer, result: ScoreResult) -> bool:
         """Take the trace over, if the judge accepts it."""
         if not self._host.request_review(result.analysis, ticket := object()):
@@ -54,8 +51,10 @@ class PendingReviews:
             output.export_late(self._host, trace, result)
         trace.move_to(TraceState.CLOSED)
 
-    def cancel_oldest(self) -> None:
-        self.finish(next(iter(self._reviews)), None)
+    def cancel_oldest(self) -> bool:
+        if ticket := next(iter(self._reviews), None):
+            self.finish(ticket, None)
+        return ticket is not None
 
     def advance(self) -> float:
         """Export the spans that can wait no longer. Returns when to call again."""

@@ -146,7 +146,7 @@ def release_unreviewed_spans(trace: TraceBuffer, now: float, limits: Limits) -> 
 
 def next_check(trace: TraceBuffer, limits: Limits, runs: Iterable[EndedRun]) -> float:
     """When a timer's rule may next apply to the trace or these runs, unless it goes idle."""
-    return min(_quiet_at(trace, limits), hold_deadline(trace, limits), *(r.due_at for r in runs))
+    return min(_quiet_at(trace, limits), hold_deadline(trace, limits), *[r.due_at for r in runs])
 
 
 def hold_deadline(trace: TraceBuffer, limits: Limits) -> float:
@@ -154,10 +154,12 @@ def hold_deadline(trace: TraceBuffer, limits: Limits) -> float:
 
 
 def _quiet_at(trace: TraceBuffer, limits: Limits) -> float:
+    if trace.state is TraceState.INCOMPLETE:
+        return math.inf
     quiet_at = trace.active_at + limits.quiet_seconds
     if trace.state is TraceState.AWAITING_CALLER:
         return max(quiet_at, trace.called_root_ended_at + limits.hold_seconds)
-    return quiet_at if trace.state is TraceState.COMPLETE else math.inf
+    return quiet_at
 
 
 def _ended_by(trace: TraceBuffer, cutoff: float) -> list[str]:

@@ -186,14 +186,15 @@ class TraceBuffer:
         self._update_state()
 
     def _update_state(self) -> None:
+        """Only an active trace takes or forgets spans, so no transition needs checking."""
         tree = self.tree
         lacks_parent = tree.missing or (tree.ended and not tree.roots)
         if tree.open if self._source is SpanSource.PROCESSOR else lacks_parent:
-            self.move_to(TraceState.INCOMPLETE)
+            self.state = TraceState.INCOMPLETE
         elif tree.callers and self.context and self._source is SpanSource.GATEWAY:
-            self.move_to(TraceState.AWAITING_CALLER)
+            self.state = TraceState.AWAITING_CALLER
         else:
-            self.move_to(TraceState.COMPLETE)
+            self.state = TraceState.COMPLETE
 
     def _grow(self, size_bytes: int) -> None:
         self.size_bytes += size_bytes
