@@ -7,6 +7,8 @@ from otel_attribution.episodes.building import build_episodes
 from otel_attribution.schemas.report import Analysis
 from otel_attribution.scoring.vae import Vae
 
+_CANNOT_WRITE = "otel-attribution: cannot write %s (%s); episodes are lost until that is fixed"
+
 _logger = logging.getLogger("otel_attribution")
 
 
@@ -24,15 +26,8 @@ class EpisodeWriter:
             try:
                 self._file.append(episode.to_line().encode())
             except OSError as error:
-                self._warn_once(error)
+                if not self._is_failing:
+                    _logger.warning(_CANNOT_WRITE, self._file.path, error.strerror)
+                self._is_failing = True
                 raise
             self._is_failing = False
-
-    def _warn_once(self, error: OSError) -> None:
-        if not self._is_failing:
-            self._is_failing = True
-            _logger.warning(
-                "otel-attribution: cannot write %s (%s); episodes are lost until that is fixed",
-                self._file.path,
-                error.strerror,
-            )

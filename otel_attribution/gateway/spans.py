@@ -3,27 +3,27 @@
 from dataclasses import replace
 from functools import partial
 
-from opentelemetry.proto.trace.v1.trace_pb2 import SPAN_FLAGS_CONTEXT_HAS_IS_REMOTE_MASK
+from opentelemetry.proto.trace.v1 import trace_pb2
 
 from otel_attribution.exporters.attributes import Values
 from otel_attribution.exporters.late_span import new_id_and_time
-from otel_attribution.gateway.wire import Origin, WireSpan, lone_request, split_request
-from otel_attribution.otlp import spans_from_proto, spans_to_proto
+from otel_attribution.gateway.wire import Origin, WireSpan, split_request
+from otel_attribution.otlp import spans_to_proto
+from otel_attribution.otlp.from_proto import span_from_message
 from otel_attribution.processors.assembly.host import SpanFormat
 from otel_attribution.schemas.attributes import LATE_SPAN_NAME
 from otel_attribution.schemas.span import Span
 
 
 def _read(received: WireSpan) -> Span:
-    (span,) = spans_from_proto(lone_request(received.wire))
-    span.resource, span.scope = received.origin.resource, received.origin.scope
-    return span
+    message = trace_pb2.Span.FromString(received.wire)
+    return span_from_message(received.origin.resource, received.origin.scope, message)
 
 
 def _late_span(trace_id: str, origin: Origin, parent_id: str, added: Values) -> WireSpan:
     span_id, now_ns = new_id_and_time()
     span = Span(trace_id, f"{span_id:016x}", parent_id, LATE_SPAN_NAME, now_ns, now_ns, added)
-    span.flags = SPAN_FLAGS_CONTEXT_HAS_IS_REMOTE_MASK
+    span.flags = trace_pb2.SPAN_FLAGS_CONTEXT_HAS_IS_REMOTE_MASK
     (encoded,) = split_request(spans_to_proto([span]))
     return replace(encoded, origin=origin)
 

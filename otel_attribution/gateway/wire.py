@@ -13,8 +13,6 @@ from otel_attribution.otlp import fields
 from otel_attribution.otlp.to_proto import fill_pairs
 from otel_attribution.schemas.span import Resource, Scope
 
-# The numbers of the repeated fields that nest OTLP's messages.
-_RESOURCE_SPANS, _SCOPE_SPANS, _SPANS = 1, 2, 2
 _SPAN_OVERHEAD_BYTES = 450
 _ORIGIN_OVERHEAD_BYTES = 2000
 
@@ -88,34 +86,20 @@ def _split_batch(batch: trace_pb2.ResourceSpans) -> Iterator[WireSpan]:
 
 
 def join_request(spans: Iterable[WireSpan]) -> bytes:
-    batches: dict[bytes, dict[bytes, list[bytes]]] = {}
+    request = trace_pb2.TracesData()
+    batches: dict[bytes, trace_pb2.ResourceSpans] = {}
+    groups: dict[tuple[bytes, bytes], trace_pb2.ScopeSpans] = {}
     for span in spans:
-        groups = batches.setdefault(span.origin.resource_wire, {})
-        groups.setdefault(span.origin.scope_wire, []).append(span.wire)
-    return b"".join(_batch(resource, groups) for resource, groups in batches.items())
-
-
-def lone_request(wire: bytes) -> bytes:
-    """A request of one span, with no resource and no scope."""
-    return _batch(b"", {b"": [wire]})
+        resource, scope = key = span.origin.resource_wire, span.origin.scope_wire
+        if resource not in batches:
+            batches[resource] = request.resource_spans.add()
+            batches[resource].MergeFromString(resource)
+        if key not in groups:
+            groups[key] = batches[resource].scope_spans.add()
+            groups[key].MergeFromString(scope)
+        groups[key].spans.add().MergeFromString(span.wire)
+    return request.SerializeToString()
 
 
 def _size(origin_wire: bytes) -> int:
     return _ORIGIN_OVERHEAD_BYTES + 2 * len(origin_wire)
-
-
-def _batch(resource: bytes, groups: dict[bytes, list[bytes]]) -> bytes:
-    scopes = (
-        _field(_SCOPE_SPANS, scope + b"".join(_field(_SPANS, span) for span in spans))
-        for scope, spans in groups.items()
-    )
-    return _field(_RESOURCE_SPANS, resource + b"".join(scopes))
-
-
-def _field(number: int, message: bytes) -> bytes:
-    """A message inside another: its tag, its length in groups of seven bits, and itself."""
-    head, length = bytearray([number << 3 | 2]), len(message)
-    while length >= 0x80:
-        head.append(length & 0x7F | 0x80)
-        length >>= 7
-    return bytes([*head, length]) + message

@@ -36,11 +36,13 @@ def spans_from_proto(request: bytes, on_error: OnError = raise_error) -> list[Sp
                 group.schema_url,
                 group.scope.dropped_attributes_count,
             )
-            spans += convert_each(group.spans, partial(_span, resource, scope), on_error)
+            spans += convert_each(
+                group.spans, partial(span_from_message, resource, scope), on_error
+            )
     return spans
 
 
-def _span(resource: Resource, scope: Scope, span: trace_pb2.Span) -> Span:
+def span_from_message(resource: Resource, scope: Scope, span: trace_pb2.Span) -> Span:
     return Span(
         trace_id=fields.trace_id(span.trace_id),
         span_id=fields.span_id(span.span_id),

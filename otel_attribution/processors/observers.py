@@ -42,7 +42,7 @@ class Observers:
     def _run(self) -> None:
         self._thread_id = threading.get_ident()
         pace(lambda: self.queue.size_bytes > self._budget.observer_backlog)
-        while self._serve_one():
+        while self._serve_one():  # A call for each, so that no analysis is kept while we wait.
             pass
 
     def _serve_one(self) -> bool:

@@ -162,8 +162,7 @@ class Pipeline:
 
     def _wait(self, flush: Flush) -> bool:
         # The sender's reply and the observers', which cannot come while one of them waits here.
-        count = 1 if self._observers.is_calling else 2
-        replies = [flush.wait_for_reply() for _ in range(count)]
+        replies = [flush.wait_for_reply() for _ in range(1 if self._observers.is_calling else 2)]
         return all(replies)
 
     def _publish(self) -> None:
