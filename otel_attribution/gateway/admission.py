@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import TypeVar
 
 from otel_attribution.exporters.health import type_and_place
@@ -13,10 +14,10 @@ from otel_attribution.gateway import bodies
 from otel_attribution.gateway.errors import Reason, RefusalError
 from otel_attribution.gateway.options import Options
 from otel_attribution.gateway.queue import SpanQueue
-from otel_attribution.gateway.relay import Relay
 from otel_attribution.gateway.telemetry import Telemetry
 from otel_attribution.gateway.wire import WireSpan
-from otel_attribution.otlp.client import PROTOBUF
+from otel_attribution.llm.runner import Pool
+from otel_attribution.otlp.client import MAX_CONNECTIONS, PROTOBUF, OtlpClient
 from otel_attribution.processors.memory_budget import MemoryBudget
 
 TRACES = "traces"
@@ -68,13 +69,15 @@ class Admission:
         options: Options,
         budget: MemoryBudget,
         span_queue: SpanQueue,
-        relays: Mapping[str, Relay],
+        relays: Mapping[str, OtlpClient],
         telemetry: Telemetry,
     ) -> None:
         self.is_draining = False
         self._options = options
         self._span_queue = span_queue
-        self._relays = relays
+        self._relays = {
+            name: (client, Pool(MAX_CONNECTIONS, name)) for name, client in relays.items()
+        }
         self._telemetry = telemetry
         # Apart, so that a backend that hangs on logs does not keep spans out.
         self._for_traces = _RequestBudget(budget.trace_requests)
@@ -118,7 +121,9 @@ class Admission:
             body = await self._read(request, hold)
             body = await self._off_loop(lambda packed: self._plain(request, packed), body)
             hold(len(body))
-            reply = await self._relays[request.signal].post(body, request.content_type)
+            client, pool = self._relays[request.signal]
+            post = partial(client.post, content_type=request.content_type)
+            reply = await asyncio.wrap_future(pool.submit(post, body))
         if reply.problem:
             raise RefusalError.by_backend(reply)
         return reply.body if reply.content_type == request.content_type else b""

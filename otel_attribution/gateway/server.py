@@ -13,7 +13,6 @@ from otel_attribution.gateway.forwarding import Forwarder
 from otel_attribution.gateway.http_receiver import serve_http
 from otel_attribution.gateway.options import TOKEN_VARIABLE, Options
 from otel_attribution.gateway.queue import SpanQueue
-from otel_attribution.gateway.relay import Relay
 from otel_attribution.gateway.spans import WIRE_FORMAT
 from otel_attribution.gateway.telemetry import Telemetry, logger, pushing_provider
 from otel_attribution.otlp.client import OtlpClient
@@ -31,7 +30,7 @@ async def serve(options: Options, settings: Settings, announce: Announce) -> int
     """Run until SIGTERM or SIGINT. Returns how many acknowledged spans the drain lost."""
     async with AsyncExitStack() as stack:
         backend = _client(options, options.forward, TRACES)
-        relays = {name: Relay(OtlpClient(options.forward, name)) for name in RELAYED}
+        relays = {name: OtlpClient(options.forward, name) for name in RELAYED}
         meters = None
         if options.metrics is not None:
             meters = pushing_provider(_client(options, options.metrics, "metrics"))

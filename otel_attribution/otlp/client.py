@@ -21,7 +21,7 @@ from otel_attribution._internal.retries import parse_retry_after
 PROTOBUF = "application/x-protobuf"
 RETRYABLE = {429, 502, 503, 504}  # OTLP forbids retrying any other status.
 MAX_RETRY_AFTER_SECONDS = 60
-MAX_CONNECTIONS = 32
+MAX_CONNECTIONS = 16
 _CONNECT_SECONDS = 5.0
 _MAX_REPLY_BYTES = 2**16
 _CHECK_URL = "check that it is an OTLP/HTTP receiver, usually on port 4318"
