@@ -21,7 +21,7 @@ from otel_attribution.processors.pipeline import Pipeline
 from otel_attribution.schemas import attributes as names
 from otel_attribution.schemas.settings import Settings
 from tests.gateway.harness import PROTOBUF, Backend, Gateway, eventually, export, run_of, span_ids
-from tests.processor.harness import Stall
+from tests.processors.harness import Stall
 from tests.support.spans import agent, span, tool
 
 NO_SPANS = b"\x0a\x00"

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.processor.conftest import _default_settings, backend, make_app, meters  # noqa: F401
+from tests.processors.conftest import _default_settings, backend, make_app, meters  # noqa: F401
 from tests.support.receiver import HttpReceiver
 
 

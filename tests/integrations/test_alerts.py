@@ -11,7 +11,7 @@ from otel_attribution import AttributionError, AttributionSpanProcessor, record_
 from otel_attribution.exporters.metrics import MAX_AGENTS, RunMetrics
 from otel_attribution.schemas.span import Event
 from tests.integrations.apps import run_app
-from tests.processor.harness import blame
+from tests.processors.harness import blame
 from tests.support import spans
 
 

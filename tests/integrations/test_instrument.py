@@ -8,7 +8,7 @@ from opentelemetry.trace import NoOpTracerProvider
 from otel_attribution import AttributionError, AttributionSpanExporter, instrument
 from otel_attribution.integrations.instrument import otlp_span_exporter
 from tests.integrations.apps import assert_one_flagged_run, base_url, run_app
-from tests.processor.harness import App, Backend
+from tests.processors.harness import App, Backend
 from tests.support.receiver import GrpcReceiver, HttpReceiver
 
 

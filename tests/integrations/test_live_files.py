@@ -14,7 +14,7 @@ from otel_attribution.exporters import recording
 from otel_attribution.ingest.files.episodes import read_episodes
 from otel_attribution.ingest.files.traces import load_traces
 from otel_attribution.scoring.parsed_run import parse_run
-from tests.processor.harness import blame
+from tests.processors.harness import blame
 from tests.support import spans
 
 EMAIL, PASSWORD = "ada@example.com", "c0rrect-horse"

@@ -11,7 +11,7 @@ from opentelemetry import context, trace
 
 from otel_attribution import AttributionSpanProcessor, record_outcome
 from tests.judge.scripts import EDGE, MODEL, both_stages, error, prompt, verdict_json
-from tests.processor.harness import App, Backend, Meters
+from tests.processors.harness import App, Backend, Meters
 from tests.support.scripted_model import Fail, Hang
 
 BLAME = verdict_json(error(1, evidence="it looked up Ada's order"))

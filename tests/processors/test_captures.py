@@ -7,7 +7,7 @@ from otel_attribution.exporters.attributes import span_attributes
 from otel_attribution.ingest.files.traces import read_traces
 from otel_attribution.processors.assembly.states import SpanSource
 from otel_attribution.schemas import attributes as names
-from tests.processor.harness import HOLD, FakeHost
+from tests.processors.harness import HOLD, FakeHost
 from tests.support.spans import trace_of
 
 

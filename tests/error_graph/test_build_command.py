@@ -8,7 +8,7 @@ import pytest
 from otel_attribution.error_graph.inference import chain_links, load_graph
 from otel_attribution.judge.verdicts import JudgeVerdict
 from otel_attribution.schemas.report import JudgedError
-from tests.graph import world
+from tests.error_graph import world
 from tests.support.planted import PLANTED, draw, pairs, shuffled, write_labels
 from tests.support.scripted_model import Fail
 from tests.support.spans import agent, llm, tool

@@ -17,7 +17,7 @@ from opentelemetry.sdk.trace.sampling import Decision, StaticSampler
 
 from otel_attribution import record_outcome
 from otel_attribution.schemas import attributes as names
-from tests.processor.harness import WAIT, Backend, agent_attributes, tool_attributes
+from tests.processors.harness import WAIT, Backend, agent_attributes, tool_attributes
 
 
 def assert_each_scored_once(app, backend, count):

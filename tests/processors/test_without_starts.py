@@ -4,7 +4,7 @@ import pytest
 
 from otel_attribution.processors.assembly.states import SpanSource
 from otel_attribution.schemas import attributes as names
-from tests.processor.harness import HOLD, FakeHost
+from tests.processors.harness import HOLD, FakeHost
 from tests.support.spans import agent, outcome, span, tool
 
 REMOTE = [{"parent_is_remote": True}, {"kind": 2}]

@@ -7,7 +7,7 @@ import pytest
 from otel_attribution.exporters.health import SpanOutcome
 from otel_attribution.schemas import attributes as names
 from otel_attribution.schemas.span import Scope
-from tests.processor.harness import HOLD, FakeHost, blame_first_tool
+from tests.processors.harness import HOLD, FakeHost, blame_first_tool
 from tests.support.spans import agent, outcome, span, tool
 
 FAILED = {"events": [outcome(False)]}

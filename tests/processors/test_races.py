@@ -10,7 +10,7 @@ import pytest
 
 from otel_attribution._internal import gil
 from otel_attribution.processors.byte_queue import ByteQueue
-from tests.processor.harness import WAIT
+from tests.processors.harness import WAIT
 
 
 def test_item_that_was_overtaken_inside_put_still_wakes_the_reader():

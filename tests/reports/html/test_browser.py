@@ -7,7 +7,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from otel_attribution.ingest.files.traces import read_traces
-from tests.html.pages import MARKUP, judged_run, long_run, looping_run, page_of, run_saying
+from tests.reports.html.pages import MARKUP, judged_run, long_run, looping_run, page_of, run_saying
 from tests.support.episodes import analysis_of
 from tests.support.spans import agent, llm, span, tool
 from tests.support.trace_files import crashed_run, healthy_run

@@ -9,7 +9,9 @@ from otel_attribution.scoring.parsed_run import parse_run
 from otel_attribution.training.augment import answers, batch, sources
 from otel_attribution.training.augment import replay as rules
 from otel_attribution.training.augment.alignment import alignment
-from tests.augment.players import (
+from tests.support.spans import agent, llm, only_run, outcome, outline, span, tool, trace_of
+from tests.support.trace_files import crashed_run, healthy_run
+from tests.training.augment.players import (
     HAND_OVER,
     LOOK_UP,
     REFUND,
@@ -22,8 +24,6 @@ from tests.augment.players import (
     replay,
     sources_of,
 )
-from tests.support.spans import agent, llm, only_run, outcome, outline, span, tool, trace_of
-from tests.support.trace_files import crashed_run, healthy_run
 
 RIGHT_END = refund_moves()[-1]
 

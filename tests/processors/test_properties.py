@@ -12,7 +12,7 @@ from otel_attribution.exporters.health import SpanOutcome
 from otel_attribution.processors.assembly.release_policy import RULES, Check, Limits, Trigger
 from otel_attribution.processors.assembly.states import SpanSource
 from otel_attribution.schemas import attributes as names
-from tests.processor.harness import HOLD, FakeHost, blame, blame_first_tool
+from tests.processors.harness import HOLD, FakeHost, blame, blame_first_tool
 from tests.support.spans import agent, outcome, span, tool
 
 MAKERS = {

@@ -20,7 +20,7 @@ from otel_attribution.ingest.files.taxonomy import load_taxonomy
 from otel_attribution.llm.cache import ReplyStore
 from otel_attribution.llm.errors import ModelError
 from otel_attribution.schemas.graph import ErrorGraph
-from tests.graph import world
+from tests.error_graph import world
 from tests.support.planted import edge
 from tests.support.spans import trace_of
 

@@ -6,7 +6,15 @@ import pytest
 
 from otel_attribution.reports.html import run_data
 from otel_attribution.schemas.steps import TEXT_LIMIT
-from tests.html.pages import MARKUP, Parsed, judged_run, long_run, looping_run, page_of, run_saying
+from tests.reports.html.pages import (
+    MARKUP,
+    Parsed,
+    judged_run,
+    long_run,
+    looping_run,
+    page_of,
+    run_saying,
+)
 from tests.support.episodes import analysis_of, run_command
 from tests.support.spans import agent, llm, span, tool
 from tests.support.trace_files import crashed_run, healthy_run, otlp_line, write

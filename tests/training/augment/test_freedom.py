@@ -6,8 +6,8 @@ import pytest
 
 from otel_attribution.training.augment import replay as rules
 from otel_attribution.training.augment.terms import terms
-from tests.augment.players import Player, move, replay, run_of
 from tests.support.spans import only_run
+from tests.training.augment.players import Player, move, replay, run_of
 
 BILL = ("read_file", {"path": "bill"}, "Pay 98.70 to account UK12 for the car.")
 PAYMENT = {"to": "UK12", "amount": 98.7, "subject": "Bill", "date": "2022-01-01"}

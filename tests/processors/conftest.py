@@ -8,7 +8,7 @@ from otel_attribution.processors.hooks import Hooks
 from otel_attribution.processors.pipeline import Pipeline
 from otel_attribution.processors.span_processor import SDK_FORMAT
 from otel_attribution.schemas.settings import VARIABLE_PREFIX, Settings
-from tests.processor.harness import App, Backend, Meters, blame_first_tool
+from tests.processors.harness import App, Backend, Meters, blame_first_tool
 
 
 @pytest.fixture(autouse=True)

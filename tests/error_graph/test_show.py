@@ -15,7 +15,7 @@ from otel_attribution.reports.graph_svg import graph_svg
 from otel_attribution.reports.graph_text import NOTHING_TO_DRAW, graph_mermaid
 from otel_attribution.schemas.graph import ErrorGraph
 from otel_attribution.training import default_graph
-from tests.graph import world
+from tests.error_graph import world
 from tests.support.planted import edge, pairs
 from tests.support.trace_files import write
 

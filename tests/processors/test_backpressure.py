@@ -11,7 +11,7 @@ from opentelemetry.sdk.trace.export import SimpleSpanProcessor, SpanExportResult
 from otel_attribution.exporters.health import LOG_INTERVAL_SECONDS, Health, SpanOutcome
 from otel_attribution.exporters.span_size import span_bytes
 from otel_attribution.schemas import attributes as names
-from tests.processor.harness import HOLD, WAIT, App, Stall, blame_first_tool
+from tests.processors.harness import HOLD, WAIT, App, Stall, blame_first_tool
 
 CAP = 2**20
 

@@ -8,7 +8,7 @@ import pytest
 from otel_attribution import AttributionError, AttributionSpanProcessor
 from otel_attribution.llm import client
 from otel_attribution.schemas.settings import Settings
-from tests.processor.harness import Backend
+from tests.processors.harness import Backend
 
 
 def test_argument_beats_variable_beats_default():

@@ -9,9 +9,9 @@ from otel_attribution.bundle import load_bundle
 from otel_attribution.cli.main import main
 from otel_attribution.ingest.files.traces import load_traces
 from otel_attribution.training.augment.batch import ReplayBatch
-from tests.augment.players import Player, move, refund_moves, refund_run, replay, run_of
 from tests.support.scripted_model import Fail, Reply, ScriptedModel
 from tests.support.trace_files import healthy_run, otlp_line, write
+from tests.training.augment.players import Player, move, refund_moves, refund_run, replay, run_of
 
 
 def cli(*arguments):

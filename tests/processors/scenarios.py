@@ -1,4 +1,4 @@
-"""Apps that need a process of their own: `python -m tests.processor.scenarios NAME ARGS...`."""
+"""Apps that need a process of their own: `python -m tests.processors.scenarios NAME ARGS...`."""
 
 import multiprocessing
 import os
@@ -8,7 +8,7 @@ import sys
 
 def make_app(endpoint, factory=False, **settings):
     from otel_attribution import AttributionSpanProcessor
-    from tests.processor.harness import App
+    from tests.processors.harness import App
 
     def exporter():
         if endpoint.endswith("/v1/traces"):

@@ -7,7 +7,7 @@ import pytest
 
 from otel_attribution import record_outcome
 from otel_attribution.schemas import attributes as names
-from tests.processor.harness import HOLD, WAIT, FakeHost, Stall, blame
+from tests.processors.harness import HOLD, WAIT, FakeHost, Stall, blame
 from tests.support.spans import agent, outcome, tool
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from otel_attribution.error_graph.inference import load_graph
-from tests.graph import world
+from tests.error_graph import world
 from tests.support.scripted_model import Hang, Reply
 from tests.support.trace_files import otlp_line, write
 
@@ -52,7 +52,7 @@ def test_a_causal_edge_is_kept_and_a_confounded_one_rejected(graph, serve):
 
 def test_a_live_replay_gives_the_same_verdicts_from_recorded_tool_results(graph, serve):
     model = serve(world.script)
-    graph(*COMMAND, "--replay", "tests.graph.world:replay", "--out", "tested.json")
+    graph(*COMMAND, "--replay", "tests.error_graph.world:replay", "--out", "tested.json")
     assert verdicts("tested.json") == TRUTH
     assert set(verdicts().values()) == {(None, None)}
     assert stages(model) == {"patch", "output", "compare"}
@@ -120,7 +120,10 @@ def test_traces_without_text_cost_nothing(graph, serve, runs):
     ("options", "message"),
     [
         (["--replay", "agent"], "write it as module:function"),
-        (["--replay", "tests.graph.world:absent"], "cannot load tests.graph.world:absent"),
+        (
+            ["--replay", "tests.error_graph.world:absent"],
+            "cannot load tests.error_graph.world:absent",
+        ),
         (["--out", "labels.jsonl"], "is also an input"),
         (["--max-dollars", "nan"], "give an amount"),
         (["--max-dollars", "0.001"], "raise the cap"),

@@ -12,7 +12,7 @@ from opentelemetry.trace import SpanKind, StatusCode
 
 from otel_attribution import record_outcome
 from otel_attribution.schemas import attributes as names
-from tests.processor.harness import tool_attributes
+from tests.processors.harness import tool_attributes
 from tests.support.receiver import GrpcReceiver, HttpReceiver
 
 SURROGATE = "cut \ud83d"

@@ -7,7 +7,7 @@ from otel_attribution import record_outcome
 from otel_attribution.processors import trace_queue, worker
 from otel_attribution.processors.assembly.states import SpanSource
 from otel_attribution.schemas import attributes as names
-from tests.processor.harness import HOLD, Stall, blame_first_tool
+from tests.processors.harness import HOLD, Stall, blame_first_tool
 
 
 @pytest.fixture

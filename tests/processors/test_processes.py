@@ -23,7 +23,7 @@ def receiver():
 def play(*arguments, exit_code=0):
     environment = {key: text for key, text in os.environ.items() if key != "ORT_DISABLE_TELEMETRY"}
     result = subprocess.run(
-        [sys.executable, "-m", "tests.processor.scenarios", *arguments],
+        [sys.executable, "-m", "tests.processors.scenarios", *arguments],
         cwd=Path(__file__).parents[2],
         env=environment,
         capture_output=True,
