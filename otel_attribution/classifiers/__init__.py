@@ -1,0 +1,1 @@
+"""Small multilingual classifiers of tool results, tool names, replies and users' messages."""
