@@ -1,6 +1,5 @@
 """The JSON documents in a stream, however they are laid out. Reading resumes after damage."""
 
-import codecs
 import io
 import json
 import re
@@ -11,10 +10,6 @@ from typing import Any
 
 from otel_attribution._internal.errors import InputError, OnError, raise_error
 from otel_attribution.ingest.files import source as sources
-
-# JSON allows this character nowhere, so an undecodable byte costs one document and not the file.
-_UNDECODABLE = "\x1a"
-codecs.register_error(__name__, lambda error: (_UNDECODABLE, error.end))
 
 # Text has no control bytes but white space and a terminal's escapes; protobuf's tags are such.
 _TEXT = re.compile(rb"[ \t]*[{\[]|[^\0-\x06\x10-\x19]*\Z")
@@ -90,8 +85,8 @@ class _Window:
     """The part of the text that is being parsed, and the line that `at` is on."""
 
     def __init__(self, source: sources.Source) -> None:
-        self.encoding = json.detect_encoding(source.head)
-        self._stream = io.TextIOWrapper(source.buffered(), self.encoding, __name__, newline="\n")
+        encoding = json.detect_encoding(source.head)
+        self._stream = io.TextIOWrapper(source.buffered(), encoding, errors="replace", newline="\n")
         self.text = ""
         self.at = 0
         self.line = 1
@@ -133,11 +128,7 @@ class _Window:
 
 
 def _explain(window: _Window, error: json.JSONDecodeError) -> InputError:
-    is_at_end = window.is_blank_from(error.pos)
-    if not is_at_end and window.text[error.pos] == _UNDECODABLE:
-        encoding = window.encoding.removesuffix("-sig")
-        return InputError(f"has bytes that are not {encoding}", "save the file as UTF-8")
-    if is_at_end or error.msg.startswith(("Unterminated", "Invalid control")):
+    if window.is_blank_from(error.pos) or error.msg.startswith(("Unterminated", "Invalid control")):
         return JsonSyntaxError("JSON is cut off")
     line = window.line + window.text.count("\n", window.at, error.pos)
     where = f"{error.msg} at line {line}, column {error.colno}"

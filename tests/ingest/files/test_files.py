@@ -117,14 +117,11 @@ def test_protobuf_reading_stops_at_damage(tmp_path, layout):
     assert (ids(spans), len(warnings)) == (ids(SPANS), 1)
 
 
-def test_bytes_that_are_not_utf8_cost_their_line_and_name_the_cause(tmp_path):
-    line = LINES.splitlines(keepends=True)[2].replace("lookup", "café").encode("latin-1")
-    path = write(tmp_path / "t", line + LINES.encode())
-    spans, warnings = read(path)
-    assert spans_to_json(spans) == spans_to_json(SPANS)
-    assert warnings == [f"{path} line 1: has bytes that are not utf-8; the rest was read"]
-    with pytest.raises(AttributionError, match=r"line 1: .* not utf-8; save the file as UTF-8"):
-        read(write(path, line))
+def test_a_byte_that_is_not_utf8_costs_only_its_character(tmp_path):
+    spans, _ = read(write(tmp_path / "t", LINES.replace("lookup", "café").encode("latin-1")))
+    expected, _ = read(write(tmp_path / "u", LINES.replace("lookup", "caf\ufffd").encode()))
+    assert ids(spans) == ids(SPANS)
+    assert spans_to_json(spans) == spans_to_json(expected) != spans_to_json(SPANS)
 
 
 def test_a_semicolon_in_a_name_or_a_value_does_not_shorten_a_message(tmp_path):
