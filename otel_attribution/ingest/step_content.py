@@ -5,18 +5,13 @@ from typing import Any
 from otel_attribution.ingest.dialects.messages import joined
 from otel_attribution.ingest.dialects.span_fields import SpanFields
 from otel_attribution.ingest.failures import is_error_text, raised_error
+from otel_attribution.ingest.finish_reasons import normalize_finish_reason
 from otel_attribution.ingest.text import clip, digest
-from otel_attribution.ingest.values import as_count, as_list, as_name, as_text, is_cut, parsed
+from otel_attribution.ingest.values import as_count, as_name, as_text, is_cut, parsed
 from otel_attribution.schemas.span import Span
 from otel_attribution.schemas.steps import ErrorKind, Step, StepKind, ToolCall
 
 _CALLS = (StepKind.TOOL, StepKind.RETRIEVAL, StepKind.GUARDRAIL)
-_FINISH_REASONS = {
-    **dict.fromkeys(("end_turn", "stop_sequence", "completed", "complete"), "stop"),
-    **dict.fromkeys(("tool_call", "tool_use", "function_call", "tool-calls"), "tool_calls"),
-    **dict.fromkeys(("max_tokens", "max_output_tokens", "model_length"), "length"),
-    **dict.fromkeys(("safety", "content_filtered", "guardrail_intervened"), "content_filter"),
-}
 _MESSAGE_LIMIT = 500
 _LABEL_LIMIT = 200
 
@@ -73,9 +68,7 @@ def _fill_model_call(fields: SpanFields, step: Step, limit: int) -> None:
             ToolCall(as_name(call.name) or "tool", _keep(step, call.arguments, limit) or "")
             for call in fields.reply.calls
         )
-    if reason := as_name(next(iter(as_list(reason)), reason)):
-        reason = reason.lower().removeprefix("finishreason.")
-        reason = _FINISH_REASONS.get(reason, reason)
+    reason = normalize_finish_reason(reason)
     step.finish_reason = "tool_calls" if step.tool_calls and reason in ("stop", None) else reason
 
 
