@@ -9,8 +9,9 @@ from otel_attribution._internal.gil import pause
 from otel_attribution.attribution.chain import mark_chain
 from otel_attribution.attribution.evidence import gather_evidence
 from otel_attribution.attribution.ranker import rank_steps
+from otel_attribution.attribution.root_cause import root_cause
 from otel_attribution.error_graph.inference import Links
-from otel_attribution.schemas.report import Evidence, RootCause, RunReport, StepReport
+from otel_attribution.schemas.report import NO_SIGNAL, Evidence, RootCause, RunReport, StepReport
 from otel_attribution.schemas.steps import Run, Step, StepKind
 from otel_attribution.scoring.baseline import Scores
 from otel_attribution.scoring.feature_extractor import RunFeatures
@@ -83,11 +84,12 @@ def _report(run: Run, step: Step, score: float, evidence: list[Evidence]) -> Ste
 
 def _mark_cause(report: StepReport, step: Step, log_probability: float) -> RootCause:
     if report.evidence:
-        category, reason = report.evidence[0].category, report.evidence[0].reason
+        piece = report.evidence[0]
+        signal, category, reason = piece.signal, piece.category, piece.reason
     else:
         decided = step.tool_calls or step.kind is not StepKind.LLM
         category = "Tool Selection Errors" if decided else "Instruction Non-compliance"
-        reason = "the likeliest cause by its part in the run; no signal points at it"
+        signal, reason = NO_SIGNAL, "a guess from its place in the run; no signal points at it"
     report.anomalous, report.role = True, "root_cause"
     report.category, report.reason = category, reason
-    return RootCause(step.span_id, step.agent, category, reason, round(exp(log_probability), 2))
+    return root_cause(step, signal, category, reason, round(exp(log_probability), 2))

@@ -52,6 +52,9 @@ def root_attributes(run: RunReport, report: Report) -> Values:
         values[names.ROOT_CAUSE_CATEGORY] = _fit(cause.category)
         values[names.ROOT_CAUSE_SUMMARY] = _fit(cause.summary)
         values[names.ROOT_CAUSE_CONFIDENCE] = cause.confidence
+        values[names.ROOT_CAUSE_SIGNAL] = _fit(cause.signal)
+        values[names.ROOT_CAUSE_ADVICE] = _fit(cause.advice)
+        values[names.ISSUE] = cause.issue
     if run.chain:
         values[names.CHAIN] = tuple(map(_fit, run.chain))
     return values

@@ -3,11 +3,13 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+from otel_attribution.attribution.root_cause import root_cause
 from otel_attribution.judge.verdicts import JudgeRunVerdict, JudgeVerdict
 from otel_attribution.schemas.report import (
+    JUDGE_SIGNAL,
+    NO_SIGNAL,
     Analysis,
     JudgedError,
-    RootCause,
     RunReport,
     StepReport,
     worst,
@@ -70,15 +72,23 @@ def _apply_to_run(
     summary = _reason(cause)
     if observed := [error.category for error in chain if error.edge == "observed"]:
         summary += f"; {observed[0]} was {_OBSERVED}"
+    blamed_step = next(step for step in run.steps if step.span_id == cause.span_id)
+    signal = _signal(before, cause)
     return replace(
         before,
         anomalous=True,
-        root_cause=RootCause(
-            cause.span_id, blamed.agent, cause.category, summary, cause.confidence
-        ),
+        root_cause=root_cause(blamed_step, signal, cause.category, summary, cause.confidence),
         chain=list(dict.fromkeys(error.category for error in chain)),
         source="judge",
     )
+
+
+def _signal(before: RunReport, cause: JudgedError) -> str:
+    """A judge that agrees with the evidence leaves the run in the same issue."""
+    earlier = before.root_cause
+    if earlier and earlier.span_id == cause.span_id and earlier.signal != NO_SIGNAL:
+        return earlier.signal
+    return JUDGE_SIGNAL
 
 
 def _clear_role(step: StepReport) -> None:

@@ -204,6 +204,11 @@ class RunView:
         yield from labelled(console, "  Cause  ", where + Text(f"  span {cause.span_id}", "dim"))
         yield from labelled(console, "  Why    ", Text(one_line(cause.summary, 2 * _NOTE_LIMIT)))
         yield from labelled(console, "  Kind   ", Text(kind))
+        if cause.advice:
+            yield from labelled(console, "  Advice ", Text(one_line(cause.advice, _NOTE_LIMIT)))
+        if cause.issue:
+            issue = Text.assemble(cause.issue, (f"  signal {one_line(cause.signal)}", "dim"))
+            yield from labelled(console, "  Issue  ", issue)
         if len(chain := self.run_report.chain) > 1:
             yield from labelled(console, "  Chain  ", Text(one_line(" → ".join(chain))))
         if self.cause:

@@ -125,6 +125,9 @@ class FailureAnnotation(_Layer):
     confidence: float | None = Field(default=None, ge=0, le=1)
     # Ours.
     root_cause_step: int | None = None
+    signal: str | None = None
+    advice: str | None = None
+    issue: str | None = None
     evidence: list[Clue] | None = None
     source: str | None = None
     model_version: str | None = None

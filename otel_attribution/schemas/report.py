@@ -10,6 +10,8 @@ Role = Literal["root_cause", "downstream"]
 Source = Literal["model", "judge"]
 
 REPORT_VERSION = 1
+# What stands for a root cause's signal when it is a guess, and when only a judge found it.
+NO_SIGNAL, JUDGE_SIGNAL = "none", "judge"
 
 
 @dataclass(slots=True)
@@ -50,6 +52,9 @@ class RootCause:
     category: str
     summary: str
     confidence: float
+    signal: str = NO_SIGNAL  # The evidence behind it.
+    advice: str = ""  # One sentence on what to change.
+    issue: str = ""  # Equal for the same signal, agent and tool.
 
 
 @dataclass(slots=True)

@@ -32,6 +32,8 @@ class Feature:
     name: str
     category: str = ""  # A TRAIL leaf.
     _: KW_ONLY
+    advice: str = ""  # One fixed sentence on what to change. Without it, the category's is given.
+    advises_by_category: bool = False  # Its evidence's category says more, as an error's does.
     kind: Kind | None = None
     alarm_share: float = 0.0  # Its relative share of false alarms. At 0 it cannot flag a run alone.
     ranker_prior: float = 0.0  # Its weight in finding the root cause, until labels refit it.

@@ -15,6 +15,7 @@ class Residual(Feature):
     about_choice: bool = False  # It is about what the step chose to do, which may be to reply.
 
 
+_OTHER_PATH = "Check this choice against a healthy run; if it is right, calibrate again."
 _cost = partial(Residual, kind="cost", alarm_share=1.0)
 _choice = partial(Residual, category="Tool Selection Errors", about_choice=True)
 
@@ -25,23 +26,45 @@ NAMES = Residual("names", unit=0.1)
 CONTENT = Residual("content", unit=0.1, is_ranked=True)
 COSTS = (
     _cost(
-        "input_tokens", "Context Handling Failures", "read {times} times the expected input tokens"
+        "input_tokens",
+        "Context Handling Failures",
+        "read {times} times the expected input tokens",
+        advice="Find what made the prompt grow, and trim the history or the tool's result.",
     ),
-    _cost("output_tokens", "Resource Abuse", "wrote {times} times the expected output tokens"),
-    _cost("latency", "Timeout Issues", "{subject} took {times} times as long as expected"),
+    _cost(
+        "output_tokens",
+        "Resource Abuse",
+        "wrote {times} times the expected output tokens",
+        advice="Limit the output tokens, and ask for a shorter reply.",
+    ),
+    _cost(
+        "latency",
+        "Timeout Issues",
+        "{subject} took {times} times as long as expected",
+        advice="Find out why this step was slow, and give it a timeout.",
+    ),
 )
 ACTION = _choice(
     "action",
     reason="healthy runs rarely {action} at this point",
+    advice=_OTHER_PATH,
     alarm_share=0.5,
     detector_prior=0.3,
     is_ranked=True,
 )
 NEW_TURN = _choice(
-    "new_turn", reason="healthy runs never {action} at this point", alarm_share=1.0, is_sparse=True
+    "new_turn",
+    reason="healthy runs never {action} at this point",
+    advice=_OTHER_PATH,
+    alarm_share=1.0,
+    is_sparse=True,
 )
 STOP = Residual(
-    "stop", "Task Orchestration", "healthy runs rarely end at this point", alarm_share=1.0
+    "stop",
+    "Task Orchestration",
+    "healthy runs rarely end at this point",
+    advice="Say in the prompt what must be done before the agent may finish.",
+    alarm_share=1.0,
 )
 
 # From the run index.
@@ -49,6 +72,7 @@ UNUSUAL_CALL = Residual(
     "unusual_call",
     "Tool Selection Errors",
     "healthy runs of this task rarely {action}",
+    advice=_OTHER_PATH,
     alarm_share=0.3,
     is_ranked=True,
 )
@@ -56,12 +80,14 @@ UNUSUAL_ARGUMENT = Residual(
     "unusual_argument",
     "Tool-related",
     "healthy runs of this task give {subject} other values",
+    advice="Check these arguments against the task, and describe them better in the tool.",
     is_ranked=True,
 )
 MISSING_CALL = Residual(
     "missing_call",
     "Task Orchestration",
     "skipped a call that healthy runs of this task make",
+    advice="Name the required call in the prompt, or enforce it in code.",
     alarm_share=0.3,
     unit=0.1,
 )

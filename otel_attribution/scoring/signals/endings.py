@@ -7,7 +7,13 @@ from otel_attribution.scoring.features import StepEvidence, signal
 from otel_attribution.scoring.parsed_run import ParsedRun
 
 
-@signal("Resource Exhaustion", alarm_share=1.0, ranker_prior=1.0, detector_prior=0.5)
+@signal(
+    "Resource Exhaustion",
+    alarm_share=1.0,
+    ranker_prior=1.0,
+    detector_prior=0.5,
+    advice="Raise the output token limit or ask for less, and check the finish reason.",
+)
 def cut_off(parsed: ParsedRun) -> Iterator[StepEvidence]:
     for index, step in enumerate(parsed.steps):
         if step.finish_reason == "length":
@@ -17,7 +23,12 @@ def cut_off(parsed: ParsedRun) -> Iterator[StepEvidence]:
             yield StepEvidence(index, 1.0, reason, "Instruction Non-compliance")
 
 
-@signal("Task Orchestration", alarm_share=1.0, detector_prior=0.5)
+@signal(
+    "Task Orchestration",
+    alarm_share=1.0,
+    detector_prior=0.5,
+    advice="Raise the step limit, or have the agent reply with what it has so far.",
+)
 def no_answer(parsed: ParsedRun) -> Iterator[StepEvidence]:
     """The run ended, but not on a reply."""
     run, steps = parsed.run, parsed.steps

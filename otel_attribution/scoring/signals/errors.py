@@ -40,7 +40,13 @@ _EMPTY_RESULTS = frozenset({"", "[]", "{}", "null", "None", '""'})
 _MESSAGE_LIMIT = 400
 
 
-@signal(_OTHER_ERROR, kind="fatal_error", hard_weight=20)
+@signal(
+    _OTHER_ERROR,
+    kind="fatal_error",
+    hard_weight=20,
+    advice="Repair this step, or catch its error and let the agent handle it.",
+    advises_by_category=True,
+)
 def crash(parsed: ParsedRun) -> Iterator[StepEvidence]:
     """The error that ended the run."""
     if not parsed.run.crashed:
@@ -54,21 +60,38 @@ def crash(parsed: ParsedRun) -> Iterator[StepEvidence]:
     yield _error_evidence(index, steps[index], 1.0, ", which ended the run")
 
 
-@signal(_OTHER_ERROR)
+@signal(
+    _OTHER_ERROR,
+    advice="Repair this step, or tell the agent what to do when it fails.",
+    advises_by_category=True,
+)
 def error(parsed: ParsedRun) -> Iterator[StepEvidence]:
     """An error that began here; the first counts most."""
     for count, index in enumerate(parsed.errors):
         yield _error_evidence(index, parsed.steps[index], 0.5 if count else 1.0)
 
 
-@signal(_OTHER_ERROR, alarm_share=1.0, ranker_prior=0.5, detector_prior=0.5)
+@signal(
+    _OTHER_ERROR,
+    alarm_share=1.0,
+    ranker_prior=0.5,
+    detector_prior=0.5,
+    advice="Repair this step, or give the agent another way when it fails.",
+    advises_by_category=True,
+)
 def unresolved_error(parsed: ParsedRun) -> Iterator[StepEvidence]:
     """A call that failed and never succeeded afterwards."""
     for index, step in _unresolved(parsed):
         yield _error_evidence(index, step, 1.0, ", and never succeeded afterwards")
 
 
-@signal(_OTHER_ERROR, kind="unreported_error", alarm_share=10.0, ranker_prior=1.0)
+@signal(
+    _OTHER_ERROR,
+    kind="unreported_error",
+    alarm_share=10.0,
+    ranker_prior=1.0,
+    advice="Tell the agent to report a failed call, and repair what made it fail.",
+)
 def swallowed_error(parsed: ParsedRun) -> Iterator[StepEvidence]:
     """An error that was never resolved, and that the run's answer does not admit."""
     if (answer := parsed.answer) is None or not parsed.errors:
@@ -83,7 +106,11 @@ def swallowed_error(parsed: ParsedRun) -> Iterator[StepEvidence]:
             yield piece
 
 
-@signal("Tool Selection Errors", is_symptom=False)
+@signal(
+    "Tool Selection Errors",
+    is_symptom=False,
+    advice="Describe the tool's arguments better, with an example of a valid call.",
+)
 def failing_request(parsed: ParsedRun) -> Iterator[StepEvidence]:
     """The model call that asked for a call that failed. It restates that call's error."""
     for count, index in enumerate(parsed.errors):
@@ -92,14 +119,22 @@ def failing_request(parsed: ParsedRun) -> Iterator[StepEvidence]:
             yield StepEvidence(caller, 0.5 if count else 1.0, reason)
 
 
-@signal("Poor Information Retrieval")
+@signal(
+    "Poor Information Retrieval",
+    advice="Check the query and the data, and tell the agent what to do with no result.",
+)
 def empty_result(parsed: ParsedRun) -> Iterator[StepEvidence]:
     for index in parsed.calls:
         if _is_empty(step := parsed.steps[index]):
             yield StepEvidence(index, 1.0, f"{step.operator} found nothing")
 
 
-@signal("Tool Output Misinterpretation", kind="after_failed_read", alarm_share=0.3)
+@signal(
+    "Tool Output Misinterpretation",
+    kind="after_failed_read",
+    alarm_share=0.3,
+    advice="Have the agent stop or ask when a look-up fails, before it changes anything.",
+)
 def blind_write(parsed: ParsedRun) -> Iterator[StepEvidence]:
     """A write that follows a read that failed or found nothing."""
     failed_read: Step | None = None

@@ -11,7 +11,12 @@ from otel_attribution.scoring.text.words import values_in
 _ID_LENGTH = 3
 
 
-@signal("Tool-related", alarm_share=1.0, ranker_prior=0.5)
+@signal(
+    "Tool-related",
+    alarm_share=1.0,
+    ranker_prior=0.5,
+    advice="Have the agent look up or ask for each id and number before it uses one.",
+)
 def invented_argument(parsed: ParsedRun) -> Iterator[StepEvidence]:
     """A number or id among the arguments that is in neither the task nor any earlier step."""
     for index, arguments, _ in parsed.ungrounded:
@@ -20,7 +25,11 @@ def invented_argument(parsed: ParsedRun) -> Iterator[StepEvidence]:
             yield StepEvidence(index, 1.0, reason)
 
 
-@signal("Tool-related", is_symptom=False)  # Choosing a search term is no hallucination.
+@signal(
+    "Tool-related",
+    is_symptom=False,
+    advice="List the values that the tool accepts in its schema or description.",
+)  # Choosing a search term is no hallucination.
 def improvised_argument(parsed: ParsedRun) -> Iterator[StepEvidence]:
     """The same for words, except in an answer or a brief to another agent, which are prose."""
     steps = parsed.steps
@@ -32,7 +41,12 @@ def improvised_argument(parsed: ParsedRun) -> Iterator[StepEvidence]:
             yield StepEvidence(index, words / len(parsed.texts[index].arguments), reason)
 
 
-@signal("Language-only", alarm_share=0.1, ranker_prior=0.5)
+@signal(
+    "Language-only",
+    alarm_share=0.1,
+    ranker_prior=0.5,
+    advice="Have the agent take its numbers from tools, and calculate with a tool.",
+)
 def unsupported_claim(parsed: ParsedRun) -> Iterator[StepEvidence]:
     """Numbers or ids in a reply that are in neither the task nor any earlier step."""
     for index, _, values in parsed.ungrounded:
@@ -41,7 +55,12 @@ def unsupported_claim(parsed: ParsedRun) -> Iterator[StepEvidence]:
             yield StepEvidence(index, count / (count + 1), reason)
 
 
-@signal("Tool Selection Errors", alarm_share=1.0, ranker_prior=1.0)
+@signal(
+    "Tool Selection Errors",
+    alarm_share=1.0,
+    ranker_prior=1.0,
+    advice="Offer the tool, or remove every mention of it from the prompt.",
+)
 def unoffered_tool(parsed: ParsedRun) -> Iterator[StepEvidence]:
     steps = parsed.steps
     # Some frameworks leave other agents out of the list; what ran must have been on offer.

@@ -18,19 +18,31 @@ _OBJECTIONS = WordSearch(
 )
 
 
-@signal("Language-only", ranker_prior=0.5)
+@signal(
+    "Language-only",
+    ranker_prior=0.5,
+    advice="Give the agent a way to find out, and tell it to ask rather than guess.",
+)
 def hedging(parsed: ParsedRun) -> Iterator[StepEvidence]:
     for index, count in _replies_with(parsed, _GUESSES):
         yield StepEvidence(index, count / (count + 1), "went on from a guess")
 
 
-@signal("Goal Deviation", alarm_share=0.1, detector_prior=0.5)
+@signal(
+    "Goal Deviation",
+    alarm_share=0.1,
+    detector_prior=0.5,
+    advice="Give the agent the tool or the information that it said it lacked.",
+)
 def giving_up(parsed: ParsedRun) -> Iterator[StepEvidence]:
     for index, count in _replies_with(parsed, _APOLOGIES):
         yield StepEvidence(index, count / (count + 1), "said that it could not do what was asked")
 
 
-@signal("Incorrect Problem Identification")
+@signal(
+    "Incorrect Problem Identification",
+    advice="Have the agent confirm what the user wants before it goes on.",
+)
 def objection(parsed: ParsedRun) -> Iterator[StepEvidence]:
     """A reply that the user then corrects."""
     steps, texts = parsed.steps, parsed.texts

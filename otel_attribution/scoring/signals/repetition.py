@@ -24,6 +24,7 @@ _RESTATED_SHARE = 0.8
     alarm_share=1.0,
     ranker_prior=1.0,
     detector_prior=0.5,
+    advice="Tell the agent what to do when a call brings nothing new, and cap repeats.",
 )
 def repeat(parsed: ParsedRun) -> Iterator[StepEvidence]:
     """A call that was already made, with the same arguments.
@@ -50,7 +51,13 @@ def repeat(parsed: ParsedRun) -> Iterator[StepEvidence]:
             yield StepEvidence(index, min(1.0, (length - 1) / (LOOP_LENGTH - 1)), reason)
 
 
-@signal("Resource Abuse", kind="repetition", alarm_share=3.0, ranker_prior=1.0)
+@signal(
+    "Resource Abuse",
+    kind="repetition",
+    alarm_share=3.0,
+    ranker_prior=1.0,
+    advice="Cap the calls to one tool in a row, and tell the agent when to stop.",
+)
 def streak(parsed: ParsedRun) -> Iterator[StepEvidence]:
     """With arguments unrecorded, a loop shows only as one tool called turn after turn."""
     last: dict[str, tuple[str, int | None, int]] = {}
@@ -66,7 +73,11 @@ def streak(parsed: ParsedRun) -> Iterator[StepEvidence]:
             yield StepEvidence(index, 1 - _RETRY_LENGTH / count, reason)
 
 
-@signal("Resource Abuse", kind="repetition")
+@signal(
+    "Resource Abuse",
+    kind="repetition",
+    advice="Give the agents a condition for stopping, and cap their turns.",
+)
 def restatement(parsed: ParsedRun) -> Iterator[StepEvidence]:
     """A reply that says what the same agent said last time."""
     last: dict[str, set[str]] = {}
