@@ -155,9 +155,9 @@ def _next_round(batch: BatchFiles, options: JudgeOptions) -> str:
     if not batch.unanswered:
         return "no request is left"
     requests = plural(len(batch.unanswered), "request")
-    if not options.write_requests:
+    if not batch.requests:
         return f"{requests} left: add --write-requests FILE for the next round"
     return (
-        f"wrote {requests} to {options.write_requests}: "
+        f"wrote {requests} to {', '.join(map(str, batch.requests.paths))}: "
         "run the batch, then add its output with --read-replies"
     )

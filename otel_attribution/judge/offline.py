@@ -14,7 +14,7 @@ from otel_attribution.judge.merge import apply_verdict
 from otel_attribution.judge.options import JudgeOptions
 from otel_attribution.judge.task import JudgeTask
 from otel_attribution.judge.verdicts import JudgeVerdict, OpenFile, VerdictFile
-from otel_attribution.llm.batch import BatchFiles
+from otel_attribution.llm.batch import BatchFiles, RequestFiles
 from otel_attribution.llm.breaker import CircuitBreaker
 from otel_attribution.llm.budget import Budget
 from otel_attribution.llm.client import LiteLLM
@@ -113,7 +113,9 @@ def open_offline_judge(
         model: BatchFiles | LiteLLM
         if is_batch := bool(options.write_requests or options.read_replies):
             path = options.write_requests
-            requests = stack.enter_context(open_file(path)) if path else None
+            requests = path and RequestFiles(
+                path, lambda each: stack.enter_context(open_file(each))
+            )
             model = BatchFiles(options.judge, options.read_replies, requests, warn)
         else:
             budget = Budget(options.max_dollars)

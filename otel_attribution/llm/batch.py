@@ -1,7 +1,8 @@
 """Requests and replies as files in the OpenAI Batch format, in place of calls."""
 
 import json
-from collections.abc import Iterator, Sequence
+import os
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -18,15 +19,51 @@ from otel_attribution.llm.chat import (
 )
 from otel_attribution.llm.errors import OVERFLOW, ContextOverflow, Unanswered
 
+# OpenAI's limits on one input file.
+MAX_REQUESTS = 50_000
+MAX_BYTES = 200_000_000
+
+
+class RequestFiles:
+    """Writes to `ask.jsonl` until it is full, then to `ask.2.jsonl`, and so on."""
+
+    def __init__(
+        self,
+        path: Path,
+        open_file: Callable[[Path], TextIO],
+        max_requests: int = MAX_REQUESTS,
+        max_bytes: int = MAX_BYTES,
+    ) -> None:
+        self.paths = [path]
+        self._open_file = open_file
+        self._stream = open_file(path)
+        self._max_requests, self._max_bytes = max_requests, max_bytes
+        self._requests = self._bytes = 0
+        # A pipe has no name to number.
+        self._can_split = str(path) != "-" and (path.is_file() or not path.exists())
+
+    def write(self, request: dict[str, Any]) -> None:
+        line = json.dumps(request)  # ASCII, so a character is a byte.
+        size = len(line) + len(os.linesep)
+        is_full = self._requests >= self._max_requests or self._bytes + size > self._max_bytes
+        if is_full and self._requests and self._can_split:
+            first = self.paths[0]
+            self.paths.append(first.with_stem(f"{first.stem}.{len(self.paths) + 1}"))
+            self._stream = self._open_file(self.paths[-1])
+            self._requests = self._bytes = 0
+        self._stream.write(line + "\n")
+        self._requests += 1
+        self._bytes += size
+
 
 class BatchFiles:
     """Answers from the replies of earlier rounds, and writes the requests that have none."""
 
     def __init__(
-        self, model: str, replies: Sequence[Path], requests: TextIO | None, warn: Warn
+        self, model: str, replies: Sequence[Path], requests: RequestFiles | None, warn: Warn
     ) -> None:
         self._model = model.removeprefix("openai/")  # The prefix is litellm's, not OpenAI's.
-        self._requests = requests
+        self.requests = requests
         self._overflowed: set[str] = set()
         self.failed: set[str] = set()  # Came back as errors.
         self.unanswered: set[str] = set()
@@ -47,17 +84,17 @@ class BatchFiles:
         if reply := self.replies.get(custom_id):
             input_tokens = reply.usage.input_tokens or estimate_prompt_tokens(messages)
             output_tokens = reply.usage.output_tokens or estimate_tokens(reply.text)
-            return Completion(reply.text, Usage(input_tokens, output_tokens))
+            return Completion(reply.text, Usage(input_tokens, output_tokens), reply.is_cut)
         if custom_id in self._overflowed:
             raise ContextOverflow(f"the prompt is too long for {self._model}; lower its budget")
-        if self._requests and custom_id not in self.unanswered:
+        if self.requests and custom_id not in self.unanswered:
             request = {
                 "custom_id": custom_id,
                 "method": "POST",
                 "url": "/v1/chat/completions",
                 "body": {"model": self._model, "messages": messages},
             }
-            self._requests.write(json.dumps(request) + "\n")
+            self.requests.write(request)
         self.unanswered.add(custom_id)
         raise Unanswered("a request has no reply yet")
 
@@ -69,7 +106,8 @@ def _completion(entry: dict[str, Any]) -> Completion | None:
         return None
     counts = (_dig(body, "usage", key) for key in ("prompt_tokens", "completion_tokens"))
     usage = Usage(*(count if isinstance(count, int) else 0 for count in counts))
-    return Completion(_text(message.get("content")), usage)
+    is_cut = _dig(body, "choices", 0, "finish_reason") == "length"
+    return Completion(_text(message.get("content")), usage, is_cut)
 
 
 def _entries(path: Path, warn: Warn) -> Iterator[dict[str, Any]]:

@@ -44,6 +44,7 @@ class ReplyStore:
         with self._lock:
             if self._journal and key not in self._replies:
                 entry = {"version": JOURNAL_VERSION, "key": key, "answer": reply.text}
+                entry |= {"cut": True} if reply.is_cut else {}
                 with self._journal.open("a", encoding="utf-8") as stream:
                     # The line break comes first, to part this line from one that a crash cut short.
                     stream.write(f"\n{json.dumps(entry)}")
@@ -71,4 +72,4 @@ def _read(journal: Path) -> Iterator[tuple[str, Completion]]:
                     f"{journal} was written by a newer release; upgrade, or delete the file"
                 )
             if isinstance(entry["key"], str) and isinstance(entry["answer"], str):
-                yield entry["key"], Completion(entry["answer"])
+                yield entry["key"], Completion(entry["answer"], is_cut=entry.get("cut") is True)

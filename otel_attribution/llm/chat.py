@@ -31,6 +31,7 @@ class Usage:
 class Completion:
     text: str
     usage: Usage = Usage()
+    is_cut: bool = False  # The reply reached its limit on tokens.
 
 
 # Raises `ModelError`. Threads may share a model.

@@ -6,8 +6,10 @@ import re
 import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from contextvars import Context
 from functools import cache
+from importlib import import_module
 from typing import Any
 
 from otel_attribution._internal.errors import needs_extra
@@ -22,17 +24,27 @@ from otel_attribution.llm.chat import (
     estimate_prompt_tokens,
     estimate_tokens,
 )
-from otel_attribution.llm.errors import OVERFLOW, ContextOverflow, ModelError, ModelUnusable
-
-# Dollars for an input and an output token of a model that litellm has no price for: those of a
-# large hosted model, so that a cap errs towards stopping early.
-ASSUMED_PRICES = (5e-6, 25e-6)
+from otel_attribution.llm.errors import (
+    ANSWERED,
+    FATAL,
+    OVERFLOW,
+    ContextOverflow,
+    ModelError,
+    ModelUnusable,
+)
+from otel_attribution.llm.prices import Prices
 
 _ATTEMPTS = 3
+_RETRIED = (408, 409, 429)
 _MAX_OUTPUT_TOKENS = 8192
 _UNKNOWN_MODEL_OUTPUT_TOKENS = 4096
-# Without these, importing litellm fetches a price list and loads the folder's .env file.
-_QUIET_IMPORT = {"LITELLM_LOCAL_MODEL_COST_MAP": "True", "LITELLM_MODE": "PRODUCTION"}
+# Without these, litellm fetches two files from GitHub and loads the folder's .env file.
+_QUIET_IMPORT = {
+    "LITELLM_LOCAL_MODEL_COST_MAP": "True",
+    "LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS": "True",
+    "LITELLM_MODE": "PRODUCTION",
+}
+_MISSING_KEY = re.compile(r"api[ _]?key", re.IGNORECASE)
 _import_lock = threading.Lock()
 
 
@@ -58,13 +70,9 @@ class LiteLLM:
         self._sleep = sleep
         with _import_lock:
             self._litellm = _import_litellm()
-        # From the price list alone: `get_model_info` asks some providers over the network.
-        listed = self._litellm.model_cost
-        known = listed.get(name) or listed.get(name.partition("/")[2]) or {}
-        prices = known.get("input_cost_per_token"), known.get("output_cost_per_token")
-        self.has_known_price = any(prices)
-        self._prices = [price or 0.0 for price in prices] if any(prices) else ASSUMED_PRICES
-        most = known.get("max_output_tokens") or _UNKNOWN_MODEL_OUTPUT_TOKENS
+        self._prices = Prices(self._litellm, name)
+        self.has_known_price = self._prices.is_known
+        most = self._prices.listing.get("max_output_tokens") or _UNKNOWN_MODEL_OUTPUT_TOKENS
         self._max_output_tokens = min(most, _MAX_OUTPUT_TOKENS)
 
     def __call__(self, messages: Messages, timeout_seconds: float | None = None) -> Completion:
@@ -78,11 +86,11 @@ class LiteLLM:
                 getattr(counted, "completion_tokens", 0) or estimate_tokens(text),
             )
             self.budget.charge(usage)
-        return Completion(text, usage)
+        is_cut = bool(response.choices) and response.choices[0].finish_reason == "length"
+        return Completion(text, usage, is_cut)
 
     def _usage(self, input_tokens: int, output_tokens: int) -> Usage:
-        dollars = input_tokens * self._prices[0] + output_tokens * self._prices[1]
-        return Usage(input_tokens, output_tokens, dollars)
+        return Usage(input_tokens, output_tokens, self._prices.dollars(input_tokens, output_tokens))
 
     def _call_with_retries(self, messages: Messages, timeout_seconds: float) -> Any:
         deadline = time.monotonic() + timeout_seconds
@@ -117,22 +125,41 @@ class LiteLLM:
             )
         except Exception as error:
             status = getattr(error, "status_code", None) or 0
-            if status in (408, 409, 429) or status >= 500:
+            problem = self._explain(error)
+            if not isinstance(problem, FATAL + ANSWERED) and (status in _RETRIED or status >= 500):
                 headers = getattr(error, "litellm_response_headers", None) or {}
                 raise TransientError(f"HTTP {status}", parse_retry_after(headers)) from error
-            raise self._explain(error) from None
+            raise problem from None
 
     def _explain(self, error: BaseException) -> ModelError:
-        """Providers share no code for these causes, so litellm leaves them in the message."""
-        status = getattr(error, "status_code", None)
+        """By the error's type, status and code. Its words count only where those say nothing."""
+        status, causes = getattr(error, "status_code", None), _causes(error)
+        # litellm's own `code` and `type` replace the provider's, which its causes still have.
+        codes = {str(getattr(cause, key, "")) for cause in causes for key in ("code", "type")}
         said = redact(str(error).strip().partition("\n")[0])[:300]
-        if isinstance(error, self._litellm.ContextWindowExceededError) or OVERFLOW.search(said):
+        if status == 402 or "insufficient_quota" in codes:
+            return ModelUnusable(f"the quota for {self.name} is used up; check its billing", said)
+        if (
+            isinstance(error, self._litellm.ContextWindowExceededError)
+            or "context_length_exceeded" in codes
+            or (status != 429 and OVERFLOW.search(said))  # Local servers have no code for it.
+        ):
             return ContextOverflow(f"the prompt is too long for {self.name}; lower its budget")
         if "provider not provided" in said.lower():
             return ModelUnusable(f"{self.name} names no provider; write it as openai/{self.name}")
-        if status in (401, 402, 403, 404) or re.search(r"api[ _]?key", said, re.IGNORECASE):
+        # Without a key no request is made, and litellm reports a server's error.
+        was_answered = hasattr(causes[-1], "response")
+        if status in (401, 403, 404) or (not was_answered and _MISSING_KEY.search(said)):
             return ModelUnusable(f"cannot call {self.name}; check its name and key", said)
         return ModelError(f"{self.name} did not answer; try again later", said)
+
+
+def _causes(error: BaseException) -> list[BaseException]:
+    """The error, and those from which it was made."""
+    chain = [error]
+    while (cause := chain[-1].__cause__ or chain[-1].__context__) and cause not in chain:
+        chain.append(cause)
+    return chain
 
 
 @cache
@@ -142,6 +169,9 @@ def _import_litellm() -> Any:
     try:
         with needs_extra("judge"):
             import litellm
+        # Read now, while the variable is set: litellm would wait for the first Anthropic call.
+        with suppress(ImportError, AttributeError):  # Older releases fetch no such file.
+            import_module("litellm.anthropic_beta_headers_manager").reload_beta_headers_config()
     finally:
         for name in added:  # The app's child processes must not inherit them.
             os.environ.pop(name, None)

@@ -16,7 +16,7 @@ class ModelError(AttributionError):
 
 
 class ModelUnusable(ModelError):
-    """The key or the model's name is wrong, so further calls would fail too."""
+    """The key, the model's name or the quota is at fault, so further calls would fail too."""
 
 
 class BudgetSpent(ModelError):
@@ -28,7 +28,7 @@ class ContextOverflow(ModelError):
 
 
 class InvalidReply(ModelError):
-    """The model replied twice with something other than what was asked for."""
+    """The model did not reply with what was asked for."""
 
 
 class Unanswered(ModelError):

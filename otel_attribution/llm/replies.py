@@ -29,10 +29,15 @@ def ask(
 
     `check` raises `ValueError`, in words that the model can act on, to reject a reply that fits.
     """
-    text = model(messages).text
+    reply = model(messages)
+    text = reply.text
     try:
         return _parse(text, schema, check)
     except ValueError as problem:
+        if reply.is_cut:  # A second reply would cost as much, and be cut too.
+            raise InvalidReply(
+                "the reply reached its limit on tokens", hint="try a model that reasons less"
+            ) from None
         correction = f"That reply cannot be used: {problem}. Reply again, with JSON only."
     again = [
         *messages,
