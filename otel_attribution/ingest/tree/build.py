@@ -10,6 +10,7 @@ from otel_attribution.ingest.tree.error_propagation import (
     classify_errors,
     drop_propagating_internal_spans,
 )
+from otel_attribution.ingest.tree.invented_names import is_plain_name, replace_invented_names
 from otel_attribution.ingest.tree.outcomes import attach_events
 from otel_attribution.ingest.tree.parents import Node, link
 from otel_attribution.schemas.steps import Run, Step, StepKind, Trace
@@ -58,6 +59,7 @@ def build_trace(
         run.synthetic = is_synthetic
         fill_arguments(run.steps)
         fill_agents(run)
+        replace_invented_names(run.steps)
     found = [*warnings, *link_warnings]
     found += [node.span.warning for node in nodes if node.span.warning]
     found += _missing_data(nodes, all_runs) if is_complete else []
@@ -131,7 +133,9 @@ def _place_steps(
             step.parent = places[owner]
             if owner.span.is_wrapper and owner.step.kind is StepKind.LLM and owner is not top:
                 step.parent = owner.step.parent  # Tools run beside the call that asked for them.
-            step.agent = step.agent or owner.span.delegate or owner.step.agent
+            # A model wrote the delegate's name, and may have written more than a name.
+            delegate = owner.span.delegate if is_plain_name(owner.span.delegate or "") else None
+            step.agent = step.agent or delegate or owner.step.agent
         owners[node], runs[node], places[node] = node, run, len(run.steps)
         run.steps.append(step)
     return owners, runs
