@@ -6,6 +6,7 @@ from hashlib import sha256
 
 import numpy as np
 
+from otel_attribution._internal.redaction import without_suffixes
 from otel_attribution.schemas.episode import EmbeddingFields, Episode
 from otel_attribution.schemas.steps import Run, StepKind
 from otel_attribution.scoring.parsed_run import parse_run
@@ -36,7 +37,7 @@ def embedding_fields(episode: Episode, run: Run, vae: Vae | None) -> EmbeddingFi
 
 
 def _of_texts(texts: Iterable[object]) -> list[float] | None:
-    words = (split_words(text) for text in texts if isinstance(text, str))
+    words = (split_words(without_suffixes(text)) for text in texts if isinstance(text, str))
     return _unit_sum(map(token_table().embed_words, words))
 
 

@@ -1,0 +1,195 @@
+"""Find the value that a name stands for, in code, configuration, markup and sentences."""
+
+import re
+from collections.abc import Iterator
+
+from otel_attribution._internal.redaction import values
+from otel_attribution._internal.redaction.findings import SECRET, Finding
+from otel_attribution._internal.redaction.names import Level, level_at
+
+_GAP = r"(?:[ \t]|\\++\t){0,80}+"
+_BREAK = r"(?:\s|\\++\s){0,80}+"
+_QUOTE = r"""(?:\\{0,15}+["'`]|&quot;)"""
+_CLOSE = rf"{_QUOTE}?(?:\[\d*+\]|[\]*]){{0,2}}+"
+_TYPE = r"(?:\??: ?[&\w][\w.\[\]|<>?&' ]{0,40}?(?= ?= ?[a-z]?\\*[\"'`]| = )| (?i:(?:as )?string))"
+_OPERATOR = r"(?::=|=>|<-|[?+|]{0,2}=(?!=)|:-(?=\S)|:(?!:)|\uff1a|%3[Dd])"
+_YAML_PREFIX = (
+    rf"(?:!!?[a-z]++ |&\w++ |[|>][+-]?\\*+\r?\\*+\n{_BREAK}|\\*+\n{_BREAK}- "
+    rf"|\[{_BREAK}(?={_QUOTE}))"
+)
+_LOOKUP = r"[\w.]{0,30}(?i:env|get|input|read|open|field|prompt)"
+_WRAPPER = rf"(?:new )?(?!{_LOOKUP})[\w.:]{{1,30}}+\("
+_BARE = r"""(?P<bare>[^\s"'`\\]{1,256}+)"""
+_VALUE = rf"(?:{values.QUOTED}|(?:&quot;)?{_BARE})"
+
+# What may stand between a name and its value, and whether that surely is an assignment.
+_FORMS = [
+    (re.compile(pattern), is_sure)
+    for pattern, is_sure in (
+        # password = x, "password": x, password: str = x, **Password:** x
+        (rf"{_CLOSE}{_TYPE}?{_GAP}{_OPERATOR}(?:\*\* )?{_GAP}{_YAML_PREFIX}?{_VALUE}", True),
+        # password = bytes("x")
+        (rf"{_CLOSE}{_GAP}{_OPERATOR}{_GAP}{_WRAPPER}{values.QUOTED}", False),
+        # <password>x</password>
+        (
+            rf"{_QUOTE}?(?: [^<>\n]{{0,100}}+)?>{_BREAK}(?:<!\[CDATA\[)?"
+            r"(?P<text>[^<>\s\\]{1,2000}?)(?:\]\]>)?[\s\\]{0,40}+<\\?/",
+            True,
+        ),
+        # name: DB_PASSWORD, value: x
+        (
+            rf"{_QUOTE}?[ ,{{]{{0,3}}+{_BREAK}"
+            rf"(?:[\w-]{{1,20}}+ ?[:=] ?[^\s]{{1,40}}+{_BREAK}){{0,2}}?"
+            rf"{_QUOTE}?(?i:[a-z:]{{0,10}}value|default){_QUOTE}?{_GAP}[:=]{_GAP}{_VALUE}",
+            False,
+        ),
+        (rf"</\w{{1,20}}>{_BREAK}<(?:value|string)>(?P<text>[^<\n]{{1,2000}}+)<", True),
+        # set("password", "x"), setPassword("x"), password == "x", env.PASSWORD || "x"
+        (
+            rf"(?:{_QUOTE},|\(|{_CLOSE}\)? ?(?:[=!]==?|\|\||\?\?|or |\.equals\()){_BREAK}"
+            rf"{values.QUOTED}",
+            False,
+        ),
+        # The value on the next line.
+        (rf"{_CLOSE}:{_BREAK}{_VALUE}(?<!:)", False),
+        # --password x, PASSWORD 'x', | password | x |
+        (rf"(?=[ \t\\]){_GAP}(?:\|{_GAP})?{_VALUE}", False),
+    )
+]
+_CAN_FOLLOW = re.compile(r"[^.;]|\.equals")
+_REST_OF_VALUE = re.compile(r"""[^\s"'`\\]*+""")
+_NEXT_ITEM = re.compile(r"[&;,][\w.%-]{1,40}+[=:]|&quot;|&amp;|</|<br|[\uff0c。]")
+_KEY_QUOTE = re.compile(r'(\\*+")\s*+:\s*+')
+_NUMBER = re.compile(r"-?[0-9][0-9.]*+(?=[,}\]\s\\]|$)")
+_SHORT_CODE = re.compile(r"[0-9]{3,10}|[0-9]{3}[ -][0-9]{3}").fullmatch
+_SENTENCE = re.compile(r"(?:[^\n.!?。\"]|[.!?](?=[^\s\\\"])|(?<=[ \\])\"|\"(?= )){0,160}+")
+_SENTENCE_WORD = re.compile(r"""[!#-&(-\[\]-_a-~]++""")
+_LINKS = re.compile(r"(?i)\b(?:is|to|was|be|now|ist|lautet|es|est|é|è):? \\*[\"'`“\u2018«]$")
+_BEFORE_NAME = re.compile(r"""(?P<value>[^\s"'`\\]++)\\*["'`]? (?:as|is|for) (?:\w++ ){1,2}$""")
+_WORD_START = re.compile(r"""(?<![!#-&)+-~])|[^ -~]""")
+_MAX_SENTENCE_WORDS = 9
+
+
+def find(text: str, start: int, end: int) -> Iterator[Finding]:
+    """The values of the name between `start` and `end`."""
+    if level := level_at(text, start, end):
+        yield from find_after(text, start, end, level)
+
+
+def find_after(text: str, start: int, end: int, level: Level) -> Iterator[Finding]:
+    if text.startswith("[SECRET_", max(start - 1, 0)):
+        return
+    if not _CAN_FOLLOW.match(text, end):
+        yield from _before(text, start, level)
+        return
+    for pattern, is_sure in _FORMS:
+        if match := pattern.match(text, end):
+            first, last = _value_span(match)
+            value, is_literal = text[first:last], match.lastgroup != "bare"
+            if values.is_stand_in(match[match.lastgroup or 0]):
+                return
+            is_private = _is_private(value, level, is_sure, is_literal or text[first - 1] == "=")
+            if is_private and (is_literal or not _is_expression(value)):
+                yield _finding(text, end, first, last, level)
+                return
+            if is_literal and is_sure:
+                return
+    if _WORD_START.match(text, start):
+        if level is not Level.PERSONAL or text.startswith(" is ", end):
+            yield from _in_sentence(text, end, level)
+        yield from _before(text, start, level)
+
+
+def _value_span(match: re.Match[str]) -> tuple[int, int]:
+    start, end = match.span(match.lastgroup or 0)
+    if match.lastgroup != "bare":
+        return start, end
+    text = match.string
+    number = _NUMBER.match(text, start, end + 1)
+    if number and (number.end() == end or not text[number.end() + 1 : number.end() + 2].isalnum()):
+        return start, start + len(number[0].rstrip("."))
+    if next_item := _NEXT_ITEM.search(text, start, end):
+        end = next_item.start()
+    return start, start + len(_trimmed(text[start:end]))
+
+
+def _trimmed(value: str) -> str:
+    """Without the punctuation that belongs to the text around it."""
+    value = value.rstrip(".,;:")
+    while value.endswith(tuple(")]}>")) and "([{<"[")]}>".index(value[-1])] not in value:
+        value = value[:-1].rstrip(".,;:/")
+    return value
+
+
+def _is_private(value: str, level: Level, is_assigned: bool, is_literal: bool) -> bool:
+    if values.is_stand_in(value):
+        return False
+    if level is Level.PERSONAL:
+        return is_assigned and sum(map(str.isdigit, value)) >= 4
+    if level is Level.CODE:
+        return bool(_SHORT_CODE(value)) or (is_assigned and values.looks_typed(value))
+    if level is Level.POSSIBLE:
+        return values.looks_generated(value)
+    if not is_assigned:
+        return values.looks_typed(value) or (level is Level.PASSWORD and _is_long_number(value))
+    if level is Level.PASSWORD and (is_literal or (value.isalpha() and value.islower())):
+        return len(value) > 2
+    return values.is_no_word(value) and (level is Level.PASSWORD or " " not in value)
+
+
+def _is_long_number(value: str) -> bool:
+    return value.isdigit() and len(value) > 4
+
+
+def _is_expression(value: str) -> bool:
+    """`password=password` and `token = read(path)` pass a secret on, and hold none."""
+    if values.is_code(value) or value.startswith(("http://", "https://")):
+        return True
+    return value.isalpha() and any(
+        word in value.lower() for word in ("pass", "secret", "key", "pw")
+    )
+
+
+def _finding(text: str, name_end: int, start: int, end: int, level: Level) -> Finding:
+    value = text[start:end]
+    if len(value) > 250 and (rest := _REST_OF_VALUE.match(text, end)):
+        end = rest.end()
+    key = _KEY_QUOTE.fullmatch(text, name_end, start) if _NUMBER.fullmatch(value) else None
+    kind = "PERSONAL" if level is Level.PERSONAL else SECRET
+    return Finding(start, end, kind, values.is_no_word(value), key[1] if key else "")
+
+
+def _in_sentence(text: str, start: int, level: Level) -> Iterator[Finding]:
+    """In any language, a word soon after "password" that looks like one is one."""
+    sentence = _SENTENCE.match(text, start)
+    if not sentence or text[start : start + 1] in "=(_[])\"'\\":
+        return
+    words = _SENTENCE_WORD.finditer(text, start, sentence.end())
+    for count, word in zip(range(_MAX_SENTENCE_WORDS), words, strict=False):
+        first = word.start() + len(word[0]) - len(word[0].lstrip("(:*"))
+        value = _trimmed(text[first : word.end()].rstrip("*?"))
+        if "[SECRET_" in word[0] or "[PERSONAL_" in word[0]:
+            if not text.startswith(" to ", word.end()) and not text.startswith("' to ", word.end()):
+                return
+            continue
+        is_linked = level is Level.PASSWORD and _LINKS.search(text, max(first - 16, 0), first)
+        if is_linked and (closed := text.find(text[first - 1], first, sentence.end() + 1)) > 0:
+            value = text[first:closed].rstrip("\\")
+        # "Token" and "key" have other senses, so more is asked of their values.
+        asked = Level.POSSIBLE if level is Level.LIKELY and count > 1 else level
+        if level is Level.CODE and count > 3:
+            return
+        if _is_private(value, asked, bool(is_linked) or level is Level.PERSONAL, True):
+            yield _finding(text, start, first, first + len(value), level)
+            if not text.startswith((" to ", "' to "), word.end()):  # From the old one to the new.
+                return
+
+
+def _before(text: str, start: int, level: Level) -> Iterator[Finding]:
+    """As in "type x as your password"."""
+    near = text[max(start - 24, 0) : start]
+    if level is Level.PERSONAL or not (" as " in near or " is " in near):
+        return
+    match = _BEFORE_NAME.search(text, max(start - 100, 0), start)
+    if match and _is_private(match["value"], level, False, False):
+        yield Finding(*match.span("value"), spreads=True)
