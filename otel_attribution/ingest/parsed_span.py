@@ -3,17 +3,19 @@
 from dataclasses import dataclass
 
 from otel_attribution.ingest import dialects
+from otel_attribution.ingest.conversation import conversation_id, read_history
 from otel_attribution.ingest.dialects.span_fields import SpanFields
 from otel_attribution.ingest.step_content import as_label, fill_content, fill_error
 from otel_attribution.ingest.values import as_name, as_text
 from otel_attribution.schemas import attributes as names
 from otel_attribution.schemas.span import Event, Span
-from otel_attribution.schemas.steps import TEXT_LIMIT, Step, StepKind
+from otel_attribution.schemas.steps import TEXT_LIMIT, History, Step, StepKind
 
 OUTCOME_EVENTS = (names.OUTCOME_EVENT, names.EVALUATION_EVENT)
 _KEPT_EVENTS = {*OUTCOME_EVENTS, names.DECISION_EVENT, names.POLICY_EVENT, names.MEMORY_EVENT}
 _ENTRY_KINDS = (2, 5)  # OTLP's SERVER and CONSUMER.
 _BASE_BYTES = 800  # The two objects, their ids and their times.
+_PAST_MESSAGE_BYTES = 96
 
 ATTRIBUTES_DROPPED = (
     "some steps lost attributes, such as tokens or messages, to the limit on their number; "
@@ -50,10 +52,23 @@ class ParsedSpan:
     service: str | None = None
     service_version: str | None = None
     warning: str | None = None
+    conversation_id: str | None = None
+    history: History | None = None
 
 
-def parse_span(span: Span, text_limit: int = TEXT_LIMIT) -> ParsedSpan:
-    """Read a span in any dialect. It may be open, and may hold anything."""
+# For one trace: when the earliest model call whose history was read began, by its parent's id.
+FirstCalls = dict[str | None, int]
+_ANY_PARENT = ""
+
+
+def parse_span(
+    span: Span, text_limit: int = TEXT_LIMIT, first_calls: FirstCalls | None = None
+) -> ParsedSpan:
+    """Read a span in any dialect. It may be open, and may hold anything.
+
+    Every model call of a turn repeats the history. To have it read once, pass the same
+    `first_calls`, at first empty, with each span of a trace.
+    """
     end_ns = None if span.end_ns is None else max(span.end_ns, span.start_ns)
     step = Step(span.span_id, -1, StepKind.WORKFLOW, "", "", span.start_ns, end_ns)
     result = ParsedSpan(span.trace_id, span.span_id, span.parent_id, step, scope=span.scope.name)
@@ -70,6 +85,8 @@ def parse_span(span: Span, text_limit: int = TEXT_LIMIT) -> ParsedSpan:
     if fields is not None:
         fill_content(fields, step, text_limit)
         _read_role(span, fields, result)
+        result.history = _history(span, fields, {} if first_calls is None else first_calls)
+    result.conversation_id = conversation_id(span.attributes)
     # OpenInference describes a span only as it ends. Until then it may be the top of a run.
     result.is_agent |= (
         fields is None and end_ns is None and result.scope.startswith("openinference.")
@@ -116,6 +133,23 @@ def _read_role(span: Span, fields: SpanFields, result: ParsedSpan) -> None:
         result.warning = VALUES_CUT
 
 
+def _history(span: Span, fields: SpanFields, first_calls: FirstCalls) -> History | None:
+    prompt = fields.prompt
+    if prompt is None or prompt.earlier is None:
+        return None
+    if fields.kind is StepKind.LLM:
+        start = span.start_ns
+        # A graph gives each call a parent of its own, so there a tool's result marks a later one.
+        earliest = first_calls.get(_ANY_PARENT if prompt.results else span.parent_id, start)
+        if earliest < start:
+            return None
+        for key in (_ANY_PARENT, span.parent_id):
+            first_calls[key] = min(first_calls.get(key, start), start)
+    elif not prompt.earlier.positions:
+        return None  # An agent that keeps the history itself is passed only the new message.
+    return read_history(prompt.earlier, span.attributes)
+
+
 def _is_kept(event: Event) -> bool:
     evaluation = event.attributes.get("gen_ai.evaluation.name")
     return event.name in _KEPT_EVENTS and not (as_text(evaluation) or "").startswith("attribution")
@@ -127,4 +161,8 @@ def _content_bytes(result: ParsedSpan) -> int:
     texts += [call.arguments for call in step.tool_calls]
     texts += step.documents
     texts += [as_text(event.attributes) for event in result.events]
-    return sum([text.__sizeof__() for text in texts if text]) + 8 * len(step.tools_offered)
+    size = 8 * len(step.tools_offered)
+    if result.history and result.history.messages:
+        texts += result.history.texts()
+        size += _PAST_MESSAGE_BYTES * len(result.history.messages)
+    return size + sum([text.__sizeof__() for text in texts if text])

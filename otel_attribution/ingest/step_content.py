@@ -32,6 +32,7 @@ def fill_content(fields: SpanFields, step: Step, limit: int) -> None:
     step.kind = fields.kind or StepKind.WORKFLOW
     step.agent = as_name(fields.agent) or ""
     step.operator = "chat" if step.kind is StepKind.LLM else as_name(fields.name) or ""
+    step.tool_definitions = fields.tools
     prompt, reply = fields.prompt, fields.reply
     instructions = fields.instructions or (prompt.instructions if prompt else None)
     step.instructions = _keep(step, instructions, limit)
@@ -58,7 +59,7 @@ def _fill_model_call(fields: SpanFields, step: Step, limit: int) -> None:
     step.model = as_label(fields.model)
     step.input_tokens = as_count(fields.input_tokens)
     step.output_tokens = as_count(fields.output_tokens)
-    step.tools_offered = tuple(filter(None, map(as_name, fields.tools_offered)))
+    step.tools_offered = tuple([tool.name for tool in fields.tools])
     reason = fields.finish_reason
     if fields.prompt:
         step.tool_results = _keep(step, fields.prompt.results, limit)

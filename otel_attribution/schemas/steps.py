@@ -1,7 +1,9 @@
 """The dialect-neutral tree of steps. `None` always means that the spans did not say."""
 
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
+from typing import Any, Literal, NamedTuple
 
 from otel_attribution.schemas.span import Event
 
@@ -31,6 +33,47 @@ class ToolCall:
     arguments: str
 
 
+@dataclass(slots=True, frozen=True)
+class ToolDefinition:
+    """A tool as it was described to the model. Many steps share one, so never change its schema."""
+
+    name: str
+    description: str | None = None
+    parameters: Mapping[str, Any] | None = field(default=None, hash=False)  # A JSON schema.
+
+
+class PastMessage(NamedTuple):
+    """A message of an earlier turn. With the role "tool", it is one call and its result."""
+
+    role: Literal["user", "assistant", "tool"]
+    text: str | None  # None for a call whose result is not recorded.
+    tool: str | None = None
+    arguments: str | None = None
+    failed: bool = False
+
+
+@dataclass(slots=True, frozen=True)
+class History:
+    """The earlier turns of a conversation, as a run's first model call records them."""
+
+    messages: tuple[PastMessage, ...] = ()  # Oldest first. Long and old ones are clipped.
+    omitted_words: str = ""  # The distinct words of the clipped messages, with spaces between.
+    # False if a message or a word is known to be lost. Nothing then follows from an absence.
+    complete: bool = True
+
+    @property
+    def calls(self) -> list[PastMessage]:
+        """Empty also where an app keeps only the text of earlier turns."""
+        return [message for message in self.messages if message.role == "tool"]
+
+    def texts(self) -> Iterator[str]:
+        """All the text that the model was given."""
+        for message in self.messages:
+            yield from filter(None, (message.arguments, message.text))
+        if self.omitted_words:
+            yield self.omitted_words
+
+
 @dataclass(slots=True)
 class Step:
     span_id: str
@@ -56,6 +99,11 @@ class Step:
     error: ErrorKind | None = None
     error_message: str | None = None  # "Type: message". It may quote private text.
     recovered: bool = False  # The error began here, and the run went on past it.
+    # Of the tools offered to a model call, or of a tool call's own tool.
+    tool_definitions: tuple[ToolDefinition, ...] = ()
+
+    def definition(self, tool: str) -> ToolDefinition | None:
+        return next((each for each in self.tool_definitions if each.name == tool), None)
 
     @property
     def failed(self) -> bool:
@@ -70,6 +118,8 @@ class Outcome:
     score: float | None = None
     label: str | None = None
     rubric: dict[str, float] = field(default_factory=dict)
+    is_feedback: bool = False  # It came after the run, on a span of its own.
+    root_cause_span_id: str | None = None  # The step that feedback names as at fault.
 
 
 @dataclass(slots=True)
@@ -81,13 +131,33 @@ class Run:
 
     steps: list[Step]
     local_root_id: str  # The highest span above the run in this process; often the top span.
-    task: str | None = None
+    task: str | None = None  # In a conversation, what the user said in this turn.
     outcome: Outcome | None = None
     crashed: bool = False  # An error reached the top span or the local root, or ended the run.
     events: list[tuple[str, Event]] = field(default_factory=list)  # (step's span id, our event)
     service: str | None = None
     service_version: str | None = None
     synthetic: bool = False  # Generated, not recorded.
+    redacted: bool = False  # Read from a recording, whose text was redacted.
+    conversation_id: str | None = None
+    history: History | None = None  # Empty in a first turn.
+
+    @property
+    def conversation_task(self) -> str | None:
+        """What the user has said so far, a line a turn. Over the limit, the middle is left out."""
+        earlier = self.history.messages if self.history else ()
+        said = [message.text for message in earlier if message.role == "user" and message.text]
+        if not said:
+            return self.task
+        first, *later = [*said, self.task] if self.task else said
+        kept, room = [], TEXT_LIMIT - len(first)
+        for text in reversed(later):
+            room -= len(text) + 1
+            if kept and room < 0:
+                kept.append("[…]")
+                break
+            kept.append(text)
+        return "\n".join([first, *reversed(kept)])
 
     @property
     def ended(self) -> bool:

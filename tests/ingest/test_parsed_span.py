@@ -149,7 +149,7 @@ def test_long_text_keeps_its_head_and_tail():
 
 
 def test_parsed_span_does_not_grow_with_the_history():
-    short, long = (parse_span(llm(prompt=GENAI_HISTORY * turns)) for turns in (1, 500))
+    short, long = (parse_span(llm(prompt=GENAI_HISTORY * turns)) for turns in (500, 5000))
     assert long.size_bytes == short.size_bytes
 
 

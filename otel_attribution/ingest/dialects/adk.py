@@ -1,8 +1,9 @@
 """Google ADK's older schema, which keeps content under `gcp.vertex.agent.*`."""
 
 from otel_attribution.ingest.dialects import genai
-from otel_attribution.ingest.dialects.messages import content_text, read_reply, tool_names
+from otel_attribution.ingest.dialects.messages import content_text, read_reply
 from otel_attribution.ingest.dialects.span_fields import SpanFields
+from otel_attribution.ingest.dialects.tool_definitions import read_tools
 from otel_attribution.ingest.values import as_list, as_object
 from otel_attribution.schemas.span import Attributes, Span
 from otel_attribution.schemas.steps import StepKind
@@ -37,10 +38,10 @@ def _read_call(attributes: Attributes, fields: SpanFields) -> None:
     config = as_object(request.get("config"))
     fields.set_prompt(request.get("contents"))
     fields.instructions = content_text(config.get("system_instruction")) or fields.instructions
-    fields.tools_offered = fields.tools_offered or [
-        name
+    fields.tools = fields.tools or tuple(
+        definition
         for tool in as_list(config.get("tools"))
-        for name in tool_names(as_object(tool).get("function_declarations"))
-    ]
+        for definition in read_tools(as_object(tool).get("function_declarations"))
+    )
     if content := as_object(attributes.get("gcp.vertex.agent.llm_response")).get("content"):
         fields.reply = read_reply([content])

@@ -3,15 +3,14 @@
 from typing import Any
 
 from otel_attribution.ingest.dialects.messages import (
-    Prompt,
     content_text,
     joined,
     read_message,
     read_prompt,
     read_reply,
-    tool_names,
 )
 from otel_attribution.ingest.dialects.span_fields import SpanFields
+from otel_attribution.ingest.dialects.tool_definitions import described_tool, read_tools
 from otel_attribution.ingest.values import as_list, as_object, as_text, first, parsed
 from otel_attribution.schemas.span import Attributes, Event, Span
 from otel_attribution.schemas.steps import StepKind
@@ -35,6 +34,7 @@ _KINDS_BY_KEY = {
     "gen_ai.usage.completion_tokens": StepKind.LLM,
     "gen_ai.agent.name": None,  # Often copied to every span beneath an agent.
 }
+_CALL_KEYS = ("id", "name", "arguments")
 _MESSAGE_EVENTS = {
     f"gen_ai.{role}.message": role for role in ("system", "user", "assistant", "tool")
 }
@@ -71,6 +71,7 @@ def read_as(span: Span, kind: StepKind | None) -> SpanFields:
     named = subject if operation in _KINDS else None
     if kind is StepKind.TOOL:
         fields.name = attributes.get("gen_ai.tool.name") or named
+        fields.tools = described_tool(fields.name, attributes.get("gen_ai.tool.description"))
         _read_tool(span, attributes, fields)
     elif kind is StepKind.RETRIEVAL:
         fields.name = attributes.get("gen_ai.data_source.id") or named
@@ -99,9 +100,13 @@ def _read_model(attributes: Attributes, fields: SpanFields) -> None:
     )
     fields.finish_reason = get("gen_ai.response.finish_reasons")
     if definitions := get("gen_ai.tool.definitions"):
-        fields.tools_offered = tool_names(definitions)
+        fields.tools = read_tools(definitions)
     elif "llm.request.functions.0.name" in attributes:
-        fields.tools_offered = numbered(attributes, "llm.request.functions.{}.name")
+        keys = ("name", "description", "parameters")
+        count = len(numbered(attributes, "llm.request.functions.{}.name"))
+        fields.tools = read_tools(
+            [{key: get(f"llm.request.functions.{i}.{key}") for key in keys} for i in range(count)]
+        )
 
 
 def _read_chat(span: Span, attributes: Attributes, fields: SpanFields) -> None:
@@ -112,8 +117,7 @@ def _read_chat(span: Span, attributes: Attributes, fields: SpanFields) -> None:
     if fields.prompt is None and "gen_ai.prompt.0.role" in attributes:
         count = len(numbered(attributes, "gen_ai.prompt.{}.role"))
         prompt = read_prompt(count, lambda index: _flat(attributes, f"gen_ai.prompt.{index}."))
-        # A full span has lost some messages, so its last one may be an old one.
-        fields.prompt = Prompt(prompt.instructions) if span.dropped_attributes else prompt
+        fields.prompt = prompt.without_new_messages() if span.dropped_attributes else prompt
     if fields.reply is None and "gen_ai.completion.0.role" in attributes:
         fields.reply = read_message(_flat(attributes, "gen_ai.completion.0."))
         fields.reply.partial |= not fields.reply.texts
@@ -169,9 +173,10 @@ def _flat(attributes: Attributes, prefix: str) -> dict[str, Any]:
         "role": attributes.get(prefix + "role"),
         "content": _blocks(attributes.get(prefix + "content")),
         "finish_reason": attributes.get(prefix + "finish_reason"),
+        "tool_call_id": attributes.get(prefix + "tool_call_id"),
         "tool_calls": [
-            {"name": name, "arguments": attributes.get(f"{prefix}tool_calls.{index}.arguments")}
-            for index, name in enumerate(names)
+            {key: attributes.get(f"{prefix}tool_calls.{index}.{key}") for key in _CALL_KEYS}
+            for index in range(len(names))
         ],
     }
 
@@ -185,6 +190,7 @@ def _event_message(event: Event) -> dict[str, Any]:
         "role": _MESSAGE_EVENTS.get(event.name, "assistant"),
         "content": _blocks(inner.get("content")) or [{"type": "text"}],  # Withheld, not empty.
         "tool_calls": inner.get("tool_calls"),
+        "tool_call_id": body.get("id"),
         "finish_reason": body.get("finish_reason"),
     }
 

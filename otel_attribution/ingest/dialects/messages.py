@@ -2,8 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from otel_attribution.ingest.values import ARRAY, OBJECT, as_list, as_object, as_text, first, parsed
 from otel_attribution.schemas.steps import ToolCall
@@ -15,9 +14,16 @@ _ROLES = {
 }
 _CALL_TYPES = ("tool_call", "tool_use", "function_call", "tool-call")
 _RESULT_TYPES = ("tool_call_response", "tool_result", "function_call_output", "tool-result")
-_CACHED_CHARACTERS = 2**16
 _WRAPPED = ('[{"text"', '[{"type"', '{"result"')
 _THOUGHT_TYPES = ("reasoning", "thinking", "redacted_thinking")
+
+
+class ResultSource(NamedTuple):
+    """What a tool's result says of the call that it answers."""
+
+    call_id: Any
+    tool: Any
+    failed: bool
 
 
 @dataclass(slots=True)
@@ -28,6 +34,16 @@ class Message:
     calls: list[ToolCall] = field(default_factory=list)
     finish_reason: Any = None
     partial: bool = False  # Some part was withheld, or is not text.
+    call_ids: Sequence[Any] = ()  # In the order of `calls`.
+    sources: Sequence[ResultSource] = ()  # In the order of `results`.
+
+
+class EarlierMessages(NamedTuple):
+    """Where a prompt's history is. Only a turn's first model call needs it read."""
+
+    positions: range
+    message_at: Callable[[int], Any]
+    complete: bool = True
 
 
 @dataclass(slots=True)
@@ -37,6 +53,12 @@ class Prompt:
     instructions: str | None = None
     text: str | None = None
     results: str | None = None
+    earlier: EarlierMessages | None = None
+
+    def without_new_messages(self) -> "Prompt":
+        """For a list that lost its end, so that its last message may be an old one."""
+        earlier = self.earlier._replace(complete=False) if self.earlier else None
+        return Prompt(self.instructions, earlier=earlier)
 
 
 def read_prompt(count: int, message_at: Callable[[int], Any]) -> Prompt:
@@ -59,8 +81,10 @@ def read_prompt(count: int, message_at: Callable[[int], Any]) -> Prompt:
     new.reverse()
     system += [text for message in new if message.role == "system" for text in message.texts]
     text = joined([text for message in new if message.role != "system" for text in message.texts])
-    results = joined([result for message in new for result in message.results])
-    return Prompt(joined(system), text, results)
+    results = joined([result for message in new for result in message.results if result])
+    is_withheld = not (text or results) and any(message.partial for message in new)
+    earlier = EarlierMessages(range(start, count - len(new)), message_at, not is_withheld)
+    return Prompt(joined(system), text, results, earlier)
 
 
 def read_messages(messages: Sequence[Any]) -> Prompt:
@@ -98,8 +122,12 @@ def read_message(raw: Any) -> Message:
     for part in content if isinstance(content, ARRAY) else (content,):
         _add_part(message, part)
     if not message.calls and "tool_calls" in body:
-        message.calls = [read_call(as_object(call)) for call in as_list(body["tool_calls"])]
-    if message.role == "tool":
+        for call in as_list(body["tool_calls"]):
+            _add_call(message, as_object(call))
+    if message.role == "tool" and (message.texts or not message.results):
+        if not message.results and not message.partial:
+            message.texts = ["\n".join(message.texts)]
+        message.sources = [*message.sources, *[_source(body)] * len(message.texts)]
         message.results, message.texts = message.results + message.texts, []
     return message
 
@@ -108,25 +136,6 @@ def read_call(raw: Mapping[str, Any]) -> ToolCall:
     call = as_object(raw.get("function")) or raw
     arguments = as_text(parsed(first(call, "arguments", "args", "input")))
     return ToolCall(as_text(call.get("name")) or "", arguments or "")
-
-
-def tool_names(definitions: Any) -> Sequence[Any]:
-    """From a list of tools' definitions or names, as JSON or as data."""
-    if isinstance(definitions, str) and len(definitions) <= _CACHED_CHARACTERS:
-        return _cached_tool_names(definitions)
-    return [_tool_name(tool) for tool in as_list(definitions)]
-
-
-@lru_cache(maxsize=32)  # An agent offers the same tools in every call.
-def _cached_tool_names(definitions: str) -> Sequence[Any]:
-    return tuple(tool_names(as_list(definitions)))
-
-
-def _tool_name(tool: Any) -> Any:
-    tool = parsed(tool)
-    if not isinstance(tool, OBJECT):
-        return tool
-    return (as_object(tool.get("function")) or tool).get("name")
 
 
 def content_text(content: Any) -> str | None:
@@ -167,20 +176,37 @@ def _add_part(message: Message, part: Any) -> None:
     if kind == "text":
         _add_text(message, message.texts, as_text(first(part, "content", "text")))
     elif kind in _CALL_TYPES:
-        message.calls.append(read_call(part))
+        _add_call(message, part)
     elif kind in _RESULT_TYPES:
         _add_result(message, part)
     elif call := first(part, "toolUse", "function_call", "functionCall"):
-        message.calls.append(read_call(as_object(call)))
+        _add_call(message, as_object(call))
     elif result := first(part, "toolResult", "function_response", "functionResponse"):
         _add_result(message, as_object(result))
     elif kind not in _THOUGHT_TYPES and not part.get("thought"):
         _add_text(message, message.texts, as_text(part.get("text")))
 
 
+def _add_call(message: Message, part: Mapping[str, Any]) -> None:
+    message.calls.append(read_call(part))
+    message.call_ids = [*message.call_ids, first(part, "call_id", "toolCallId", "toolUseId", "id")]
+
+
+def _source(result: Mapping[str, Any]) -> ResultSource:
+    return ResultSource(
+        first(result, "tool_call_id", "call_id", "tool_use_id", "toolCallId", "toolUseId", "id"),
+        first(result, "name", "toolName"),
+        result.get("status") == "error" or first(result, "is_error", "isError") is True,
+    )
+
+
 def _add_result(message: Message, part: Mapping[str, Any]) -> None:
     result = first(part, "response", "result", "output", "content")
-    _add_text(message, message.results, content_text(result))
+    if (text := content_text(result)) is None:
+        message.partial = True
+    else:
+        message.results.append(text)
+        message.sources = [*message.sources, _source(part)]
 
 
 def _add_text(message: Message, texts: list[str], text: str | None) -> None:

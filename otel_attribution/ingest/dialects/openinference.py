@@ -3,8 +3,9 @@
 from typing import Any
 
 from otel_attribution.ingest.dialects.genai import numbered
-from otel_attribution.ingest.dialects.messages import joined, read_prompt, read_reply, tool_names
+from otel_attribution.ingest.dialects.messages import joined, read_prompt, read_reply
 from otel_attribution.ingest.dialects.span_fields import SpanFields
+from otel_attribution.ingest.dialects.tool_definitions import described_tool, read_tools
 from otel_attribution.ingest.values import as_list, as_object, as_text, first, is_cut, parsed
 from otel_attribution.schemas.span import Attributes, Span
 from otel_attribution.schemas.steps import StepKind
@@ -55,6 +56,7 @@ def read_as(span: Span, kind: StepKind | None) -> SpanFields:
     elif kind in (StepKind.TOOL, StepKind.RETRIEVAL, StepKind.GUARDRAIL):
         fields.name = first(attributes, "tool.name", "gen_ai.tool.name")
         fields.arguments, fields.output = inputs, as_text(outputs)
+        fields.tools = described_tool(fields.name, attributes.get("tool.description"))
         if kind is StepKind.RETRIEVAL:
             _read_documents(attributes, fields)
     elif kind is not None or span.parent_id is None or span.parent_is_remote:
@@ -72,15 +74,14 @@ def _read_model(span: Span, fields: SpanFields) -> None:
     fields.input_tokens = attributes.get("llm.token_count.prompt")
     fields.output_tokens = attributes.get("llm.token_count.completion")
     fields.finish_reason = attributes.get("llm.finish_reason")
-    fields.tools_offered = tool_names(numbered(attributes, "llm.tools.{}.tool.json_schema"))
+    fields.tools = read_tools(numbered(attributes, "llm.tools.{}.tool.json_schema"))
     input_count = len(numbered(attributes, "llm.input_messages.{}.message.role"))
     output_count = len(numbered(attributes, "llm.output_messages.{}.message.role"))
     prompt = read_prompt(
         input_count, lambda i: _message(attributes, f"llm.input_messages.{i}.message.")
     )
     if span.dropped_attributes:
-        # A full span has lost some messages, so its last one may be an old one.
-        fields.instructions = prompt.instructions
+        fields.instructions, fields.prompt = prompt.instructions, prompt.without_new_messages()
         fields.set_prompt(_request_messages(attributes.get("input.value")))
     elif input_count:
         fields.prompt = prompt
@@ -125,12 +126,21 @@ def _message(attributes: Attributes, prefix: str) -> dict[str, Any]:
             {"type": kind, "text": get(f"{prefix}contents.{index}.message_content.text")}
             for index, kind in enumerate(kinds)
         ]
-    call = prefix + "tool_calls.{}.tool_call.function."
+    call = prefix + "tool_calls.{}.tool_call."
     calls = [
-        {"name": name, "arguments": get(call.format(index) + "arguments")}
-        for index, name in enumerate(numbered(attributes, call + "name"))
+        {
+            "id": get(call.format(index) + "id"),
+            "name": name,
+            "arguments": get(call.format(index) + "function.arguments"),
+        }
+        for index, name in enumerate(numbered(attributes, call + "function.name"))
     ]
-    return {"role": get(prefix + "role"), "content": content, "tool_calls": calls}
+    return {
+        "role": get(prefix + "role"),
+        "content": content,
+        "tool_calls": calls,
+        "tool_call_id": get(prefix + "tool_call_id"),
+    }
 
 
 def _read_documents(attributes: Attributes, fields: SpanFields) -> None:

@@ -14,7 +14,7 @@ from otel_attribution.ingest.dialects.messages import (
     read_reply,
 )
 from otel_attribution.ingest.values import as_list, as_text, first, is_cut, parse_partial, parsed
-from otel_attribution.schemas.steps import StepKind
+from otel_attribution.schemas.steps import StepKind, ToolDefinition
 
 _TASK_KEYS = ("messages", "task", "input", "query", "question", "prompt")
 _ANSWER_KEYS = ("messages", "output", "answer", "raw", "result", "response")
@@ -40,7 +40,7 @@ class SpanFields:
     reply: Message | None = None
     arguments: Any = None
     output: str | None = None
-    tools_offered: Sequence[Any] = ()
+    tools: tuple[ToolDefinition, ...] = ()  # Those offered to a model call, or a tool's own.
     documents: Sequence[Any] = ()
     failed: bool = False  # Set by an attribute, whatever the status.
     paused: bool = False
@@ -51,9 +51,9 @@ class SpanFields:
         """Take the prompt from a list of messages, as JSON or as data."""
         messages = parsed(messages)
         if is_cut(messages):
-            # What is new came last, so only the instructions can be trusted.
+            # What is new came last, so only the instructions and the history can be trusted.
             self.cut = True
-            self.prompt = Prompt(read_messages(as_list(parse_partial(messages))).instructions)
+            self.prompt = read_messages(as_list(parse_partial(messages))).without_new_messages()
         elif messages is not None:
             self.prompt = read_messages(_listed(messages))
 

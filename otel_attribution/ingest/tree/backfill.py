@@ -32,6 +32,18 @@ def _take(waiting: deque[str], bare: str | None) -> str | None:
     return None
 
 
+def fill_definitions(steps: list[Step]) -> None:
+    """Give a tool the definition that its agent's model was last offered, which has the schema."""
+    callers: dict[str, Step] = {}
+    for step in steps:
+        if step.kind is StepKind.LLM and step.tool_definitions:
+            callers[step.agent] = step
+        elif step.kind is StepKind.TOOL and (caller := callers.get(step.agent)):
+            offered = caller.definition(step.operator)
+            if offered and (offered.parameters or not step.tool_definitions):
+                step.tool_definitions = (offered,)
+
+
 def fill_agents(run: Run) -> None:
     """An agent's task is what its first model call read, and its answer what its last one wrote."""
     steps = run.steps

@@ -4,7 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
 from otel_attribution.ingest.parsed_span import ATTRIBUTES_DROPPED, ParsedSpan
-from otel_attribution.ingest.tree.backfill import fill_agents, fill_arguments
+from otel_attribution.ingest.tree.backfill import fill_agents, fill_arguments, fill_definitions
+from otel_attribution.ingest.tree.conversations import attach_conversations
 from otel_attribution.ingest.tree.dedupe import merge_duplicates
 from otel_attribution.ingest.tree.error_propagation import (
     classify_errors,
@@ -51,6 +52,7 @@ def build_trace(
     roots = _local_roots(nodes)
     owners, runs = _place_steps(nodes, roots)
     attach_events(nodes, owners, runs)
+    attach_conversations(nodes, owners, runs)
     tops = [node for node in runs if node.step.parent < 0]
     _classify_run_errors(tops, runs, roots)
     is_synthetic = any(span.is_synthetic for span in spans)
@@ -58,6 +60,7 @@ def build_trace(
     for run in all_runs:
         run.synthetic = is_synthetic
         fill_arguments(run.steps)
+        fill_definitions(run.steps)
         fill_agents(run)
         replace_invented_names(run.steps)
     found = [*warnings, *link_warnings]

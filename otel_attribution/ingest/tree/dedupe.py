@@ -8,7 +8,7 @@ from otel_attribution.schemas.steps import StepKind
 
 _SHARED_FIELDS = (
     "agent model input output instructions tool_results tool_calls tools_offered documents "
-    "finish_reason call_digest clipped"
+    "finish_reason call_digest clipped tool_definitions"
 ).split()
 _CONTAINERS = (StepKind.AGENT, StepKind.WORKFLOW)
 

@@ -18,6 +18,7 @@ from otel_attribution.otlp.fields import Json, text
 from otel_attribution.schemas.span import Resource, Scope, Span, Status
 
 _LISTS = ("messages", "history", "traj")
+_CONVERSATION_KEYS = ("conversation_id", "session_id", "thread_id")
 _TASK_KEYS = ("question", "task")
 _USAGE = {
     "gen_ai.usage.input_tokens": ("input_tokens", "prompt_tokens"),
@@ -50,11 +51,25 @@ def read(document: Json, on_error: OnError) -> list[Span]:
     messages = [message for _, message in numbered]
     speakers = _speakers(messages, is_history=key == "history")
     run = _Run(_trace_id(document, messages), speakers, _task(document, messages))
+    if conversation := next(filter(None, map(document.get, _CONVERSATION_KEYS)), None):
+        run.set_conversation(text(conversation))
+    if key == "messages" and is_dialogue(document.get("history")):
+        run.set_history(_earlier_turns(document["history"], on_error))
     for position, message in numbered:
         run.add(message, position)
     if len(run.spans) == 1:
         raise InputError("chat log has no reply by an assistant, agent or tool")
     return run.spans
+
+
+def _earlier_turns(entries: list[Json], on_error: OnError) -> list[LogMessage]:
+    messages = []
+    for position, entry in enumerate(entries):
+        try:
+            messages += chat_messages.parse(entry)
+        except MALFORMED as error:
+            on_error(describe(error, f"message {position} of the history"))
+    return messages
 
 
 def _speakers(messages: list[LogMessage], is_history: bool) -> set[str]:
@@ -112,10 +127,26 @@ class _Run:
         self._agent = "team" if len(speakers) > 1 else next(iter(speakers), "") or "assistant"
         self._parent: Span | None = None
         self._unread: list[dict[str, Any]] = []
+        self._history: list[dict[str, Any]] = []
         self._unanswered: list[LogCall] = []
         self._last_text = task
         request = {"gen_ai.input.messages": _dumps([_genai_message("user", task)])} if task else {}
         self._parent = self._span("invoke_agent", self._agent, request)
+
+    def set_conversation(self, conversation_id: str) -> None:
+        top = self.spans[0]
+        top.attributes = {**top.attributes, "gen_ai.conversation.id": conversation_id}
+
+    def set_history(self, messages: list[LogMessage]) -> None:
+        for message in messages:
+            earlier = _genai_message(message.role, message.text or message.error, message.calls)
+            if message.role == "tool":
+                earlier |= {
+                    "id": message.call_id,
+                    "name": message.name,
+                    "is_error": bool(message.error),
+                }
+            self._history.append(earlier)
 
     def add(self, message: LogMessage, position: int) -> None:
         place = {"chat_log.message_index": position}
@@ -141,13 +172,20 @@ class _Run:
         reply = _genai_message("assistant", message.text, message.calls)
         if finish_reason := message.source.get("finish_reason"):
             reply["finish_reason"] = text(finish_reason)
-        attributes["gen_ai.input.messages"] = _dumps(self._unread)
+        attributes["gen_ai.input.messages"] = _dumps(self._with_history(self._unread))
         attributes["gen_ai.output.messages"] = _dumps([reply])
         # Where roles are speakers' names, "Assistant" is one too, and keeps its spelling.
         role = text(message.source.get("role")) if len(self._speakers) > 1 else ""
         self._agent = message.name or role or "assistant"
         self._unread, self._unanswered, self._last_text = [], list(message.calls), message.text
         return self._span("chat", "", attributes | _recorded_usage(message.source))
+
+    def _with_history(self, unread: list[dict[str, Any]]) -> list[dict[str, Any]]:
+        """Only the first model call records it, after the instructions."""
+        history, self._history = self._history, []
+        if not history:
+            return unread
+        return sorted([*history, *unread], key=lambda message: message["role"] != "system")
 
     def _answered_call(self, message: LogMessage) -> LogCall:
         """By id, else by name, else in order: parallel calls may return in any order."""
