@@ -59,6 +59,7 @@ class ParsedSpan:
 # For one trace: when the earliest model call whose history was read began, by its parent's id.
 FirstCalls = dict[str | None, int]
 _ANY_PARENT = ""
+_MAX_FIRST_CALLS = 64  # A trace may never end.
 
 
 def parse_span(
@@ -143,6 +144,8 @@ def _history(span: Span, fields: SpanFields, first_calls: FirstCalls) -> History
         earliest = first_calls.get(_ANY_PARENT if prompt.results else span.parent_id, start)
         if earliest < start:
             return None
+        if len(first_calls) > _MAX_FIRST_CALLS:
+            first_calls.clear()
         for key in (_ANY_PARENT, span.parent_id):
             first_calls[key] = min(first_calls.get(key, start), start)
     elif not prompt.earlier.positions:

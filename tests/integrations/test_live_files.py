@@ -39,7 +39,8 @@ def read_back(run):
 
 def essence(run):
     """All that scoring reads."""
-    return run.steps, run.task, run.success, run.service
+    steps = [replace(step, tool_definitions=()) for step in run.steps]
+    return steps, run.task, run.success, run.service
 
 
 def test_recording_is_private_redacted_and_leaves_the_spans_alone(make_app, backend, tmp_path):

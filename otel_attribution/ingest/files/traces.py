@@ -11,7 +11,7 @@ from otel_attribution.ingest.files.problems import MAX_WARNINGS
 from otel_attribution.ingest.files.source import STDIN, display_name
 from otel_attribution.ingest.files.spool import Batch, SpanGroup, group_by_trace
 from otel_attribution.ingest.files.trace_file import read_batches
-from otel_attribution.ingest.parsed_span import parse_span
+from otel_attribution.ingest.parsed_span import FirstCalls, parse_span
 from otel_attribution.ingest.tree.build import build_trace
 from otel_attribution.schemas.steps import TEXT_LIMIT, Trace
 
@@ -26,7 +26,8 @@ def load_traces(paths: Paths, warn: Warn, text_limit: int = TEXT_LIMIT) -> Itera
 
 def to_trace(group: SpanGroup, text_limit: int = TEXT_LIMIT) -> Trace:
     """The group's tree. A warning about one span, such as an orphan, is given that span's place."""
-    spans = [parse_span(span, text_limit) for span in group.spans]
+    first_calls: FirstCalls = {}
+    spans = [parse_span(span, text_limit, first_calls) for span in group.spans]
     return build_trace(spans, group.warnings, group.places)
 
 

@@ -119,7 +119,7 @@ class Assembler:
         try:
             span = self._host.format.read(ended.raw)
             if names.SCORE not in span.attributes and names.TRACE_SCORE not in span.attributes:
-                return parse_span(span), None
+                return parse_span(span, first_calls=trace.first_calls), None
             outcome = SpanOutcome.ALREADY_SCORED
         except Exception as error:
             self._host.failed("read", error)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from otel_attribution.exporters.attributes import Values, worse
-from otel_attribution.ingest.parsed_span import ParsedSpan
+from otel_attribution.ingest.parsed_span import FirstCalls, ParsedSpan
 from otel_attribution.processors.assembly.host import EndedSpan, StartedSpan, Stub
 from otel_attribution.processors.assembly.span_tree import SpanTree
 from otel_attribution.processors.assembly.states import (
@@ -54,6 +54,7 @@ class TraceBuffer:
         self.runs: dict[str, EndedRun] = {}
         self.worst_runs: dict[str, Values] = {}  # For each local root, of the runs split off.
         self.context: list[str] = []  # The first and latest steps.
+        self.first_calls: FirstCalls = {}  # `parse_span` writes it.
         self.has_gaps = False  # Some span was shed or unreadable, or its start was not seen.
         self.active_at = self.called_root_ended_at = self.shed_until = -math.inf
         self.size_bytes = 0
