@@ -30,7 +30,7 @@ async def serve(options: Options, settings: Settings, announce: Announce) -> int
     """Run until SIGTERM or SIGINT. Returns how many acknowledged spans the drain lost."""
     async with AsyncExitStack() as stack:
         backend = _client(options, options.forward, TRACES)
-        relays = {name: OtlpClient(options.forward, name) for name in RELAYED}
+        relays = {name: OtlpClient(options.forward, name, is_base=True) for name in RELAYED}
         meters = None
         if options.metrics is not None:
             meters = pushing_provider(_client(options, options.metrics, "metrics"))
