@@ -46,7 +46,9 @@ def _verdict(manifest: Manifest, links: Links, features: RunFeatures, scores: Sc
     evidence = gather_evidence(features, scores.surprises, polling_tools)
     steps = [_report(run, *each) for each in zip(run.steps, scores.steps, evidence, strict=True)]
     rank = partial(rank_steps, features, scores.surprises, evidence, manifest)
-    certain = run.success is False or any(pieces[0].hard for pieces in evidence if pieces)
+    # The app's own word on the outcome goes before hard evidence. A good run can still be unusual.
+    is_hard = any(pieces[0].hard for pieces in evidence if pieces)
+    certain = is_hard if run.success is None else not run.success
     # The thresholds hold for whole runs, so a prefix is flagged on hard evidence alone.
     soft = calibrated and run.ended
     anomalous = certain or (soft and scores.unusual)

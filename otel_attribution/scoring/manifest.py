@@ -37,6 +37,7 @@ class Manifest(BaseModel):
     calibration: Calibration | None  # None until the bundle is fitted to an app.
     vae: VaeSpec
     ranker: Weights
+    confidence: Weights = {}  # Of the ranker's first choice. The first bundles do not store it.
     detector_priors: dict[Familiarity, Weights] = {}  # Where fitting to an app starts.
     baselines: dict[Familiarity, Baseline]
     transition_counts: TransitionCounts = Field(alias="habits")

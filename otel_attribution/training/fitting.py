@@ -5,11 +5,9 @@ from dataclasses import dataclass, field
 from importlib.metadata import version
 from typing import get_args
 
-import numpy as np
-
 from otel_attribution._internal.errors import AttributionError, Warn
 from otel_attribution.attribution.position_features import POSITION_PRIOR
-from otel_attribution.attribution.ranker import ranker_features, ranker_prior
+from otel_attribution.attribution.ranker import ranker_prior
 from otel_attribution.bundle import Bundle
 from otel_attribution.scoring.baseline import Baseline, Weights
 from otel_attribution.scoring.detector import RUN_PRIOR, detector_prior
@@ -28,7 +26,7 @@ from otel_attribution.training.examples import (
     mark_hard_evidence,
     prepare_examples,
 )
-from otel_attribution.training.linear import fit_ranker
+from otel_attribution.training.ranker_fitting import fit_ranking
 
 DEFAULT_RATE = 0.01
 _TASK_BOUND = {each.name for each in RESIDUALS if each.kind != "cost"}
@@ -42,6 +40,7 @@ class FitConfig:
     ranker: Weights = field(
         default_factory=lambda: POSITION_PRIOR | ranker_prior(feature_table().features.values())
     )
+    confidence: Weights = field(default_factory=dict)
     detectors: dict[Familiarity, Weights] = field(default_factory=dict)
     prior: str | None = None  # The version of the bundle that those weights come from.
     refits_ranker: bool = True
@@ -63,6 +62,7 @@ def starting_from(manifest: Manifest) -> FitConfig:
     stored |= manifest.detector_priors
     return FitConfig(
         ranker=ranker_prior(unknown) | manifest.ranker,
+        confidence=manifest.confidence,
         detectors={name: detector_prior(unknown) | weights for name, weights in stored.items()},
         prior=manifest.version,
     )
@@ -133,11 +133,16 @@ def _assemble(
         labelled_causes=sum(bool(example.cause_weights) for example in examples),
         synthetic_runs=sum(example.synthetic for example in examples),
     )
+    labelled = _most_familiar(held_out) if config.refits_ranker else []
+    ranker, confidence = fit_ranking(
+        labelled, baselines, config.ranker, config.confidence, config.uses
+    )
     manifest = Manifest(
         provenance=provenance,
         calibration=None,
         vae=extractor.vae.spec,
-        ranker=_fit_ranker(held_out, baselines, config),
+        ranker=ranker,
+        confidence=confidence,
         baselines=baselines,
         habits=extractor.transition_counts,
         content=extractor.content,
@@ -177,19 +182,3 @@ def _most_familiar(held_out: Sequence[OutOfFoldExample]) -> list[OutOfFoldExampl
     """Each example once, at its highest familiarity: the one that such a run will get in use."""
     ranked = sorted(held_out, key=lambda e: -get_args(Familiarity).index(e.features.familiarity))
     return list({id(each.example): each for each in ranked}.values())
-
-
-def _fit_ranker(
-    held_out: Sequence[OutOfFoldExample], baselines: dict[Familiarity, Baseline], config: FitConfig
-) -> Weights:
-    prior = {name: weight for name, weight in config.ranker.items() if config.uses(name)}
-    runs, causes = [], []
-    for each in _most_familiar(held_out):
-        if weights := each.example.cause_weights:
-            surprises = baselines[each.features.familiarity].surprises(each.features)
-            runs.append(dict(zip(*ranker_features(each.features, surprises), strict=True)))
-            causes.append(np.array([weights.get(index, 0.0) for index in range(len(surprises))]))
-    if not runs or not config.refits_ranker:
-        return prior
-    zeros = {name: 0.0 for name in set().union(*runs) if config.uses(name)}
-    return fit_ranker(runs, causes, zeros | prior)

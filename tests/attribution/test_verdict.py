@@ -64,3 +64,9 @@ def test_an_outage_is_blamed_rather_than_the_reply_after_it(report_on, reply):
     top = agent("support", task=TASK, events=[outcome(False)])
     spans = [top, *call(top, result="Error: the carrier answered 503"), llm(top, reply=reply)]
     assert report_on(spans).root_cause.span_id == spans[2].span_id
+
+
+def test_a_run_that_the_app_reports_as_successful_is_not_flagged(report_on):
+    top = agent("support", task=TASK, events=[outcome(True)])
+    spans = [top, *(span for _ in range(6) for span in call(top, result="Error: no such order"))]
+    assert not report_on([*spans, llm(top, reply="I found no such order.")]).anomalous

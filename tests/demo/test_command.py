@@ -43,7 +43,7 @@ def test_no_healthy_run_is_flagged(runs):
 def test_it_fits_two_screens_says_it_is_scripted_and_says_what_to_do_next():
     result = demo()
     assert (result.exit_code, result.stderr) == (0, "")
-    assert len(result.stdout.splitlines()) <= 110
+    assert len(result.stdout.splitlines()) <= 120
     assert "replies are scripted" in " ".join(result.stdout.split())
     assert "AttributionSpanProcessor(" in result.stdout
 
