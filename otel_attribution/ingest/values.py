@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
@@ -44,6 +45,14 @@ def parsed(value: Any) -> Any:
             return json.loads(value)  # Slower, but it takes lone surrogates.
         except (ValueError, RecursionError):
             return value
+
+
+def unquoted(value: Any) -> Any:
+    """The text in a JSON string, or None for JSON's null; anything else as it is."""
+    if isinstance(value, str) and (value == "null" or (value[:1] == '"' == value[-1:])):
+        with suppress(ValueError):
+            return json.loads(value)
+    return value
 
 
 def is_cut(value: Any) -> bool:

@@ -46,6 +46,11 @@ def spans_from_json(request: bytes | str | Json, on_error: OnError = raise_error
         raise describe(error, "OTLP request") from None
 
 
+def attributes_from_json(pairs: Any) -> dict[str, Any]:
+    """From OTLP's list of keys and typed values, outside a request."""
+    return _attributes(_camel_case(pairs))
+
+
 def check_signal(document: Json) -> None:
     """Raise if the document holds logs, metrics or profiles."""
     for key, signal in _OTHER_SIGNALS.items():

@@ -4,7 +4,14 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from otel_attribution._internal.errors import InputError, OnError
-from otel_attribution.ingest.files.formats import chat, console, jaeger, otlp_json, trail
+from otel_attribution.ingest.files.formats import (
+    chat,
+    jaeger,
+    otlp_json,
+    phoenix,
+    span_list,
+    trail,
+)
 from otel_attribution.otlp.errors import MALFORMED, describe
 from otel_attribution.otlp.fields import Json
 from otel_attribution.otlp.from_json import check_signal
@@ -16,8 +23,9 @@ Read = Callable[[Json, OnError], Iterable[Span]]
 FORMATS: dict[str, tuple[Matches, Read]] = {
     "OTLP": (otlp_json.matches, otlp_json.read),
     "Jaeger": (jaeger.matches, jaeger.read),
-    "console exporter": (console.matches, console.read),
     "TRAIL": (trail.matches, trail.read),
+    "Phoenix": (phoenix.matches, phoenix.read),
+    "span list": (span_list.matches, span_list.read),
     "chat log": (chat.matches, chat.read),
 }
 
@@ -37,11 +45,11 @@ def spans_in(document: Any, on_error: OnError) -> list[Span]:
 
 def _read(document: Json, on_error: OnError) -> list[Span]:
     for name, (matches, read) in FORMATS.items():
-        if matches(document):
-            try:
+        try:
+            if matches(document):
                 return list(read(document, on_error))
-            except MALFORMED as error:
-                raise describe(error, f"{name} document") from None
+        except MALFORMED as error:
+            raise describe(error, f"{name} document") from None
     check_signal(document)
     if "trace_id" in document and document.keys() & {"success", "errors", "root_cause_span_id"}:
         raise InputError("this is a labels file, not traces")

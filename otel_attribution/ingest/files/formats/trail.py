@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from otel_attribution._internal.errors import InputError, OnError
-from otel_attribution.ingest.files.formats.console import read_event
+from otel_attribution.ingest.files.formats.span_list import read_event
 from otel_attribution.otlp import fields
 from otel_attribution.otlp.errors import convert_each
 from otel_attribution.otlp.fields import Json, plain_attributes, text, time_ns
@@ -15,10 +15,14 @@ from otel_attribution.schemas.span import Resource, Scope, Span
 
 _DURATION = re.compile(r"P(?:([\d.]+)D)?(?:T(?:([\d.]+)H)?(?:([\d.]+)M)?(?:([\d.]+)S)?)?")
 _UNIT_SECONDS = (86_400, 3_600, 60, 1)
+_OWN_KEYS = {"child_spans", "span_name"}
 
 
 def matches(document: Json) -> bool:
-    return "trace_id" in document and isinstance(document.get("spans"), list)
+    spans = document.get("spans")
+    if "trace_id" not in document or not isinstance(spans, list):
+        return False
+    return not spans or any(isinstance(s, dict) and s.keys() & _OWN_KEYS for s in spans)
 
 
 def read(document: Json, on_error: OnError) -> Iterator[Span]:
