@@ -75,6 +75,7 @@ class Analyzer:
             runs=runs,
             calibrated=calibrated,
             model_version=manifest.version,
+            conversation_id=next(filter(None, (run.conversation_id for run in trace.runs)), None),
         )
 
 

@@ -39,7 +39,10 @@ def build_episodes(
             episode_id=f"{report.trace_id}-{run_report.span_id}",
             timestamp=_start(run),
             trace_id=report.trace_id,
-            task=Task(input=filter_text(run.task), task_type=None, constraints=constraints),
+            conversation_id=optional_name(run.conversation_id),
+            task=Task(
+                input=filter_text(run.conversation_task), task_type=None, constraints=constraints
+            ),
             system_state=layers.system_state(run),
             decision_trace=layers.decision_trace(run, filter_text),
             execution_trace=layers.execution_trace(run, filter_text),

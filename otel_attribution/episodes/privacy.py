@@ -40,7 +40,7 @@ def redacted(run: Run, run_report: RunReport) -> TextFilter:
 
 
 def _texts(run: Run, run_report: RunReport) -> Iterator[object]:
-    yield run.task
+    yield run.conversation_task
     yield run_report.root_cause and run_report.root_cause.summary
     for step in run.steps:
         yield from (step.instructions, step.input, step.output, step.error_message, *step.documents)

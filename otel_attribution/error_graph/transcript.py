@@ -41,7 +41,7 @@ class Transcript:
                 (s, i in parents and s.kind is not StepKind.LLM) for i, s in enumerate(run.steps)
             ]
         rows.sort(key=lambda row: row[0].start_ns)
-        self.task = next((run.task for run in trace.runs if run.task), "")
+        self.task = next(filter(None, (run.conversation_task for run in trace.runs)), "")
         self.steps = [step for step, _ in rows]
         self.containers = {index for index, (_, holds) in enumerate(rows) if holds}
         self.turns = [_turn(step, holds) for step, holds in rows]

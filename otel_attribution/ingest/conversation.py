@@ -1,6 +1,7 @@
 """What one span says of its conversation: the id, and the earlier turns, in bounded space."""
 
 import re
+import string
 from collections.abc import Iterable
 from typing import Any
 
@@ -13,7 +14,7 @@ from otel_attribution.ingest.dialects.messages import (
     read_message,
 )
 from otel_attribution.ingest.failures import is_error_text
-from otel_attribution.ingest.text import clip
+from otel_attribution.ingest.text import ELISION, clip
 from otel_attribution.ingest.values import as_name, as_text
 from otel_attribution.schemas.span import Attributes
 from otel_attribution.schemas.steps import TEXT_LIMIT, History, PastMessage
@@ -39,6 +40,7 @@ _SCANNED_LIMIT = 400_000  # Of clipped text, whose distinct words are kept.
 _WORDS_LIMIT = 32_000
 _GREETING_LIMIT = 200
 _VALUE = re.compile(r"[\d@_/]")
+_WORD_CHARACTERS = string.ascii_letters + string.digits + "_-+/=.@"
 _FIRST_TURN = History()
 
 
@@ -131,12 +133,20 @@ def _clipped(past: list[PastMessage]) -> tuple[tuple[PastMessage, ...], list[str
         if size > limit or not (text.isascii() and arguments.isascii()):
             clipped += [each for each in (text, arguments) if len(each) > limit]
             message = message._replace(
-                text=message.text and clip(text, limit),
-                arguments=message.arguments and clip(arguments, limit),
+                text=message.text and _clip_words(text, limit),
+                arguments=message.arguments and _clip_words(arguments, limit),
             )
         room -= min(size, 2 * limit)
         kept.append(message)
     return tuple(reversed(kept)), clipped
+
+
+def _clip_words(text: str, limit: int) -> str:
+    """Half an id would read as another, and half a secret would not be redacted."""
+    if len(text) <= limit:
+        return repair_surrogates(text)
+    head, _, tail = clip(text, limit).partition(ELISION)
+    return head.rstrip(_WORD_CHARACTERS) + ELISION + tail.lstrip(_WORD_CHARACTERS)
 
 
 def _distinct_words(texts: list[str]) -> tuple[str, bool]:

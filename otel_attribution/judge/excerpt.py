@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from typing import NamedTuple
 
@@ -14,7 +14,7 @@ from otel_attribution.judge.selection import StepGraph
 from otel_attribution.llm.chat import delimit, estimate_tokens
 from otel_attribution.llm.errors import ContextOverflow
 from otel_attribution.schemas.report import StepReport
-from otel_attribution.schemas.steps import ErrorKind, Run, Step, StepKind
+from otel_attribution.schemas.steps import ErrorKind, History, PastMessage, Run, Step, StepKind
 from otel_attribution.scoring.parsed_run import is_call
 
 # A step that would get fewer tokens than this says too little to be worth its place.
@@ -27,6 +27,7 @@ _BY_RANK = (7, 7, 7, 4, 4, 4, 4, 4)  # The likeliest steps get the most room; la
 _SUSPECTS = 3
 _MIN_TAIL_CHARACTERS = 60
 _TURNS_PER_STEP = 2
+_PAST_MESSAGES_PER_STEP, _MAX_PAST_MESSAGES = 2, 24
 _MAX_HINTS = 6
 _MIN_HINT_VALUE = 0.5
 _NAME_CHARACTERS = 60
@@ -129,8 +130,8 @@ class Excerpt:
         run = self.run
         weights = {index: size for index, size in self._weights(count).items() if index < end}
         turns = {index for index in self._turns(count) if index < end}
-        blocks = [_Block("task", "", [("", run.task or "(not recorded)", _TASK)])]
-        blocks += _instructions(run.steps[:end])
+        blocks = [_task(run), *_instructions(run.steps[:end])]
+        blocks += _history(run.history, min(_PAST_MESSAGES_PER_STEP * count, _MAX_PAST_MESSAGES))
         said = {run.task: "the task"} if run.task else {}
         previous = 0
         for index in sorted(weights.keys() | turns):
@@ -220,6 +221,38 @@ def _room_for(max_tokens: int) -> int:
     return max(1, max_tokens // _MIN_STEP_TOKENS)
 
 
+def _task(run: Run) -> _Block:
+    task = run.conversation_task
+    head = "" if task == run.task else "The user's messages so far. This run answers the last."
+    return _Block("task", head, [("", task or "(not recorded)", _TASK)])
+
+
+def _history(history: History | None, count: int) -> list[_Block]:
+    """The latest `count` messages of earlier turns, and which calls came before those."""
+    if history is None or not history.messages:
+        return []
+    older, (*recent, last) = history.messages[:-count], history.messages[-count:]
+    head = "Earlier turns, for context only: no error here is this run's."
+    if older or not history.complete:
+        head += " Some are left out."
+    calls = _counted(_past_call(message) for message in older if message.role == "tool")
+    fields = [("earlier calls to ", calls, _USER)] if calls else []
+    fields += [_past_field(message, _KEPT) for message in recent]
+    # A user's "yes" means nothing without the reply that it answers.
+    return [_Block("history", head, [*fields, _past_field(last, _ANSWER)])]
+
+
+def _past_field(message: PastMessage, weight: int) -> tuple[str, str, int]:
+    if message.role != "tool":
+        return f"{message.role}: ", message.text or "", weight
+    result = "(not recorded)" if message.text is None else message.text
+    return f"call to {_past_call(message)}: ", f"{message.arguments or ''} -> {result}", 2 * weight
+
+
+def _past_call(message: PastMessage) -> str:
+    return _name(message.tool or "a tool") + " (failed)" * message.failed
+
+
 def _instructions(steps: Sequence[Step]) -> list[_Block]:
     prompts = system_prompts(steps)
     weight = _INSTRUCTIONS // max(len(prompts), 1)
@@ -231,9 +264,12 @@ def _instructions(steps: Sequence[Step]) -> list[_Block]:
 
 def _omitted(steps: Sequence[Step]) -> list[_Block]:
     """So that the judge does not take a call that was left out for one that was never made."""
-    calls = Counter(_name(step.operator) for step in steps if is_call(step))
-    names = ", ".join(name + f" x{count}" * (count > 1) for name, count in calls.items())
-    return [_Block("omitted", "", [("calls to ", names, _USER)])] if calls else []
+    calls = _counted(_name(step.operator) for step in steps if is_call(step))
+    return [_Block("omitted", "", [("calls to ", calls, _USER)])] if calls else []
+
+
+def _counted(names: Iterable[str]) -> str:
+    return ", ".join(name + f" x{count}" * (count > 1) for name, count in Counter(names).items())
 
 
 def _head(step: Step, caller: int | None) -> str:

@@ -9,7 +9,7 @@ from itertools import groupby
 from otel_attribution._internal.redaction import redactions
 from otel_attribution.ingest.text import ELISION
 from otel_attribution.llm.chat import estimate_tokens
-from otel_attribution.schemas.steps import Run, Step, ToolCall
+from otel_attribution.schemas.steps import History, PastMessage, Run, Step, ToolCall
 from otel_attribution.scoring.parsed_run import is_call
 
 _MAX_SYSTEM_PROMPTS = 3
@@ -44,12 +44,15 @@ def redacted(run: Run, wanted: Collection[int], compact_above_tokens: float) -> 
         if index in wanted:
             texts += (step.input, step.output, step.tool_results, step.error_message)
             texts += (text for call in step.tool_calls for text in (call.name, call.arguments))
-    found = redactions(texts)
+    past = run.history.messages if run.history else ()
+    own = set(filter(None, texts))
+    found = redactions([*texts, *(t for m in past for t in (m.text, m.tool, m.arguments))])
     clean: dict[str | None, str] = dict(found.items())
-    if sum(map(estimate_tokens, found.values())) > compact_above_tokens:
+    if sum(estimate_tokens(found[text]) for text in own) > compact_above_tokens:
         # The error may lie in the very spelling of a call, so its arguments stay as they are.
         exact = {call.arguments for step in run.steps for call in step.tool_calls}
         exact.update(step.input or "" for step in run.steps if is_call(step))
+        exact.update(message.arguments or "" for message in past)
         prose = [text for text in found if text not in exact]
         clean.update(zip(prose, _compact([clean[text] for text in prose]), strict=True))
     steps = [
@@ -69,7 +72,12 @@ def redacted(run: Run, wanted: Collection[int], compact_above_tokens: float) -> 
         )
         for step in run.steps
     ]
-    return replace(run, steps=steps, task=clean.get(run.task))
+    messages = tuple(
+        PastMessage(role, text and clean[text], clean.get(tool), clean.get(arguments), failed)
+        for role, text, tool, arguments, failed in past
+    )
+    history = run.history and History(messages, complete=run.history.complete)
+    return replace(run, steps=steps, task=clean.get(run.task), history=history)
 
 
 def _compact(texts: Sequence[str]) -> Iterator[str]:

@@ -79,8 +79,13 @@ class RunView:
         state = (flag, "bold red") if self.is_flagged else ("not flagged", "bold green")
         yield Text.assemble(self._badge(), " ", state, ("  trace ", "dim"), self.report.trace_id)
         yield from labelled(console, "  ", Text(" · ".join(self._totals()), "dim"))
-        if self.run.task:
-            yield Text.assemble(("  task: ", "dim"), one_line(self.run.task, _NOTE_LIMIT))
+        task = self.run.conversation_task
+        notes = {"conversation": self.run.conversation_id, "task": task}
+        if task != self.run.task:
+            notes["this turn"] = self.run.task
+        for label, text in notes.items():
+            if text:
+                yield Text.assemble((f"  {label}: ", "dim"), one_line(text, _NOTE_LIMIT))
         yield Text()
         yield from self._tree(console, whole)
         yield from self._explanation(console)

@@ -152,6 +152,7 @@ class Episode(_Layer):
     episode_id: str
     timestamp: datetime | None = None
     trace_id: str | None = None
+    conversation_id: str | None = None
     task: Task
     system_state: SystemState = SystemState()
     decision_trace: list[Decision] = []

@@ -99,6 +99,7 @@ class Report:
     version: int = REPORT_VERSION
     source: Source = "model"
     errors: list[JudgedError] = field(default_factory=list)  # Empty without a judge.
+    conversation_id: str | None = None
 
     def to_dict(self) -> dict[str, Any]:
         """The object that `analyze --json` prints."""

@@ -54,7 +54,7 @@ class RunData:
 
     def build(self) -> tuple[Data, Data]:
         cause, steps = self.run_report.root_cause, self.run.steps
-        task = self._texts.add(self.run.task)
+        task = self._texts.add(self.run.conversation_task)
         why = self._texts.add(cause.summary if cause else None)
         by_rank = sorted(range(len(steps)), key=lambda index: self.step_reports[index].rank)
         rows = [self._step(*pair) for pair in zip(steps, self.step_reports, strict=True)]
