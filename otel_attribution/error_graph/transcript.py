@@ -55,9 +55,15 @@ class Transcript:
         return min(after, len(self.steps) - 1)
 
 
-def redacted(task: str, turns: Sequence[Turn]) -> tuple[str, list[Turn]]:
-    fields = [text for t in turns for text in (t.agent, t.operator, t.input, t.output)]
-    task, *texts = redact_together([task, *fields])
+def redacted(
+    task: str, turns: Sequence[Turn], original: Sequence[Turn] = ()
+) -> tuple[str, list[Turn]]:
+    """Values that are also in the `original` turns get the placeholders that they have there."""
+
+    def fields(turns: Sequence[Turn]) -> list[str]:
+        return [task, *(text for t in turns for text in (t.agent, t.operator, t.input, t.output))]
+
+    task, *texts = redact_together(fields(turns), fields(original) if original else ())
     clean = [Turn(turn.kind, *texts[4 * i : 4 * i + 4]) for i, turn in enumerate(turns)]
     return task, clean
 

@@ -112,10 +112,9 @@ def open_offline_judge(
             stack.callback(saved.rewrite, open_file)
         model: BatchFiles | LiteLLM
         if is_batch := bool(options.write_requests or options.read_replies):
-            path = options.write_requests
-            requests = path and RequestFiles(
-                path, lambda each: stack.enter_context(open_file(each))
-            )
+            requests = None
+            if path := options.write_requests:
+                requests = RequestFiles(path, lambda each: stack.enter_context(open_file(each)))
             model = BatchFiles(options.judge, options.read_replies, requests, warn)
         else:
             budget = Budget(options.max_dollars)

@@ -62,6 +62,18 @@ PRIVATE += [
         "- **Password**: `{}`",
         "Authorization: ApiKey {}",
         "The new Wi-Fi password, as of today, is {}.",
+        "id,user,password,age\n1,ann,{},30",
+        "| user | password |\n|---|---|\n| ann | {} |",
+        "INSERT INTO users (name, password) VALUES ('a, b', '{}');",
+        '{{"value": "{}", "name": "ADMIN_PASSWORD"}}',
+        "Log in with ann / {}",
+        "app:{}@tcp(db:3306)/orders",
+        "net user backup {} /add",
+        'find(By.ID, "passwd").send_keys("{}")',
+        '{{"secret": {{"value": "{}"}}}}',
+        "secrets:\n  db: {}",
+        "ipmitool -U root -P {} power on",
+        "new PDO($dsn, 'root', '{}');",
         "Twoje hasło to {}",
         "密碼\uff1a{}。",
         "connect(user=me, password='{}', port=1)",
@@ -120,6 +132,11 @@ def test_placeholders_count_values_and_say_nothing_about_them():
     assert without_suffixes("to [EMAIL_0002]") == "to [EMAIL]"
 
 
+def test_a_changed_run_keeps_the_placeholders_of_the_original():
+    changed = redact_together(["[EMAIL_0001] b@x.org c@x.org"], earlier=["a@x.org b@x.org"])
+    assert changed == ["[EMAIL_0001] [EMAIL_0002] [EMAIL_0003]"]
+
+
 def test_numbers_in_json_become_strings():
     inner = json.dumps({"cvv": 123, "n": 1})
     result = json.loads(redact(json.dumps({"cards": [4111111111111111], "body": inner})))
@@ -168,6 +185,7 @@ def test_a_named_secret_is_also_removed_where_it_has_no_name():
         "\ud800",
         "\\",
         "pwd=",
+        "a,pwd\n",
         "key",
         "cookie:a=",
         "mysql -p-",

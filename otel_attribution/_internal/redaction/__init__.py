@@ -35,11 +35,15 @@ def redactions(texts: Iterable[str | None]) -> dict[str, str]:
     return dict(zip(distinct, redact_together(distinct), strict=True))
 
 
-def redact_together(texts: Sequence[str]) -> list[str]:
-    """Redact texts of one run: what one of them calls a password is removed from them all."""
+def redact_together(texts: Sequence[str], earlier: Sequence[str] = ()) -> list[str]:
+    """Redact texts of one run: what one of them calls a password is removed from them all.
+
+    Values keep the placeholders that they got when the `earlier` texts were redacted together.
+    """
+    skipped, texts = len(earlier), [*earlier, *texts]
     findings = scan(texts)
     if not any(findings):
-        return list(texts)
+        return texts[skipped:]
     named = {
         text[each.start : each.end]: each.kind
         for text, found in zip(texts, findings, strict=True)
@@ -47,13 +51,13 @@ def redact_together(texts: Sequence[str]) -> list[str]:
         if each.spreads and each.end - each.start >= _MIN_NAMED_LENGTH
     }
     named = dict(islice(named.items(), _MAX_NAMED))
-    placeholders = _Placeholders(texts)
+    placeholders = _Placeholders(earlier or texts)
     results = []
     for text, found in zip(texts, findings, strict=True):
         if named and (more := list(_occurrences(text, named))):
             found = merged(text, [*found, *more])
         results.append(replace(text, found, placeholders.get) if found else text)
-    return results
+    return results[skipped:]
 
 
 def without_suffixes(text: str) -> str:

@@ -12,6 +12,8 @@ _ARGUMENTS = r"[^\n|;]{0,200}?"
 _HEADER = rf"(?:{_QUOTE})?\]? ?[:=,] ?(?:{_QUOTE})?"
 _FIRST_ARGUMENTS = r"\((?:[^,()\n]{1,100}+, ?){1,2}"
 _LAST_ARGUMENT = rf"{_FIRST_ARGUMENTS}{values.QUOTED}(?={_QUOTE}\))"
+_NEXT_ARGUMENT = rf"(?:{_QUOTE}, ?(?={_QUOTE})|:| / ){_VALUE}"
+_USER_AND_PASSWORD = rf"(?::| with| as| using| is) [\w.@-]{{1,80}}+(?: / |:){_VALUE}"
 
 
 def _is_any(value: str) -> bool:
@@ -77,8 +79,20 @@ _RULES: dict[str, list[tuple[str, Callable[[str], bool]]]] = {
     ],
     "securestring": [(rf"SecureString (?:-String )?{values.QUOTED}", _is_any)],
     "login": [
+        (rf"(?i:login){_USER_AND_PASSWORD}", values.looks_typed),
+        (rf"login {_VALUE}", values.looks_generated),
         (rf"(?i:login){_LAST_ARGUMENT}", _is_any),
         (rf"login(?= -| \S{{1,80}} -){_ARGUMENTS} -p {_VALUE}", _is_any),
+    ],
+    "log in": [(rf"(?i:log in){_USER_AND_PASSWORD}", values.looks_typed)],
+    "sign in": [(rf"(?i:sign in){_USER_AND_PASSWORD}", values.looks_typed)],
+    "net user": [(rf"net user \S{{1,80}}+ {_VALUE}", values.looks_typed)],
+    "sqlplus": [(r"sqlplus (?:-\w++ )?\w{1,80}+/(?P<bare>[^\s@\"'\\]{1,200}+)", _is_any)],
+    "code": [(r"(?<=[?&])code=(?P<bare>[\w.%/-]{16,2000}+)", values.looks_generated)],
+    "root": [(rf"root{_NEXT_ARGUMENT}", values.looks_strong)],
+    "admin": [(rf"admin{_NEXT_ARGUMENT}", values.looks_strong)],
+    "jwt": [
+        (rf"(?i:jwt)\.(?:sign|verify|encode|decode){_FIRST_ARGUMENTS}{values.QUOTED}", _is_any)
     ],
     "auth": [(rf"(?i:auth(?:enticate|entication)?)(?: ?= ?)?{_LAST_ARGUMENT}", _is_any)],
     "credential": [(rf"(?i:credentials?){_LAST_ARGUMENT}", _is_any)],
@@ -97,6 +111,9 @@ RULES = {
 _USER_INFO = re.compile(
     r"""://(?:[^\s:/@"'\\]{0,200}+:(?P<password>[^\s/"'\\]{1,200})|(?P<token>[\w-]{16,200}+))@"""
 )
+_PASSWORD_OPTION = re.compile(rf" -(?:[pP] ?|[au] [\w.@-]{{1,80}}+:){_VALUE}")
+_BEFORE_HOST = re.compile(r"@(?:(?:tcp|unix)\(|[a-z][\w.-]{0,200}+:[0-9]{2,5}\b)")
+_PASSWORD_BACKWARDS = re.compile(r"""([^\s:/"'\\]++):\w""")
 
 
 def find(text: str, at: int, stem: str) -> Iterator[Finding]:
@@ -110,8 +127,23 @@ def find(text: str, at: int, stem: str) -> Iterator[Finding]:
                 yield Finding(start, end, spreads=values.is_no_word(value))
 
 
+def find_in_options(text: str) -> Iterator[Finding]:
+    """In any command. `-p` is as often a port or a path, so the value must look like a password."""
+    for match in _PASSWORD_OPTION.finditer(text):
+        value = match[group := match.lastgroup or 0]
+        if values.looks_strong(value) and "/" not in value and not values.is_stand_in(value):
+            yield Finding(*match.span(group), spreads=True)
+
+
 def find_in_urls(text: str) -> Iterator[Finding]:
-    for match in _USER_INFO.finditer(text) if "@" in text else ():
+    if "@" not in text:
+        return
+    for host in _BEFORE_HOST.finditer(text):  # An address without a scheme.
+        at = host.start()
+        match = _PASSWORD_BACKWARDS.match(text[max(at - 200, 0) : at][::-1])
+        if match and not values.is_stand_in(match[1][::-1]):
+            yield Finding(at - match.end(1), at)
+    for match in _USER_INFO.finditer(text):
         group = match.lastgroup or 0
         if not values.is_stand_in(value := match[group]):
             yield Finding(*match.span(group), spreads=values.is_no_word(value))

@@ -10,11 +10,13 @@ _PREFIXES = (
     r"sk[-_]|[sr]k_(?:live|test)_|whsec_|gh[pousr]_|github_pat_|gl(?:pat|rt|dt|ptt)-|xox[a-z]-"
     r"|xapp-|hf_|gsk_|xai-|pplx-|npm_|pypi-|AIza|ya29\.|SG\.|GOCSPX-|shp(?:at|ca|pa|ss)_|do[opr]_v1_"
     r"|sq0[a-z]{3}-|hv[sb]\.|r8_|tvly-|lsv2_|gl(?:sa|c)_|nvapi-|pcsk_|sbp_|sntry[su]_|ntn_|ATATT"
-    r"|AGE-SECRET-KEY-|dp\.(?:pt|st)\.|tskey-|pscale_|rubygems_|figd_|fc-"
+    r"|AGE-SECRET-KEY-|dp\.(?:pt|st)\.|tskey-|pscale_|rubygems_|figd_|fc-|PMAK-|NRAK-|pul-"
+    r"|xkeysib-|dckr_pat_"
 )
 _KNOWN = re.compile(
     rf"(?<![A-Za-z0-9])(?:(?:{_PREFIXES})(?P<body>[\w-]{{16,}}+(?:\.[\w-]{{16,}}+)*+)"
-    r"|(?:AKIA|ASIA)[A-Z0-9]{16}|(?:dapi|SK|key-)[0-9a-f]{32}"
+    r"|(?:AKIA|ASIA)[A-Z0-9]{16}|LTAI\w{16,20}|pat\w{14}\.[0-9a-f]{64}"
+    r"|(?:dapi|SK|key-)[0-9a-f]{32}|[0-9a-f]{32}-us[0-9]{1,2}\b"
     r"|(?<![\w-])eyJ[\w-]{8,}+\.[\w-]{8,}+\.[\w.-]*[\w-]"
     r"|(?:[a-z]{1,12}_)?(?:api|key|pat|secret|token|live)_(?=[A-Za-z]{0,20}[0-9])[A-Za-z0-9]{24,}+)",
     re.ASCII,
@@ -27,6 +29,7 @@ _KEY_CHARACTERS = bytes(
     ord("k" if chr(code).isalnum() or chr(code) in "+/=_.-" else " ") for code in range(256)
 )
 _SHORTEST = b"k" * 20
+_is_phrase = re.compile(r"(?:[A-Z]?[a-z]{2,}+[_.-]?|[A-Z]{2,}+(?:[_.-]|$))++").fullmatch
 _DIGIT = re.compile(r"[0-9]")
 
 
@@ -38,7 +41,7 @@ def find(text: str, ascii_text: bytes) -> Iterator[Finding]:
         if word.islower() and not _DIGIT.search(word):
             continue
         for match in _KNOWN.finditer(text, start, end):
-            if not match["body"] or values.is_no_word(match["body"]):
+            if not match["body"] or not _is_phrase(match["body"]):
                 yield Finding(*match.span())
         for match in _PIECE.finditer(text, start, end):
             is_path = len(match[0]) < 200 and _PATH.search(match[0])

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from otel_attribution._internal.redaction import values
+from otel_attribution._internal.redaction import tables, values
 from otel_attribution._internal.redaction.findings import SECRET, Finding
 from otel_attribution._internal.redaction.names import Level, level_at
 
@@ -53,7 +53,7 @@ _FORMS = [
         # The value on the next line.
         (rf"{_CLOSE}:{_BREAK}{_VALUE}(?<!:)", False),
         # --password x, PASSWORD 'x', | password | x |
-        (rf"(?=[ \t\\]){_GAP}(?:\|{_GAP})?{_VALUE}", False),
+        (rf"(?= |\\*+\t){_GAP}(?:\|{_GAP})?{_VALUE}", False),
     )
 ]
 _CAN_FOLLOW = re.compile(r"[^.;]|\.equals")
@@ -65,8 +65,17 @@ _SHORT_CODE = re.compile(r"[0-9]{3,10}|[0-9]{3}[ -][0-9]{3}").fullmatch
 _SENTENCE = re.compile(r"(?:[^\n.!?。\"]|[.!?](?=[^\s\\\"])|(?<=[ \\])\"|\"(?= )){0,160}+")
 _SENTENCE_WORD = re.compile(r"""[!#-&(-\[\]-_a-~]++""")
 _LINKS = re.compile(r"(?i)\b(?:is|to|was|be|now|ist|lautet|es|est|é|è):? \\*[\"'`“\u2018«]$")
-_BEFORE_NAME = re.compile(r"""(?P<value>[^\s"'`\\]++)\\*["'`]? (?:as|is|for) (?:\w++ ){1,2}$""")
+_CAN_PRECEDE = re.compile(r" as | is |[Nn]ame\b|[Kk]ey\b")
+_BEFORE_NAME = (
+    re.compile(r"""(?<![^\s"'`])([^\s"'`\\]++)\\*["'`]? (?:as|is) (?:\w++ ){1,2}$"""),
+    re.compile(r"""(?i)value[\\"']*+ ?[:=][ \\"']*+([^\s"'\\]++)[\s\\,"']++(?:name|key)\W++$"""),
+)
 _WORD_START = re.compile(r"""(?<![!#-&)+-~])|[^ -~]""")
+_SET_APART = re.compile(
+    r"""(?:["'`>\n]|[:,] )[ \t]{0,20}+([^\s"'`\\<>()\[\]{},;=/]{8,}+)"""
+    r"""(?=[\]}]?(?:["'`<\\\r\n]|\Z))"""
+)
+_NEARBY_CHARACTERS = 70
 _MAX_SENTENCE_WORDS = 9
 
 
@@ -74,6 +83,8 @@ def find(text: str, start: int, end: int) -> Iterator[Finding]:
     """The values of the name between `start` and `end`."""
     if level := level_at(text, start, end):
         yield from find_after(text, start, end, level)
+        if level in (Level.PASSWORD, Level.LIKELY):
+            yield from tables.find(text, start, end)
 
 
 def find_after(text: str, start: int, end: int, level: Level) -> Iterator[Finding]:
@@ -86,7 +97,7 @@ def find_after(text: str, start: int, end: int, level: Level) -> Iterator[Findin
         if match := pattern.match(text, end):
             first, last = _value_span(match)
             value, is_literal = text[first:last], match.lastgroup != "bare"
-            if values.is_stand_in(match[match.lastgroup or 0]):
+            if values.is_stand_in(match[match.lastgroup or 0]) and value != "{":
                 return
             is_private = _is_private(value, level, is_sure, is_literal or text[first - 1] == "=")
             if is_private and (is_literal or not _is_expression(value)):
@@ -94,10 +105,12 @@ def find_after(text: str, start: int, end: int, level: Level) -> Iterator[Findin
                 return
             if is_literal and is_sure:
                 return
-    if _WORD_START.match(text, start):
-        if level is not Level.PERSONAL or text.startswith(" is ", end):
-            yield from _in_sentence(text, end, level)
-        yield from _before(text, start, level)
+    is_word = _WORD_START.match(text, start)
+    found = []
+    if is_word and (level is not Level.PERSONAL or text.startswith(" is ", end)):
+        found = list(_in_sentence(text, end, level))
+    yield from found or _nearby(text, end, level)
+    yield from _before(text, start, level)
 
 
 def _value_span(match: re.Match[str]) -> tuple[int, int]:
@@ -110,7 +123,10 @@ def _value_span(match: re.Match[str]) -> tuple[int, int]:
         return start, start + len(number[0].rstrip("."))
     if next_item := _NEXT_ITEM.search(text, start, end):
         end = next_item.start()
-    return start, start + len(_trimmed(text[start:end]))
+    value = _trimmed(text[start:end])
+    if value.startswith("{") and value.endswith("}") and values.looks_strong(value[1:-1]):
+        return start + 1, start + len(value) - 1  # ODBC's quotes.
+    return start, start + len(value)
 
 
 def _trimmed(value: str) -> str:
@@ -185,11 +201,24 @@ def _in_sentence(text: str, start: int, level: Level) -> Iterator[Finding]:
                 return
 
 
-def _before(text: str, start: int, level: Level) -> Iterator[Finding]:
-    """As in "type x as your password"."""
-    near = text[max(start - 24, 0) : start]
-    if level is Level.PERSONAL or not (" as " in near or " is " in near):
+def _nearby(text: str, start: int, level: Level) -> Iterator[Finding]:
+    """Whatever the syntax, a value soon after the name that could hardly be anything else."""
+    if level not in (Level.PASSWORD, Level.LIKELY) or text.startswith("/", start):
         return
-    match = _BEFORE_NAME.search(text, max(start - 100, 0), start)
-    if match and _is_private(match["value"], level, False, False):
-        yield Finding(*match.span("value"), spreads=True)
+    for match in _SET_APART.finditer(text, start, start + 4 * _NEARBY_CHARACTERS):
+        if match.start() > start + _NEARBY_CHARACTERS or "[SECRET_" in text[start : match.end()]:
+            return
+        if values.looks_strong(match[1]) and not values.is_stand_in(match[1]):
+            yield Finding(*match.span(1), spreads=True)
+            return
+
+
+def _before(text: str, start: int, level: Level) -> Iterator[Finding]:
+    """As in "type x as your password", and in {"value": x, "name": "PASSWORD"}."""
+    near = text[max(start - 24, 0) : start]
+    if level is Level.PERSONAL or not _CAN_PRECEDE.search(near):
+        return
+    for pattern in _BEFORE_NAME:
+        match = pattern.search(text, max(start - 160, 0), start)
+        if match and _is_private(match[1], level, False, False):
+            yield Finding(*match.span(1), spreads=True)

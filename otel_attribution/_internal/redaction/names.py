@@ -17,7 +17,7 @@ PAD = "\u02bc"  # Fills the place of a JSON escape. It counts as a letter.
 
 _PASSWORD_WORDS = (
     "password passwd passphrase passcode passwort kennwort wachtwoord contrasena senha motdepasse "
-    "haslo heslo sifre parola losenord adgangskode passord salasana jelszo"
+    "haslo heslo sifre parola losenord adgangskode passord salasana jelszo sandi"
 ).split()
 _NON_ASCII_WORDS = (
     "contraseña,hasło,lösenord,şifre,jelszó,пароль,κωδικός,密码,密碼,口令,密钥,金鑰,"
@@ -33,7 +33,7 @@ NON_ASCII_PASSWORD = re.compile(
 
 # Every name below holds one of these.
 STEMS = frozenset(
-    "pass pw psk secret token key cred auth sig salt sess cookie pin cvv cvc otp code clave "
+    "pass pw psk secret token key cred auth sig salt sess cookie pin cvv cvc otp code clave appid "
     "ssn dob birth phone mobile number".split()
 ) | {word for word in _PASSWORD_WORDS if not word.startswith("pass")}
 
@@ -52,7 +52,10 @@ _LEVELS = [
             rf"(?:{'|'.join(_PASSWORD_WORDS)}|\bde passe|secret|(?:api|secret) ?key)(?: \d+)?$",
         ),
         (Level.CODE, r"\b(?:pin|cv[vc]|t?otp)(?: code| number| 2)?$"),
-        (Level.CODE, r"\b(?:security|verification|access|auth|recovery|time|mfa|2 fa) code$"),
+        (
+            Level.CODE,
+            r"\b(?:security|verification|access|auth|recovery|time|mfa|2 fa|backup) codes?$",
+        ),
         (
             Level.PERSONAL,
             r"\b(?:ssn|dob|of birth|birth ?date|(?:\w*phone|mobile|passport)(?: ?number| no)?"
@@ -60,12 +63,12 @@ _LEVELS = [
         ),
         (
             Level.LIKELY,
-            rf"{'|'.join(_PASSWORD_WORDS)}|secrets?\b|token\b|pwd?\b|(?<!by)(?<!com)pass$"
+            rf"{'|'.join(_PASSWORD_WORDS)}|secrets?\b|token\b|pwd?\b|(?<!by)(?<!com)pass$|\wauth$"
             rf"|\b(?:psk|credentials?|creds|clave|sig)\b|(?:{_KEY_USES}) ?keys?\b",
         ),
         (
             Level.POSSIBLE,
-            r"\b(?:keys?|tokens|salt|signature|cookie)\b|(?:auth|key|sess(?:ion)?(?: ?id)?)$",
+            r"\b(?:keys?|tokens|salt|signature|cookie)\b|(?:auth|key|appid|sess(?:ion)?(?: ?id)?)$",
         ),
     )
 ]

@@ -79,7 +79,7 @@ def _find(text: str, places: list[int]) -> list[Finding]:
     text = _unescaped(text)
     ascii_text = text.encode("ascii", "replace")
     found = [*keys.find(text, ascii_text), *personal.find(text, ascii_text)]
-    found += contexts.find_in_urls(text)
+    found += (*contexts.find_in_urls(text), *contexts.find_in_options(text))
     lowered = ascii_text.lower().decode() if places else ""
     name_end = covered = 0
     for at in places:

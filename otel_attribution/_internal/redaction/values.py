@@ -33,6 +33,7 @@ _LOCATION = re.compile(
 _MEASURE = re.compile(
     r"(?i)[\d.,:+-]++(?:[a-z]{1,2}|-[a-z-]++|t[\d:.+z-]++)?|(?:sha|aes|rsa|utf|base|pbkdf|argon|oauth|python|ed|hs|rs|v)-?[\d.]++\w{0,3}"
 )
+_SYMBOL_IN_WORD = re.compile(r"[a-z0-9][!#$*^]")
 _IDENTIFIER = re.compile(
     r"[a-z]++[0-9]?(?:[._]++[a-z]++[0-9]?)++|[A-Za-z_]++=(?:[A-Za-z_.]++|\$.*)"
 )
@@ -40,7 +41,9 @@ _IDENTIFIER = re.compile(
 
 def is_stand_in(value: str) -> bool:
     """A reference to a secret, or a mask: `$TOKEN`, `{password}`, `<your key>`, `****`."""
-    return not value.strip() or bool(_STAND_IN.fullmatch(value) or PLACEHOLDER.search(value))
+    if not value.strip() or PLACEHOLDER.search(value):
+        return True
+    return bool(_STAND_IN.fullmatch(value)) and not _mixes_all_kinds(value)
 
 
 def is_code(value: str) -> bool:
@@ -50,7 +53,7 @@ def is_code(value: str) -> bool:
 def is_no_word(value: str) -> bool:
     """Tells `hunter2` from `required` and `self.token`."""
     return len(value) > 3 and (
-        not _WORDS.fullmatch(value) or _changes(value) > 0.4 > 6 / len(value)
+        not _WORDS.fullmatch(value) or (len(value) > 15 and _changes(value) > 0.35)
     )
 
 
@@ -69,9 +72,19 @@ def looks_generated(value: str) -> bool:
     return len(value) >= 16 and looks_typed(value) and _changes(value) > 0.25
 
 
+def looks_strong(value: str) -> bool:
+    """Enough like a password or key to be taken for one where the context only hints at it."""
+    is_mixed = _mixes_all_kinds(value) or bool(_SYMBOL_IN_WORD.search(value))
+    return (len(value) >= 8 and is_mixed and looks_typed(value)) or looks_generated(value)
+
+
 def looks_random(value: str) -> bool:
     """Keys change between capitals, small letters and digits far more often than names do."""
-    return len(set(value.translate(_KINDS))) == 3 and _changes(value) > 0.42
+    return _mixes_all_kinds(value) and _changes(value) > 0.42
+
+
+def _mixes_all_kinds(value: str) -> bool:
+    return set(value.translate(_KINDS)) >= set("aA0")
 
 
 def _changes(value: str) -> float:

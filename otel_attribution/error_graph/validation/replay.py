@@ -29,6 +29,7 @@ class Fork:
     task: str
     before: list[Turn]
     recorded: list[Turn]  # The tool calls that the original run went on to make.
+    original: Sequence[Turn] = ()  # The whole run, by whose placeholders the patch was written.
 
 
 Replay = Callable[[Fork], list[Turn]]
@@ -58,7 +59,7 @@ def simulated(model: ChatModel) -> Replay:
     """A model plays the agents. It sees the recorded tool results, and none of the replies."""
 
     def replay(fork: Fork) -> list[Turn]:
-        task, turns = redacted(fork.task, fork.before + fork.recorded)
+        task, turns = redacted(fork.task, fork.before + fork.recorded, fork.original)
         clean = Fork(task, turns[: len(fork.before)], turns[len(fork.before) :])
         blocks = delimit("task", task), show("run", clean.before), show("tools", clean.recorded)
         reply = ask(model, prompts.messages(prompts.SIMULATE, *blocks), prompts.Simulation)
@@ -93,11 +94,12 @@ def live(function: Callable[..., Any], name: str, replies: ReplyStore) -> Replay
             )
         played = [_as_turn(step, name) for step in steps]
         # Redacted beside the rest, and before the journal holds it.
-        _, turns = redacted(fork.task, fork.before + fork.recorded + played)
+        _, turns = redacted(fork.task, fork.before + fork.recorded + played, fork.original)
         return json.dumps(list(map(asdict, turns[len(turns) - len(played) :])))
 
     def replay(fork: Fork) -> list[Turn]:
-        answer = replies.recall([name, asdict(fork)], lambda: Completion(play(fork)))
+        question = {key: value for key, value in asdict(fork).items() if key != "original"}
+        answer = replies.recall([name, question], lambda: Completion(play(fork)))
         return [Turn(**turn) for turn in json.loads(answer.text)]
 
     return replay

@@ -122,7 +122,7 @@ def _fork(transcript: Transcript, at: int, recipe: PatchRecipe, text: str) -> Fo
     turns = transcript.turns
     later = range(at if recipe.side == "input" else at + 1, len(turns))
     recorded = [turns[i] for i in later if turns[i].is_call and i not in transcript.containers]
-    return Fork(transcript.task, [*turns[:at], _patched(turns[at], recipe, text)], recorded)
+    return Fork(transcript.task, [*turns[:at], _patched(turns[at], recipe, text)], recorded, turns)
 
 
 def _patched(turn: Turn, recipe: PatchRecipe, text: str) -> Turn:
