@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from otel_attribution.integrations.instrument import instrument
     from otel_attribution.processors.span_processor import AttributionSpanProcessor
     from otel_attribution.schemas.report import Report
+    from otel_attribution.scoring.custom_signals import register_signal
 
 __all__ = [
     "AttributionError",
@@ -25,6 +26,7 @@ __all__ = [
     "record_outcome",
     "record_policy",
     "register_dialect",
+    "register_signal",
 ]
 
 # Imported on first use, so that a module that only records outcomes does not load the model.
@@ -40,6 +42,7 @@ _HOMES = {
     "record_outcome": "api",
     "record_policy": "api",
     "register_dialect": "ingest.dialects",
+    "register_signal": "scoring.custom_signals",
 }
 
 if not TYPE_CHECKING:

@@ -7,14 +7,17 @@ from itertools import islice
 from os import PathLike
 from typing import TYPE_CHECKING
 
+from otel_attribution._internal.plugins import load_plugins
 from otel_attribution.attribution.verdict import Verdict, reach_verdicts
 from otel_attribution.bundle import Bundle, load_bundle
 from otel_attribution.error_graph.inference import bundle_graph, chain_links
 from otel_attribution.ingest.parsed_span import ParsedSpan, parse_span
 from otel_attribution.ingest.tree.build import build_trace
 from otel_attribution.schemas.report import Analysis, Report, RunReport, TraceStatus, worst
+from otel_attribution.schemas.rules import NO_RULES, Rules
 from otel_attribution.schemas.steps import Trace
 from otel_attribution.scoring.feature_extractor import prepare
+from otel_attribution.scoring.rules_file import load_rules
 
 if TYPE_CHECKING:
     from opentelemetry.sdk.trace import ReadableSpan
@@ -31,9 +34,10 @@ logger = logging.getLogger("otel_attribution")
 
 
 class Analyzer:
-    """Holds one bundle, its graph and no other state, so threads may share it."""
+    """Holds one bundle, its graph, the rules and no other state, so threads may share it."""
 
-    def __init__(self, model: StrPath | Bundle | None = None) -> None:
+    def __init__(self, model: StrPath | Bundle | None = None, rules: Rules = NO_RULES) -> None:
+        self.rules = rules
         self.bundle = model if isinstance(model, Bundle) else load_bundle(model)
         self.graph = bundle_graph(None if isinstance(model, Bundle) else model)
         self._links = chain_links(self.graph)
@@ -41,12 +45,17 @@ class Analyzer:
     def analyze(self, traces: Sequence[Trace], rank_healthy: bool = True) -> list[Analysis]:
         """No attribute holds a rank, so a live app can leave a healthy trace's ranks at 0."""
         extractor = self.bundle.extractor
+        traces = [trace.under(self.rules) for trace in traces]
         runs = prepare([run for trace in traces for run in trace.runs], extractor.vae.embed_name)
         verdicts = reach_verdicts(extractor.extract(runs), self.bundle.manifest, self._links)
-        return [
-            Analysis(trace, self._report(trace, [*islice(verdicts, len(trace.runs))], rank_healthy))
-            for trace in traces
-        ]
+        analyses, prepared = [], iter(runs)
+        for trace in traces:
+            count = len(trace.runs)
+            report = self._report(trace, [*islice(verdicts, count)], rank_healthy)
+            errors = tuple(error for run in islice(prepared, count) for error in run.signal_errors)
+            report.warnings += dict.fromkeys(errors)
+            analyses.append(Analysis(trace, report, errors))
+        return analyses
 
     def stream(self, traces: Iterable[Trace]) -> Iterator[Analysis]:
         """Any number of traces, a batch at a time."""
@@ -80,14 +89,19 @@ class Analyzer:
 
 
 def analyze(
-    source: "StrPath | Iterable[StrPath] | Iterable[ReadableSpan]", model: StrPath | None = None
+    source: "StrPath | Iterable[StrPath] | Iterable[ReadableSpan]",
+    model: StrPath | None = None,
+    *,
+    rules: StrPath | None = None,
 ) -> list[Report]:
     """Report on each trace in a file, a folder, several of either, or finished SDK spans.
 
-    `model` is a bundle's folder; without it the bundled model is used. Raises `AttributionError`
-    on input or a bundle that cannot be read.
+    `model` is a bundle's folder; without it the bundled model is used. `rules` is a rules file;
+    the default is `OTEL_ATTRIBUTION_RULES`. Raises `AttributionError` if any cannot be read.
     """
-    return [analysis.report for analysis in Analyzer(model).stream(_traces(source))]
+    load_plugins()
+    analyzer = Analyzer(model, load_rules(rules))
+    return [analysis.report for analysis in analyzer.stream(_traces(source))]
 
 
 def _traces(source: "StrPath | Iterable[StrPath] | Iterable[ReadableSpan]") -> Iterator[Trace]:

@@ -1,7 +1,9 @@
 """Errors that a user can fix. Each message is one line that names the cause and the fix."""
 
+import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Self
 
 from pydantic import ValidationError
@@ -25,6 +27,10 @@ class InputError(AttributionError):
     def __str__(self) -> str:
         message = f"{self.place}: {self.problem}" if self.place else self.problem
         return f"{message}; {self.hint}" if self.hint else message
+
+
+class SignalError(Exception):
+    """A user's signal failed on a run. Its message is ours, and so is safe to log."""
 
 
 Warn = Callable[[str], None]
@@ -52,3 +58,10 @@ def first_problem(error: ValidationError) -> str:
     problem = error.errors(include_input=False)[0]
     place = ".".join(map(str, problem["loc"]))
     return f"{place}: {problem['msg']}" if place else problem["msg"]
+
+
+def type_and_place(error: BaseException) -> str:
+    """An exception without its message, which may quote a prompt."""
+    last = list(traceback.walk_tb(error.__traceback__))[-1:]
+    places = (f" at {Path(frame.f_code.co_filename).name}:{line}" for frame, line in last)
+    return type(error).__name__ + "".join(places)

@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING
 import click
 
 from otel_attribution._internal.text import plural
-from otel_attribution.cli.options import PATH, combined
+from otel_attribution.cli.options import PATH, combined, rules_options
 from otel_attribution.cli.output import warn
+from otel_attribution.schemas.rules import Rules
 
 if TYPE_CHECKING:
     from otel_attribution.bundle import Bundle
@@ -45,10 +46,13 @@ fitting_options = combined(
     click.option(
         "--seed", type=click.IntRange(0, 2**32), default=0, metavar="N", help="Default 0."
     ),
+    rules_options,
 )
 
 
-def read_runs(paths: Sequence[Path], labels: Path | None, out: Path, seed: int) -> list[LabeledRun]:
+def read_runs(
+    paths: Sequence[Path], labels: Path | None, out: Path, seed: int, rules: Rules
+) -> list[LabeledRun]:
     from otel_attribution.bundle import check_destination
     from otel_attribution.ingest.files.labels import read_labels
     from otel_attribution.ingest.files.traces import load_traces
@@ -56,7 +60,7 @@ def read_runs(paths: Sequence[Path], labels: Path | None, out: Path, seed: int) 
 
     check_destination(out)
     known = read_labels(labels) if labels else {}
-    return label_runs(load_traces(paths, warn), known, seed, warn)
+    return label_runs((trace.under(rules) for trace in load_traces(paths, warn)), known, seed, warn)
 
 
 def deliver(bundle: Bundle, out: Path) -> None:

@@ -8,7 +8,9 @@ from pathlib import Path
 import click
 
 from otel_attribution._internal.errors import AttributionError
+from otel_attribution._internal.plugins import load_plugins
 from otel_attribution.cli import output
+from otel_attribution.schemas.rules import Rules
 
 PATH = click.Path(path_type=Path, allow_dash=True, readable=False)
 
@@ -18,6 +20,42 @@ Decorator = Callable[[Callable[..., None]], Callable[..., None]]
 def combined(*options: Decorator) -> Decorator:
     """One decorator that adds these options, in this order."""
     return lambda command: reduce(lambda inner, option: option(inner), reversed(options), command)
+
+
+def _load_plugins(_context: click.Context, _option: click.Parameter, names: list[str]) -> None:
+    load_plugins(names)
+
+
+def _load_rules(_context: click.Context, _option: click.Parameter, path: Path | None) -> Rules:
+    from otel_attribution.scoring.rules_file import load_rules
+
+    return load_rules(path)
+
+
+model_option = click.option(
+    "--model",
+    type=PATH,
+    metavar="DIR",
+    envvar="OTEL_ATTRIBUTION_MODEL",
+    show_envvar=True,
+    help="A bundle from `train` or `calibrate`.",
+)
+PLUGIN_HELP = "A module or .py file that registers signals or dialects."
+plugin_option = click.option(
+    "--plugin",
+    multiple=True,
+    metavar="MODULE",
+    callback=_load_plugins,
+    expose_value=False,
+    is_eager=True,  # Rules may name a plugin's signals.
+    help=PLUGIN_HELP,
+)
+RULES_HELP = "A TOML file that mutes signals and declares what tools do."
+# The command gets the `Rules` themselves.
+rules_options = combined(
+    click.option("--rules", type=PATH, metavar="FILE", callback=_load_rules, help=RULES_HELP),
+    plugin_option,
+)
 
 
 def spending_options(cap_help: str, concurrency_help: str) -> Decorator:
@@ -44,7 +82,8 @@ event_options = combined(
         metavar="NAME",
         help="trail, mast, agentrx or a JSON file; by default, the one that the labels use.",
     ),
-    click.option("--model", type=PATH, metavar="DIR", help="The bundle for the signals."),
+    model_option,
+    rules_options,
     spending_options(
         "The judge's spending cap; default 5.", "Calls to the judge at once; default 4."
     ),

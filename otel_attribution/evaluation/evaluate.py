@@ -10,6 +10,7 @@ from otel_attribution.error_graph.labels import gather_labels
 from otel_attribution.evaluation.matching import Matching
 from otel_attribution.evaluation.scorecard import Scorecard, score
 from otel_attribution.ingest.files.traces import read_traces
+from otel_attribution.schemas.rules import NO_RULES, Rules
 
 RESULT_VERSION = 1
 
@@ -49,11 +50,16 @@ class EvaluationResult:
 
 
 def evaluate(
-    paths: Sequence[Path], labels: Path, model: Path | None, warn: Warn, for_judge: bool = False
+    paths: Sequence[Path],
+    labels: Path,
+    model: Path | None,
+    warn: Warn,
+    for_judge: bool = False,
+    rules: Rules = NO_RULES,
 ) -> EvaluationResult:
     """`for_judge` keeps the traces in memory, for `judges.add_judge`."""
     matching = Matching(gather_labels([labels]), keeps_cases=for_judge)
-    card = score(matching.cases(read_traces(paths, warn), Analyzer(model)))
+    card = score(matching.cases(read_traces(paths, warn), Analyzer(model, rules)))
     if len(matching.unknown_traces) == len(matching.labels):
         raise AttributionError(
             f"{labels}: no label's trace_id is among the traces; use the ids that `analyze` prints"

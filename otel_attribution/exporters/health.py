@@ -4,13 +4,13 @@ import logging
 import math
 import threading
 import time
-import traceback
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from enum import Enum
-from pathlib import Path
 
 from opentelemetry.metrics import MeterProvider, get_meter
+
+from otel_attribution._internal.errors import SignalError, type_and_place
 
 LOG_INTERVAL_SECONDS = 60.0
 
@@ -43,13 +43,6 @@ _ADVICE = {
     SpanOutcome.UNENCODABLE: "OTLP cannot express them; check their ids, kind, scope and resource",
     SpanOutcome.SHUTDOWN: "they ended after shutdown, or it timed out",
 }
-
-
-def type_and_place(error: BaseException) -> str:
-    """An exception without its message, which may quote a prompt."""
-    last = list(traceback.walk_tb(error.__traceback__))[-1:]
-    places = (f" at {Path(frame.f_code.co_filename).name}:{line}" for frame, line in last)
-    return type(error).__name__ + "".join(places)
 
 
 class Health:
@@ -105,7 +98,8 @@ class Health:
     def failed(self, stage: str, error: BaseException) -> None:
         with self._lock:
             self._errors[stage] += 1
-            self._last_errors[stage] = type_and_place(error)
+            is_ours = isinstance(error, SignalError)
+            self._last_errors[stage] = str(error) if is_ours else type_and_place(error)
 
     def close(self, numbers: Iterator[int]) -> int:
         """Count as dropped the spans with no outcome yet, whatever a hung thread reports later.

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import TypeVar
 
-from otel_attribution.exporters.health import type_and_place
+from otel_attribution._internal.errors import type_and_place
 from otel_attribution.gateway import bodies
 from otel_attribution.gateway.errors import Reason, RefusalError
 from otel_attribution.gateway.options import Options

@@ -6,7 +6,6 @@ from collections.abc import Callable
 from contextlib import AsyncExitStack, suppress
 
 from otel_attribution._internal.errors import AttributionError
-from otel_attribution.analysis import Analyzer
 from otel_attribution.exporters.health import SpanOutcome
 from otel_attribution.gateway.admission import RELAYED, TRACES, Admission
 from otel_attribution.gateway.forwarding import Forwarder
@@ -37,7 +36,7 @@ async def serve(options: Options, settings: Settings, announce: Announce) -> int
             stack.push_async_callback(asyncio.to_thread, meters.shutdown)
         telemetry = Telemetry(meters)
         forwarder = Forwarder(backend, telemetry)
-        factory = PipelineFactory(Analyzer(settings.model), settings, SpanSource.GATEWAY, meters)
+        factory = PipelineFactory(settings, SpanSource.GATEWAY, meters)
         pipeline = factory.pipeline(forwarder, WIRE_FORMAT)
         span_queue = SpanQueue(pipeline, settings)
         admission = Admission(options, pipeline.budget, span_queue, relays, telemetry)

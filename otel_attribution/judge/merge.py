@@ -43,7 +43,7 @@ def apply_verdict(analysis: Analysis, verdict: JudgeVerdict, quote: bool) -> Ana
         steps=list(steps.values()),
         runs=runs,
     )
-    return Analysis(analysis.trace, after)
+    return replace(analysis, report=after)
 
 
 def _apply_to_run(

@@ -8,6 +8,7 @@ from functools import partial
 from opentelemetry.metrics import MeterProvider
 
 from otel_attribution._internal.errors import AttributionError
+from otel_attribution._internal.plugins import load_plugins
 from otel_attribution._internal.rotating_file import LineFile
 from otel_attribution.analysis import Analyzer
 from otel_attribution.exporters.drift import DriftWatch
@@ -21,6 +22,7 @@ from otel_attribution.processors.sender import Exporter
 from otel_attribution.processors.worker import AsyncJudge
 from otel_attribution.schemas.report import Report
 from otel_attribution.schemas.settings import Settings
+from otel_attribution.scoring.rules_file import load_rules
 
 OnAnomaly = Callable[[Report], object]
 
@@ -32,13 +34,13 @@ class PipelineFactory:
 
     def __init__(
         self,
-        analyzer: Analyzer,
         settings: Settings,
         source: SpanSource,
         meter_provider: MeterProvider | None = None,
         on_anomaly: OnAnomaly | None = None,
     ) -> None:
-        self._analyzer = analyzer
+        load_plugins(settings.plugins.split(","))
+        self._analyzer = analyzer = Analyzer(settings.model, load_rules(settings.rules))
         self._settings = settings
         self._source = source
         self._meter_provider = meter_provider

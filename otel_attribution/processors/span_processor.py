@@ -5,7 +5,6 @@ from functools import partial
 
 from opentelemetry.metrics import MeterProvider
 
-from otel_attribution.analysis import Analyzer
 from otel_attribution.exporters.attaching import AttachingExporter
 from otel_attribution.exporters.fork_safety import (
     ExporterSource,
@@ -36,6 +35,8 @@ class AttributionSpanProcessor(Hooks):
     Args:
         exporter: Any `SpanExporter`, or a function that makes one, called again after a fork.
         model: A bundle's folder. The default is the bundled model.
+        rules: A TOML file that mutes signals and declares what tools do.
+        plugins: Modules or .py files that register signals and dialects, with commas between.
         max_hold_seconds: The longest that an ended span waits for its trace. The default is 20.
         max_memory_bytes: The cap on all that is queued or held. The default is 256 MiB.
         flush_on_sigterm: Flush for up to 5 s before SIGTERM takes its usual course.
@@ -58,6 +59,8 @@ class AttributionSpanProcessor(Hooks):
         exporter: ExporterSource,
         *,
         model: str | os.PathLike[str] | None = None,
+        rules: str | os.PathLike[str] | None = None,
+        plugins: str | None = None,
         max_hold_seconds: float | None = None,
         max_memory_bytes: int | None = None,
         flush_on_sigterm: bool | None = None,
@@ -74,8 +77,7 @@ class AttributionSpanProcessor(Hooks):
     ) -> None:
         arguments = locals()
         settings = Settings.resolve({name: arguments[name] for name in Settings.model_fields})
-        analyzer, source = Analyzer(settings.model), self._span_source
-        self._factory = PipelineFactory(analyzer, settings, source, meter_provider, on_anomaly)
+        self._factory = PipelineFactory(settings, self._span_source, meter_provider, on_anomaly)
         self._exporter_source = exporter
         self._exit_deadline: float | None = None
         self._is_shut_down = False

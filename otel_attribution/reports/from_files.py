@@ -9,6 +9,7 @@ from otel_attribution.exporters.drift import DriftWatch
 from otel_attribution.ingest.files.spool import SpanGroup
 from otel_attribution.ingest.files.traces import read_traces, to_trace
 from otel_attribution.schemas.report import Analysis
+from otel_attribution.schemas.rules import NO_RULES, Rules
 from otel_attribution.schemas.span import Span
 
 _BATCH_SPANS = 2000
@@ -16,9 +17,9 @@ _BATCH_BYTES = 32 * 2**20
 
 
 def analyze_files(
-    paths: Iterable[Path], model: Path | None, warn: Warn
+    paths: Iterable[Path], model: Path | None, warn: Warn, rules: Rules = NO_RULES
 ) -> Iterator[tuple[list[Span], Analysis]]:
-    analyzer = Analyzer(model)
+    analyzer = Analyzer(model, rules)
     drift = DriftWatch(analyzer.bundle.manifest)
     for batch in _batches(read_traces(paths, warn)):
         analyses = analyzer.analyze([to_trace(group) for group in batch])

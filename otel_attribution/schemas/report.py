@@ -112,6 +112,7 @@ class Analysis:
 
     trace: Trace
     report: Report
+    signal_errors: tuple[str, ...] = ()  # One for each run on which a user's signal failed.
 
 
 def worst(runs: list[RunReport]) -> RunReport:

@@ -16,6 +16,8 @@ class Settings(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     model: Path | None = None
+    rules: Path | None = None
+    plugins: str = ""  # Modules or files, with commas between.
     # Tempo's metrics and the Collector's tail sampler give up on a span after 30 s.
     max_hold_seconds: float = Field(default=20.0, ge=0, le=86_400)
     max_memory_bytes: int = Field(default=256 * 2**20, ge=64 * 2**10)

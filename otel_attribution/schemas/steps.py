@@ -1,10 +1,11 @@
 """The dialect-neutral tree of steps. `None` always means that the spans did not say."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import Any, Literal, NamedTuple
 
+from otel_attribution.schemas.rules import NO_RULES, Rules
 from otel_attribution.schemas.span import Event
 
 # The most characters kept of any one text, as head and tail, alike in training and inference.
@@ -141,6 +142,7 @@ class Run:
     redacted: bool = False  # Read from a recording, whose text was redacted.
     conversation_id: str | None = None
     history: History | None = None  # Empty in a first turn.
+    rules: Rules = NO_RULES  # Those under which it is analysed.
 
     @property
     def conversation_task(self) -> str | None:
@@ -177,3 +179,9 @@ class Trace:
     runs: list[Run]  # Empty if no span is a step.
     complete: bool = True  # No span is open or known to be missing.
     warnings: list[str] = field(default_factory=list)
+
+    def under(self, rules: Rules) -> "Trace":
+        """With these rules on each run. The steps are shared."""
+        if rules is NO_RULES:
+            return self
+        return replace(self, runs=[replace(run, rules=rules) for run in self.runs])

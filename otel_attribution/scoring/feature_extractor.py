@@ -8,11 +8,14 @@ from typing import Literal
 import numpy as np
 
 from otel_attribution._internal.caching import cached_property
+from otel_attribution._internal.errors import SignalError
 from otel_attribution._internal.gil import pause
+from otel_attribution.schemas.rules import NO_RULES
 from otel_attribution.schemas.steps import Run
 from otel_attribution.scoring import residuals
 from otel_attribution.scoring.feature_table import RESIDUAL_COLUMNS, FeatureTable, feature_table
 from otel_attribution.scoring.features import Signal, StepEvidence
+from otel_attribution.scoring.muting import is_muted, mute_residuals
 from otel_attribution.scoring.parsed_run import ParsedRun, parse_run
 from otel_attribution.scoring.run_index import NeighborStats, RunIndex, Sketch, sketch
 from otel_attribution.scoring.text.encoders import Floats, NameEncoder, token_table
@@ -36,6 +39,7 @@ class PreparedRun:
     evidence: list[tuple[Signal, StepEvidence]]
     vae_inputs: VaeInputs
     task: Floats
+    signal_errors: Sequence[str] = ()
 
     @cached_property
     def sketch(self) -> Sketch:
@@ -62,15 +66,20 @@ def prepare(
     """Stage by stage, which keeps each stage's code and tables in the CPU's cache."""
     table, parsed_runs = table or feature_table(), list(map(parse_run, runs))
     evidence: list[list[tuple[Signal, StepEvidence]]] = [[] for _ in parsed_runs]
+    errors: list[list[str]] = [[] for _ in parsed_runs]
     for signal in table.signals:
         pause()
-        for parsed, found in zip(parsed_runs, evidence, strict=True):
-            for piece in signal.detect(parsed):
-                found.append((signal, piece))
+        for parsed, found, failed in zip(parsed_runs, evidence, errors, strict=True):
+            try:
+                for piece in signal.detect(parsed):
+                    if parsed.run.rules is NO_RULES or not is_muted(parsed.run, signal, piece):
+                        found.append((signal, piece))
+            except SignalError as error:
+                failed.append(str(error))
     tasks = [token_table().embed_words(parsed.task) for parsed in parsed_runs]
     return [
-        PreparedRun(parsed, table, found, featurize(parsed, task, embed_name), task)
-        for parsed, found, task in zip(parsed_runs, evidence, tasks, strict=True)
+        PreparedRun(parsed, table, found, featurize(parsed, task, embed_name), task, failed)
+        for parsed, found, task, failed in zip(parsed_runs, evidence, tasks, errors, strict=True)
     ]
 
 
@@ -124,6 +133,8 @@ class FeatureExtractor:
         for features, stats in zip(known, neighbors, strict=True):
             if stats:
                 _compare_with_neighbors(features, stats, spec.predictive or spec.general)
+        for features in batch:
+            mute_residuals(features.prepared.parsed.run, features.values, table.columns)
         return batch
 
     def _knows_app(self, run: PreparedRun) -> bool:

@@ -25,6 +25,7 @@ class StepEvidence(NamedTuple):
     value: float  # 0 to 1.
     reason: str  # It may name agents and tools, and never quotes their text.
     category: str | None = None  # Where it is not the signal's own.
+    tool: str | None = None  # The tool that it is about, where that is not the step's own.
 
 
 @dataclass(frozen=True, eq=False)

@@ -18,6 +18,7 @@ from otel_attribution.ingest.files.traces import load_traces, read_traces, to_tr
 from otel_attribution.llm.chat import ChatModel
 from otel_attribution.llm.runner import results_until_outage
 from otel_attribution.schemas.graph import Criterion, ErrorGraph
+from otel_attribution.schemas.rules import NO_RULES, Rules
 from otel_attribution.schemas.steps import Trace
 from otel_attribution.schemas.taxonomy import Taxonomy
 
@@ -96,6 +97,7 @@ def read_corpus(
     taxonomy: str | None,
     model: Path | None,
     warn: Warn,
+    rules: Rules = NO_RULES,
 ) -> GraphCorpus:
     """Events from the labels' errors, or where they name none, from the signals."""
     if not label_paths and not paths:
@@ -119,7 +121,8 @@ def read_corpus(
     # Imported here because it loads onnxruntime, which labels do not need.
     from otel_attribution.analysis import Analyzer
 
-    analyzer, traces = Analyzer(model), (trace for trace in load_traces(paths, warn) if trace.runs)
+    analyzer = Analyzer(model, rules)
+    traces = (trace for trace in load_traces(paths, warn) if trace.runs)
     events = {each.trace.trace_id: signal_events(each) for each in analyzer.stream(traces)}
     made_by = f"Events from the built-in signals, with model {analyzer.bundle.manifest.version}."
     return GraphCorpus(load_taxonomy("trail"), events, [made_by], paths, warn)

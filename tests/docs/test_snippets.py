@@ -8,7 +8,7 @@ from otel_attribution import analyze
 from tests.docs.pages import PAGES
 from tests.integrations.apps import run_app
 from tests.support.receiver import HttpReceiver
-from tests.support.spans import span
+from tests.support.spans import agent, span, tool
 from tests.support.trace_files import crashed_run, otlp_line, write
 
 SNIPPETS = {
@@ -66,6 +66,15 @@ def test_other_snippet_runs(code, tmp_path, monkeypatch):
 
     if "causes" in names:
         assert [cause.category for cause in names["causes"]] == ["Service Errors"]
+    if "unregister" in names:
+        top = agent("support")
+        refund = write(
+            tmp_path / "refund.jsonl", otlp_line([top, tool(top, "refund", {"amount": 900})])
+        )
+        try:
+            assert analyze(refund)[0].root_cause.signal == "unapproved_refund"
+        finally:
+            names["unregister"]()
     if "undo" in names:
         try:
             assert [step.operator for step in analyze(own)[0].steps] == ["track"]

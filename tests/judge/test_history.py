@@ -29,7 +29,7 @@ def test_judge_reads_earlier_turns_redacted_and_delimited():
 
 def test_long_history_fits_the_budget_and_names_the_calls_that_are_left_out():
     talk = [message(role, f"{n} words " * 300) for n in range(80) for role in ("user", "assistant")]
-    body = first_body(turn([*EARLIER, *talk]), max_prompt_tokens=3000)
+    body = first_body(turn([*EARLIER, *talk]), max_tokens=3000)
     assert estimate_prompt_tokens(body["messages"]) <= 3000
     assert "earlier calls to refund (failed)" in prompt(body)
     assert "Refund order 4417." in prompt(body)

@@ -17,9 +17,10 @@ from otel_attribution._internal.errors import AttributionError, Warn
 from otel_attribution._internal.text import plural
 from otel_attribution.cli import output
 from otel_attribution.cli.judging import judge_options, open_judge
-from otel_attribution.cli.options import PATH
+from otel_attribution.cli.options import PATH, model_option, rules_options
 from otel_attribution.judge.options import JudgeOptions
 from otel_attribution.schemas.report import Analysis
+from otel_attribution.schemas.rules import Rules
 from otel_attribution.schemas.span import Span
 
 Sink = Callable[[list[Span], Analysis], None]
@@ -29,7 +30,8 @@ _MAX_TRACE_WARNINGS = 20
 
 @click.command("analyze")
 @click.argument("paths", metavar="PATH...", nargs=-1, required=True, type=PATH)
-@click.option("--model", type=PATH, metavar="DIR", help="A bundle from `train` or `calibrate`.")
+@model_option
+@rules_options
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object a trace.")
 @click.option("--all", "whole", is_flag=True, help="Print every step of every run.")
 @click.option("--otlp-out", type=PATH, metavar="FILE", help="Write the scored spans as OTLP/JSON.")
@@ -39,6 +41,7 @@ _MAX_TRACE_WARNINGS = 20
 def command(
     paths: tuple[Path, ...],
     model: Path | None,
+    rules: Rules,
     as_json: bool,
     whole: bool,
     otlp_out: Path | None,
@@ -60,7 +63,7 @@ def command(
         raise click.UsageError("--json and --otlp-out - both want standard output; name a file")
     warn = cache(output.warn)  # The reader and a report may have the same thing to say.
     with ExitStack() as stack:
-        analyses = analyze_files(paths, model, warn)
+        analyses = analyze_files(paths, model, warn, rules)
         if judging:
             from otel_attribution.judge.config import make_judge
 

@@ -12,7 +12,8 @@ import click
 from otel_attribution._internal.errors import AttributionError
 from otel_attribution._internal.text import plural
 from otel_attribution.cli import output
-from otel_attribution.cli.options import PATH, check_amount, spending_options
+from otel_attribution.cli.options import PATH, check_amount, rules_options, spending_options
+from otel_attribution.schemas.rules import Rules
 
 if TYPE_CHECKING:
     from otel_attribution.analysis import Analyzer
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
 @click.option("--labels", type=PATH, metavar="FILE", help="Outcomes and right answers, if known.")
 @click.option("--replays", type=click.IntRange(1), default=5, metavar="N", help="A run; default 5.")
 @spending_options("The spending cap; default 5.", "At once; default 4.")
+@rules_options
 def command(
     paths: tuple[Path, ...],
     out: Path,
@@ -35,6 +37,7 @@ def command(
     replays: int,
     max_dollars: float,
     concurrency: int,
+    rules: Rules,
 ) -> None:
     """Have a language model solve recorded tasks again, to give `train` more healthy runs.
 
@@ -50,7 +53,7 @@ def command(
 
     check_amount(max_dollars)
     with output.open_output(out, [*paths, *filter(None, [labels])]) as stream:
-        analyzer, budget = Analyzer(), Budget(max_dollars)
+        analyzer, budget = Analyzer(rules=rules), Budget(max_dollars)
         sources = _sources(paths, labels, analyzer)
         batch = ReplayBatch(paid_model(llm, budget, TEMPERATURE), analyzer, concurrency)
         is_interrupted = _write_replays(batch, sources, replays, stream)

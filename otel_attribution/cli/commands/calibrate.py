@@ -8,6 +8,7 @@ import click
 from otel_attribution.cli.fitting import deliver, fitting_options, read_runs
 from otel_attribution.cli.options import PATH
 from otel_attribution.cli.output import warn
+from otel_attribution.schemas.rules import Rules
 
 
 @click.command("calibrate")
@@ -19,6 +20,7 @@ def command(
     labels: Path | None,
     rate: float,
     seed: int,
+    rules: Rules,
     model: Path | None,
 ) -> None:
     """Fit thresholds and the run memory to your app, without torch.
@@ -31,7 +33,7 @@ def command(
     from otel_attribution.training.fitting import calibrate, starting_from
 
     base = load_bundle(model)
-    runs = read_runs(paths, labels, out, seed)
+    runs = read_runs(paths, labels, out, seed, rules)
     fit_config = replace(starting_from(base.manifest), command="calibrate", rate=rate, seed=seed)
     deliver(calibrate(runs, base.extractor.vae, fit_config, warn), out)
     if model and (graph := model.expanduser() / BUNDLE_GRAPH).is_file():

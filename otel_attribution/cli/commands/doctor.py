@@ -6,11 +6,12 @@ import click
 
 from otel_attribution._internal.text import one_line, plural
 from otel_attribution.cli import output
-from otel_attribution.cli.options import PATH
+from otel_attribution.cli.options import PATH, plugin_option
 
 
 @click.command("doctor")
 @click.argument("paths", metavar="PATH...", nargs=-1, required=True, type=PATH)
+@plugin_option
 def command(paths: tuple[Path, ...]) -> None:
     """Check that your traces hold what scoring needs, and say how to fix them.
 

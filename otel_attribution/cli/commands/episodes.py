@@ -9,18 +9,20 @@ import click
 
 from otel_attribution._internal.text import plural
 from otel_attribution.cli import output
-from otel_attribution.cli.options import PATH
+from otel_attribution.cli.options import PATH, model_option, rules_options
+from otel_attribution.schemas.rules import Rules
 
 _MAX_TRACE_WARNINGS = 20
 
 
 @click.command("episodes")
 @click.argument("paths", metavar="PATH...", nargs=-1, required=True, type=PATH)
-@click.option("--model", type=PATH, metavar="DIR", help="A bundle from `train` or `calibrate`.")
+@model_option
+@rules_options
 @click.option("--labels", type=PATH, metavar="FILE", help="Outcomes that the traces do not hold.")
 @click.option("--no-text", is_flag=True, help="Leave out prompts, arguments, results and errors.")
 def command(
-    paths: tuple[Path, ...], model: Path | None, labels: Path | None, no_text: bool
+    paths: tuple[Path, ...], model: Path | None, rules: Rules, labels: Path | None, no_text: bool
 ) -> None:
     """Print each failed or anomalous run as a line of JSON.
 
@@ -32,7 +34,7 @@ def command(
     from otel_attribution.ingest.files.labels import read_labels
     from otel_attribution.ingest.files.traces import load_traces
 
-    analyzer = Analyzer(model)
+    analyzer = Analyzer(model, rules)
     known = read_labels(labels) if labels else {}
     warn = cache(output.warn)  # Most warnings are the same for all of an app's traces.
     counts: Counter[str] = Counter()

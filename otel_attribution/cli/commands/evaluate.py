@@ -6,8 +6,10 @@ from pathlib import Path
 import click
 
 from otel_attribution.cli.judging import judge_options, open_judge
+from otel_attribution.cli.options import model_option, rules_options
 from otel_attribution.cli.output import warn
 from otel_attribution.judge.options import JudgeOptions
+from otel_attribution.schemas.rules import Rules
 
 _PATH = click.Path(path_type=Path)
 
@@ -21,7 +23,8 @@ _PATH = click.Path(path_type=Path)
     type=_PATH,
     help='One JSON object a line, such as {"trace_id": "...", "success": false}; or a folder.',
 )
-@click.option("--model", metavar="DIR", type=_PATH, help="A bundle to use in place of the default.")
+@model_option
+@rules_options
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object instead of tables.")
 @judge_options("--judge-all", "--graph")
 @click.option("--random-graph", is_flag=True, help="As a control, judge again with a random graph.")
@@ -29,6 +32,7 @@ def command(
     paths: tuple[Path, ...],
     labels: Path,
     model: Path | None,
+    rules: Rules,
     as_json: bool,
     judging: JudgeOptions | None,
     random_graph: bool,
@@ -43,7 +47,7 @@ def command(
 
     if random_graph and not judging:
         raise click.UsageError("--random-graph is for the judge; add --judge MODEL")
-    result = evaluate(paths, labels, model, warn, for_judge=judging is not None)
+    result = evaluate(paths, labels, model, warn, for_judge=judging is not None, rules=rules)
     if judging:
         add_judge(result, judging, model, random_graph, open_judge(judging, [*paths, labels]), warn)
     click.echo(json.dumps(result.to_dict()) if as_json else "\n".join(evaluation_lines(result)))

@@ -8,6 +8,7 @@ import click
 
 from otel_attribution._internal.errors import AttributionError, needs_extra
 from otel_attribution.cli import output
+from otel_attribution.cli.options import PLUGIN_HELP, RULES_HELP
 from otel_attribution.gateway.options import TOKEN_VARIABLE, Address, Options, Tls
 
 _PATH = click.Path(path_type=Path, readable=False)
@@ -38,6 +39,8 @@ def _tell(level: str, line: str) -> None:
 )
 @click.option("--grpc", metavar="HOST:PORT", help="Also receive OTLP/gRPC, usually on port 4317.")
 @click.option("--model", type=_PATH, metavar="DIR", help="A bundle from `train` or `calibrate`.")
+@click.option("--rules", type=_PATH, metavar="FILE", help=RULES_HELP)
+@click.option("--plugin", "plugins", multiple=True, metavar="MODULE", help=PLUGIN_HELP)
 @click.option("--judge", metavar="MODEL", help="A litellm model to review flagged runs.")
 @click.option("--metrics", metavar="URL", help="Push our own metrics to an OTLP/HTTP endpoint.")
 @click.option("--tls-cert", type=_PATH, metavar="FILE", help="Serve TLS with this PEM chain.")
@@ -77,6 +80,7 @@ def command(
     tls_key: Path | None,
     max_request_bytes: int,
     drain_seconds: int,
+    plugins: tuple[str, ...],
     **for_pipeline: object,
 ) -> None:
     """Score spans on their way from any app to your backend.
@@ -106,7 +110,7 @@ def command(
         max_request_bytes=max_request_bytes,
         drain_seconds=drain_seconds,
     )
-    settings = Settings.resolve(for_pipeline)
+    settings = Settings.resolve(for_pipeline | {"plugins": ",".join(plugins) or None})
     logger, lines = logging.getLogger("otel_attribution"), _Lines()
     logger.addHandler(lines)
     try:

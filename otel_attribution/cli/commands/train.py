@@ -8,6 +8,7 @@ import click
 from otel_attribution._internal.errors import needs_extra
 from otel_attribution.cli.fitting import deliver, fitting_options, read_runs
 from otel_attribution.cli.output import warn
+from otel_attribution.schemas.rules import Rules
 
 
 @click.command("train")
@@ -25,6 +26,7 @@ def command(
     labels: Path | None,
     rate: float,
     seed: int,
+    rules: Rules,
     from_scratch: bool,
     config: str,
 ) -> None:
@@ -41,7 +43,7 @@ def command(
     from otel_attribution.bundle import load_bundle
     from otel_attribution.training.fitting import FitConfig, starting_from
 
-    runs = read_runs(paths, labels, out, seed)
+    runs = read_runs(paths, labels, out, seed, rules)
     fit_config = FitConfig() if from_scratch else starting_from(load_bundle().manifest)
     fit_config = replace(fit_config, command="train", rate=rate, seed=seed)
     warnings: list[str] = []

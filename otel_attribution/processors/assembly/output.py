@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 
+from otel_attribution._internal.errors import SignalError
 from otel_attribution._internal.gil import pause
 from otel_attribution.exporters.attributes import SKIPPED, Values, root_attributes, worse
 from otel_attribution.exporters.health import SpanOutcome
@@ -41,6 +42,8 @@ def report(host: Host, trace: TraceBuffer, result: ScoreResult) -> None:
     """Export all that is held with its final verdict, and tell the observers."""
     export(host, trace, trace.held, result.added)
     export_late(host, trace, result)
+    for problem in result.analysis.signal_errors:
+        host.failed("signal", SignalError(problem))
     if result.analysis.trace.runs:
         host.observe(result.analysis, trace.size_bytes)
 

@@ -10,6 +10,7 @@ from otel_attribution._internal.text import plural
 from otel_attribution.cli import output
 from otel_attribution.cli.options import PATH, check_judging, event_options, input_files
 from otel_attribution.schemas.graph import ErrorGraph
+from otel_attribution.schemas.rules import Rules
 
 
 @click.command("build")
@@ -45,6 +46,7 @@ def command(
     traces: tuple[Path, ...],
     taxonomy: str | None,
     model: Path | None,
+    rules: Rules,
     max_dollars: float,
     concurrency: int,
     criterion: Literal["aic", "bic"],
@@ -62,7 +64,7 @@ def command(
     if judge:
         check_judging(traces, max_dollars)
     with output.open_output(out, input_files(labels, traces, taxonomy)) as stream:
-        corpus = read_corpus(labels, traces, taxonomy, model, output.warn)
+        corpus = read_corpus(labels, traces, taxonomy, model, output.warn, rules)
         if judge:
             with resumable(out, max_dollars) as (budget, replies):
                 corpus.locate(replies.cached(judge, paid_model(judge, budget)), concurrency)

@@ -12,6 +12,7 @@ from otel_attribution._internal.errors import AttributionError
 from otel_attribution._internal.text import one_line
 from otel_attribution.cli import output
 from otel_attribution.cli.options import PATH, check_judging, event_options, input_files
+from otel_attribution.schemas.rules import Rules
 
 if TYPE_CHECKING:
     from otel_attribution.error_graph.validation.trials import Validation
@@ -38,6 +39,7 @@ def command(
     traces: tuple[Path, ...],
     taxonomy: str | None,
     model: Path | None,
+    rules: Rules,
     max_dollars: float,
     concurrency: int,
     replay: str | None,
@@ -62,7 +64,7 @@ def command(
     function = import_function(replay) if replay else None
     with resumable(out, max_dollars) as (budget, replies):
         with output.open_output(out, input_files(labels, traces, taxonomy)) as stream:
-            corpus = read_corpus(labels, traces, taxonomy, model, output.warn)
+            corpus = read_corpus(labels, traces, taxonomy, model, output.warn, rules)
             llm = replies.cached(judge, paid_model(judge, budget))
             corpus.locate(llm, concurrency)
             trials = corpus.trials(graph, per_edge)
