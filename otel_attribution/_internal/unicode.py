@@ -9,7 +9,11 @@ def repair_surrogates(text: str) -> str:
     """Join the halves of a surrogate pair, and replace a lone half with U+FFFD."""
     if text.isascii():
         return text
-    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    try:
+        text.encode()
+    except UnicodeEncodeError:
+        return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    return text
 
 
 def truncate_utf8(text: str, max_bytes: int) -> str:

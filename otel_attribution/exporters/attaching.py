@@ -13,6 +13,7 @@ from otel_attribution._internal.gil import pause
 from otel_attribution.exporters.attributes import Values
 from otel_attribution.exporters.health import Health, SpanOutcome
 from otel_attribution.exporters.span_copy import with_attributes
+from otel_attribution.exporters.span_size import encoded_bytes
 
 
 @dataclass(slots=True)
@@ -35,10 +36,15 @@ class _PacedList(list[ReadableSpan]):
 class AttachingExporter:
     """The processor's `Exporter`. It connects on first use, so never on the app's thread."""
 
+    may_resend = True
+
     def __init__(self, connect: Callable[[], SpanExporter]) -> None:
         self._connect = connect
         self._connected: SpanExporter | None = None
         self._shutdowns = iter([True])  # Taking the one item is atomic.
+
+    def wire_bytes(self, span: Outgoing) -> int:
+        return encoded_bytes(span.span, span.added)
 
     def export(self, batch: list[Outgoing], health: Health) -> bool:
         copies = [_copy(span, health) for span in batch]

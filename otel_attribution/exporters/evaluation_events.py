@@ -17,6 +17,10 @@ class EvaluationEvents:
     def __init__(self) -> None:
         self._logger = _logs.get_logger("otel_attribution")
 
+    def wants(self, _: Analysis) -> bool:
+        """Asked each time, since the app may set its provider later. Only the API's do nothing."""
+        return not type(_logs.get_logger_provider()).__name__.startswith(("Proxy", "NoOp"))
+
     def __call__(self, analysis: Analysis) -> None:
         report = analysis.report
         for run in report.runs:

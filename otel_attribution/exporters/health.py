@@ -7,6 +7,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from enum import Enum
+from typing import NamedTuple
 
 from opentelemetry.metrics import MeterProvider, get_meter
 
@@ -35,8 +36,25 @@ class SpanOutcome(Enum):
         self.reason = reason
 
 
+class Overload(Enum):
+    """Why scoring is skipped."""
+
+    SCORING = "spans came faster than they could be scored; sample them, or use the gateway"
+    BACKEND = "spans came faster than the backend took them; check it, or raise max_memory_bytes"
+    MEMORY = "unfinished runs and waiting files filled the memory; raise max_memory_bytes"
+    SHUTDOWN = "too little of the shutdown's timeout was left to score them"
+
+
+class Omission(NamedTuple):
+    """Where something of a trace is missing: an observer's name, or `EARLY_STEPS`."""
+
+    output: str
+
+
+EARLY_STEPS = "early_steps"
+_Key = SpanOutcome | Omission | str  # A string is the stage of an error.
+
 _ADVICE = {
-    SpanOutcome.OVERLOAD: "spans came faster than they could be scored or sent",
     SpanOutcome.ERROR: "please report this as a bug",
     SpanOutcome.MEMORY_FULL: "check the backend, or raise max_memory_bytes",
     SpanOutcome.EXPORT_FAILED: "check the backend and its limit on the size of a request",
@@ -60,20 +78,26 @@ class Health:
         self._error_counter = meter.create_counter(
             "attribution.processor.errors", "{error}", "Exceptions that were contained, by stage."
         )
+        self._omission_counter = meter.create_counter(
+            "attribution.processor.omitted", "{trace}", "Traces left out of an output under load."
+        )
         self._memory_counter = meter.create_up_down_counter(
             "attribution.processor.memory", "By", "Estimated size of all that is queued or held."
         )
+        self.overload = Overload.SCORING  # The latest cause.
         self._clock = clock
         self._publishers: set[int] = set()
         # Guards all below. Re-entrant, because the garbage collector can end a span anywhere.
         self._lock = threading.RLock()
         self._spans = dict.fromkeys(SpanOutcome, 0)
         self._errors: Counter[str] = Counter()
+        self._omissions: Counter[Omission] = Counter()
+        self._omitted_alerts = 0
         self._last_errors: dict[str, str] = {}
         self._closed_after = math.inf  # This many spans had ended when `close` was called.
-        self._published: Counter[SpanOutcome | str] = Counter()
+        self._published: Counter[_Key] = Counter()
         self._published_bytes = 0
-        self._logged: Counter[SpanOutcome | str] = Counter()
+        self._logged: Counter[_Key] = Counter()
         self._logged_at = -math.inf
 
     @property
@@ -81,8 +105,10 @@ class Health:
         return self._spans.copy()
 
     @property
-    def dropped(self) -> int:
-        return sum(count for each, count in self.spans.items() if each.outcome == "dropped")
+    def lost(self) -> int:
+        """The spans and alerts whose loss a flush reports."""
+        spans = sum(count for each, count in self.spans.items() if each.outcome == "dropped")
+        return spans + self._omitted_alerts
 
     def count(self, outcome: SpanOutcome, spans: int = 1) -> None:
         with self._lock:
@@ -100,6 +126,13 @@ class Health:
             self._errors[stage] += 1
             is_ours = isinstance(error, SignalError)
             self._last_errors[stage] = str(error) if is_ours else type_and_place(error)
+
+    def omit(self, output: str, *, is_alert: bool = False) -> None:
+        with self._lock:
+            self._omissions[Omission(output)] += 1
+            if is_alert:
+                self._omitted_alerts += 1
+                self.failed("observer", OverflowError())
 
     def close(self, numbers: Iterator[int]) -> int:
         """Count as dropped the spans with no outcome yet, whatever a hung thread reports later.
@@ -126,7 +159,8 @@ class Health:
 
     def _publish(self, memory_bytes: int | None) -> None:
         with self._lock:
-            totals: Counter[SpanOutcome | str] = Counter(dict(self._errors))
+            totals: Counter[_Key] = Counter(dict(self._errors))
+            totals.update(dict(self._omissions))
             totals.update(self.spans)
             increases, self._published = totals - self._published, totals
             growth = 0 if memory_bytes is None else memory_bytes - self._published_bytes
@@ -139,25 +173,35 @@ class Health:
         except Exception as error:
             self.failed("metrics", error)
 
-    def _due_line(self, totals: Counter[SpanOutcome | str]) -> str:
+    def _due_line(self, totals: Counter[_Key]) -> str:
         if self._clock() < self._logged_at + LOG_INTERVAL_SECONDS:
             return ""
-        parts = [
-            f"{count} {key.outcome} spans ({key.reason}: {_ADVICE[key]})"
-            if isinstance(key, SpanOutcome)
-            else f"{count} errors in {key} ({self._last_errors[key]})"
-            for key, count in (totals - self._logged).items()
-            if isinstance(key, str) or key in _ADVICE
-        ]
+        described = (self._describe(*each) for each in (totals - self._logged).items())
+        parts = list(filter(None, described))
         if not parts:
             return ""
         self._logged, self._logged_at = totals, self._clock()
         return "otel-attribution: " + "; ".join(parts)
 
-    def _record(self, increases: Mapping[SpanOutcome | str, int], growth_bytes: int) -> None:
+    def _describe(self, key: _Key, count: int) -> str | None:
+        if isinstance(key, str):
+            return f"{count} errors in {key} ({self._last_errors[key]})"
+        if isinstance(key, SpanOutcome):
+            advice = self.overload.value if key is SpanOutcome.OVERLOAD else _ADVICE.get(key)
+            return advice and f"{count} {key.outcome} spans ({key.reason}: {advice})"
+        if key.output == EARLY_STEPS:
+            return (
+                f"{count} unfinished traces lost steps from their analysis, so their verdicts are "
+                "partial (they did not fit in memory; raise max_memory_bytes)"
+            )
+        return f"{count} traces were left out of {key.output} (it could not keep up)"
+
+    def _record(self, increases: Mapping[_Key, int], growth_bytes: int) -> None:
         for key, count in increases.items():
             if isinstance(key, SpanOutcome):
                 self._span_counter.add(count, {"outcome": key.outcome, "reason": key.reason})
+            elif isinstance(key, Omission):
+                self._omission_counter.add(count, {"output": key.output})
             else:
                 self._error_counter.add(count, {"stage": key})
         if growth_bytes:

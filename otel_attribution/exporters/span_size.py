@@ -1,9 +1,9 @@
-"""How much memory an SDK span takes. Its OTLP encoding is at most twice that."""
+"""How much an SDK span takes in memory, and in OTLP, where it is at most twice that."""
 
 from collections.abc import Mapping
 from typing import Any
 
-from otel_attribution._internal.sdk import contents_of, plain_attributes
+from otel_attribution._internal.sdk import contents_of, events_and_links, plain_attributes
 
 # The objects around the text, rounded up. A span's include the attributes that we will add.
 SPAN_BYTES = 3000
@@ -11,6 +11,9 @@ _EVENT_BYTES = 600
 _ENTRY_BYTES = 120
 _LETTER_BYTES = 2  # Of a key. Most take 1, and none more than 4.
 _ITEM_BYTES = 32
+# On the wire: a span's, event's or link's ids and times, and the tags and lengths around a value.
+_WIRE_RECORD_BYTES = 200
+_WIRE_VALUE_BYTES = 16
 
 
 def span_bytes(span: Any) -> int:
@@ -37,6 +40,26 @@ def span_bytes(span: Any) -> int:
         for link in links:
             size += _EVENT_BYTES + _mapping_bytes(plain_attributes(link))
     return size
+
+
+def encoded_bytes(span: Any, added: Mapping[str, Any]) -> int:
+    """A little more than its protobuf encoding. It reads all text that is not ASCII."""
+    events, links = events_and_links(span)
+    texts = [span.name, span.status.description, *[event.name for event in events]]
+    tables = [added, *[plain_attributes(each) for each in (span, *events, *links)]]
+    return _WIRE_RECORD_BYTES * (1 + len(events) + len(links)) + _wire_bytes(texts + tables)
+
+
+def _wire_bytes(value: Any) -> int:
+    if isinstance(value, str):
+        value = value if value.isascii() else value.encode(errors="surrogatepass")
+    if isinstance(value, (str, bytes)):
+        return _WIRE_VALUE_BYTES + len(value)
+    if isinstance(value, (tuple, list)):
+        return _WIRE_VALUE_BYTES + sum(map(_wire_bytes, value))
+    if isinstance(value, Mapping):
+        return _WIRE_VALUE_BYTES + sum(map(_wire_bytes, (*value, *value.values())))
+    return _WIRE_VALUE_BYTES
 
 
 def _mapping_bytes(mapping: Mapping[str, Any]) -> int:

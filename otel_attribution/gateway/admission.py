@@ -10,13 +10,13 @@ from functools import partial
 from typing import TypeVar
 
 from otel_attribution._internal.errors import type_and_place
+from otel_attribution._internal.pool import Pool
 from otel_attribution.gateway import bodies
 from otel_attribution.gateway.errors import Reason, RefusalError
 from otel_attribution.gateway.options import Options
 from otel_attribution.gateway.queue import SpanQueue
 from otel_attribution.gateway.telemetry import Telemetry
 from otel_attribution.gateway.wire import WireSpan
-from otel_attribution.llm.runner import Pool
 from otel_attribution.otlp.client import MAX_CONNECTIONS, PROTOBUF, OtlpClient
 from otel_attribution.processors.memory_budget import MemoryBudget
 

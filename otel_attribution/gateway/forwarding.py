@@ -14,10 +14,13 @@ from otel_attribution.otlp.client import MAX_RETRY_AFTER_SECONDS, RETRYABLE, Otl
 _FIRST_WAIT_SECONDS = 0.25
 _LONGEST_WAIT_SECONDS = 5.0
 _DRAINING_WAIT_SECONDS = 0.5
+_ADDED_BYTES = 150  # For each of our attributes, of which few hold a sentence.
 
 
 class Forwarder:
     """The gateway's `Exporter`. Only `export` blocks, until the backend answers."""
+
+    may_resend = False  # It halves a batch that is too large, and OTLP forbids other retries.
 
     def __init__(self, client: OtlpClient, telemetry: Telemetry) -> None:
         self.is_failing = False
@@ -31,6 +34,10 @@ class Forwarder:
             max_backoff_seconds=_LONGEST_WAIT_SECONDS,
             sleep=self._sleep,
         )
+
+    def wire_bytes(self, span: Outgoing) -> int:
+        received: WireSpan = span.span
+        return received.size_bytes + _ADDED_BYTES * len(span.added)
 
     def export(self, batch: list[Outgoing], health: Health) -> bool:
         return self._deliver([each.span.with_values(each.added) for each in batch]) > 0

@@ -12,8 +12,8 @@ from otel_attribution.schemas.settings import Settings
 
 _POLL_SECONDS = 0.01
 _TURN_SPANS = 32
-# Time enough for the rest of a span's request to join it.
-_SHORTEST_HOLD_SECONDS = 3.0
+# A sender's clock may be slow, so even a span that looks old waits for other senders' next batch.
+_SHORTEST_HOLD_SECONDS = 7.0
 _STALE_SECONDS = 10.0
 
 

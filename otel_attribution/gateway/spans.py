@@ -32,4 +32,5 @@ WIRE_FORMAT = SpanFormat(
     ids=lambda span: (span.trace_id, span.span_id, span.parent_id, span.is_root),
     read=_read,
     stub=lambda span: partial(_late_span, span.trace_id, span.origin),
+    has_error=lambda span: span.has_error,
 )

@@ -37,6 +37,7 @@ class WireSpan:
     parent_id: str | None
     is_root: bool
     end_ns: int
+    has_error: bool
 
     @classmethod
     def of(cls, span: trace_pb2.Span, origin: Origin, origin_bytes: int) -> Self:
@@ -48,7 +49,8 @@ class WireSpan:
         is_root = not parent_id or span.flags & fields.REMOTE_PARENT == fields.REMOTE_PARENT
         wire = span.SerializeToString()
         size_bytes = len(wire) + _SPAN_OVERHEAD_BYTES + origin_bytes
-        return cls(wire, origin, size_bytes, *ids, is_root, span.end_time_unix_nano)
+        has_error = span.status.code == trace_pb2.Status.STATUS_CODE_ERROR
+        return cls(wire, origin, size_bytes, *ids, is_root, span.end_time_unix_nano, has_error)
 
     def with_values(self, added: Values) -> Self:
         if not added:

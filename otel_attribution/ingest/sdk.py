@@ -30,6 +30,10 @@ def ids_of(span: ReadableSpan) -> tuple[str, str, str | None, bool]:
     return _hex(context.trace_id, 32), _hex(context.span_id, 16), parent_id, is_root
 
 
+def has_error(span: ReadableSpan) -> bool:
+    return not span.status.is_ok
+
+
 @lru_cache(256)  # Each id is asked for several times, and shared strings are quick to look up.
 def _hex(number: int, digits: int) -> str:
     return f"{number:x}".zfill(digits)

@@ -1,13 +1,12 @@
 """Run work that calls a model on many items at once."""
 
-import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, as_completed
 from itertools import islice, takewhile
-from queue import SimpleQueue
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from otel_attribution._internal.errors import AttributionError
+from otel_attribution._internal.pool import Pool
 from otel_attribution.llm.breaker import CircuitBreaker
 from otel_attribution.llm.errors import ANSWERED
 
@@ -19,40 +18,6 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
-class Pool:
-    """Daemon threads: a `ThreadPoolExecutor` would keep Ctrl-C and exit waiting for a hung call."""
-
-    def __init__(self, threads: int, name: str = "llm") -> None:
-        self._jobs: SimpleQueue[tuple[Future[Any], Callable[[Any], Any], Any] | None] = (
-            SimpleQueue()
-        )
-        # All start now, because a process that has begun to exit can start none.
-        for _ in range(threads):
-            threading.Thread(
-                target=self._serve, name=f"otel-attribution-{name}", daemon=True
-            ).start()
-
-    def submit(self, work: Callable[[Item], Result], item: Item) -> Future[Result]:
-        future: Future[Result] = Future()
-        self._jobs.put((future, work, item))
-        return future
-
-    def close(self) -> None:
-        """The threads end once the submitted work has. It does not wait for them."""
-        self._jobs.put(None)
-
-    def _serve(self) -> None:
-        while job := self._jobs.get():
-            future, work, item = job
-            if future.set_running_or_notify_cancel():
-                try:
-                    future.set_result(work(item))
-                except BaseException as error:
-                    future.set_exception(error)
-            del job, future, work, item  # An idle thread must not keep a trace in memory.
-        self.close()  # For the next thread.
-
-
 def run_each(
     work: Callable[[Item], Result], items: Iterable[Item], threads: int, ordered: bool = True
 ) -> Iterator[Result]:
@@ -60,7 +25,7 @@ def run_each(
     if threads == 1:
         yield from map(work, items)
         return
-    pool, remaining = Pool(threads), iter(items)
+    pool, remaining = Pool(threads, "llm"), iter(items)
     limit = threads * _PENDING_PER_THREAD if ordered else threads
     pending: list[Future[Result]] = []
     try:

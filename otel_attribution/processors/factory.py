@@ -14,9 +14,10 @@ from otel_attribution.analysis import Analyzer
 from otel_attribution.exporters.drift import DriftWatch
 from otel_attribution.exporters.evaluation_events import EvaluationEvents
 from otel_attribution.exporters.metrics import RunMetrics
+from otel_attribution.processors.assembly.batch_scorer import is_failure
 from otel_attribution.processors.assembly.host import SpanFormat
 from otel_attribution.processors.assembly.states import SpanSource
-from otel_attribution.processors.observers import Observer
+from otel_attribution.processors.observers import Delivery, Observer
 from otel_attribution.processors.pipeline import Pipeline
 from otel_attribution.processors.sender import Exporter
 from otel_attribution.processors.worker import AsyncJudge
@@ -47,8 +48,13 @@ class PipelineFactory:
         files = _files(analyzer, settings)
         callbacks = [] if on_anomaly is None else [_alerter(on_anomaly)]
         metrics = RunMetrics(DriftWatch(analyzer.bundle.manifest), meter_provider)
-        # The app's own code comes last, so that a slow callback delays nothing about its trace.
-        self._observers: list[Observer] = [metrics, EvaluationEvents(), *files, *callbacks]
+        events = EvaluationEvents()
+        self._observers = [
+            Observer("metrics", Delivery.INLINE, metrics),
+            Observer("evaluation_events", Delivery.ALERT, events, events.wants),
+            *callbacks,
+            *files,
+        ]
 
     def pipeline(self, exporter: Exporter, format: SpanFormat, *, forked: bool = False) -> Pipeline:
         """One process's pipeline, not yet started."""
@@ -90,11 +96,12 @@ def _files(analyzer: Analyzer, settings: Settings) -> list[Observer]:
         from otel_attribution.exporters.episode_file import EpisodeWriter
 
         vae = analyzer.bundle.extractor.vae
-        observers.append(EpisodeWriter(episodes, vae, settings.episode_text))
+        writer = EpisodeWriter(episodes, vae, settings.episode_text)
+        observers.append(Observer("episode_file", Delivery.FILE, writer, is_failure))
     if runs:
         from otel_attribution.exporters.recording import RunRecorder
 
-        observers.append(RunRecorder(runs))
+        observers.append(Observer("record_file", Delivery.FILE, RunRecorder(runs)))
     return observers
 
 
@@ -104,4 +111,9 @@ def _alerter(on_anomaly: OnAnomaly) -> Observer:
             "on_anomaly must be a plain function that takes a Report; to reach an event loop, "
             "call asyncio.run_coroutine_threadsafe in it"
         )
-    return lambda analysis: analysis.report.anomalous and on_anomaly(analysis.report)
+    return Observer(
+        "on_anomaly",
+        Delivery.ALERT,
+        lambda analysis: on_anomaly(analysis.report),
+        lambda analysis: analysis.report.anomalous,
+    )

@@ -13,6 +13,7 @@ from typing import NamedTuple, Self
 from opentelemetry.metrics import MeterProvider, get_meter
 
 from otel_attribution._internal.gil import pace
+from otel_attribution._internal.pool import Pool
 from otel_attribution.exporters.health import LOG_INTERVAL_SECONDS
 from otel_attribution.ingest.files.taxonomy import load_taxonomy
 from otel_attribution.judge.config import Judge, edges_in
@@ -24,7 +25,6 @@ from otel_attribution.llm.cache import ReplyStore
 from otel_attribution.llm.chat import Completion, Messages, fingerprint
 from otel_attribution.llm.client import LiteLLM
 from otel_attribution.llm.errors import BudgetSpent, ModelError
-from otel_attribution.llm.runner import Pool
 from otel_attribution.schemas.graph import ErrorGraph
 from otel_attribution.schemas.report import Analysis
 from otel_attribution.schemas.settings import Settings

@@ -124,7 +124,7 @@ class Pipeline:
         # Asked again, because nobody answers a flush that is queued behind the shutdown.
         is_ok = not self.is_closed and self._wait(flush)
         if not is_ok:  # Only now: what is lost after a timeout is for the next flush to report.
-            self._reported_drops = self.health.dropped
+            self._reported_drops = self.health.lost
         return is_ok
 
     def shutdown(self, timeout_millis: float | None = DEFAULT_TIMEOUT_MILLIS) -> bool:
@@ -161,8 +161,7 @@ class Pipeline:
         return Flush(deadline, self.clock, self._reported_drops, is_last, self._new_queue())
 
     def _wait(self, flush: Flush) -> bool:
-        # The sender's reply and the observers', which cannot come while one of them waits here.
-        replies = [flush.wait_for_reply() for _ in range(1 if self._observers.is_calling else 2)]
+        replies = [flush.wait_for_reply() for _ in range(1 + self._observers.flush_replies)]
         return all(replies)
 
     def _publish(self) -> None:

@@ -12,7 +12,7 @@ from otel_attribution.exporters.fork_safety import (
     make_exporter,
 )
 from otel_attribution.exporters.late_span import stub_of
-from otel_attribution.ingest.sdk import from_sdk, ids_of
+from otel_attribution.ingest.sdk import from_sdk, has_error, ids_of
 from otel_attribution.processors import shutdown_hooks
 from otel_attribution.processors.assembly.host import SpanFormat
 from otel_attribution.processors.assembly.states import SpanSource
@@ -21,7 +21,7 @@ from otel_attribution.processors.hooks import Hooks
 from otel_attribution.processors.pipeline import DEFAULT_TIMEOUT_MILLIS, Pipeline
 from otel_attribution.schemas.settings import Settings
 
-SDK_FORMAT = SpanFormat(ids_of, from_sdk, stub_of)
+SDK_FORMAT = SpanFormat(ids_of, from_sdk, stub_of, has_error)
 # Docker kills a process 10 s after SIGTERM, and the app needs some of that.
 _SIGTERM_TIMEOUT_MILLIS = 5_000
 
@@ -95,7 +95,7 @@ class AttributionSpanProcessor(Hooks):
     def force_flush(self, timeout_millis: float | None = DEFAULT_TIMEOUT_MILLIS) -> bool:
         """Export every span that has ended, scoring unfinished runs on what is known so far.
 
-        Returns False if the time ran out, or if a span was dropped since the last flush.
+        Returns False if the time ran out, or if a span or alert was dropped since the last flush.
         """
         try:
             pipeline = self._pipelines.get(os.getpid())  # None in a child that made no span.

@@ -9,7 +9,7 @@ from typing import Protocol
 from otel_attribution._internal.gil import pace
 from otel_attribution.exporters.attaching import Outgoing
 from otel_attribution.exporters.attributes import SKIPPED, Values
-from otel_attribution.exporters.health import Health, SpanOutcome
+from otel_attribution.exporters.health import EARLY_STEPS, Health, Overload, SpanOutcome
 from otel_attribution.exporters.span_size import SPAN_BYTES
 from otel_attribution.processors.assembly.assembler import Assembler
 from otel_attribution.processors.assembly.host import (
@@ -85,15 +85,19 @@ class Worker:
             self._overload_seconds = math.inf
         self._linger_seconds = min(_LINGER_SECONDS, limits.hold_seconds / 10)
         self._flushes: list[tuple[float, Flush]] = []
+        self._lag_seconds = 0.0  # How long the latest span waited for us.
         self._is_stopped = False
 
     @property
     def size_bytes(self) -> int:
         """All that is queued or held, in the order in which it moves, so that none is missed."""
-        ours, senders, observers = self.queue, self._sender.queue, self._observers.queue
+        ours, senders = self.queue, self._sender.queue
         # Spelled out, because it is asked for each span.
         size = ours.posted - ours.freed + self._assembler.usage.size_bytes
-        return size + senders.posted - senders.freed + observers.posted - observers.freed
+        size += senders.posted - senders.freed
+        for observers in self._observers.queues:
+            size += observers.posted - observers.freed
+        return size
 
     def start(self) -> None:
         start_thread("worker", self._run)
@@ -134,7 +138,7 @@ class Worker:
             if self._assembler.reviews.is_flushed(review_deadline):
                 self._flushes.remove(entry)
                 self._is_stopped |= flush.is_last
-                self._observers.queue.put_urgently(flush)
+                self._observers.flush(flush)
                 self._sender.queue.put_urgently(flush)
         return wake_at
 
@@ -168,8 +172,20 @@ class Worker:
         return self._input.ended(trace_id, span_id)
 
     def is_overloaded(self, span: EndedSpan) -> bool:
-        is_late = self._clock() > min(span.ended_at + self._overload_seconds, self.shed_after)
-        return is_late or self.size_bytes > self._budget.overload
+        now = self._clock()
+        self._lag_seconds = now - span.ended_at
+        if now > self.shed_after:
+            self._health.overload = Overload.SHUTDOWN
+        elif self._lag_seconds > self._overload_seconds:
+            self._health.overload = Overload.SCORING
+        elif (size_bytes := self.size_bytes) > self._budget.overload:
+            ours, senders = self.queue.size_bytes, self._sender.queue.size_bytes
+            rest = size_bytes - ours - senders
+            parts = {Overload.SCORING: ours, Overload.BACKEND: senders, Overload.MEMORY: rest}
+            self._health.overload = max(parts, key=parts.__getitem__)
+        else:
+            return False
+        return True
 
     def export(self, span: EndedSpan, added: Values, outcome: SpanOutcome) -> None:
         del self._unexported[span]
@@ -189,7 +205,12 @@ class Worker:
             return False
 
     def observe(self, analysis: Analysis, size_bytes: int) -> None:
-        self._observers.put(analysis, size_bytes)
+        is_behind = bool(self._input) and self._lag_seconds > self._overload_seconds / 2
+        is_under_load = is_behind or self.size_bytes > self._budget.file_pause
+        self._observers.put(analysis, size_bytes, is_under_load)
+
+    def trimmed(self) -> None:
+        self._health.omit(EARLY_STEPS)
 
     def failed(self, stage: str, error: BaseException) -> None:
         self._health.failed(stage, error)

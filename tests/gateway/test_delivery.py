@@ -158,7 +158,7 @@ def test_the_hold_counts_from_a_spans_end(own):
 
 @pytest.mark.parametrize(
     ("age", "hold", "used"),
-    [(5, 20, 5), (19, 20, 17), (29, 20, 17), (3600, 20, 0), (-60, 20, 0), (1, 0.5, 0)],
+    [(5, 20, 5), (19, 20, 13), (29, 20, 13), (3600, 20, 0), (-60, 20, 0), (1, 0.5, 0)],
 )
 def test_replays_and_wrong_clocks_get_a_whole_hold(age, hold, used):
     assert queue.hold_used_seconds(age, hold) == used

@@ -4,9 +4,10 @@ from itertools import count
 import pytest
 
 from otel_attribution import AttributionError
+from otel_attribution._internal.pool import Pool
 from otel_attribution.llm.breaker import CircuitBreaker
 from otel_attribution.llm.errors import BudgetSpent, InvalidReply, ModelError, ModelUnusable
-from otel_attribution.llm.runner import Pool, attempt_each, run_each
+from otel_attribution.llm.runner import attempt_each, run_each
 
 DOWN = ModelError("down")
 

@@ -5,6 +5,7 @@ import pytest
 from otel_attribution import AttributionSpanProcessor
 from otel_attribution.exporters.attaching import AttachingExporter
 from otel_attribution.processors.hooks import Hooks
+from otel_attribution.processors.observers import Delivery, Observer
 from otel_attribution.processors.pipeline import Pipeline
 from otel_attribution.processors.span_processor import SDK_FORMAT
 from otel_attribution.schemas.settings import VARIABLE_PREFIX, Settings
@@ -51,7 +52,7 @@ class HookedPipeline(Pipeline, Hooks):
 def make_pipeline_app(request, backend, meters):
     """An app on a bare pipeline, whose analysis, observers and judge the test chooses."""
 
-    def make(analyze=blame_first_tool, settings=None, **options):
+    def make(analyze=blame_first_tool, settings=None, observers=(), **options):
         settings = Settings(**(settings or {}))
         pipeline = HookedPipeline(
             AttachingExporter(lambda: backend),
@@ -59,6 +60,10 @@ def make_pipeline_app(request, backend, meters):
             analyze,
             settings,
             meter_provider=meters.provider,
+            observers=[
+                Observer("test", Delivery.FILE, each) if callable(each) else each
+                for each in observers
+            ],
             **options,
         )
         pipeline.start()

@@ -25,6 +25,7 @@ from otel_attribution.schemas.report import (
     StepReport,
     worst,
 )
+from otel_attribution.schemas.span import Status
 
 HOLD = 20.0
 WAIT = 60  # Seconds before a test gives up on another thread.
@@ -67,14 +68,16 @@ class FakeHost:
     def __init__(self, source=SpanSource.PROCESSOR, held_bytes=2**30, analyze=blame_first_tool):
         self.source = source
         self.budget = MemoryBudget(held_bytes * 8 // 5)
-        self.format = SpanFormat(None, self._read, lambda span: lambda *late: late)
+        self.format = SpanFormat(
+            None, self._read, lambda span: lambda *late: late, lambda s: s.status is Status.ERROR
+        )
         self.now = 0.0
         self.sent, self.late, self.observed, self.errors = [], [], [], []
         self.offers = {}
         self.reviewing = self.is_behind = self.overloaded = False
         self.unreadable = set()
         self.analyze = analyze
-        self.steps_analyzed = 0
+        self.steps_analyzed = self.traces_trimmed = 0
         self.assembler = Assembler(
             self, self._analyze, Limits(source, HOLD), self.budget, lambda: self.now
         )
@@ -159,6 +162,9 @@ class FakeHost:
 
     def observe(self, analysis, size_bytes):
         self.observed.append(analysis)
+
+    def trimmed(self):
+        self.traces_trimmed += 1
 
     def failed(self, stage, error):
         self.errors.append(stage)

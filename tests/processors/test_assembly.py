@@ -282,11 +282,10 @@ def test_spans_too_big_to_hold_are_exported_early_with_their_scores():
     assert host.added(run_root)[names.TRACE_STATUS] == "complete"
 
 
-def test_trace_too_big_to_keep_costs_scores_not_spans():
+def test_trace_too_big_to_keep_gets_a_partial_verdict():
     host, run_root = play_large_run(max_bytes=60_000)
-    assert set(host.outcomes()) == {SpanOutcome.SCORED, SpanOutcome.OVERLOAD}
-    assert len(host.sent) == 51
-    assert host.added(run_root) == {names.TRACE_STATUS: "skipped"}
+    assert host.outcomes() == {SpanOutcome.SCORED: 51}
+    assert (host.added(run_root)[names.TRACE_STATUS], host.traces_trimmed) == ("partial", 1)
 
 
 def test_long_run_recovers_from_an_overload_and_reports_the_gap(host):

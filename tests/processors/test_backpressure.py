@@ -102,7 +102,7 @@ def test_hung_backend_costs_scores_then_spans_and_never_the_cap(
     assert marks.count("skipped") == reasons["overload"]
     assert meters.totals("memory", None)[None] == 0
     assert "dropped spans (memory_full" in caplog.text
-    assert "unscored spans (overload" in caplog.text
+    assert "unscored spans (overload: spans came faster than the backend took" in caplog.text
 
 
 @pytest.mark.parametrize("part", ["name", "key", "value"])

@@ -62,6 +62,13 @@ class CloseRun(RunAction):
 
 
 @dataclass(slots=True)
+class Trim(Action):
+    """Forget the other ended spans, which have all been exported. The verdict will be partial."""
+
+    kept: SpanIds
+
+
+@dataclass(slots=True)
 class Shed(Action):
     """Export the held spans unscored, and until then also those that end."""
 

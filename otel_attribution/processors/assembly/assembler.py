@@ -2,7 +2,7 @@
 
 import heapq
 import math
-from collections import OrderedDict
+from collections import OrderedDict, deque
 from collections.abc import Iterable
 
 from otel_attribution.exporters.attributes import SKIPPED
@@ -19,6 +19,11 @@ from otel_attribution.processors.assembly.trace_buffer import EndedRun, MemoryUs
 from otel_attribution.processors.memory_budget import MemoryBudget
 from otel_attribution.schemas import attributes as names
 from otel_attribution.schemas.span import Span
+
+# Under overload, so that a flood of errors cannot cost spans.
+_MAX_CRASHES_PER_SECOND = 100
+# When memory is short, a trace so long silent is discarded before a live one is trimmed.
+_ABANDONED_SECONDS = 600.0
 
 
 class Assembler:
@@ -42,6 +47,7 @@ class Assembler:
         self._traces: OrderedDict[str, TraceBuffer] = OrderedDict()  # Longest silent first.
         self._check_at: dict[str, float] = {}
         self._timers: list[tuple[float, str]] = []  # A heap. Entries not in `_check_at` are stale.
+        self._crashes: deque[float] = deque(maxlen=_MAX_CRASHES_PER_SECOND)
 
     def add(self, event: SpanEvent) -> None:
         self._add(event)
@@ -79,11 +85,27 @@ class Assembler:
         if is_overloaded := self._host.is_overloaded(event):
             self._apply([trace], Trigger.OVERLOAD, trace.active_at)
         if is_overloaded or trace.active_at < trace.shed_until:
-            self._host.export(event, SKIPPED, SpanOutcome.OVERLOAD)
+            self._export_shed(trace, event)
         else:
             self._hold_or_export(trace, event)
         run = trace.runs.get(event.span_id)
         self._schedule(trace, policy.next_check(trace, self._limits, [run] if run else []))
+
+    def _export_shed(self, trace: TraceBuffer, span: EndedSpan) -> None:
+        """A run's top span that failed is scored alone, so that a crash is flagged even now."""
+        if self._host.format.has_error(span.raw) and self._may_score_crash():
+            parsed, unscored = self._parse(trace, span)
+            is_top = parsed.is_agent or (span.is_root and parsed.is_step)
+            if is_top and not unscored and span.span_id not in trace.tree:
+                self._crashes.append(trace.active_at)
+                trace.hold(span, parsed)
+                trace.track_run(span.span_id, EndedRun(RunState.SETTLING, span.ended_at))
+                self._apply([trace], Trigger.CRASH_UNDER_OVERLOAD, trace.active_at)
+                return
+        self._host.export(span, SKIPPED, SpanOutcome.OVERLOAD)
+
+    def _may_score_crash(self) -> bool:
+        return len(self._crashes) < _MAX_CRASHES_PER_SECOND or self._crashes[0] < self._clock() - 1
 
     def _hold_or_export(self, trace: TraceBuffer, span: EndedSpan) -> None:
         """Only steps and roots get attributes, so only they are held."""
@@ -164,24 +186,38 @@ class Assembler:
                 self._executor.execute(action, result)
 
     def _make_room(self) -> None:
-        """Give up waiting first, then reviews, then scores; the longest silent traces go first."""
+        """Give up waiting first, then reviews, then early steps, and whole traces last."""
         if self.usage.size_bytes <= self._budget.held:
             return
         for trace in [each for each in self._traces.values() if each.held]:
-            if self.usage.size_bytes > self._budget.held_target:
+            if self._is_short:
                 self._catch_up_and_check([trace], Trigger.FLUSH, Trigger.FLUSH_WITH_BACKLOG)
-        while self.usage.size_bytes > self._budget.held_target:
-            if self.reviews.cancel_oldest():
-                continue
-            trace = next(iter(self._traces.values()))
-            may_recover = bool(trace.tree.ended and trace.tree.open)
-            self._apply([trace], Trigger.OVERLOAD, self._clock())
-            if may_recover:
-                self._touch(trace.trace_id)
-            else:
-                trace.move_to(TraceState.CLOSED)
-                self._check_at.pop(trace.trace_id, None)
-                del self._traces[trace.trace_id]
+        while self._is_short and self.reviews.cancel_oldest():
+            pass
+        abandoned_at = self._clock() - _ABANDONED_SECONDS
+        for trace in [each for each in self._traces.values() if each.active_at < abandoned_at]:
+            if self._is_short:
+                self._discard(trace)
+        for trigger in (Trigger.MEMORY_SHORT, Trigger.MEMORY_VERY_SHORT):
+            for trace in sorted(self._traces.values(), key=lambda each: -each.size_bytes):
+                if self._is_short:
+                    self._apply([trace], trigger, self._clock())
+        while self._is_short:
+            if not self.reviews.cancel_oldest():  # Trimming may have closed a run for review.
+                self._discard(next(iter(self._traces.values())))
+
+    @property
+    def _is_short(self) -> bool:
+        return self.usage.size_bytes > self._budget.held_target
+
+    def _discard(self, trace: TraceBuffer) -> None:
+        """What ends of it later is scored as a fragment, so a crash is still flagged."""
+        if trace.tree.ended and not trace.is_trimmed:
+            self._host.trimmed()
+        self._apply([trace], Trigger.OVERLOAD, self._clock())
+        trace.move_to(TraceState.CLOSED)
+        self._check_at.pop(trace.trace_id, None)
+        del self._traces[trace.trace_id]
 
     def _touch(self, trace_id: str) -> TraceBuffer:
         trace = self._traces.get(trace_id)

@@ -28,10 +28,9 @@ class ScoreResult:
     def of(cls, analysis: Analysis) -> Self:
         return cls(analysis, span_attributes(analysis))
 
-    @property
-    def is_failure(self) -> bool:
-        runs = self.analysis.trace.runs
-        return self.analysis.report.anomalous or any(run.success is False for run in runs)
+
+def is_failure(analysis: Analysis) -> bool:
+    return analysis.report.anomalous or any(run.success is False for run in analysis.trace.runs)
 
 
 class BatchScorer:

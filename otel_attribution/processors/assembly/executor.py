@@ -3,7 +3,7 @@
 from otel_attribution.exporters.attributes import root_attributes
 from otel_attribution.exporters.health import SpanOutcome
 from otel_attribution.processors.assembly import actions, output
-from otel_attribution.processors.assembly.batch_scorer import ScoreResult
+from otel_attribution.processors.assembly.batch_scorer import ScoreResult, is_failure
 from otel_attribution.processors.assembly.host import Clock, Host
 from otel_attribution.processors.assembly.pending_reviews import PendingReviews
 from otel_attribution.processors.assembly.release_policy import OUTCOME_SECONDS
@@ -42,11 +42,15 @@ class Executor:
             case actions.Shed(until=until):
                 output.export_skipped(self._host, trace, trace.held, SpanOutcome.OVERLOAD)
                 trace.shed(until)
+            case actions.Trim(kept=kept):
+                if not trace.is_trimmed:
+                    self._host.trimmed()
+                trace.trim(kept)
 
     def _close(self, trace: TraceBuffer, result: ScoreResult | None) -> None:
         if result is None:
             output.export_skipped(self._host, trace, trace.held, SpanOutcome.ERROR)
-        elif result.is_failure and self._reviews.request(trace, result):
+        elif is_failure(result.analysis) and self._reviews.request(trace, result):
             return
         else:
             output.report(self._host, trace, result)
@@ -68,7 +72,7 @@ class Executor:
         output.export(self._host, trace, span_ids, result.added)
 
     def _release_run(self, trace: TraceBuffer, root_id: str, result: ScoreResult | None) -> None:
-        if result is None or result.is_failure or root_id in trace.tree.roots:
+        if result is None or is_failure(result.analysis) or root_id in trace.tree.roots:
             self._close_run(trace, root_id, result)
             return
         span_ids = trace.tree.subtrees([root_id])

@@ -23,6 +23,7 @@ class SpanFormat(NamedTuple):
     ids: Callable[[RawSpan], tuple[str, str, str | None, bool]]
     read: Callable[[RawSpan], Span]
     stub: Callable[[RawSpan], Stub]
+    has_error: Callable[[RawSpan], bool]  # By its status alone, which is quick.
 
 
 @dataclass(slots=True)
@@ -69,5 +70,8 @@ class Host(Protocol):
 
     def observe(self, analysis: Analysis, size_bytes: int) -> None:
         """Take the final analysis of some runs. Each run is in one analysis."""
+
+    def trimmed(self) -> None:
+        """Called once for each trace that loses steps for want of memory."""
 
     def failed(self, stage: str, error: BaseException) -> None: ...

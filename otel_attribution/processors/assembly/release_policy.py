@@ -11,11 +11,12 @@ from enum import Enum, auto
 from otel_attribution.ingest.parsed_span import ParsedSpan
 from otel_attribution.processors.assembly import actions
 from otel_attribution.processors.assembly.states import RunState, SpanSource, TraceState
-from otel_attribution.processors.assembly.trace_buffer import EndedRun, TraceBuffer
+from otel_attribution.processors.assembly.trace_buffer import LATEST_STEPS, EndedRun, TraceBuffer
 
 SETTLE_SECONDS = 2.0  # An ended run waits in case the span above it ends too,
 OUTCOME_SECONDS = 20.0  # and then for an outcome on that span.
 REVIEW_SECONDS = 600.0
+_LAST_RESORT_STEPS = 4
 
 # Instrumentations that may say what a span is only as it ends.
 _LATE_DESCRIBERS = ("openinference.", "opentelemetry.instrumentation.langchain")
@@ -51,6 +52,10 @@ class Trigger(Enum):
     FLUSH_WITH_BACKLOG = auto()
     SHUTDOWN = auto()
     OVERLOAD = auto()
+    CRASH_UNDER_OVERLOAD = auto()  # The trace is shed, and holds only a top span that failed.
+    # No span is held, and what is kept of the exported ones is still over the budget.
+    MEMORY_SHORT = auto()
+    MEMORY_VERY_SHORT = auto()
 
 
 def close_trace(trace: TraceBuffer, check: Check) -> Actions:
@@ -76,8 +81,10 @@ def close_overdue_trace(trace: TraceBuffer, check: Check) -> Actions:
     """A complete trace gives up its quiet time rather than be exported in pieces."""
     if hold_deadline(trace, check.limits) > check.now:
         return []
-    # A root that would stay held when its first steps are exported goes on waiting for its caller.
-    is_recent = trace.called_root_ended_at > check.now - check.limits.hold_seconds / 2
+    # If the hold ends early, as by a slow clock, the trace goes on waiting for its caller.
+    hold = check.limits.hold_seconds
+    waited = check.now - trace.called_root_arrived_at
+    is_recent = waited < max(hold / 2, hold - check.limits.quiet_seconds)
     if trace.state is TraceState.AWAITING_CALLER and is_recent:
         return []
     return close_complete_trace(trace, check)
@@ -111,6 +118,14 @@ def close_expired_runs(trace: TraceBuffer, check: Check) -> Actions:
     return [actions.CloseRun(trace, each) for each in expired]
 
 
+def trim_to_context(trace: TraceBuffer, check: Check) -> Actions:
+    return _trim(trace, trace.context, LATEST_STEPS)
+
+
+def trim_to_last_steps(trace: TraceBuffer, check: Check) -> Actions:
+    return _trim(trace, trace.context[-_LAST_RESORT_STEPS:], _LAST_RESORT_STEPS)
+
+
 def shed_trace(trace: TraceBuffer, check: Check) -> Actions:
     """Scores for half a trace would mislead, so all of it is shed. A long trace recovers."""
     return [actions.Shed(trace, check.now + check.limits.hold_seconds)]
@@ -135,6 +150,9 @@ RULES: dict[Trigger, Sequence[Callable[[TraceBuffer, Check], Actions]]] = {
     Trigger.FLUSH_WITH_BACKLOG: (release_held_spans,),
     Trigger.SHUTDOWN: (close_trace,),
     Trigger.OVERLOAD: (close_exported_runs, shed_trace),
+    Trigger.CRASH_UNDER_OVERLOAD: (release_ended_runs, release_held_spans),
+    Trigger.MEMORY_SHORT: (close_exported_runs, trim_to_context),
+    Trigger.MEMORY_VERY_SHORT: (trim_to_last_steps,),
 }
 
 
@@ -158,7 +176,7 @@ def _quiet_at(trace: TraceBuffer, limits: Limits) -> float:
         return math.inf
     quiet_at = trace.active_at + limits.quiet_seconds
     if trace.state is TraceState.AWAITING_CALLER:
-        return max(quiet_at, trace.called_root_ended_at + limits.hold_seconds)
+        return max(quiet_at, trace.called_root_arrived_at + limits.hold_seconds)
     return quiet_at
 
 
@@ -172,6 +190,15 @@ def _runs(trace: TraceBuffer, state: RunState) -> list[str]:
 
 def _due_runs(trace: TraceBuffer, state: RunState, now: float) -> list[str]:
     return [root_id for root_id in _runs(trace, state) if trace.runs[root_id].due_at <= now]
+
+
+def _trim(trace: TraceBuffer, step_ids: list[str], most_errors: int) -> Actions:
+    """Keep these steps, the latest errors, and all that links them or is unfinished."""
+    tree = trace.tree
+    errors = [span_id for span_id, span in tree.ended.items() if span.step.failed][-most_errors:]
+    unfinished = *trace.held, *trace.runs, *tree.open
+    kept = tree.with_ancestors([*step_ids, *errors, *unfinished, *tree.roots])
+    return [] if tree.ended.keys() <= kept.keys() else [actions.Trim(trace, kept)]
 
 
 def _release_spans(trace: TraceBuffer, check: Check, span_ids: list[str]) -> Actions:

@@ -1,13 +1,14 @@
 """What is kept of one trace, and the bytes that it takes."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from otel_attribution.exporters.attributes import Values, worse
 from otel_attribution.ingest.parsed_span import FirstCalls, ParsedSpan
 from otel_attribution.processors.assembly.host import EndedSpan, StartedSpan, Stub
+from otel_attribution.processors.assembly.shared_texts import SharedTexts
 from otel_attribution.processors.assembly.span_tree import SpanTree
 from otel_attribution.processors.assembly.states import (
     TRANSITIONS,
@@ -56,12 +57,14 @@ class TraceBuffer:
         self.context: list[str] = []  # The first and latest steps.
         self.first_calls: FirstCalls = {}  # `parse_span` writes it.
         self.has_gaps = False  # Some span was shed or unreadable, or its start was not seen.
-        self.active_at = self.called_root_ended_at = self.shed_until = -math.inf
+        self.is_trimmed = False
+        self.active_at = self.called_root_arrived_at = self.shed_until = -math.inf
         self.size_bytes = 0
         self._source = source
         self._total = total
         self._repeats: dict[str, list[EndedSpan]] = {}  # Spans with the id of a held one.
         self._charges: dict[str, int] = {}  # The bytes that stay after a span is exported.
+        self._texts = SharedTexts()
         self._non_steps: list[str] = []
         self._held_since: float | None = None  # A cache.
         self._grow(TRACE_BYTES)
@@ -77,7 +80,7 @@ class TraceBuffer:
         assert state in TRANSITIONS[self.state], (self.state, state)
         self.state = state
         if state is TraceState.CLOSED:
-            self.tree, self.exported, self.runs = SpanTree(), {}, {}
+            self.tree, self.exported, self.runs, self._texts = SpanTree(), {}, {}, SharedTexts()
             self._grow(-self.size_bytes)
 
     def touch(self, now: float) -> None:
@@ -165,19 +168,28 @@ class TraceBuffer:
 
     def shed(self, until: float) -> None:
         """Forget every ended span. None may be held."""
-        self.has_gaps, self.shed_until = True, until
-        for span_id in list(self.tree.ended):
+        self.shed_until = until
+        self._forget_all_but(())
+
+    def trim(self, kept: Container[str]) -> None:
+        self.is_trimmed = True
+        self._forget_all_but(kept)
+
+    def _forget_all_but(self, kept: Container[str]) -> None:
+        self.has_gaps = True
+        for span_id in [each for each in self.tree.ended if each not in kept]:
             self._forget(span_id)
 
     def _add(self, span: EndedSpan, parsed: ParsedSpan, stub_bytes: int) -> None:
         self.tree.add_ended(span.span_id, parsed, span.is_root)
         if span.is_root and parsed.parent_id and parsed.parent_id not in self.tree:
-            self.called_root_ended_at = max(self.called_root_ended_at, span.ended_at)
+            self.called_root_arrived_at = self.active_at  # Its sender's clock may be wrong.
         charge = self._charges[span.span_id] = parsed.size_bytes + LINK_BYTES + stub_bytes
-        self._grow(charge)
+        self._grow(charge - self._texts.share(parsed.step))
         self._update_state()
 
     def _forget(self, span_id: str) -> None:
+        self._grow(self._texts.release(self.tree.ended[span_id].step))
         self.tree.remove_ended(span_id)
         self.exported.pop(span_id, None)
         self.runs.pop(span_id, None)
