@@ -9,7 +9,7 @@ from typing import Any
 
 from opentelemetry.context import _SUPPRESS_INSTRUMENTATION_KEY, attach, set_value
 from opentelemetry.sdk.trace import Event, ReadableSpan, Span
-from opentelemetry.trace import Link
+from opentelemetry.trace import Link, SpanContext, TraceFlags
 
 # For the app's thread, where each Python call, a property's too, adds 1 or 2% to a span's cost.
 # They raise AttributeError for a span that the SDK's tracer did not make.
@@ -34,7 +34,7 @@ def plain_attributes(owner: Any) -> Mapping[str, Any]:
 
 def events_and_links(span: Any) -> tuple[Sequence[Event], Sequence[Link]]:
     """Without the SDK's locks where we can: a child that inherited one held would hang on it."""
-    if type(span) is ReadableSpan or isinstance(span, Span):
+    if type(span) in (ReadableSpan, SpanCopy) or isinstance(span, Span):
         events, links = span._events, span._links
         return tuple(getattr(events, "_dq", events)), tuple(getattr(links, "_dq", links))
     return span.events, span.links
@@ -58,6 +58,48 @@ class SpanCopy(ReadableSpan):
     def replace(self, **properties: object) -> None:
         for name, value in properties.items():
             setattr(self, "_" + name, value)
+
+
+class PackedSpan(dict[str, Any]):
+    """An ended span's fields. The garbage collector visits 1 object for it, and 11 for the span."""
+
+    __slots__ = ()
+
+
+def pack(span: Any) -> Any:
+    """A `PackedSpan`, or the span itself if the SDK's tracer did not make it."""
+    if type(span) is not ReadableSpan or type(context := span._context) is not SpanContext:
+        return span
+    fields = PackedSpan(vars(span))
+    fields["_attributes"] = plain_attributes(span)
+    fields["_events"], fields["_links"] = events_and_links(span)
+    fields["_context"] = context[0], context[1], context[2], int(context[3])
+    fields["_trace_state"] = context[4]
+    fields["dropped_attributes"] = span.dropped_attributes
+    fields["dropped_events"], fields["dropped_links"] = span.dropped_events, span.dropped_links
+    return fields
+
+
+def unpack(span: Any) -> Any:
+    """For a `PackedSpan`, a new `SpanCopy`; anything else as it is."""
+    if type(span) is not PackedSpan:
+        return span
+    copy = SpanCopy.__new__(SpanCopy)
+    fields = copy.__dict__ = dict(span)
+    *ids, flags = fields["_context"]
+    fields["_context"] = SpanContext(*ids, TraceFlags(flags), fields.pop("_trace_state"))
+    return copy
+
+
+def origin_of(span: Any) -> tuple[int, int, Any, Any, Any]:
+    """The trace's id, flags and state, the resource and the scope, of a span packed or not."""
+    if type(span) is PackedSpan:
+        trace_id, _, _, flags = span["_context"]
+        state = span["_trace_state"]
+        return trace_id, flags, state, span["_resource"], span["_instrumentation_scope"]
+    context = span.context
+    trace = context.trace_id, context.trace_flags, context.trace_state
+    return *trace, span.resource, span.instrumentation_scope
 
 
 def suppress_instrumentation() -> None:

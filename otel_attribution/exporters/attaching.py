@@ -10,6 +10,7 @@ from opentelemetry.sdk.trace import ReadableSpan
 from opentelemetry.sdk.trace.export import SpanExporter, SpanExportResult
 
 from otel_attribution._internal.gil import pause
+from otel_attribution._internal.sdk import unpack
 from otel_attribution.exporters.attributes import Values
 from otel_attribution.exporters.health import Health, SpanOutcome
 from otel_attribution.exporters.span_copy import with_attributes
@@ -44,7 +45,7 @@ class AttachingExporter:
         self._shutdowns = iter([True])  # Taking the one item is atomic.
 
     def wire_bytes(self, span: Outgoing) -> int:
-        return encoded_bytes(span.span, span.added)
+        return encoded_bytes(unpack(span.span), span.added)
 
     def export(self, batch: list[Outgoing], health: Health) -> bool:
         copies = [_copy(span, health) for span in batch]
@@ -85,13 +86,13 @@ class AttachingExporter:
 
 def _copy(outgoing: Outgoing, health: Health) -> ReadableSpan:
     pause()
-    span: ReadableSpan = outgoing.span
     try:
-        return with_attributes(span, outgoing.added)
+        return with_attributes(outgoing.span, outgoing.added)
     except Exception as error:
         health.failed("attach", error)
         outgoing.outcome = outgoing.outcome and SpanOutcome.ERROR
-        return span
+        original: ReadableSpan = unpack(outgoing.span)
+        return original
 
 
 def _is_encodable(span: ReadableSpan) -> bool:

@@ -3,10 +3,14 @@
 import os
 import time
 from collections.abc import Callable
+from typing import NamedTuple
 
+from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import ReadableSpan
-from opentelemetry.trace import SpanContext, TraceFlags
+from opentelemetry.sdk.util.instrumentation import InstrumentationScope
+from opentelemetry.trace import SpanContext, TraceFlags, TraceState
 
+from otel_attribution._internal.sdk import origin_of
 from otel_attribution.exporters.attributes import Values
 from otel_attribution.schemas.attributes import LATE_SPAN_NAME
 
@@ -17,26 +21,31 @@ def new_id_and_time() -> tuple[int, int]:
     return int.from_bytes(os.urandom(8)) or 1, time.time_ns()
 
 
-def stub_of(span: ReadableSpan) -> Callable[[str, Values], ReadableSpan]:
+def stub_of(span: object) -> Callable[[str, Values], ReadableSpan]:
     """A function that makes late spans in this span's trace, and keeps none of its content."""
-    origin, resource, scope = span.context, span.resource, span.instrumentation_scope
+    return _Stub(*origin_of(span))
 
-    def late_span(parent_id: str, added: Values) -> ReadableSpan:
-        flags = TraceFlags(origin.trace_flags)
+
+class _Stub(NamedTuple):
+    trace_id: int
+    flags: int
+    state: TraceState
+    resource: Resource
+    scope: InstrumentationScope | None
+
+    def __call__(self, parent_id: str, added: Values) -> ReadableSpan:
         span_id, now_ns = new_id_and_time()
         context, parent = (
-            SpanContext(origin.trace_id, each, False, flags, origin.trace_state)
+            SpanContext(self.trace_id, each, False, TraceFlags(self.flags), self.state)
             for each in (span_id, int(parent_id, 16))
         )
         return ReadableSpan(
             LATE_SPAN_NAME,
             context,
             parent,
-            resource,
+            self.resource,
             added,
-            instrumentation_scope=scope,
+            instrumentation_scope=self.scope,
             start_time=now_ns,
             end_time=now_ns,
         )
-
-    return late_span

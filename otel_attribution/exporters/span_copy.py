@@ -6,7 +6,13 @@ from typing import Any
 from opentelemetry.sdk.trace import Event, ReadableSpan
 from opentelemetry.trace import Status
 
-from otel_attribution._internal.sdk import SpanCopy, events_and_links, plain_attributes
+from otel_attribution._internal.sdk import (
+    PackedSpan,
+    SpanCopy,
+    events_and_links,
+    plain_attributes,
+    unpack,
+)
 from otel_attribution._internal.unicode import repair_surrogates
 from otel_attribution.exporters.attributes import Values
 
@@ -22,18 +28,18 @@ class _EventCopy(Event):
         self.dropped_attributes = original.dropped_attributes
 
 
-def with_attributes(span: ReadableSpan, added: Values) -> ReadableSpan:
+def with_attributes(span: ReadableSpan | PackedSpan, added: Values) -> ReadableSpan:
     """A copy that carries `added`, even past the attribute limit. Others share the original."""
-    copy = SpanCopy(span)
+    copy: SpanCopy = unpack(span) if isinstance(span, PackedSpan) else SpanCopy(span)
     copy.replace(
         name=_text(copy.name),
         attributes=_repaired(plain_attributes(copy)) | added,
         start_time=_time(copy.start_time),
         end_time=_time(copy.end_time),
-        events=tuple(map(_EventCopy, events_and_links(span)[0])),
+        events=tuple(map(_EventCopy, events_and_links(copy)[0])),
     )
-    if description := span.status.description:
-        copy.replace(status=Status(span.status.status_code, _text(description)))
+    if description := copy.status.description:
+        copy.replace(status=Status(copy.status.status_code, _text(description)))
     return copy
 
 

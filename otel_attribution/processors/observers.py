@@ -29,6 +29,32 @@ class Observer:
     wants: Callable[[Analysis], bool] = lambda _: True
 
 
+class _ObserverThread:
+    def __init__(self, observer: Observer, health: Health, backlog_bytes: int) -> None:
+        self.observer = observer
+        self.queue: ByteQueue[Analysis | Flush] = ByteQueue()
+        self.ident: int | None = None
+        self._health = health
+        self._backlog_bytes = backlog_bytes
+
+    def run(self) -> None:
+        self.ident = threading.get_ident()
+        pace(lambda: self.queue.size_bytes > self._backlog_bytes)
+        while self._serve_one():  # A call for each, so that no analysis is kept while we wait.
+            pass
+
+    def _serve_one(self) -> bool:
+        while not self.queue:
+            self.queue.wait(math.inf, 0.0, 0)
+        item, size_bytes = self.queue.take()
+        if isinstance(item, Flush):
+            item.replies.put(True)
+            return not item.is_last
+        _call(self.observer, item, self._health)
+        self.queue.free(size_bytes)
+        return True
+
+
 class Observers:
     """Only the worker calls `put` and `flush`."""
 
@@ -69,38 +95,12 @@ class Observers:
         for queue in self.queues:
             queue.put_urgently(flush)
 
-    def _put_alert(self, thread: "_ObserverThread", analysis: Analysis) -> None:
+    def _put_alert(self, thread: _ObserverThread, analysis: Analysis) -> None:
         if thread.queue.size_bytes > self._budget.alert_queue:
             self._health.omit(thread.observer.name, is_alert=True)
             return
         without_text = replace(analysis, trace=replace(analysis.trace, runs=[]))
         thread.queue.put(without_text, TRACE_BYTES + REPORT_STEP_BYTES * len(analysis.report.steps))
-
-
-class _ObserverThread:
-    def __init__(self, observer: Observer, health: Health, backlog_bytes: int) -> None:
-        self.observer = observer
-        self.queue: ByteQueue[Analysis | Flush] = ByteQueue()
-        self.ident: int | None = None
-        self._health = health
-        self._backlog_bytes = backlog_bytes
-
-    def run(self) -> None:
-        self.ident = threading.get_ident()
-        pace(lambda: self.queue.size_bytes > self._backlog_bytes)
-        while self._serve_one():  # A call for each, so that no analysis is kept while we wait.
-            pass
-
-    def _serve_one(self) -> bool:
-        while not self.queue:
-            self.queue.wait(math.inf, 0.0, 0)
-        item, size_bytes = self.queue.take()
-        if isinstance(item, Flush):
-            item.replies.put(True)
-            return not item.is_last
-        _call(self.observer, item, self._health)
-        self.queue.free(size_bytes)
-        return True
 
 
 def _call(observer: Observer, analysis: Analysis, health: Health) -> None:

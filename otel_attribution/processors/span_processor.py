@@ -5,6 +5,7 @@ from functools import partial
 
 from opentelemetry.metrics import MeterProvider
 
+from otel_attribution._internal.sdk import pack
 from otel_attribution.exporters.attaching import AttachingExporter
 from otel_attribution.exporters.fork_safety import (
     ExporterSource,
@@ -21,7 +22,7 @@ from otel_attribution.processors.hooks import Hooks
 from otel_attribution.processors.pipeline import DEFAULT_TIMEOUT_MILLIS, Pipeline
 from otel_attribution.schemas.settings import Settings
 
-SDK_FORMAT = SpanFormat(ids_of, from_sdk, stub_of, has_error)
+SDK_FORMAT = SpanFormat(ids_of, from_sdk, stub_of, has_error, pack)
 # Docker kills a process 10 s after SIGTERM, and the app needs some of that.
 _SIGTERM_TIMEOUT_MILLIS = 5_000
 

@@ -1,5 +1,6 @@
 """Large spans, long runs and slow outputs: what is given up, in what order, and what is said."""
 
+import gc
 import threading
 
 import pytest
@@ -199,6 +200,20 @@ def test_warning_blames_the_scoring_when_the_worker_is_behind(make_pipeline_app,
     stall.end(HOLD)
     assert app.processor.force_flush()
     assert "faster than they could be scored" in caplog.text
+
+
+def test_held_span_leaves_the_garbage_collector_few_objects(make_pipeline_app, backend):
+    app, counts = make_pipeline_app(settings={"max_hold_seconds": 600}), []
+    with app.agent():
+        for _ in range(2):
+            for _ in range(200):
+                app.tool()
+            app.processor.queue.put_urgently((caught_up := threading.Event()).set)
+            assert caught_up.wait(WAIT)
+            gc.collect()
+            counts.append(len(gc.get_objects()))
+        assert not backend.spans
+    assert counts[1] - counts[0] < 5 * 200
 
 
 def crash(app):

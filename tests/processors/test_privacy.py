@@ -49,6 +49,7 @@ def test_prompt_text_reaches_no_episode_or_evaluation_event(make_app, tmp_path, 
     events, path = [], tmp_path / "episodes.jsonl"
     logger = SimpleNamespace(emit=lambda **event: events.append(event))
     monkeypatch.setattr(evaluation_events._logs, "get_logger", lambda name: logger)
+    monkeypatch.setattr(evaluation_events._logs, "get_logger_provider", object)
     app = make_app(episode_file=path)
     leaky_run(app)
     assert app.processor.shutdown()

@@ -131,6 +131,7 @@ class Assembler:
             added = SKIPPED if unscored is SpanOutcome.ERROR else {}
             self._host.export(span, added, unscored or SpanOutcome.NOT_A_STEP)
             return
+        span.raw = self._host.format.pack(span.raw)
         trace.hold(span, parsed)
         if sees_starts and (parsed.is_agent or is_root):
             due_at = span.ended_at + min(policy.SETTLE_SECONDS, self._limits.hold_seconds)

@@ -24,6 +24,8 @@ class SpanFormat(NamedTuple):
     read: Callable[[RawSpan], Span]
     stub: Callable[[RawSpan], Stub]
     has_error: Callable[[RawSpan], bool]  # By its status alone, which is quick.
+    # A smaller form in which to hold it. Only `stub` and the exporter are given that form.
+    pack: Callable[[RawSpan], RawSpan] = lambda span: span
 
 
 @dataclass(slots=True)

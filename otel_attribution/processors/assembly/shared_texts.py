@@ -10,10 +10,8 @@ _HEADER_BYTES = 100
 class SharedTexts:
     """Each step is charged for all its texts. The methods say how much of that is not so."""
 
-    __slots__ = ("_repeats", "_texts")
-
     def __init__(self) -> None:
-        self._texts: dict[str, str] = {}
+        self._kept: dict[str, str] = {}
         self._repeats: dict[str, int] = {}
 
     def share(self, step: Step) -> int:
@@ -23,8 +21,8 @@ class SharedTexts:
             text = getattr(step, name)
             if text is None or len(text) < _MIN_CHARACTERS:
                 continue
-            if (kept := self._texts.get(text)) is None:
-                self._texts[text] = text
+            if (kept := self._kept.get(text)) is None:
+                self._kept[text] = text
             else:
                 setattr(step, name, kept)
                 self._repeats[kept] = self._repeats.get(kept, 0) + 1
@@ -41,7 +39,7 @@ class SharedTexts:
                 if repeats > 1:
                     self._repeats[text] = repeats - 1
             else:
-                self._texts.pop(text, None)
+                self._kept.pop(text, None)
         return needed
 
 

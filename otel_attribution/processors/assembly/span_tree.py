@@ -17,9 +17,10 @@ class SpanTree:
         self.open: dict[str, StartedSpan] = {}
         self.ended: dict[str, ParsedSpan] = {}
         self.children: dict[str | None, SpanIds] = {}
-        self.roots: set[str] = set()
-        self.missing: set[str] = set()  # Parents in this process that have not been seen.
-        self.callers: set[str] = set()  # Parents in other processes that have not been seen.
+        # Not sets, which the garbage collector would visit.
+        self.roots: SpanIds = {}
+        self.missing: SpanIds = {}  # Parents in this process that have not been seen.
+        self.callers: SpanIds = {}  # Parents in other processes that have not been seen.
 
     def __contains__(self, span_id: str | None) -> bool:
         return span_id in self.ended or span_id in self.open
@@ -34,20 +35,20 @@ class SpanTree:
     def add_ended(self, span_id: str, span: ParsedSpan, is_root: bool) -> None:
         self.ended[span_id] = span
         self.children.setdefault(span.parent_id, {})[span_id] = None
-        self.missing.discard(span_id)
-        self.callers.discard(span_id)
+        self.missing.pop(span_id, None)
+        self.callers.pop(span_id, None)
         if is_root:
-            self.roots.add(span_id)
+            self.roots[span_id] = None
         if span.parent_id and span.parent_id not in self:
-            (self.callers if is_root else self.missing).add(span.parent_id)
+            (self.callers if is_root else self.missing)[span.parent_id] = None
 
     def remove_ended(self, span_id: str) -> None:
         parent_id = self.ended.pop(span_id).parent_id
         self._unlink(span_id, parent_id)
-        self.roots.discard(span_id)
+        self.roots.pop(span_id, None)
         if parent_id and parent_id not in self.children:
-            self.missing.discard(parent_id)
-            self.callers.discard(parent_id)
+            self.missing.pop(parent_id, None)
+            self.callers.pop(parent_id, None)
 
     def subtrees(self, span_ids: Iterable[str]) -> SpanIds:
         """These spans and their descendants."""
