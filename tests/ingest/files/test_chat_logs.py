@@ -123,3 +123,72 @@ def test_spans_point_back_at_their_messages_and_keep_the_logs_trace_id(tmp_path)
 def test_a_log_with_no_reply_is_refused(tmp_path):
     with pytest.raises(AttributionError, match="no reply"):
         read(write(tmp_path / "log", OPENAI[:2]))
+
+
+def turns(*texts, **extra):
+    roles = ["user", "assistant"] * len(texts)
+    return [
+        {"role": role, "content": text, **extra} for role, text in zip(roles, texts, strict=False)
+    ]
+
+
+def tool_steps(run):
+    return [(step.operator, step.input, step.output) for step in run.steps if step.kind == "tool"]
+
+
+@pytest.mark.parametrize(
+    ("reply", "result", "step"),
+    [
+        ("Action: track\nAction Input: 7", "Observation: sent", ("track", "7", "sent")),
+        (
+            '<tool_call>{"name": "track", "arguments": {"id": 7}}</tool_call>',
+            "<tool_response>\nsent\n</tool_response>",
+            ("track", '{"id": 7}', "sent"),
+        ),
+        (
+            "<function=track>7</function>",
+            "EXECUTION RESULT of [track]:\nsent",
+            ("track", "7", "sent"),
+        ),
+        (
+            "I will look.\n```bash\ncat 7\n```",
+            "<returncode>0</returncode>sent",
+            ("cat", "cat 7", "<returncode>0</returncode>sent"),
+        ),
+        ("```py\ntrack(7)\n```<end_code>", "Observation:\nsent", ("run_code", "track(7)", "sent")),
+    ],
+)
+def test_a_result_in_a_user_message_is_a_tool_step(run_of, reply, result, step):
+    run = run_of(turns("Where is 7?", reply, result, "It was sent."))
+    assert [each.kind for each in run.steps] == ["agent", "llm", "tool", "llm"]
+    assert tool_steps(run) == [step]
+
+
+def test_recorded_actions_are_tools_and_one_name_on_every_message_is_one_agent(run_of):
+    log = turns("Fix it.", "Look.", "a.py", "Done.", agent="main")
+    log[1] |= {"thought": "Look.", "action": "ls src\n"}
+    log[3] |= {"thought": "Done.", "action": "submit\n"}
+    run = run_of({"history": [*turns("An example.", "Its reply.", is_demo=True), *log]})
+    assert (run.task, sum(step.kind == "llm" for step in run.steps)) == ("Fix it.", 2)
+    assert tool_steps(run) == [("ls", "ls src", "a.py"), ("submit", "submit", None)]
+
+
+def test_a_person_who_is_shown_code_stays_a_person(run_of):
+    log = turns("How?", "So:\n```sh\nls\n```", "And hidden ones?", "Add -a.", "Thanks.", "Welcome.")
+    assert tool_steps(run_of(log)) == []
+
+
+@pytest.mark.parametrize(("replies", "tools", "reading"), [(1, 0, "a person's"), (3, 3, "output")])
+def test_unmarked_text_after_code_is_read_with_a_warning(tmp_path, replies, tools, reading):
+    log = turns("Fix it.", *["```\nls\n```", "a.py"] * replies, "Fixed.")
+    spans, (warning,) = read(write(tmp_path / "t", log))
+    assert sum(span.name == "execute_tool ls" for span in spans) == tools
+    assert reading in warning
+
+
+@pytest.mark.parametrize(("position", "role"), [(1, "uesr"), (2, "Asistant"), (3, "tools")])
+def test_a_misspelled_role_is_not_an_agent(tmp_path, position, role):
+    log = [*OPENAI[:position], OPENAI[position] | {"role": role}, *OPENAI[position + 1 :]]
+    spans, (warning,) = read(write(tmp_path / "t", log))
+    assert spans == read(write(tmp_path / "u", OPENAI))[0]
+    assert f"the role {role!r} is read as {OPENAI[position]['role']!r}" in warning

@@ -12,6 +12,7 @@ from typing import Any
 from otel_attribution._internal.errors import InputError, OnError
 from otel_attribution.ingest.files.formats import chat_messages
 from otel_attribution.ingest.files.formats.chat_messages import LogCall, LogMessage
+from otel_attribution.ingest.files.formats.text_actions import as_tool_messages
 from otel_attribution.otlp import fields
 from otel_attribution.otlp.errors import MALFORMED, describe
 from otel_attribution.otlp.fields import Json, text
@@ -45,12 +46,15 @@ def read(document: Json, on_error: OnError) -> list[Span]:
     numbered = [(-1, LogMessage("system", system))] if system else []
     for position, entry in enumerate(document[key]):
         try:
-            numbered += [(position, message) for message in chat_messages.parse(entry)]
+            if not entry.get("is_demo"):  # SWE-agent's prompt may hold a solved example.
+                numbered += [(position, each) for each in chat_messages.parse(entry, on_error)]
         except MALFORMED as error:
             on_error(describe(error, f"message {position}"))
     messages = [message for _, message in numbered]
     speakers = _speakers(messages, is_history=key == "history")
     run = _Run(_trace_id(document, messages), speakers, _task(document, messages))
+    if len(speakers) < 2:
+        numbered = as_tool_messages(numbered, on_error)
     if conversation := next(filter(None, map(document.get, _CONVERSATION_KEYS)), None):
         run.set_conversation(text(conversation))
     if key == "messages" and is_dialogue(document.get("history")):
@@ -66,7 +70,7 @@ def _earlier_turns(entries: list[Json], on_error: OnError) -> list[LogMessage]:
     messages = []
     for position, entry in enumerate(entries):
         try:
-            messages += chat_messages.parse(entry)
+            messages += chat_messages.parse(entry, on_error)
         except MALFORMED as error:
             on_error(describe(error, f"message {position} of the history"))
     return messages
@@ -150,7 +154,11 @@ class _Run:
 
     def add(self, message: LogMessage, position: int) -> None:
         place = {"chat_log.message_index": position}
-        is_agent = message.role == "user" and message.name and message.name in self._speakers
+        is_agent = (
+            message.role == "user"
+            and len(self._speakers) > 1
+            and message.name in self._speakers - {""}
+        )
         if message.role == "tool":
             span = self._tool(message, self._answered_call(message), place)
         elif _EXECUTOR.fullmatch(message.name):
@@ -203,7 +211,8 @@ class _Run:
             "gen_ai.tool.call.arguments": call.arguments,
         }
         attributes |= {key: value for key, value in known.items() if value}
-        attributes["gen_ai.tool.call.result"] = message.text or message.error
+        if message.has_result:
+            attributes["gen_ai.tool.call.result"] = message.text or message.error
         return self._span("execute_tool", call.name, attributes)
 
     def _span(self, operation: str, subject: str, attributes: dict[str, Any]) -> Span:

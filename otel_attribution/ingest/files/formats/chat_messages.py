@@ -3,8 +3,10 @@
 import json
 import re
 from dataclasses import dataclass, field
+from difflib import get_close_matches
 from typing import Any
 
+from otel_attribution._internal.errors import InputError, OnError
 from otel_attribution.otlp.fields import Json, text
 
 _ROLES = {
@@ -17,7 +19,10 @@ _ROLES = {
     "model": "assistant",
     "tool": "tool",
     "function": "tool",
+    "observation": "tool",
+    "ipython": "tool",
 }
+_COMMON_ROLES = ("system", "user", "human", "assistant", "tool", "function")
 # Magentic-One writes the speaker as the role: "Orchestrator (-> WebSurfer)".
 _SPEAKER = re.compile(r"([^(]*)(\(\s*->)?")
 
@@ -38,6 +43,7 @@ class LogMessage:
     call_id: str = ""  # The call that a tool's message answers.
     error: str = ""
     delegates: bool = False  # The next message is the reply to this order.
+    has_result: bool = True  # False for a tool whose result the log leaves out.
     source: Json = field(default_factory=dict)
 
 
@@ -48,11 +54,14 @@ def is_message(entry: object) -> bool:
     return isinstance(entry.get("role"), str) or (has_speaker and "content" in entry)
 
 
-def parse(entry: Json) -> list[LogMessage]:
+def parse(entry: Json, on_error: OnError) -> list[LogMessage]:
     """Usually one message; Anthropic's user turn may also hold the results of several tools."""
     written = text(entry.get("role") or entry.get("type")).strip()
     name = text(entry.get("name") or entry.get("agent"))
     role, delegates = _ROLES.get(written.lower()), False
+    if role is None and (meant := _misspelled(written.lower())):
+        on_error(InputError(f"the role {written!r} is read as {meant!r}"))
+        role, entry = _ROLES[meant], {**entry, "role": meant}
     if role is None and (speaker := _SPEAKER.match(written)):
         name, delegates = name or speaker[1].strip(), bool(speaker[2])
     content = entry.get("content")
@@ -65,13 +74,20 @@ def parse(entry: Json) -> list[LogMessage]:
         role=role or "assistant",
         text=text_of(content),
         name=name,
-        calls=list(map(_call, calls)),
+        calls=list(map(read_call, calls)),
         call_id=text(entry.get("tool_call_id")),
         error=_error(entry),
         delegates=delegates,
         source=entry,
     )
     return [*results, message] if message.text or not results else results
+
+
+def _misspelled(role: str) -> str | None:
+    """The role that was meant. A word that is further from any is an agent's name."""
+    similar = [known for known in _COMMON_ROLES if abs(len(known) - len(role)) <= 1]
+    found = get_close_matches(role, similar, 1, cutoff=0.75) if role.isalpha() else []
+    return found[0] if found else None
 
 
 def text_of(content: Any) -> str:
@@ -91,7 +107,7 @@ def _as_text(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False) if isinstance(value, dict | list) else text(value)
 
 
-def _call(call: Json) -> LogCall:
+def read_call(call: Json) -> LogCall:
     function = call.get("function")
     details = function if isinstance(function, dict) else call
     arguments = next((details[k] for k in ("arguments", "args", "input") if k in details), None)
