@@ -15,7 +15,7 @@ from otel_attribution.ingest.dialects.messages import (
 )
 from otel_attribution.ingest.failures import is_error_text
 from otel_attribution.ingest.text import ELISION, clip
-from otel_attribution.ingest.values import as_name, as_text
+from otel_attribution.ingest.values import as_name, as_text, unquoted
 from otel_attribution.schemas.span import Attributes
 from otel_attribution.schemas.steps import TEXT_LIMIT, History, PastMessage
 
@@ -26,6 +26,10 @@ _ID_KEYS = (
     "langfuse.session.id",
     "traceloop.association.properties.session_id",
     "traceloop.association.properties.thread_id",
+    "ai.telemetry.metadata.sessionId",
+    "ai.settings.context.sessionId",
+    "spring.ai.chat.client.conversation.id",
+    "scope.agentic.session",  # Monocle.
 )
 _ID_LIMIT = 200
 # OpenAI's Responses API can keep the history, so that a request holds only the new messages.
@@ -46,7 +50,7 @@ _FIRST_TURN = History()
 
 def conversation_id(attributes: Attributes) -> str | None:
     for key in _ID_KEYS:
-        if key in attributes and (text := as_text(attributes[key])):
+        if key in attributes and (text := as_text(unquoted(attributes[key]))):
             return clip(text, _ID_LIMIT)
     return None
 

@@ -25,5 +25,5 @@ def normalize_finish_reason(value: Any) -> str | None:
     if name is None or name in ("[]", "None"):
         return None
     # Some emitters write an enum's repr: "FinishReason.STOP".
-    word = name.lower().rpartition(".")[2].replace("-", "_")
+    word = name.lower().partition(",")[0].rpartition(".")[2].replace("-", "_")
     return _REASONS.get(word, word) or None

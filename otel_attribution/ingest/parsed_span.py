@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from otel_attribution.ingest import dialects
 from otel_attribution.ingest.conversation import conversation_id, read_history
+from otel_attribution.ingest.dialects.evaluations import read_evaluations
 from otel_attribution.ingest.dialects.span_fields import SpanFields
 from otel_attribution.ingest.step_content import as_label, fill_content, fill_error
 from otel_attribution.ingest.values import as_name, as_text
@@ -44,6 +45,9 @@ class ParsedSpan:
     is_synthetic: bool = False
     is_internal: bool = True  # A step only as the origin of an error.
     is_wrapper: bool = False
+    is_part_of_parent: bool = False
+    is_mcp: bool = False
+    is_evaluator: bool = False
     dialect: str = ""
     scope: str = ""
     delegate: str | None = None
@@ -95,8 +99,9 @@ def parse_span(
     step.operator = step.operator or as_name(span.name) or step.kind.value
     if step.kind is StepKind.AGENT:
         step.agent = step.operator
-    if span.events:
-        result.events = tuple(event for event in span.events if _is_kept(event))
+    evaluations = read_evaluations(span, result.is_agent)
+    if span.events or evaluations:
+        result.events = tuple(filter(_is_kept, [*span.events, *evaluations]))
     resource = span.resource.attributes
     result.service = as_label(resource.get("service.name"))
     result.service_version = as_label(resource.get("service.version"))
@@ -124,7 +129,8 @@ def _read_role(span: Span, fields: SpanFields, result: ParsedSpan) -> None:
     result.is_internal = kind is None
     result.is_step = kind is not None or result.step.error is not None
     result.is_agent = kind in (StepKind.AGENT, StepKind.WORKFLOW) and not fields.node
-    result.is_wrapper = fields.wrapper
+    result.is_wrapper, result.is_part_of_parent = fields.wrapper, fields.part_of_parent
+    result.is_mcp, result.is_evaluator = fields.mcp, fields.evaluator
     result.delegate = as_name(fields.delegate)
     result.response_id = as_label(fields.response_id)
     result.warning = result.warning or fields.warning

@@ -18,6 +18,8 @@ _LABEL_LIMIT = 200
 
 def fill_error(span: Span, fields: SpanFields | None, step: Step) -> None:
     step.error, message = raised_error(span, fields is not None and fields.failed)
+    if fields is not None and step.error is not None:
+        message = message or as_text(fields.error_message)
     if fields is not None and fields.paused:
         step.error = ErrorKind.PAUSE
     elif fields is not None and fields.kind is StepKind.TOOL and fields.output:
@@ -50,7 +52,8 @@ def fill_content(fields: SpanFields, step: Step, limit: int) -> None:
         if text := as_text(arguments):
             step.input = _keep(step, text, limit)
             # Calls that differ only past the cut must not look like a loop.
-            step.call_digest = None if is_cut(arguments) else digest(text)
+            is_whole = fields.has_all_arguments and not is_cut(arguments)
+            step.call_digest = digest(text) if is_whole else None
     if fields.documents:
         step.documents = tuple(filter(None, map(as_label, fields.documents)))
 
@@ -61,8 +64,10 @@ def _fill_model_call(fields: SpanFields, step: Step, limit: int) -> None:
     step.output_tokens = as_count(fields.output_tokens)
     step.tools_offered = tuple([tool.name for tool in fields.tools])
     reason = fields.finish_reason
-    if fields.prompt:
-        step.tool_results = _keep(step, fields.prompt.results, limit)
+    results = fields.prompt.results if fields.prompt else None
+    if fields.reply and fields.reply.results:  # Of tools that the provider ran in this call.
+        results = "\n".join(filter(None, [results, *fields.reply.results]))
+    step.tool_results = _keep(step, results, limit)
     if fields.reply:
         reason = reason or fields.reply.finish_reason
         step.tool_calls = tuple(

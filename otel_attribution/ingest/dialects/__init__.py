@@ -7,16 +7,25 @@ from typing import Any
 
 from otel_attribution.ingest.dialects import (
     adk,
+    any_agent,
     autogen,
+    claude_code,
     crewai,
     genai,
+    haystack,
     langchain,
+    langfuse,
     litellm,
+    mlflow,
+    monocle,
     openai_agents,
     openinference,
     openllmetry,
     pydantic_ai,
+    semantic_kernel,
     smolagents,
+    spring_ai,
+    vercel,
 )
 from otel_attribution.ingest.dialects.span_fields import SpanFields
 from otel_attribution.schemas.span import Span
@@ -25,6 +34,10 @@ Translator = Callable[[str, Mapping[str, Any]], Mapping[str, Any] | None]
 
 # The first match wins, so a framework comes before the conventions that it extends.
 DIALECTS: dict[str, Callable[[Span], SpanFields | None]] = {
+    "vercel": vercel.read,
+    "mlflow": mlflow.read,
+    "claude_code": claude_code.read,
+    "monocle": monocle.read,
     "langchain": langchain.read,
     "openai_agents": openai_agents.read,
     "smolagents": smolagents.read,
@@ -35,7 +48,12 @@ DIALECTS: dict[str, Callable[[Span], SpanFields | None]] = {
     "pydantic_ai": pydantic_ai.read,
     "adk": adk.read,
     "autogen": autogen.read,
+    "haystack": haystack.read,
+    "spring_ai": spring_ai.read,
+    "semantic_kernel": semantic_kernel.read,
+    "any_agent": any_agent.read,
     "genai": genai.read,
+    "langfuse": langfuse.read,  # Its exports add its keys to spans of every other dialect.
 }
 # These are asked only about spans in OpenInference.
 _OPENINFERENCE = ("langchain", "openai_agents", "smolagents", "crewai", "openinference")
@@ -75,5 +93,7 @@ def read(span: Span) -> tuple[str, SpanFields | None]:
     dialects = DIALECTS if openinference.matches(span) else _WITHOUT_OPENINFERENCE
     for name, read_dialect in dialects.items():
         if (fields := read_dialect(span)) is not None:
+            if name != "langfuse" and langfuse.TYPE in span.attributes:
+                langfuse.add_content(span, fields)
             return name, fields
     return "", None

@@ -8,6 +8,7 @@ from otel_attribution.ingest.values import as_list, as_object
 from otel_attribution.schemas.span import Attributes, Span
 from otel_attribution.schemas.steps import StepKind
 
+_SCOPE = "gcp.vertex.agent"
 _REQUEST = "gcp.vertex.agent.llm_request"
 _ARGUMENTS = "gcp.vertex.agent.tool_call_args"
 _WITHHELD = "{}"
@@ -17,7 +18,7 @@ def read(span: Span) -> SpanFields | None:
     attributes = span.attributes
     if span.name.startswith("execute_tool (merged"):
         return SpanFields(None)  # A summary of parallel calls, which have their own spans.
-    if span.name == "invocation" and span.scope.name == "gcp.vertex.agent":
+    if span.name == "invocation" and span.scope.name == _SCOPE:
         return SpanFields(StepKind.WORKFLOW, wrapper=True)  # It holds agents that hand off.
     if _ARGUMENTS in attributes:
         fields = genai.read_as(span, StepKind.TOOL)
@@ -25,7 +26,7 @@ def read(span: Span) -> SpanFields | None:
         if result != _WITHHELD:
             fields.arguments, fields.output = attributes[_ARGUMENTS], content_text(result)
         return fields
-    if _REQUEST in attributes:
+    if _REQUEST in attributes or (span.name, span.scope.name) == ("call_llm", _SCOPE):
         fields = genai.read_as(span, StepKind.LLM)
         fields.wrapper = True  # It stays open while the tools that it asked for run.
         _read_call(attributes, fields)
@@ -34,7 +35,7 @@ def read(span: Span) -> SpanFields | None:
 
 
 def _read_call(attributes: Attributes, fields: SpanFields) -> None:
-    request = as_object(attributes[_REQUEST])
+    request = as_object(attributes.get(_REQUEST))
     config = as_object(request.get("config"))
     fields.set_prompt(request.get("contents"))
     fields.instructions = content_text(config.get("system_instruction")) or fields.instructions

@@ -14,6 +14,13 @@ _ROLES = {
 }
 _CALL_TYPES = ("tool_call", "tool_use", "function_call", "tool-call")
 _RESULT_TYPES = ("tool_call_response", "tool_result", "function_call_output", "tool-result")
+# Tools that the provider runs itself, inside the model call.
+_HOSTED_TYPES = frozenset(
+    "server_tool_call server_tool_call_response server_tool_use mcp_tool_use mcp_tool_result "
+    "web_search_tool_result web_fetch_tool_result code_execution_tool_result "
+    "web_search_call file_search_call code_interpreter_call mcp_call".split()
+)
+_ITEM_TYPES = _HOSTED_TYPES.union(_CALL_TYPES, _RESULT_TYPES)
 _WRAPPED = ('[{"text"', '[{"type"', '{"result"')
 _THOUGHT_TYPES = ("reasoning", "thinking", "redacted_thinking")
 
@@ -100,6 +107,7 @@ def read_reply(messages: Sequence[Any]) -> Message | None:
         reply.texts += other.texts
         reply.calls += other.calls
         reply.results += other.results
+        reply.sources = [*reply.sources, *other.sources]
         reply.partial |= other.partial
         reply.finish_reason = other.finish_reason or reply.finish_reason
     return reply
@@ -114,8 +122,8 @@ def read_message(raw: Any) -> Message:
     role = first(body, "role", "type") or raw.get("type")
     message = Message(_ROLES.get(role.lower(), "user") if isinstance(role, str) else "user")
     message.finish_reason = raw.get("finish_reason")
-    if role in _CALL_TYPES or role in _RESULT_TYPES:  # An item of OpenAI's Responses API.
-        message.role = "assistant" if role in _CALL_TYPES else "tool"
+    if isinstance(role, str) and role in _ITEM_TYPES:  # An item of OpenAI's Responses API.
+        message.role = "tool" if role in _RESULT_TYPES else "assistant"
         _add_part(message, body)
         return message
     content = first(body, "parts", "content")
@@ -124,6 +132,8 @@ def read_message(raw: Any) -> Message:
     if not message.calls and "tool_calls" in body:
         for call in as_list(body["tool_calls"]):
             _add_call(message, as_object(call))
+    if not message.calls and (call := body.get("function_call")):
+        _add_call(message, as_object(call))
     if message.role == "tool" and (message.texts or not message.results):
         if not message.results and not message.partial:
             message.texts = ["\n".join(message.texts)]
@@ -135,7 +145,7 @@ def read_message(raw: Any) -> Message:
 def read_call(raw: Mapping[str, Any]) -> ToolCall:
     call = as_object(raw.get("function")) or raw
     arguments = as_text(parsed(first(call, "arguments", "args", "input")))
-    return ToolCall(as_text(call.get("name")) or "", arguments or "")
+    return ToolCall(as_text(first(call, "name", "toolName", "tool_name")) or "", arguments or "")
 
 
 def content_text(content: Any) -> str | None:
@@ -179,11 +189,16 @@ def _add_part(message: Message, part: Any) -> None:
         _add_call(message, part)
     elif kind in _RESULT_TYPES:
         _add_result(message, part)
-    elif call := first(part, "toolUse", "function_call", "functionCall"):
+    elif call := first(part, "toolUse", "function_call", "functionCall", "tool_call"):
         _add_call(message, as_object(call))
     elif result := first(part, "toolResult", "function_response", "functionResponse"):
         _add_result(message, as_object(result))
-    elif kind not in _THOUGHT_TYPES and not part.get("thought"):
+    elif result := as_object(part.get("tool_call_result")):  # Haystack.
+        origin = as_object(result.get("origin"))
+        _add_result(message, {**origin, **result, "is_error": result.get("error")})
+    elif isinstance(kind, str) and kind in _HOSTED_TYPES:
+        _add_result(message, {"name": part.get("name") or kind, "result": part})
+    elif kind not in _THOUGHT_TYPES and not first(part, "thought", "reasoning"):
         _add_text(message, message.texts, as_text(part.get("text")))
 
 
@@ -195,13 +210,15 @@ def _add_call(message: Message, part: Mapping[str, Any]) -> None:
 def _source(result: Mapping[str, Any]) -> ResultSource:
     return ResultSource(
         first(result, "tool_call_id", "call_id", "tool_use_id", "toolCallId", "toolUseId", "id"),
-        first(result, "name", "toolName"),
+        first(result, "name", "toolName", "tool_name"),
         result.get("status") == "error" or first(result, "is_error", "isError") is True,
     )
 
 
 def _add_result(message: Message, part: Mapping[str, Any]) -> None:
     result = first(part, "response", "result", "output", "content")
+    if isinstance(result, OBJECT) and result.keys() == {"type", "value"}:  # The Vercel AI SDK's.
+        part, result = {**part, "is_error": "error" in str(result["type"])}, result["value"]
     if (text := content_text(result)) is None:
         message.partial = True
     else:

@@ -1,11 +1,13 @@
 """OpenInference, the conventions of Arize's instrumentors."""
 
+import re
 from typing import Any
 
 from otel_attribution.ingest.dialects.genai import numbered
 from otel_attribution.ingest.dialects.messages import joined, read_prompt, read_reply
 from otel_attribution.ingest.dialects.span_fields import SpanFields
 from otel_attribution.ingest.dialects.tool_definitions import described_tool, read_tools
+from otel_attribution.ingest.dialects.usage import with_cached
 from otel_attribution.ingest.values import as_list, as_object, as_text, first, is_cut, parsed
 from otel_attribution.schemas.span import Attributes, Span
 from otel_attribution.schemas.steps import StepKind
@@ -13,6 +15,7 @@ from otel_attribution.schemas.steps import StepKind
 KIND = "openinference.span.kind"
 _SCOPE = "openinference.instrumentation."
 _MODEL_CALL_PREFIXES = ("llm.input_messages.", "llm.token_count.")
+_SEVERAL_CANDIDATES = re.compile(r'"(?:n|candidate_?[cC]ount)": ?(?:[2-9]|\d\d)')
 _KINDS = {
     "AGENT": StepKind.AGENT,
     "LLM": StepKind.LLM,
@@ -50,6 +53,7 @@ def kind_of(span: Span) -> StepKind | None:
 def read_as(span: Span, kind: StepKind | None) -> SpanFields:
     attributes = span.attributes
     fields = SpanFields(kind, agent=first(attributes, "agent.name", "gen_ai.agent.name"))
+    fields.evaluator = attributes.get(KIND) == "EVALUATOR"
     inputs, outputs = attributes.get("input.value"), attributes.get("output.value")
     if kind is StepKind.LLM:
         _read_model(span, fields)
@@ -71,12 +75,20 @@ def read_as(span: Span, kind: StepKind | None) -> SpanFields:
 def _read_model(span: Span, fields: SpanFields) -> None:
     attributes = span.attributes
     fields.model = attributes.get("llm.model_name")
-    fields.input_tokens = attributes.get("llm.token_count.prompt")
+    fields.input_tokens = with_cached(
+        attributes.get("llm.token_count.prompt"),
+        attributes.get("llm.token_count.prompt_details.cache_read"),
+        attributes.get("llm.token_count.prompt_details.cache_write"),
+    )
     fields.output_tokens = attributes.get("llm.token_count.completion")
     fields.finish_reason = attributes.get("llm.finish_reason")
     fields.tools = read_tools(numbered(attributes, "llm.tools.{}.tool.json_schema"))
     input_count = len(numbered(attributes, "llm.input_messages.{}.message.role"))
     output_count = len(numbered(attributes, "llm.output_messages.{}.message.role"))
+    if output_count > 1 and _SEVERAL_CANDIDATES.search(
+        str(attributes.get("llm.invocation_parameters"))
+    ):
+        output_count = 1
     prompt = read_prompt(
         input_count, lambda i: _message(attributes, f"llm.input_messages.{i}.message.")
     )
@@ -135,6 +147,8 @@ def _message(attributes: Attributes, prefix: str) -> dict[str, Any]:
         }
         for index, name in enumerate(numbered(attributes, call + "function.name"))
     ]
+    if not calls and (name := get(prefix + "function_call_name")):
+        calls = [{"name": name, "arguments": get(prefix + "function_call_arguments_json")}]
     return {
         "role": get(prefix + "role"),
         "content": content,

@@ -1,19 +1,15 @@
 """OpenLLMetry (Traceloop): GenAI's keys, with its own for decorators and LangChain."""
 
-from typing import Any
-
 from otel_attribution.ingest.dialects import genai, langchain
 from otel_attribution.ingest.dialects.messages import content_text
+from otel_attribution.ingest.dialects.raw_values import own_value
 from otel_attribution.ingest.dialects.span_fields import SpanFields
-from otel_attribution.ingest.values import as_list, as_object, as_text, first, parsed
+from otel_attribution.ingest.values import as_list, as_object, as_text, first
 from otel_attribution.schemas.span import Attributes, Span
 from otel_attribution.schemas.steps import StepKind
 
 _KINDS = {"workflow": StepKind.WORKFLOW, "agent": StepKind.AGENT, "tool": StepKind.TOOL}
-_METADATA = {
-    key: f"traceloop.association.properties.{key}"
-    for key in ("lc_agent_name", "langgraph_node", "ls_integration")
-}
+_METADATA = {key: f"traceloop.association.properties.{key}" for key in langchain.GRAPH_KEYS}
 
 
 def read(span: Span) -> SpanFields | None:
@@ -44,8 +40,8 @@ def _read_entity(span: Span) -> SpanFields:
     fields = SpanFields(kind, name=name, wrapper=kind is StepKind.WORKFLOW and not metadata)
     if kind is None:
         return fields
-    inputs = _unwrap(first(attributes, "traceloop.entity.input", "gen_ai.tool.call.arguments"))
-    outputs = _unwrap(first(attributes, "traceloop.entity.output", "gen_ai.tool.call.result"))
+    inputs = own_value(first(attributes, "traceloop.entity.input", "gen_ai.tool.call.arguments"))
+    outputs = own_value(first(attributes, "traceloop.entity.output", "gen_ai.tool.call.result"))
     if kind is StepKind.TOOL:
         fields.arguments, fields.output = inputs, content_text(outputs)
         langchain.read_tool_message(fields, outputs)
@@ -63,16 +59,3 @@ def _read_retrieval(attributes: Attributes, fields: SpanFields) -> None:
         documents = [as_object(document) for document in as_list(found)]
         fields.documents = [first(as_object(d.get("metadata")), "id", "source") for d in documents]
         fields.output = "\n".join(as_text(d.get("page_content")) or "" for d in documents)
-
-
-def _unwrap(value: Any) -> Any:
-    """A call's own input or output, without the callback's or decorator's other arguments."""
-    envelope = as_object(value)
-    if "kwargs" not in envelope:
-        return value
-    if "args" not in envelope:
-        return first(envelope, "inputs", "input_str", "outputs", "output")
-    positional, named = as_list(envelope["args"]), envelope["kwargs"]
-    if positional and named:
-        return parsed(value)
-    return positional[0] if len(positional) == 1 else positional or named

@@ -30,6 +30,9 @@ class SpanFields:
     delegate: Any = None  # The agent that does the work beneath, if it has no span of its own.
     wrapper: bool = False  # It only surrounds the real step, and is nothing without one beneath.
     node: bool = False  # A node of a graph, which is never a run of its own.
+    part_of_parent: bool = False  # An internal span whose error is that of the step above it.
+    mcp: bool = False  # An MCP call, which its caller, client and server may each record.
+    evaluator: bool = False  # It judges a run, so nothing in it is part of one.
     model: Any = None
     response_id: Any = None
     input_tokens: Any = None
@@ -39,10 +42,12 @@ class SpanFields:
     prompt: Prompt | None = None
     reply: Message | None = None
     arguments: Any = None
+    has_all_arguments: bool = True
     output: str | None = None
     tools: tuple[ToolDefinition, ...] = ()  # Those offered to a model call, or a tool's own.
     documents: Sequence[Any] = ()
     failed: bool = False  # Set by an attribute, whatever the status.
+    error_message: Any = None  # For an error whose status has none.
     paused: bool = False
     cut: bool = False  # Some value lost its end to a limit on length.
     warning: str | None = None
@@ -71,11 +76,11 @@ class SpanFields:
     def set_task_and_answer(self, before: Any, after: Any) -> None:
         """Take an agent's task and answer from the values that went in and came out."""
         task, answer = _inside(before, _TASK_KEYS), _inside(after, _ANSWER_KEYS)
-        if _is_chat(task) or is_cut(task):
+        if is_chat(task) or is_cut(task):
             self.set_prompt(task)
         elif text := as_text(task):
             self.prompt = Prompt(text=text)
-        if _is_chat(answer):
+        if is_chat(answer):
             last = read_message(answer[-1])
             self.output = joined(last.texts) if last.role == "assistant" else None
         elif not is_cut(answer):
@@ -93,7 +98,7 @@ def _inside(state: Any, keys: tuple[str, ...]) -> Any:
     return None if state in ({}, [], "null", "") else state
 
 
-def _is_chat(value: Any) -> bool:
+def is_chat(value: Any) -> bool:
     if not isinstance(value, list | tuple) or not value:
         return False
     last = value[-1]

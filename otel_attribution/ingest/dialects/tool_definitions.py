@@ -62,7 +62,7 @@ def _read_tool(tool: Any) -> ToolDefinition | None:
     tool = parsed(tool)
     if not isinstance(tool, OBJECT):
         tool = {"name": tool}
-    tool = as_object(first(tool, "function", "toolSpec")) or tool
+    tool = as_object(first(tool, "function", "toolSpec", "data")) or tool
     if (name := as_name(tool.get("name"))) is None:
         return None
     description = as_text(tool.get("description"))

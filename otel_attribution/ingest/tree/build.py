@@ -47,6 +47,7 @@ def build_trace(
     spans = list(spans)
     nodes, link_warnings = link(spans, places or {})
     is_complete = not any(node.is_orphan or node.step.end_ns is None for node in nodes)
+    _drop_evaluators(nodes)
     merge_duplicates(nodes)
     drop_propagating_internal_spans(nodes)
     roots = _local_roots(nodes)
@@ -82,6 +83,15 @@ def _is_content_off(runs: Iterable[Run]) -> bool:
     # Some instrumentors record messages only once a call has succeeded.
     has_succeeded = any(call.end_ns is not None and call.error is None for call in calls)
     return has_succeeded and not any(map(has_messages, calls))
+
+
+def _drop_evaluators(nodes: list[Node]) -> None:
+    """An evaluator's model call is not the run's answer, and its error is not the run's."""
+    inside: set[Node] = set()
+    for node in nodes:
+        if node.span.is_evaluator or (inside and node.parent in inside):
+            inside.add(node)
+            node.is_step = False
 
 
 def _local_roots(nodes: list[Node]) -> dict[Node, Node]:

@@ -4,7 +4,7 @@ from collections import defaultdict, deque
 from collections.abc import Hashable
 
 from otel_attribution.ingest.tree.parents import Node, step_parents
-from otel_attribution.schemas.steps import StepKind
+from otel_attribution.schemas.steps import Step, StepKind
 
 _SHARED_FIELDS = (
     "agent model input output instructions tool_results tool_calls tools_offered documents "
@@ -14,8 +14,17 @@ _CONTAINERS = (StepKind.AGENT, StepKind.WORKFLOW)
 
 
 def merge_duplicates(nodes: list[Node]) -> None:
+    _merge_parts(nodes)
     _merge_nested(nodes)
     _merge_parallel(nodes)
+
+
+def _merge_parts(nodes: list[Node]) -> None:
+    for node in nodes:
+        whole = node.parent
+        if node.is_step and node.span.is_part_of_parent and whole and whole.is_step:
+            node.is_step = False
+            _take_error(whole.step, node.step)
 
 
 def _merge_nested(nodes: list[Node]) -> None:
@@ -53,6 +62,9 @@ def _duplicate(outer: Node, beneath: list[Node]) -> Node | None:
             return inner
         if outer.span.is_wrapper and outer.step.kind is StepKind.WORKFLOW:
             return inner
+    if inner.span.is_mcp and outer.step.kind is StepKind.TOOL:
+        # Frameworks put the server's name before the tool's.
+        return inner if outer.step.operator.endswith(inner.step.operator) else None
     is_duplicate = (
         same_name and outer.step.kind is inner.step.kind and _have_two_sources(outer, inner)
     )
@@ -124,7 +136,12 @@ def _merge(outer: Node, inner: Node) -> None:
         if outer.span.is_wrapper and kept.end_ns is not None:
             kept.end_ns = max(duplicate.end_ns or kept.end_ns, kept.start_ns)
     else:
-        kept.kind, kept.operator = duplicate.kind, duplicate.operator
+        if kept.kind is not StepKind.TOOL:
+            kept.kind, kept.operator = duplicate.kind, duplicate.operator
         kept.agent = duplicate.agent or kept.agent
+    _take_error(kept, duplicate)
+
+
+def _take_error(kept: Step, duplicate: Step) -> None:
     if duplicate.error is not None and (kept.error is None or duplicate.error_message):
         kept.error, kept.error_message = duplicate.error, duplicate.error_message

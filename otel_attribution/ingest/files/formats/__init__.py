@@ -7,6 +7,7 @@ from otel_attribution._internal.errors import InputError, OnError
 from otel_attribution.ingest.files.formats import (
     chat,
     jaeger,
+    langfuse,
     otlp_json,
     phoenix,
     span_list,
@@ -24,6 +25,7 @@ FORMATS: dict[str, tuple[Matches, Read]] = {
     "OTLP": (otlp_json.matches, otlp_json.read),
     "Jaeger": (jaeger.matches, jaeger.read),
     "TRAIL": (trail.matches, trail.read),
+    "Langfuse": (langfuse.matches, langfuse.read),
     "Phoenix": (phoenix.matches, phoenix.read),
     "span list": (span_list.matches, span_list.read),
     "chat log": (chat.matches, chat.read),
