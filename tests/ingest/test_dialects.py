@@ -252,6 +252,16 @@ def test_structured_output_is_the_reply():
     )
 
 
+def test_a_haystack_agent_is_named_by_its_component_and_a_pipeline_s_query_is_the_task():
+    inputs = {"haystack.pipeline.input_data": dumps({"search": {"query": "lamps"}})}
+    top = span("haystack.pipeline.run", None, inputs)
+    keys = {"haystack.component.type": "Agent", "haystack.component.name": "desk"}
+    component = span("haystack.component.run", top, keys)
+    inner = span("haystack.agent.run", component, {"haystack.agent.max_steps": 9})
+    run = only_run([top, component, inner, llm(inner)])
+    assert (run.task, outline(run)) == ("lamps", ["agent desk desk", "  llm desk chat"])
+
+
 def test_claude_code_tool_takes_the_error_of_its_execution():
     top = span("claude_code.interaction", None, {"user_prompt": "<REDACTED>"})
     usage = {"input_tokens": 900, "cache_read_tokens": 100, "output_tokens": 4}

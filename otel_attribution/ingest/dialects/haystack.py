@@ -2,7 +2,7 @@
 
 from otel_attribution.ingest.dialects.messages import joined, read_reply
 from otel_attribution.ingest.dialects.raw_values import read_values
-from otel_attribution.ingest.dialects.span_fields import SpanFields
+from otel_attribution.ingest.dialects.span_fields import UNNAMED_AGENT, SpanFields
 from otel_attribution.ingest.dialects.tool_definitions import described_tool
 from otel_attribution.ingest.values import as_list, as_object, first, unquoted
 from otel_attribution.schemas.span import Attributes, Span
@@ -20,10 +20,9 @@ def read(span: Span) -> SpanFields | None:
     if "haystack.component.type" in attributes:
         return _read_component(attributes)
     if name.endswith("pipeline.run"):
-        title = as_object(get("haystack.pipeline.metadata")).get("name")
-        return SpanFields(StepKind.WORKFLOW, title or "pipeline", wrapper=True)
+        return _read_pipeline(attributes)
     if name == "haystack.agent.run":
-        fields, name = SpanFields(StepKind.AGENT, "agent"), "haystack.agent"
+        fields, name = SpanFields(StepKind.AGENT, UNNAMED_AGENT), "haystack.agent"
     elif name == "haystack.agent.step.llm":
         fields = SpanFields(StepKind.LLM, wrapper=True)
     elif name == "haystack.agent.step.tool":
@@ -41,6 +40,15 @@ def _is_native(span: Span) -> bool:
     return not span.attributes or any(key.startswith("haystack.") for key in span.attributes)
 
 
+def _read_pipeline(attributes: Attributes) -> SpanFields:
+    name = as_object(attributes.get("haystack.pipeline.metadata")).get("name")
+    fields = SpanFields(StepKind.WORKFLOW, name or "pipeline", wrapper=True)
+    by_component = as_object(attributes.get("haystack.pipeline.input_data")).values()
+    questions = (first(as_object(inputs), "query", "question") for inputs in by_component)
+    fields.set_task_and_answer(next(filter(None, questions), None), None)
+    return fields
+
+
 def _read_component(attributes: Attributes) -> SpanFields:
     kind, name = (
         str(attributes["haystack.component.type"]),
@@ -50,7 +58,7 @@ def _read_component(attributes: Attributes) -> SpanFields:
     if kind == "ToolInvoker":
         return _read_invoker(attributes)
     if kind == "Agent":  # Only this span has the agent's name.
-        return SpanFields(StepKind.WORKFLOW, name, node=True)
+        return SpanFields(StepKind.AGENT, name, wrapper=True)
     if kind.endswith("Generator") and "Image" not in kind:
         fields = SpanFields(StepKind.LLM, wrapper=True)
     elif kind.endswith(("Retriever", "Ranker", "WebSearch")):
@@ -69,7 +77,7 @@ def _read_invoker(attributes: Attributes) -> SpanFields:
         fields.name = "+".join(sorted({call.name for call in request.calls}))
         arguments = [call.arguments for call in request.calls]
         fields.arguments = arguments[0] if len(arguments) == 1 else arguments
-    messages = as_list(first(as_object(attributes.get(_COMPONENT_OUTPUT)), "tool_messages"))
+    messages = as_list(as_object(attributes.get(_COMPONENT_OUTPUT)).get("tool_messages"))
     if response := read_reply(messages):
         fields.output = joined(response.results)
         fields.failed = any(source.failed for source in response.sources)

@@ -16,6 +16,7 @@ from otel_attribution.ingest.dialects.messages import (
 from otel_attribution.ingest.values import as_list, as_text, first, is_cut, parse_partial, parsed
 from otel_attribution.schemas.steps import StepKind, ToolDefinition
 
+UNNAMED_AGENT = "agent"  # It takes the name of a wrapper around it.
 _TASK_KEYS = ("messages", "task", "input", "query", "question", "prompt")
 _ANSWER_KEYS = ("messages", "output", "answer", "raw", "result", "response")
 

@@ -3,6 +3,7 @@
 from collections import defaultdict, deque
 from collections.abc import Hashable
 
+from otel_attribution.ingest.dialects.span_fields import UNNAMED_AGENT
 from otel_attribution.ingest.tree.parents import Node, step_parents
 from otel_attribution.schemas.steps import Step, StepKind
 
@@ -60,7 +61,8 @@ def _duplicate(outer: Node, beneath: list[Node]) -> Node | None:
         )
         if same_name and (is_container_only or outer.span.is_wrapper):
             return inner
-        if outer.span.is_wrapper and outer.step.kind is StepKind.WORKFLOW:
+        is_unnamed = inner.step.operator == UNNAMED_AGENT
+        if outer.span.is_wrapper and (is_unnamed or outer.step.kind is StepKind.WORKFLOW):
             return inner
     if inner.span.is_mcp and outer.step.kind is StepKind.TOOL:
         # Frameworks put the server's name before the tool's.
@@ -135,10 +137,10 @@ def _merge(outer: Node, inner: Node) -> None:
             kept.input_tokens, kept.output_tokens = duplicate.input_tokens, duplicate.output_tokens
         if outer.span.is_wrapper and kept.end_ns is not None:
             kept.end_ns = max(duplicate.end_ns or kept.end_ns, kept.start_ns)
-    else:
+    elif kept.kind is not StepKind.AGENT or duplicate.operator != UNNAMED_AGENT:
+        kept.agent = duplicate.agent or kept.agent
         if kept.kind is not StepKind.TOOL:
             kept.kind, kept.operator = duplicate.kind, duplicate.operator
-        kept.agent = duplicate.agent or kept.agent
     _take_error(kept, duplicate)
 
 
