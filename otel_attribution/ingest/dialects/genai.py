@@ -64,7 +64,7 @@ def read(span: Span) -> SpanFields | None:
     attributes = span.attributes
     operation = attributes.get(OPERATION) or attributes.get("llm.request.type")
     if isinstance(operation, str):
-        return read_as(span, _KINDS.get(operation))
+        return read_as(span, _KINDS.get(operation.strip().lower()))
     for key, kind in _KINDS_BY_KEY.items():
         if key in attributes:
             named = _KINDS.get(span.name.partition(" ")[0])

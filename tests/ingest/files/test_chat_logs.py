@@ -186,6 +186,11 @@ def test_unmarked_text_after_code_is_read_with_a_warning(tmp_path, replies, tool
     assert reading in warning
 
 
+@pytest.mark.parametrize("role", ["User.", "user:", "\uff55\uff53\uff45\uff52"])
+def test_a_role_may_be_typed_loosely(run_of, role):
+    assert run_of([OPENAI[1] | {"role": role}, OPENAI[-1]]).task == "Weather in Oslo and Rome?"
+
+
 @pytest.mark.parametrize(("position", "role"), [(1, "uesr"), (2, "Asistant"), (3, "tools")])
 def test_a_misspelled_role_is_not_an_agent(tmp_path, position, role):
     log = [*OPENAI[:position], OPENAI[position] | {"role": role}, *OPENAI[position + 1 :]]

@@ -2,6 +2,7 @@
 
 import json
 import re
+import unicodedata
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 from typing import Any
@@ -58,8 +59,9 @@ def parse(entry: Json, on_error: OnError) -> list[LogMessage]:
     """Usually one message; Anthropic's user turn may also hold the results of several tools."""
     written = text(entry.get("role") or entry.get("type")).strip()
     name = text(entry.get("name") or entry.get("agent"))
-    role, delegates = _ROLES.get(written.lower()), False
-    if role is None and (meant := _misspelled(written.lower())):
+    word = unicodedata.normalize("NFKC", written).lower().rstrip(".:")
+    role, delegates = _ROLES.get(word), False
+    if role is None and (meant := _misspelled(word)):
         on_error(InputError(f"the role {written!r} is read as {meant!r}"))
         role, entry = _ROLES[meant], {**entry, "role": meant}
     if role is None and (speaker := _SPEAKER.match(written)):

@@ -58,9 +58,9 @@ def _is_span(record: Any) -> bool:
     span = loose.by_plain_name(record)
     if "spanid" in _context(span):
         return True
-    is_named = first(span, "name", "spanname") is not None
+    is_described = first(span, "name", "spanname", *_START) is not None
     has_id = "spanid" in span or "context.spanid" in span or {"id", "traceid"} <= span.keys()
-    return has_id and is_named
+    return has_id and is_described and not _is_log_record(record)
 
 
 def _is_log_record(record: Any) -> bool:
