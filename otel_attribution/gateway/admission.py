@@ -2,6 +2,7 @@
 
 import asyncio
 import hmac
+import traceback
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -15,6 +16,7 @@ from otel_attribution.gateway import bodies
 from otel_attribution.gateway.errors import Reason, RefusalError
 from otel_attribution.gateway.options import Options
 from otel_attribution.gateway.queue import SpanQueue
+from otel_attribution.gateway.spool import Spool
 from otel_attribution.gateway.telemetry import Telemetry
 from otel_attribution.gateway.wire import WireSpan
 from otel_attribution.otlp.client import MAX_CONNECTIONS, PROTOBUF, OtlpClient
@@ -22,6 +24,7 @@ from otel_attribution.processors.memory_budget import MemoryBudget
 
 TRACES = "traces"
 RELAYED = ("logs", "metrics")
+TOO_MANY_REQUESTS = "too many requests are in progress; retry"
 _READ_SECONDS = 30.0
 
 T = TypeVar("T")
@@ -43,6 +46,10 @@ class _RequestBudget:
         self._max_bytes = max_bytes
         self._used_bytes = 0
 
+    def check_room(self, own_bytes: int = 0) -> None:
+        if self._used_bytes - own_bytes >= self._max_bytes:
+            raise RefusalError(Reason.OVERLOAD, TOO_MANY_REQUESTS)
+
     @contextmanager
     def share(self) -> Iterator[Callable[[int], None]]:
         """Gives a function that sets how much one request holds."""
@@ -50,8 +57,8 @@ class _RequestBudget:
 
         def hold(size_bytes: int) -> None:
             nonlocal own_bytes
-            if size_bytes > own_bytes and self._used_bytes - own_bytes >= self._max_bytes:
-                raise RefusalError(Reason.OVERLOAD, "too many requests are in progress; retry")
+            if size_bytes > own_bytes:
+                self.check_room(own_bytes)
             self._used_bytes += size_bytes - own_bytes
             own_bytes = size_bytes
 
@@ -71,6 +78,7 @@ class Admission:
         span_queue: SpanQueue,
         relays: Mapping[str, OtlpClient],
         telemetry: Telemetry,
+        spool: Spool | None,
     ) -> None:
         self.is_draining = False
         self._options = options
@@ -79,6 +87,7 @@ class Admission:
             name: (client, Pool(MAX_CONNECTIONS, name)) for name, client in relays.items()
         }
         self._telemetry = telemetry
+        self._spool = spool
         # Apart, so that a backend that hangs on logs does not keep spans out.
         self._for_traces = _RequestBudget(budget.trace_requests)
         self._for_relays = _RequestBudget(budget.relayed_requests)
@@ -94,12 +103,19 @@ class Admission:
             answer = await handle(request)
         except Exception as error:
             refusal = error if isinstance(error, RefusalError) else _internal_error(error)
+            traceback.clear_frames(error.__traceback__)  # Or a cycle would keep the body in memory.
             label = refusal.reason.label
             self._telemetry.requests.add(1, {"signal": request.signal, "outcome": label})
             self._telemetry.warn(label, f"refused {request.signal} ({refusal.status}): {refusal}")
             raise refusal from None
         self._telemetry.requests.add(1, {"signal": request.signal, "outcome": "accepted"})
         return answer
+
+    def check_room_to_read(self, signal: str) -> None:
+        """Raises `RefusalError` if a body would be read only to be refused."""
+        if signal == TRACES:
+            self._check_room()
+        (self._for_traces if signal == TRACES else self._for_relays).check_room()
 
     async def _queue(self, request: Request) -> bytes:
         def decode(body: bytes) -> list[WireSpan]:
@@ -108,11 +124,18 @@ class Admission:
         self._check_room()
         with self._for_traces.share() as hold:
             spans = await self._off_loop(decode, await self._read(request, hold))
-        # Nothing below waits, so a sender that has hung up to retry cannot get this far.
-        self._check_room()
+            self._check_room()
+            # A sender that has hung up to retry cannot get this far. If it hangs up now, what is
+            # in the spool must still be queued.
+            accepting = self._accept(spans)
+            await (asyncio.shield(accepting) if self._spool else accepting)
+        return b""
+
+    async def _accept(self, spans: list[WireSpan]) -> None:
+        if self._spool:
+            await asyncio.to_thread(self._spool.add, spans)
         self._span_queue.add(spans)
         self._telemetry.spans.add(len(spans), {"outcome": "received"})
-        return b""
 
     async def _relay(self, request: Request) -> bytes:
         """The sender gets the backend's own answer, so there is nothing for us to lose."""

@@ -20,6 +20,7 @@ class Reason(Enum):
     INTERNAL_ERROR = "internal_error", 500
     BACKEND = "backend", 502
     OVERLOAD = "overload", 503
+    SPOOL = "spool", 503
     DRAINING = "draining", 503
 
     def __init__(self, label: str, status: int) -> None:

@@ -7,6 +7,7 @@ from http import HTTPStatus
 from otel_attribution._internal.retries import TransientError, retrying
 from otel_attribution.exporters.attaching import Outgoing
 from otel_attribution.exporters.health import Health
+from otel_attribution.gateway.spool import Spool
 from otel_attribution.gateway.telemetry import Telemetry
 from otel_attribution.gateway.wire import WireSpan, join_request
 from otel_attribution.otlp.client import MAX_RETRY_AFTER_SECONDS, RETRYABLE, OtlpClient, Reply
@@ -22,11 +23,14 @@ class Forwarder:
 
     may_resend = False  # It halves a batch that is too large, and OTLP forbids other retries.
 
-    def __init__(self, client: OtlpClient, telemetry: Telemetry) -> None:
+    def __init__(
+        self, client: OtlpClient, telemetry: Telemetry, spool: Spool | None = None
+    ) -> None:
         self.is_failing = False
         self.delivered_spans = self.rejected_spans = 0
         self._client = client
         self._telemetry = telemetry
+        self._spool = spool
         self._draining = threading.Event()
         self._is_abandoned = False
         self._with_retries = retrying(
@@ -64,6 +68,8 @@ class Forwarder:
         if reply.status == HTTPStatus.REQUEST_ENTITY_TOO_LARGE and len(spans) > 1:
             half = len(spans) // 2
             return self._deliver(spans[:half]) + self._deliver(spans[half:])
+        if self._spool:
+            self._spool.remove(spans)
         self.is_failing = bool(reply.problem)
         count, reason = reply.rejected(len(spans))
         self.rejected_spans += count

@@ -75,6 +75,8 @@ class Options:
     tls: Tls | None
     max_request_bytes: int
     drain_seconds: float
+    spool: Path | None
+    max_spool_bytes: int
 
     def __post_init__(self) -> None:
         if not (self.token.isascii() and self.token.isprintable()):

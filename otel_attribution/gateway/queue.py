@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Sequence
 
 from otel_attribution.exporters.span_size import SPAN_BYTES
+from otel_attribution.gateway.spool import Spool
 from otel_attribution.gateway.wire import WireSpan
 from otel_attribution.processors.pipeline import Pipeline
 from otel_attribution.schemas.settings import Settings
@@ -47,6 +48,16 @@ class SpanQueue:
         self._queue += spans
         self.size_bytes += sum(span.size_bytes for span in spans)
         self._changed.set()
+
+    async def refill(self, spool: Spool) -> None:
+        """Add what an earlier process left in the spool, leaving room for new requests."""
+        while not self._is_finishing:
+            if self.size_bytes >= self._max_bytes // 2:
+                await asyncio.sleep(_POLL_SECONDS)
+            elif spans := await asyncio.to_thread(spool.read_found):
+                self.add(spans)
+            else:
+                return
 
     async def run(self) -> None:
         """Feed the pipeline, until `finish` has been called and the queue is empty."""

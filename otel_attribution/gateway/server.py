@@ -13,10 +13,12 @@ from otel_attribution.gateway.http_receiver import serve_http
 from otel_attribution.gateway.options import TOKEN_VARIABLE, Options
 from otel_attribution.gateway.queue import SpanQueue
 from otel_attribution.gateway.spans import WIRE_FORMAT
+from otel_attribution.gateway.spool import Spool
 from otel_attribution.gateway.telemetry import Telemetry, logger, pushing_provider
 from otel_attribution.otlp.client import OtlpClient
 from otel_attribution.processors.assembly.states import SpanSource
 from otel_attribution.processors.factory import PipelineFactory
+from otel_attribution.processors.memory_budget import MemoryBudget
 from otel_attribution.processors.pipeline import Pipeline
 from otel_attribution.schemas.settings import Settings
 
@@ -35,23 +37,29 @@ async def serve(options: Options, settings: Settings, announce: Announce) -> int
             meters = pushing_provider(_client(options, options.metrics, "metrics"))
             stack.push_async_callback(asyncio.to_thread, meters.shutdown)
         telemetry = Telemetry(meters)
-        forwarder = Forwarder(backend, telemetry)
+        spool = options.spool and Spool(options.spool, options.max_spool_bytes, telemetry.warn)
+        forwarder = Forwarder(backend, telemetry, spool)
         factory = PipelineFactory(settings, SpanSource.GATEWAY, meters)
         pipeline = factory.pipeline(forwarder, WIRE_FORMAT)
         span_queue = SpanQueue(pipeline, settings)
-        admission = Admission(options, pipeline.budget, span_queue, relays, telemetry)
+        admission = Admission(options, pipeline.budget, span_queue, relays, telemetry, spool)
         stop = _stop_on_signals()
-        addresses = await _start_receivers(stack, options, admission, forwarder)
+        addresses = await _start_receivers(stack, options, pipeline.budget, admission, forwarder)
         pipeline.start()
         queue_task = asyncio.create_task(span_queue.run())
         announce("listening", f"{addresses}; forwarding to {backend.shown_url}")
+        if spool and spool.found:
+            announce("recovering", f"{spool.found} spans from {spool.path}")
+            stack.callback(asyncio.create_task(span_queue.refill(spool)).cancel)
         await stop.wait()
         admission.is_draining = True
         announce("draining", f"for up to {options.drain_seconds:g} s; signal again to quit at once")
-        lost = await _drain(span_queue, queue_task, pipeline, forwarder, options.drain_seconds)
-        announce(
-            "stopped", f"{forwarder.delivered_spans} spans delivered, {lost} lost in the drain"
-        )
+        rejected_before = forwarder.rejected_spans
+        unsent = await _drain(span_queue, queue_task, pipeline, forwarder, options.drain_seconds)
+        kept = await asyncio.to_thread(spool.close) if spool else 0
+        lost = max(0, unsent - kept) + forwarder.rejected_spans - rejected_before
+        totals = f"{forwarder.delivered_spans} spans delivered, {lost} lost in the drain"
+        announce("stopped", f"{totals}, {kept} kept in the spool" if spool else totals)
     return lost
 
 
@@ -66,7 +74,11 @@ def _client(options: Options, url: str, name: str) -> OtlpClient:
 
 
 async def _start_receivers(
-    stack: AsyncExitStack, options: Options, admission: Admission, forwarder: Forwarder
+    stack: AsyncExitStack,
+    options: Options,
+    budget: MemoryBudget,
+    admission: Admission,
+    forwarder: Forwarder,
 ) -> str:
     bound = await stack.enter_async_context(
         serve_http(options, admission, lambda: forwarder.is_failing)
@@ -76,7 +88,9 @@ async def _start_receivers(
         # Imported here because it takes time and memory that most gateways need not spend.
         from otel_attribution.gateway.grpc_receiver import serve_grpc
 
-        bound = await stack.enter_async_context(serve_grpc(options.grpc, options, admission))
+        bound = await stack.enter_async_context(
+            serve_grpc(options.grpc, options, budget, admission)
+        )
         addresses += f" and gRPC on {bound}"
     if not all(address.is_loopback for address in options.addresses):
         if not options.token:
@@ -111,8 +125,8 @@ async def _drain(
     forwarder: Forwarder,
     seconds: float,
 ) -> int:
+    """Returns how many spans there was no time to send."""
     deadline = pipeline.clock() + seconds
-    rejected_before = forwarder.rejected_spans
     forwarder.shorten_backoff()
     span_queue.finish()
     with suppress(TimeoutError):
@@ -120,4 +134,4 @@ async def _drain(
     span_queue.feed_rest()
     await asyncio.to_thread(pipeline.shutdown, max(0.0, deadline - pipeline.clock()) * 1000)
     forwarder.abandon()
-    return pipeline.health.spans[SpanOutcome.SHUTDOWN] + forwarder.rejected_spans - rejected_before
+    return pipeline.health.spans[SpanOutcome.SHUTDOWN]

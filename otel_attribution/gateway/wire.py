@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Self
 
 from google.protobuf.message import DecodeError
@@ -15,6 +16,10 @@ from otel_attribution.schemas.span import Resource, Scope
 
 _SPAN_OVERHEAD_BYTES = 450
 _ORIGIN_OVERHEAD_BYTES = 2000
+_RESOURCE_SPANS = trace_pb2.TracesData.RESOURCE_SPANS_FIELD_NUMBER
+_SCOPE_SPANS = trace_pb2.ResourceSpans.SCOPE_SPANS_FIELD_NUMBER
+_SPANS = trace_pb2.ScopeSpans.SPANS_FIELD_NUMBER
+_LENGTH_DELIMITED = 2
 
 
 @dataclass(slots=True)
@@ -38,6 +43,12 @@ class WireSpan:
     is_root: bool
     end_ns: int
     has_error: bool
+    spool_id: int = 0  # 0 if it is not in a spool.
+
+    @property
+    def alone_bytes(self) -> int:
+        """About the size of a request that holds only this span."""
+        return len(self.wire) + len(self.origin.resource_wire) + len(self.origin.scope_wire)
 
     @classmethod
     def of(cls, span: trace_pb2.Span, origin: Origin, origin_bytes: int) -> Self:
@@ -88,19 +99,25 @@ def _split_batch(batch: trace_pb2.ResourceSpans) -> Iterator[WireSpan]:
 
 
 def join_request(spans: Iterable[WireSpan]) -> bytes:
-    request = trace_pb2.TracesData()
-    batches: dict[bytes, trace_pb2.ResourceSpans] = {}
-    groups: dict[tuple[bytes, bytes], trace_pb2.ScopeSpans] = {}
+    """Framed by hand: through protobuf's messages, each span would be copied three times."""
+    grouped: dict[bytes, dict[bytes, list[bytes]]] = {}
     for span in spans:
-        resource, scope = key = span.origin.resource_wire, span.origin.scope_wire
-        if resource not in batches:
-            batches[resource] = request.resource_spans.add()
-            batches[resource].MergeFromString(resource)
-        if key not in groups:
-            groups[key] = batches[resource].scope_spans.add()
-            groups[key].MergeFromString(scope)
-        groups[key].spans.add().MergeFromString(span.wire)
-    return request.SerializeToString()
+        scopes = grouped.setdefault(span.origin.resource_wire, {})
+        scopes.setdefault(span.origin.scope_wire, []).extend(_field(_SPANS, [span.wire]))
+    pieces: list[bytes] = []
+    for resource, scopes in grouped.items():
+        groups = [_field(_SCOPE_SPANS, [scope, *inner]) for scope, inner in scopes.items()]
+        pieces += _field(_RESOURCE_SPANS, [resource, *chain.from_iterable(groups)])
+    return b"".join(pieces)
+
+
+def _field(number: int, pieces: list[bytes]) -> list[bytes]:
+    """The pieces of a message, after their tag and their length as a varint."""
+    head, size = [number << 3 | _LENGTH_DELIMITED], sum(map(len, pieces))
+    while size > 0x7F:
+        head.append(size & 0x7F | 0x80)
+        size >>= 7
+    return [bytes([*head, size]), *pieces]
 
 
 def _size(origin_wire: bytes) -> int:

@@ -36,3 +36,4 @@ class MemoryBudget:
         self.gateway_queue = cap // 8
         self.trace_requests = cap // 8
         self.relayed_requests = cap // 16
+        self.grpc_reads = cap // 4  # Each may be as large as the limit on a request.

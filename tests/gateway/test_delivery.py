@@ -182,6 +182,8 @@ def test_a_stalled_upload_holds_its_share_of_memory_until_it_hangs_up(own):
 class Relay:
     """A gateway's pipeline and queue, without the network."""
 
+    may_resend = False
+
     def __init__(self, format=WIRE_FORMAT, clock=time.monotonic, **settings):
         self.spans, settings = [], Settings(**settings)
         self.pipeline = Pipeline(
@@ -194,6 +196,9 @@ class Relay:
     def send(self, spans):
         self.queue.add(split_request(spans_to_proto(spans)))
         self.queue.feed_rest()
+
+    def wire_bytes(self, outgoing):
+        return outgoing.size_bytes
 
     def export(self, batch, health):
         request = join_request(each.span.with_values(each.added) for each in batch)

@@ -65,6 +65,16 @@ def _tell(level: str, line: str) -> None:
     help="The cap on a request, after decompression.  [default: 20 MiB]",
 )
 @click.option(
+    "--spool", type=_PATH, metavar="DIR", help="Keep spans here until forwarded, to survive a kill."
+)
+@click.option(
+    "--max-spool-bytes",
+    metavar="N",
+    type=click.IntRange(2**20, 2**40),
+    default=512 * 2**20,
+    help="The cap on the spool's size.  [default: 512 MiB]",
+)
+@click.option(
     "--drain-seconds",
     metavar="N",
     type=click.IntRange(1, 86_400),
@@ -80,6 +90,8 @@ def command(
     tls_key: Path | None,
     max_request_bytes: int,
     drain_seconds: int,
+    spool: Path | None,
+    max_spool_bytes: int,
     plugins: tuple[str, ...],
     **for_pipeline: object,
 ) -> None:
@@ -109,6 +121,8 @@ def command(
         tls=Tls(tls_cert, tls_key or tls_cert) if tls_cert else None,
         max_request_bytes=max_request_bytes,
         drain_seconds=drain_seconds,
+        spool=spool,
+        max_spool_bytes=max_spool_bytes,
     )
     settings = Settings.resolve(for_pipeline | {"plugins": ",".join(plugins) or None})
     logger, lines = logging.getLogger("otel_attribution"), _Lines()
