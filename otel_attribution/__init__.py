@@ -6,7 +6,13 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from otel_attribution._internal.errors import AttributionError
     from otel_attribution.analysis import analyze
-    from otel_attribution.api import record_decision, record_memory, record_outcome, record_policy
+    from otel_attribution.api import (
+        record_decision,
+        record_feedback,
+        record_memory,
+        record_outcome,
+        record_policy,
+    )
     from otel_attribution.ingest.dialects import register_dialect
     from otel_attribution.integrations.adapter import AttributionSpanExporter
     from otel_attribution.integrations.instrument import instrument
@@ -22,6 +28,7 @@ __all__ = [
     "analyze",
     "instrument",
     "record_decision",
+    "record_feedback",
     "record_memory",
     "record_outcome",
     "record_policy",
@@ -38,6 +45,7 @@ _HOMES = {
     "analyze": "analysis",
     "instrument": "integrations.instrument",
     "record_decision": "api",
+    "record_feedback": "api",
     "record_memory": "api",
     "record_outcome": "api",
     "record_policy": "api",

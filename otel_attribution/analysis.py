@@ -8,6 +8,7 @@ from os import PathLike
 from typing import TYPE_CHECKING
 
 from otel_attribution._internal.plugins import load_plugins
+from otel_attribution.attribution.feedback import feedback_report
 from otel_attribution.attribution.verdict import Verdict, reach_verdicts
 from otel_attribution.bundle import Bundle, load_bundle
 from otel_attribution.error_graph.inference import bundle_graph, chain_links
@@ -65,6 +66,8 @@ class Analyzer:
 
     def _report(self, trace: Trace, verdicts: list[Verdict], rank_healthy: bool) -> Report:
         manifest = self.bundle.manifest
+        if trace.feedback and not trace.runs:
+            return feedback_report(trace, manifest.version)
         runs = [verdict.run for verdict in verdicts]
         overall = worst(runs) if runs else RunReport("", 0.0, anomalous=False)
         status: TraceStatus = "complete" if trace.complete else "partial"
@@ -84,6 +87,7 @@ class Analyzer:
             runs=runs,
             calibrated=calibrated,
             model_version=manifest.version,
+            source=overall.source,
             conversation_id=next(filter(None, (run.conversation_id for run in trace.runs)), None),
         )
 

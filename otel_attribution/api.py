@@ -1,17 +1,20 @@
 """How an app reports what its spans do not: outcomes, decisions, policies and memory use.
 
-Each function adds one event to the current span. None raises, and outside a span none does
-anything. Only the OpenTelemetry API is imported.
+`record_feedback` writes a span. Each other function adds one event to the current span, and outside
+a span does nothing. None raises. Only the OpenTelemetry API is imported.
 """
 
 import logging
 import math
-from collections.abc import Callable, Iterable, Mapping
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from enum import Enum
 from numbers import Integral, Real
 from typing import Any, Literal, get_args
 
 from opentelemetry import trace
+from opentelemetry.context import Context
 
 from otel_attribution._internal.unicode import repair_surrogates
 from otel_attribution.schemas import attributes as names
@@ -28,18 +31,47 @@ class _Misuse(Exception):
 def record_outcome(success: bool, *, score: float | None = None, label: str | None = None) -> None:
     """Report whether the current run did its job, with an evaluator's score and label if any.
 
-    Call it inside the run, or in the span around it. It never raises, and outside a span it does
-    nothing.
+    Call it inside the run, or in the span around it. If the current span has already ended, this
+    is recorded as feedback. It never raises, and outside a span it does nothing.
     """
+    with _contained("record_outcome recorded nothing"):
+        span = trace.get_current_span()
+        if span.is_recording():
+            span.add_event(names.OUTCOME_EVENT, _outcome(success, score, label))
+        elif (parent := span.get_span_context()).is_valid and parent.trace_flags.sampled:
+            _write_feedback(parent, _outcome(success, score, label))
 
-    def attributes() -> dict[str, Any]:
-        if isinstance(success, str):
-            raise TypeError  # "false" would count as a success.
-        succeeded = None if success is None else bool(success)
-        text = None if label is None else _text(str(label))
-        return {"success": succeeded, "score": _number(score), "label": text}
 
-    _record(names.OUTCOME_EVENT, attributes, warning="record_outcome recorded nothing")
+def record_feedback(
+    trace_id: str | int,
+    success: bool,
+    *,
+    score: float | None = None,
+    label: str | None = None,
+    span_id: str | int | None = None,
+) -> None:
+    """Report a run's outcome at any later time, from any process.
+
+    It writes a span into that trace through the global tracer provider, and does nothing without
+    one. It never raises.
+
+    Args:
+        trace_id: The run's trace, as 32 hex digits.
+        success: Whether the run did its job.
+        score: An evaluator's score.
+        label: A short name, such as "thumbs_down".
+        span_id: The step at fault or, to choose among a trace's runs, a run's top span.
+    """
+    with _contained("record_feedback recorded nothing"):
+        trace_number, outcome = _id("trace_id", trace_id, 32), _outcome(success, score, label)
+        # The API cannot join a trace without a parent, so one is made up if none is named.
+        parent_number = trace_number % 2**64 or 1
+        if span_id is not None:
+            with _contained("record_feedback names no step"):
+                parent_number = _id("span_id", span_id, 16)
+                outcome["span_id"] = trace.format_span_id(parent_number)
+        sampled = trace.TraceFlags(trace.TraceFlags.SAMPLED)
+        _write_feedback(trace.SpanContext(trace_number, parent_number, True, sampled), outcome)
 
 
 def record_decision(
@@ -117,14 +149,48 @@ def record_memory(
     _record(names.MEMORY_EVENT, attributes)
 
 
-def _record(event: str, attributes: Callable[[], dict[str, Any]], warning: str = "") -> None:
-    try:
+def _record(event: str, attributes: Callable[[], dict[str, Any]]) -> None:
+    with _contained(f"{event} was not recorded"):
         span = trace.get_current_span()
         if span.is_recording():
-            span.add_event(event, {k: v for k, v in attributes().items() if v is not None})
+            span.add_event(event, _present(attributes()))
+
+
+@contextmanager
+def _contained(warning: str) -> Iterator[None]:
+    try:
+        yield
     except Exception as error:
         reason = error if isinstance(error, _Misuse) else type(error).__name__
-        _logger.warning("%s (%s)", warning or f"{event} was not recorded", reason)
+        _logger.warning("%s (%s)", warning, reason)
+
+
+def _outcome(success: object, score: object, label: object) -> dict[str, Any]:
+    if isinstance(success, str):  # "false" would count as a success.
+        raise _Misuse("success must be True or False, not text")
+    succeeded = None if success is None else bool(success)
+    text = None if label is None else _text(str(label))
+    return _present({"success": succeeded, "score": _number(score), "label": text})
+
+
+def _write_feedback(parent: trace.SpanContext, outcome: Mapping[str, Any]) -> None:
+    context = trace.set_span_in_context(trace.NonRecordingSpan(parent), Context())
+    attributes = {f"{names.FEEDBACK_SPAN_NAME}.{key}": value for key, value in outcome.items()}
+    tracer = trace.get_tracer("otel_attribution")
+    tracer.start_span(names.FEEDBACK_SPAN_NAME, context, attributes=attributes).end()
+
+
+def _id(name: str, value: object, digits: int) -> int:
+    """From hex as backends and logs write it, or from the integer in a span's context."""
+    text = f"{value:0{digits}x}" if type(value) is int and value > 0 else str(value)
+    text = text.strip().lower().removeprefix("0x").replace("-", "")
+    if not re.fullmatch(f"[0-9a-f]{{{digits}}}", text) or not text.strip("0"):
+        raise _Misuse(f"{name} must be {digits} hex digits, not all zero")
+    return int(text, 16)
+
+
+def _present(values: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in values.items() if value is not None}
 
 
 def _options(options: Iterable[str] | None, numbers_key: str) -> dict[str, Any]:

@@ -5,13 +5,22 @@ from dataclasses import dataclass
 from functools import partial
 from math import exp
 
+import numpy as np
+
 from otel_attribution._internal.gil import pause
 from otel_attribution.attribution.chain import mark_chain
 from otel_attribution.attribution.evidence import gather_evidence
 from otel_attribution.attribution.ranker import rank_steps
 from otel_attribution.attribution.root_cause import root_cause
 from otel_attribution.error_graph.inference import Links
-from otel_attribution.schemas.report import NO_SIGNAL, Evidence, RootCause, RunReport, StepReport
+from otel_attribution.schemas.report import (
+    FEEDBACK_SIGNAL,
+    NO_SIGNAL,
+    Evidence,
+    RootCause,
+    RunReport,
+    StepReport,
+)
 from otel_attribution.schemas.steps import Run, Step, StepKind
 from otel_attribution.scoring.baseline import Scores
 from otel_attribution.scoring.feature_extractor import RunFeatures
@@ -21,6 +30,7 @@ from otel_attribution.scoring.surprise import Reals
 DIGITS = 4
 # Inside a flagged run, a step with evidence is flagged from this score up.
 STEP_THRESHOLD = 0.99
+_OVERRULED = 100.0  # The other steps keep their order, behind one that feedback names.
 
 
 @dataclass(slots=True)
@@ -51,17 +61,24 @@ def _verdict(manifest: Manifest, links: Links, features: RunFeatures, scores: Sc
     certain = is_hard if run.success is None else not run.success
     # The thresholds hold for whole runs, so a prefix is flagged on hard evidence alone.
     soft = calibrated and run.ended
-    anomalous = certain or (soft and scores.unusual)
+    feedback = run.outcome if run.outcome and run.outcome.is_feedback else None
+    anomalous = certain or (soft and scores.unusual and not feedback)
     score = 1.0 if certain else round(scores.run, DIGITS)
     verdict = RunReport(steps[0].span_id, score, anomalous)
     if not anomalous:
         return Verdict(verdict, steps, rank, calibrated)
     logits = rank()
+    if feedback and feedback.root_cause_span_id:
+        verdict.source = "feedback"
+        is_named = [step.span_id == feedback.root_cause_span_id for step in steps]
+        logits = np.where(is_named, 0.0, logits - _OVERRULED)
     cause = int(logits.argmax())
     for step in steps:
         if step.evidence and (step.evidence[0].hard or (soft and step.score >= STEP_THRESHOLD)):
             step.anomalous, step.reason = True, step.evidence[0].reason
-    verdict.root_cause = _mark_cause(steps[cause], run.steps[cause], float(logits[cause]))
+    verdict.root_cause = _mark_cause(
+        steps[cause], run.steps[cause], float(logits[cause]), verdict.source == "feedback"
+    )
     chain = mark_chain(parsed, steps, cause, links)
     verdict.chain = list(chain.categories)
     verdict.root_cause.summary = chain.explain(verdict.root_cause.summary)
@@ -84,7 +101,9 @@ def _report(run: Run, step: Step, score: float, evidence: list[Evidence]) -> Ste
     )
 
 
-def _mark_cause(report: StepReport, step: Step, log_probability: float) -> RootCause:
+def _mark_cause(
+    report: StepReport, step: Step, log_probability: float, is_named: bool
+) -> RootCause:
     if report.evidence:
         piece = report.evidence[0]
         signal, category, reason = piece.signal, piece.category, piece.reason
@@ -92,6 +111,8 @@ def _mark_cause(report: StepReport, step: Step, log_probability: float) -> RootC
         decided = step.tool_calls or step.kind is not StepKind.LLM
         category = "Tool Selection Errors" if decided else "Instruction Non-compliance"
         signal, reason = NO_SIGNAL, "a guess from its place in the run; no signal points at it"
+        if is_named:
+            signal, reason = FEEDBACK_SIGNAL, "feedback names this step; no signal points at it"
     report.anomalous, report.role = True, "root_cause"
     report.category, report.reason = category, reason
     return root_cause(step, signal, category, reason, round(exp(log_probability), 2))

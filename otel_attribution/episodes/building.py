@@ -88,4 +88,4 @@ def apply_label(trace: Trace, label: Label) -> None:
         # A recorded label describes the recorded verdict, and no other.
         recorded = outcome.label if outcome.success in (None, success) else None
         mode = errors[0].category if errors else recorded
-        run.outcome = replace(outcome, success=success, label=mode)
+        run.outcome = replace(outcome, success=success, label=mode, root_cause_span_id=None)

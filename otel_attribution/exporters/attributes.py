@@ -5,6 +5,7 @@ from collections import defaultdict
 from otel_attribution._internal.unicode import truncate_utf8
 from otel_attribution.schemas import attributes as names
 from otel_attribution.schemas.report import Analysis, Report, RunReport, StepReport, worst
+from otel_attribution.schemas.steps import Outcome
 
 Value = str | bool | float | tuple[str, ...]
 Values = dict[str, Value]
@@ -22,7 +23,18 @@ def span_attributes(analysis: Analysis) -> dict[str, Values]:
             under[root_id].append(verdict)
     for root_id, verdicts in under.items():
         added.setdefault(root_id, {}).update(root_attributes(worst(verdicts), report))
+    for feedback in analysis.trace.feedback:
+        added[feedback.span_id] = feedback_attributes(feedback.outcome)
     return added
+
+
+def feedback_attributes(outcome: Outcome) -> Values:
+    values: Values = {names.SOURCE: "feedback", names.TRACE_ANOMALOUS: outcome.success is False}
+    if outcome.success is False:
+        values[names.TRACE_SCORE] = 1.0
+        if outcome.root_cause_span_id:
+            values[names.ROOT_CAUSE_SPAN_ID] = outcome.root_cause_span_id
+    return values
 
 
 def step_attributes(step: StepReport) -> Values:

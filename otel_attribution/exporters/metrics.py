@@ -7,14 +7,12 @@ from functools import partial
 
 from opentelemetry.metrics import CallbackOptions, MeterProvider, Observation, get_meter
 
-from otel_attribution._internal.unicode import truncate_utf8
 from otel_attribution.exporters.drift import DriftWatch
+from otel_attribution.exporters.step_metrics import OTHER, Labels, StepMetrics
 from otel_attribution.ingest.files.taxonomy import load_taxonomy
 from otel_attribution.schemas.report import Analysis, RootCause
 
-MAX_AGENTS = 32
-OTHER = "other"
-_MAX_LABEL_BYTES = 100
+_FEEDBACK_OUTCOMES = {True: "success", False: "failure", None: "unknown"}
 # Scores are spread evenly for normal runs, so what matters is how they crowd towards 1.
 _SCORE_BUCKETS = (0.25, 0.5, 0.75, 0.9, 0.95, 0.99, 0.999)
 
@@ -33,9 +31,14 @@ class RunMetrics:
         self._categories = frozenset(load_taxonomy().categories)
         self._agents: set[str] = set()
         meter = get_meter("otel_attribution", meter_provider=meter_provider)
+        self._labels = Labels()
+        self._steps = StepMetrics(meter, self._labels)
         self._traces = meter.create_counter("attribution.traces", "{trace}", "Analysed runs.")
         self._anomalous = meter.create_counter(
             "attribution.traces.anomalous", "{trace}", "Runs that were flagged."
+        )
+        self._feedback = meter.create_counter(
+            "attribution.feedback", "{feedback}", "Outcomes that were reported after their run."
         )
         self._causes = meter.create_counter(
             "attribution.root_causes", "{trace}", "Root causes, by agent and category."
@@ -52,8 +55,17 @@ class RunMetrics:
             description="1 while scores no longer look as they did at calibration.",
         )
 
+    def watch_with(self, drift: DriftWatch) -> None:
+        """For a new bundle, against which earlier scores say nothing."""
+        self._drift = drift
+
     def __call__(self, analysis: Analysis) -> None:
-        report = analysis.report
+        trace, report = analysis.trace, analysis.report
+        for feedback in trace.feedback:
+            self._feedback.add(1, {"outcome": _FEEDBACK_OUTCOMES[feedback.outcome.success]})
+        step_reports = {step.span_id: step for step in report.steps}
+        for each in trace.runs:
+            self._steps.add(each, step_reports, trace.complete)
         for run in report.runs:
             self._traces.add(1, {"status": report.status, "calibrated": report.calibrated})
             self._anomalous.add(int(run.anomalous))
@@ -71,10 +83,7 @@ class RunMetrics:
 
     def _label(self, agent: str) -> str:
         """The agent's label. A new one's series start at 0, before it is ever blamed."""
-        label = truncate_utf8(agent, _MAX_LABEL_BYTES)
-        if not label or (label not in self._agents and len(self._agents) >= MAX_AGENTS):
-            label = OTHER
-        if label not in self._agents:
+        if (label := self._labels.agent(agent)) not in self._agents:
             self._agents.add(label)
             for category in self._categories:
                 self._causes.add(0, {"agent": label, "category": category})
@@ -83,6 +92,8 @@ class RunMetrics:
     def _start_at_zero(self) -> None:
         """Prometheus sees no increase in a series that is born at 1."""
         self._anomalous.add(0)
+        for outcome in ("success", "failure"):
+            self._feedback.add(0, {"outcome": outcome})
         self._causes.add(0, {"agent": OTHER, "category": OTHER})
         for status in ("complete", "partial"):
             for calibrated in (False, True):

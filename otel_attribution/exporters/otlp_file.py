@@ -16,6 +16,7 @@ _OURS = frozenset(
     value
     for name, value in vars(names).items()
     if name.isupper() and not name.endswith("_EVENT") and str(value).startswith("attribution.")
+    if not name.startswith("FEEDBACK_")  # The app's word, and no verdict.
 ) - {names.SYNTHETIC}
 # A longer trace takes several lines, to keep each well under what readers accept.
 _SPANS_PER_LINE = 512

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from otel_attribution._internal.redaction import redactions
+from otel_attribution._internal.redaction import redact, redactions
 from otel_attribution._internal.rotating_file import LineFile
 from otel_attribution.exporters.otlp_file import write_spans
 from otel_attribution.ingest.failures import is_error_text
@@ -19,7 +19,15 @@ from otel_attribution.ingest.text import ELISION, digest
 from otel_attribution.schemas import attributes as names
 from otel_attribution.schemas.report import Analysis
 from otel_attribution.schemas.span import Event, Resource, Scope, Span, Status
-from otel_attribution.schemas.steps import TEXT_LIMIT, ErrorKind, Run, Step, StepKind, ToolCall
+from otel_attribution.schemas.steps import (
+    TEXT_LIMIT,
+    ErrorKind,
+    Feedback,
+    Run,
+    Step,
+    StepKind,
+    ToolCall,
+)
 
 FORMAT_VERSION = "1"
 
@@ -47,7 +55,8 @@ class RunRecorder:
         trace, lines = analysis.trace, io.StringIO()
         if not trace.complete:
             return
-        write_spans(lines, [span for run in trace.runs for span in to_spans(trace.trace_id, run)])
+        spans = [span for run in trace.runs for span in to_spans(trace.trace_id, run)]
+        write_spans(lines, spans + [_feedback_span(trace.trace_id, f) for f in trace.feedback])
         try:
             self._file.append(lines.getvalue().encode())
         except OSError as error:
@@ -92,6 +101,20 @@ def to_spans(trace_id: str, run: Run) -> Iterator[Span]:
         )
         root.parent_id = request_id
     yield from spans
+
+
+def _feedback_span(trace_id: str, feedback: Feedback) -> Span:
+    outcome, span_id, at = feedback.outcome, feedback.span_id, feedback.time_ns
+    if span_id == feedback.parent_id:  # An outcome on one of the app's spans, which keeps its id.
+        span_id = f"{digest(names.FEEDBACK_SPAN_NAME + span_id):016x}"
+    values = {
+        names.FEEDBACK_SUCCESS: outcome.success,
+        names.FEEDBACK_SCORE: outcome.score,
+        names.FEEDBACK_LABEL: outcome.label and redact(outcome.label),
+        names.FEEDBACK_SPAN_ID: outcome.root_cause_span_id,
+    }
+    name = names.FEEDBACK_SPAN_NAME
+    return Span(trace_id, span_id, feedback.parent_id, name, at, at, _present(values), scope=_SCOPE)
 
 
 def _redacted(steps: list[Step]) -> list[Step]:

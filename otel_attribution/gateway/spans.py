@@ -33,4 +33,5 @@ WIRE_FORMAT = SpanFormat(
     read=_read,
     stub=lambda span: partial(_late_span, span.trace_id, span.origin),
     has_error=lambda span: span.has_error,
+    is_feedback=lambda span: span.is_feedback,
 )

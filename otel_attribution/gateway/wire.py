@@ -12,6 +12,7 @@ from otel_attribution._internal.errors import AttributionError
 from otel_attribution.exporters.attributes import Values
 from otel_attribution.otlp import fields
 from otel_attribution.otlp.to_proto import fill_pairs
+from otel_attribution.schemas.attributes import FEEDBACK_SPAN_NAME
 from otel_attribution.schemas.span import Resource, Scope
 
 _SPAN_OVERHEAD_BYTES = 450
@@ -43,6 +44,7 @@ class WireSpan:
     is_root: bool
     end_ns: int
     has_error: bool
+    is_feedback: bool
     spool_id: int = 0  # 0 if it is not in a spool.
 
     @property
@@ -61,7 +63,8 @@ class WireSpan:
         wire = span.SerializeToString()
         size_bytes = len(wire) + _SPAN_OVERHEAD_BYTES + origin_bytes
         has_error = span.status.code == trace_pb2.Status.STATUS_CODE_ERROR
-        return cls(wire, origin, size_bytes, *ids, is_root, span.end_time_unix_nano, has_error)
+        end_ns, is_feedback = span.end_time_unix_nano, span.name == FEEDBACK_SPAN_NAME
+        return cls(wire, origin, size_bytes, *ids, is_root, end_ns, has_error, is_feedback)
 
     def with_values(self, added: Values) -> Self:
         if not added:

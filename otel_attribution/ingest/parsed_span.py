@@ -1,5 +1,6 @@
 """All that the tree needs of one span, compact, so that the span itself can be freed."""
 
+import re
 from dataclasses import dataclass
 
 from otel_attribution.ingest import dialects
@@ -7,14 +8,15 @@ from otel_attribution.ingest.conversation import conversation_id, read_history
 from otel_attribution.ingest.dialects.evaluations import read_evaluations
 from otel_attribution.ingest.dialects.span_fields import SpanFields
 from otel_attribution.ingest.step_content import as_label, fill_content, fill_error
-from otel_attribution.ingest.values import as_name, as_text
+from otel_attribution.ingest.values import as_boolean, as_name, as_number, as_text
 from otel_attribution.schemas import attributes as names
 from otel_attribution.schemas.span import Event, Span
-from otel_attribution.schemas.steps import TEXT_LIMIT, History, Step, StepKind
+from otel_attribution.schemas.steps import TEXT_LIMIT, Feedback, History, Outcome, Step, StepKind
 
 OUTCOME_EVENTS = (names.OUTCOME_EVENT, names.EVALUATION_EVENT)
 _KEPT_EVENTS = {*OUTCOME_EVENTS, names.DECISION_EVENT, names.POLICY_EVENT, names.MEMORY_EVENT}
 _ENTRY_KINDS = (2, 5)  # OTLP's SERVER and CONSUMER.
+_SPAN_ID = re.compile(r"(?:0x)?([0-9a-f]{1,16})")
 _BASE_BYTES = 800  # The two objects, their ids and their times.
 _PAST_MESSAGE_BYTES = 96
 
@@ -58,6 +60,7 @@ class ParsedSpan:
     warning: str | None = None
     conversation_id: str | None = None
     history: History | None = None
+    feedback: Feedback | None = None  # Such a span is no part of the tree.
 
 
 # For one trace: when the earliest model call whose history was read began, by its parent's id.
@@ -83,6 +86,9 @@ def parse_span(
     ):
         result.is_late_verdict = True
         return result
+    if span.name == names.FEEDBACK_SPAN_NAME:
+        result.feedback = _read_feedback(span)
+        return result
     # Some backends hand every attribute back as a string.
     result.is_synthetic = span.attributes.get(names.SYNTHETIC) in (True, "true", "True")
     fields = _read_fields(span, result)
@@ -107,6 +113,19 @@ def parse_span(
     result.service_version = as_label(resource.get("service.version"))
     result.size_bytes += _content_bytes(result)
     return result
+
+
+def _read_feedback(span: Span) -> Feedback:
+    get = span.attributes.get
+    named = _SPAN_ID.fullmatch((as_text(get(names.FEEDBACK_SPAN_ID)) or "").strip().lower())
+    outcome = Outcome(
+        as_boolean(get(names.FEEDBACK_SUCCESS)),
+        as_number(get(names.FEEDBACK_SCORE)),
+        as_name(get(names.FEEDBACK_LABEL)),
+        is_feedback=True,
+        root_cause_span_id=named[1].zfill(16) if named else None,
+    )
+    return Feedback(span.span_id, span.parent_id, span.start_ns, outcome)
 
 
 def _read_fields(span: Span, result: ParsedSpan) -> SpanFields | None:

@@ -11,6 +11,7 @@ from opentelemetry.trace import INVALID_SPAN_CONTEXT
 from opentelemetry.trace import Link as SdkLink
 
 from otel_attribution._internal.sdk import events_and_links
+from otel_attribution.schemas.attributes import FEEDBACK_SPAN_NAME
 from otel_attribution.schemas.span import Attributes, Event, Link, Resource, Scope, Span, Status
 
 # OTLP's span flags: whether the parent is known to be local or remote, and that it is remote.
@@ -28,6 +29,10 @@ def ids_of(span: ReadableSpan) -> tuple[str, str, str | None, bool]:
     parent_id = _hex(parent.span_id, 16) if parent and parent.is_valid else None
     is_root = parent is None or parent_id is None or parent.is_remote
     return _hex(context.trace_id, 32), _hex(context.span_id, 16), parent_id, is_root
+
+
+def is_feedback(span: ReadableSpan) -> bool:
+    return span.name == FEEDBACK_SPAN_NAME
 
 
 def has_error(span: ReadableSpan) -> bool:

@@ -17,6 +17,8 @@ ARRAY = (list, tuple)
 
 _NAME_LIMIT = 120
 _MAX_COUNT = 10**12
+_BOOLEANS = {"true": True, "yes": True, "1": True, "1.0": True}
+_BOOLEANS |= {"false": False, "no": False, "0": False, "0.0": False}
 _OPENS_AS_JSON = re.compile(r"\s*[\[{]")
 # What instrumentors and scrubbers write in place of content.
 _WITHHELD = re.compile(r"(?i)[_<\[]+(redacted|masked|not specified|scrubbed due to [^\]]*)[_>\]]+")
@@ -102,6 +104,10 @@ def as_number(value: Any) -> float | None:
     except (TypeError, ValueError, OverflowError):
         return None
     return number if number - number == 0 else None  # Neither NaN nor infinite.
+
+
+def as_boolean(value: Any) -> bool | None:
+    return _BOOLEANS.get(str(value).lower()) if isinstance(value, str | int | float) else None
 
 
 def as_count(value: Any) -> int | None:

@@ -3,14 +3,12 @@
 import inspect
 import logging
 from collections.abc import Callable
-from functools import partial
 
 from opentelemetry.metrics import MeterProvider
 
 from otel_attribution._internal.errors import AttributionError
 from otel_attribution._internal.plugins import load_plugins
 from otel_attribution._internal.rotating_file import LineFile
-from otel_attribution.analysis import Analyzer
 from otel_attribution.exporters.drift import DriftWatch
 from otel_attribution.exporters.evaluation_events import EvaluationEvents
 from otel_attribution.exporters.metrics import RunMetrics
@@ -19,6 +17,7 @@ from otel_attribution.processors.assembly.host import SpanFormat
 from otel_attribution.processors.assembly.states import SpanSource
 from otel_attribution.processors.observers import Delivery, Observer
 from otel_attribution.processors.pipeline import Pipeline
+from otel_attribution.processors.reloading import ReloadingAnalyzer
 from otel_attribution.processors.sender import Exporter
 from otel_attribution.processors.worker import AsyncJudge
 from otel_attribution.schemas.report import Report
@@ -41,13 +40,17 @@ class PipelineFactory:
         on_anomaly: OnAnomaly | None = None,
     ) -> None:
         load_plugins(settings.plugins.split(","))
-        self._analyzer = analyzer = Analyzer(settings.model, load_rules(settings.rules))
+        rules = load_rules(settings.rules)
+        self._analyzer = analyzer = ReloadingAnalyzer(
+            settings.model, rules, settings.model_optional
+        )
         self._settings = settings
         self._source = source
         self._meter_provider = meter_provider
         files = _files(analyzer, settings)
         callbacks = [] if on_anomaly is None else [_alerter(on_anomaly)]
-        metrics = RunMetrics(DriftWatch(analyzer.bundle.manifest), meter_provider)
+        metrics = RunMetrics(DriftWatch(analyzer.current.bundle.manifest), meter_provider)
+        analyzer.on_swap = lambda new: metrics.watch_with(DriftWatch(new.bundle.manifest))
         events = EvaluationEvents()
         self._observers = [
             Observer("metrics", Delivery.INLINE, metrics),
@@ -58,19 +61,22 @@ class PipelineFactory:
 
     def pipeline(self, exporter: Exporter, format: SpanFormat, *, forked: bool = False) -> Pipeline:
         """One process's pipeline, not yet started."""
+        if forked:
+            self._analyzer.keep_inherited()
         return Pipeline(
             exporter,
             format,
-            partial(self._analyzer.analyze, rank_healthy=False),
+            self._analyzer.analyze,
             self._settings,
             observers=self._observers,
             judge=self._judge(forked),
+            reloading=self._analyzer,
             meter_provider=self._meter_provider,
             source=self._source,
         )
 
     def _judge(self, forked: bool) -> AsyncJudge | None:
-        settings, graph = self._settings, self._analyzer.graph
+        settings, graph = self._settings, self._analyzer.current.graph
         if settings.judge is None:
             return None
         try:
@@ -85,7 +91,7 @@ class PipelineFactory:
             return None
 
 
-def _files(analyzer: Analyzer, settings: Settings) -> list[Observer]:
+def _files(analyzer: ReloadingAnalyzer, settings: Settings) -> list[Observer]:
     episodes = settings.episode_file and LineFile(settings.episode_file)
     runs = settings.record_file and LineFile(settings.record_file)
     if episodes and runs and episodes.path == runs.path:
@@ -95,8 +101,9 @@ def _files(analyzer: Analyzer, settings: Settings) -> list[Observer]:
     if episodes:
         from otel_attribution.exporters.episode_file import EpisodeWriter
 
-        vae = analyzer.bundle.extractor.vae
-        writer = EpisodeWriter(episodes, vae, settings.episode_text)
+        writer = EpisodeWriter(
+            episodes, lambda: analyzer.current.bundle.extractor.vae, settings.episode_text
+        )
         observers.append(Observer("episode_file", Delivery.FILE, writer, is_failure))
     if runs:
         from otel_attribution.exporters.recording import RunRecorder

@@ -2,6 +2,7 @@
 
 import itertools
 import queue
+import threading
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -15,7 +16,9 @@ from otel_attribution.processors.assembly.release_policy import Limits, Trigger
 from otel_attribution.processors.assembly.states import SpanSource
 from otel_attribution.processors.memory_budget import MESSAGE_BYTES, MemoryBudget
 from otel_attribution.processors.observers import Observer, Observers
+from otel_attribution.processors.reloading import ReloadingAnalyzer
 from otel_attribution.processors.sender import Exporter, Flush, Sender
+from otel_attribution.processors.threads import start_thread
 from otel_attribution.processors.worker import AsyncJudge, Worker
 from otel_attribution.schemas.settings import Settings
 
@@ -41,6 +44,7 @@ class Pipeline:
         source: SpanSource = SpanSource.PROCESSOR,
         observers: Sequence[Observer] = (),
         judge: AsyncJudge | None = None,
+        reloading: ReloadingAnalyzer | None = None,
         meter_provider: MeterProvider | None = None,
         clock: Clock = time.monotonic,
     ) -> None:
@@ -53,6 +57,8 @@ class Pipeline:
         self._sender = Sender(exporter, health, budget, margin_seconds / 2, self._publish)
         self._observers = Observers(observers, health, budget)
         self._judge = judge
+        self._reloading, self._reload_seconds = reloading, settings.reload_seconds
+        self._stopped = threading.Event()
         self._worker = Worker(
             format, analyze, limits, budget, clock, health, self._sender, self._observers, judge
         )
@@ -74,6 +80,9 @@ class Pipeline:
         self._sender.start()
         self._observers.start()
         self._worker.start()
+        if self._reloading and self._reloading.folder and self._reload_seconds:
+            watch = partial(self._reloading.watch, self._reload_seconds, self._stopped)
+            start_thread("reloader", partial(watch, partial(self.health.failed, "reload")))
 
     def fits(self, size_bytes: int) -> bool:
         """Whether a message may be posted. Well under the cap, it also renews the credit."""
@@ -131,6 +140,7 @@ class Pipeline:
         if next(self._shutdowns):
             return self._shutdown_result
         self.is_closed, self.credit = True, 0
+        self._stopped.set()
         flush = self._new_flush(timeout_millis, is_last=True)
         halfway = self._worker.shed_after = flush.deadline - flush.seconds_left / 2
         self.queue.put_urgently(partial(self._worker.release_held, Trigger.SHUTDOWN))

@@ -13,7 +13,7 @@ from otel_attribution.exporters.fork_safety import (
     make_exporter,
 )
 from otel_attribution.exporters.late_span import stub_of
-from otel_attribution.ingest.sdk import from_sdk, has_error, ids_of
+from otel_attribution.ingest.sdk import from_sdk, has_error, ids_of, is_feedback
 from otel_attribution.processors import shutdown_hooks
 from otel_attribution.processors.assembly.host import SpanFormat
 from otel_attribution.processors.assembly.states import SpanSource
@@ -22,7 +22,7 @@ from otel_attribution.processors.hooks import Hooks
 from otel_attribution.processors.pipeline import DEFAULT_TIMEOUT_MILLIS, Pipeline
 from otel_attribution.schemas.settings import Settings
 
-SDK_FORMAT = SpanFormat(ids_of, from_sdk, stub_of, has_error, pack)
+SDK_FORMAT = SpanFormat(ids_of, from_sdk, stub_of, has_error, pack, is_feedback)
 # Docker kills a process 10 s after SIGTERM, and the app needs some of that.
 _SIGTERM_TIMEOUT_MILLIS = 5_000
 
@@ -36,6 +36,9 @@ class AttributionSpanProcessor(Hooks):
     Args:
         exporter: Any `SpanExporter`, or a function that makes one, called again after a fork.
         model: A bundle's folder. The default is the bundled model.
+        model_optional: Use the bundled model until that folder holds a sound bundle.
+        reload_seconds: How often to look there for a new bundle. The default is 2, and 0 is never.
+        data_dir: Record runs in its folder `runs`, and use the bundle in `model` once there is one.
         rules: A TOML file that mutes signals and declares what tools do.
         plugins: Modules or .py files that register signals and dialects, with commas between.
         max_hold_seconds: The longest that an ended span waits for its trace. The default is 20.
@@ -60,6 +63,9 @@ class AttributionSpanProcessor(Hooks):
         exporter: ExporterSource,
         *,
         model: str | os.PathLike[str] | None = None,
+        model_optional: bool | None = None,
+        reload_seconds: float | None = None,
+        data_dir: str | os.PathLike[str] | None = None,
         rules: str | os.PathLike[str] | None = None,
         plugins: str | None = None,
         max_hold_seconds: float | None = None,

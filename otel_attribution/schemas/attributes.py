@@ -29,6 +29,13 @@ SYNTHETIC = "attribution.synthetic"
 # The span that carries a verdict on a span that was already exported.
 LATE_SPAN_NAME = "attribution"
 
+# The span that reports a run's outcome after the run, and what it says.
+FEEDBACK_SPAN_NAME = "attribution.feedback"
+FEEDBACK_SUCCESS = "attribution.feedback.success"
+FEEDBACK_SCORE = "attribution.feedback.score"
+FEEDBACK_LABEL = "attribution.feedback.label"
+FEEDBACK_SPAN_ID = "attribution.feedback.span_id"
+
 # Events by which an app tells us what its spans do not.
 OUTCOME_EVENT = "attribution.outcome"
 DECISION_EVENT = "attribution.decision"

@@ -7,11 +7,11 @@ from otel_attribution.schemas.steps import StepKind, Trace
 
 TraceStatus = Literal["complete", "partial", "skipped"]
 Role = Literal["root_cause", "downstream"]
-Source = Literal["model", "judge"]
+Source = Literal["model", "judge", "feedback"]
 
 REPORT_VERSION = 1
-# What stands for a root cause's signal when it is a guess, and when only a judge found it.
-NO_SIGNAL, JUDGE_SIGNAL = "none", "judge"
+# What stands for a root cause's signal when it is a guess, or only a judge or feedback names it.
+NO_SIGNAL, JUDGE_SIGNAL, FEEDBACK_SIGNAL = "none", "judge", "feedback"
 
 
 @dataclass(slots=True)

@@ -16,6 +16,9 @@ class Settings(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     model: Path | None = None
+    model_optional: bool = False  # Until `model` holds a sound bundle, use the bundled one.
+    reload_seconds: float = Field(default=2.0, ge=0, le=86_400)
+    data_dir: Path | None = None  # Gives defaults to `model`, `model_optional` and `record_file`.
     rules: Path | None = None
     plugins: str = ""  # Modules or files, with commas between.
     # Tempo's metrics and the Collector's tail sampler give up on a span after 30 s.
@@ -46,8 +49,15 @@ class Settings(BaseModel):
             if (text := environment.get(VARIABLE_PREFIX + name.upper(), "").strip())
         }
         try:
-            return cls.model_validate(found | given)
+            settings = cls.model_validate(found | given)
         except ValidationError as error:
             name = str(error.errors()[0]["loc"][0])
             source = VARIABLE_PREFIX + name.upper() if name in found else "that argument"
             raise AttributionError(f"{first_problem(error)}; correct or remove {source}") from None
+        if (folder := settings.data_dir) is None:
+            return settings
+        defaults: dict[str, object] = {"record_file": folder / "runs" / "runs.jsonl"}
+        if settings.model is None:
+            defaults |= {"model": folder / "model", "model_optional": True}
+        unset = defaults.keys() - settings.model_fields_set
+        return settings.model_copy(update={name: defaults[name] for name in unset})

@@ -123,6 +123,16 @@ class Outcome:
     root_cause_span_id: str | None = None  # The step that feedback names as at fault.
 
 
+@dataclass(slots=True, frozen=True)
+class Feedback:
+    """An outcome that came after its run."""
+
+    span_id: str  # The span that carries it.
+    parent_id: str | None  # Where that is in a run or above one, it says which run is meant.
+    time_ns: int
+    outcome: Outcome
+
+
 @dataclass(slots=True)
 class Run:
     """An outermost agent's subtree, else a local root's. `steps[0]` is its top span.
@@ -152,7 +162,8 @@ class Run:
         if not said:
             return self.task
         first, *later = [*said, self.task] if self.task else said
-        kept, room = [], TEXT_LIMIT - len(first)
+        kept: list[str] = []
+        room = TEXT_LIMIT - len(first)
         for text in reversed(later):
             room -= len(text) + 1
             if kept and room < 0:
@@ -167,8 +178,8 @@ class Run:
 
     @property
     def success(self) -> bool | None:
-        """The outcome, if known. An error that reaches the root counts as one."""
-        if self.crashed:
+        """The outcome, if known. An error that reaches the root counts as one, until feedback."""
+        if self.crashed and not (self.outcome and self.outcome.is_feedback):
             return False
         return self.outcome.success if self.outcome else None
 
@@ -179,6 +190,7 @@ class Trace:
     runs: list[Run]  # Empty if no span is a step.
     complete: bool = True  # No span is open or known to be missing.
     warnings: list[str] = field(default_factory=list)
+    feedback: list[Feedback] = field(default_factory=list)  # Oldest first. Its runs have it too.
 
     def under(self, rules: Rules) -> "Trace":
         """With these rules on each run. The steps are shared."""

@@ -14,7 +14,7 @@ from otel_attribution._internal.gil import pause
 from otel_attribution._internal.text import one_line
 from otel_attribution.ingest.files.taxonomy import load_taxonomy
 from otel_attribution.ingest.values import as_object
-from otel_attribution.schemas.report import JUDGE_SIGNAL, NO_SIGNAL
+from otel_attribution.schemas.report import FEEDBACK_SIGNAL, JUDGE_SIGNAL, NO_SIGNAL
 from otel_attribution.schemas.steps import Step
 from otel_attribution.scoring.feature_table import feature_table
 from otel_attribution.scoring.features import Signal, StepEvidence
@@ -22,7 +22,7 @@ from otel_attribution.scoring.parsed_run import ParsedRun, is_call
 from otel_attribution.scoring.signals import SIGNALS
 
 _NAME = re.compile(r"[A-Za-z_]\w{0,63}", re.ASCII)
-_RESERVED_NAMES = frozenset({NO_SIGNAL, JUDGE_SIGNAL, *feature_table().features})
+_RESERVED_NAMES = frozenset({NO_SIGNAL, JUDGE_SIGNAL, FEEDBACK_SIGNAL, *feature_table().features})
 _REASON_LIMIT = 300
 _HARD_WEIGHT = 40.0  # The user knows their app, so this outweighs a built-in signal.
 

@@ -17,7 +17,7 @@ from otel_attribution.scoring.feature_table import feature_table
 RULES_VARIABLE = "OTEL_ATTRIBUTION_RULES"
 
 _MAX_BYTES = 2**20
-_KINDS = get_args(DeclaredKind)
+_KINDS: tuple[DeclaredKind, ...] = get_args(DeclaredKind)
 _MUTE_KEYS = ("signal", "agent", "tool")
 _BARE_KEY = re.compile(r"[\w-]+", re.ASCII)
 
@@ -97,7 +97,6 @@ def _kind(tool: str, value: Any) -> DeclaredKind:
     if isinstance(value, dict):
         hint = 'write NAME = "read", with quotes around a name that holds a dot'
         raise InputError(f"{place}: is a table", hint)
-    kind: DeclaredKind
     for kind in _KINDS:
         if isinstance(value, str) and value.strip().lower() == kind:
             return kind

@@ -112,6 +112,8 @@ def _hard(example: Example, polling: list[str]) -> list[tuple[Signal, str]]:
 
 
 def _labeled(run: Run, label: Label | None, trace: Trace) -> LabeledRun:
+    if label is None and run.outcome and (named := run.outcome.root_cause_span_id):
+        label = Label(trace_id=trace.trace_id, root_cause_span_id=named)
     if label is None or label.success:
         return LabeledRun(run, True if label else run.success)
     weights = _cause_weights(run, label)

@@ -72,8 +72,9 @@ def test_files_name_only_attributes_that_we_write(name):
     assert used <= {value for value in vars(names).values() if isinstance(value, str)}
 
 
-def test_rules_name_only_fates_that_we_count():
-    matchers = re.findall(r'(outcome|reason)[=!~]+"(.*?)"', read("prometheus/rules.yaml"))
+def test_rules_name_only_span_outcomes_that_we_count():
+    pattern = r'processor_spans_total\{(outcome|reason)[=!~]+"(.*?)"'
+    matchers = re.findall(pattern, read("prometheus/rules.yaml"))
 
     assert matchers
     for label, values in matchers:

@@ -75,10 +75,10 @@ def app(exporter, **settings):
 
 
 @contextmanager
-def scraping(targets, folder):
+def scraping(targets, folder, rules=RULES, interval="1s"):
     config = {
-        "global": {"scrape_interval": "1s", "evaluation_interval": "500ms"},
-        "rule_files": [str(RULES)],
+        "global": {"scrape_interval": interval, "evaluation_interval": "500ms"},
+        "rule_files": [str(rules)],
         "scrape_configs": [
             {"job_name": job, "static_configs": [{"targets": [target]}]}
             for job, target in targets.items()

@@ -133,7 +133,7 @@ def test_a_path_that_cannot_work_is_refused_at_once(tmp_path, name, problem):
 def test_a_full_disk_is_logged_once_and_writing_resumes(path, caplog):
     import resource
 
-    writer = EpisodeWriter(LineFile(path), None, include_text=False)
+    writer = EpisodeWriter(LineFile(path), lambda: None, include_text=False)
     lost, kept = analysis_of(crashed_run()), analysis_of(crashed_run())
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (100, limits[1]))

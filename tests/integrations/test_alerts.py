@@ -8,7 +8,8 @@ from types import SimpleNamespace
 import pytest
 
 from otel_attribution import AttributionError, AttributionSpanProcessor, record_outcome
-from otel_attribution.exporters.metrics import MAX_AGENTS, RunMetrics
+from otel_attribution.exporters.metrics import RunMetrics
+from otel_attribution.exporters.step_metrics import MAX_AGENTS
 from otel_attribution.schemas.span import Event
 from tests.integrations.apps import run_app
 from tests.processors.harness import blame

@@ -15,3 +15,10 @@ def test_recorded_runs_fit_a_bundle_that_alerts_on_the_silent_fault(receiver, co
     alerts = [line for line in output.splitlines() if line.startswith("ALERT")]
     assert "tokens" in alerts[-1]
     assert len(alerts) <= 3  # Each of the ten healthy runs has a 1% chance.
+
+
+def test_running_app_takes_up_the_bundle_that_the_scheduled_command_writes(receiver):
+    output = run_python(["examples/scheduled_refresh.py"], receiver).stdout
+    before, after = re.findall(r"flagged: (.*)", output)
+    assert before == "no"
+    assert "tokens" in after

@@ -69,7 +69,11 @@ class FakeHost:
         self.source = source
         self.budget = MemoryBudget(held_bytes * 8 // 5)
         self.format = SpanFormat(
-            None, self._read, lambda span: lambda *late: late, lambda s: s.status is Status.ERROR
+            None,
+            self._read,
+            lambda span: lambda *late: late,
+            lambda s: s.status is Status.ERROR,
+            is_feedback=lambda span: span.name == "attribution.feedback",
         )
         self.now = 0.0
         self.sent, self.late, self.observed, self.errors = [], [], [], []

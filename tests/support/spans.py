@@ -100,6 +100,13 @@ def outcome(success, **attributes):
     return Event(OUTCOME_EVENT, 0, {"success": success, **attributes})
 
 
+def feedback(about, success, parent_id="f" * 16, **attributes):
+    """The span that `record_feedback` writes into the trace of the span `about`."""
+    values = {"success": success, **attributes}
+    named = {f"attribution.feedback.{key}": value for key, value in values.items()}
+    return span("attribution.feedback", None, named, trace_id=about.trace_id, parent_id=parent_id)
+
+
 def trace_of(spans):
     return build_trace([parse_span(one) for one in spans])
 

@@ -39,6 +39,12 @@ def _tell(level: str, line: str) -> None:
 )
 @click.option("--grpc", metavar="HOST:PORT", help="Also receive OTLP/gRPC, usually on port 4317.")
 @click.option("--model", type=_PATH, metavar="DIR", help="A bundle from `train` or `calibrate`.")
+@click.option(
+    "--model-optional", is_flag=True, default=None, help="Start even if --model has no bundle yet."
+)
+@click.option(
+    "--data-dir", type=_PATH, metavar="DIR", help="Record to DIR/runs, and score with DIR/model."
+)
 @click.option("--rules", type=_PATH, metavar="FILE", help=RULES_HELP)
 @click.option("--plugin", "plugins", multiple=True, metavar="MODULE", help=PLUGIN_HELP)
 @click.option("--judge", metavar="MODEL", help="A litellm model to review flagged runs.")
@@ -127,9 +133,11 @@ def command(
     settings = Settings.resolve(for_pipeline | {"plugins": ",".join(plugins) or None})
     logger, lines = logging.getLogger("otel_attribution"), _Lines()
     logger.addHandler(lines)
+    logger.setLevel(logging.INFO)  # To say when a new bundle is in use.
     try:
         lost = asyncio.run(serve(options, settings, _tell))
     finally:
         logger.removeHandler(lines)
+        logger.setLevel(logging.NOTSET)
     if lost:
         raise SystemExit(_LOST_SPANS)

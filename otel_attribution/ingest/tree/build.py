@@ -11,6 +11,7 @@ from otel_attribution.ingest.tree.error_propagation import (
     classify_errors,
     drop_propagating_internal_spans,
 )
+from otel_attribution.ingest.tree.feedback import attach_feedback, gather_feedback
 from otel_attribution.ingest.tree.invented_names import is_plain_name, replace_invented_names
 from otel_attribution.ingest.tree.outcomes import attach_events
 from otel_attribution.ingest.tree.parents import Node, link
@@ -64,14 +65,15 @@ def build_trace(
         fill_definitions(run.steps)
         fill_agents(run)
         replace_invented_names(run.steps)
-    found = [*warnings, *link_warnings]
+    feedback = gather_feedback(spans, has_runs=bool(runs))
+    found = [*warnings, *link_warnings, *attach_feedback(feedback, owners, runs)]
     found += [node.span.warning for node in nodes if node.span.warning]
     found += _missing_data(nodes, all_runs) if is_complete else []
     # Messages that were lost to the limit on attributes have another fix.
     if ATTRIBUTES_DROPPED not in found and _is_content_off(all_runs):
         found.append(NO_MESSAGES)
     trace_id = spans[0].trace_id if spans else ""
-    return Trace(trace_id, all_runs, is_complete, warnings=list(dict.fromkeys(found)))
+    return Trace(trace_id, all_runs, is_complete, list(dict.fromkeys(found)), feedback)
 
 
 def has_messages(step: Step) -> bool:

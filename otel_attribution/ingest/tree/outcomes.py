@@ -2,11 +2,10 @@
 
 from bisect import bisect_right
 from collections import defaultdict
-from typing import Any
 
 from otel_attribution.ingest.parsed_span import OUTCOME_EVENTS
 from otel_attribution.ingest.tree.parents import Node
-from otel_attribution.ingest.values import as_name, as_number
+from otel_attribution.ingest.values import as_boolean, as_name, as_number
 from otel_attribution.schemas.attributes import OUTCOME_EVENT
 from otel_attribution.schemas.span import Event
 from otel_attribution.schemas.steps import Outcome, Run
@@ -15,8 +14,6 @@ _VERDICTS = {
     **dict.fromkeys(("pass", "passed", "correct", "success", "successful", "succeeded"), True),
     **dict.fromkeys(("fail", "failed", "failure", "incorrect", "unsuccessful", "wrong"), False),
 }
-_BOOLEANS = {"true": True, "yes": True, "1": True, "1.0": True}
-_BOOLEANS |= {"false": False, "no": False, "0": False, "0.0": False}
 # Only for these is "true" or 1 known to be good: for toxicity it is bad.
 _MEASURES_OF_SUCCESS = ("success", "correct", "correctness", "pass", "passed", "accuracy")
 
@@ -107,7 +104,7 @@ def read_outcome(events: list[Event]) -> Outcome | None:
         get = event.attributes.get
         if event.name == OUTCOME_EVENT:
             score, label = as_number(get("score")), as_name(get("label"))
-            success = _boolean(get("success"))
+            success = as_boolean(get("success"))
         else:
             name = as_name(get("gen_ai.evaluation.name")) or "evaluation"
             score = as_number(get("gen_ai.evaluation.score.value"))
@@ -127,8 +124,4 @@ def _evaluated(name: str, score: float | None, label: str | None) -> bool | None
     if label and label.lower() in _VERDICTS:
         return _VERDICTS[label.lower()]
     last_word = name.lower().replace(".", " ").replace("_", " ").rpartition(" ")[2]
-    return _boolean(label or score) if last_word in _MEASURES_OF_SUCCESS else None
-
-
-def _boolean(value: Any) -> bool | None:
-    return _BOOLEANS.get(str(value).lower()) if isinstance(value, str | int | float) else None
+    return as_boolean(label or score) if last_word in _MEASURES_OF_SUCCESS else None

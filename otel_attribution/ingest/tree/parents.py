@@ -30,7 +30,7 @@ def link(spans: Iterable[ParsedSpan], places: Mapping[str, str]) -> tuple[list[N
         if known is not None and known.step.end_ns is not None:
             if span.step.end_ns is not None:
                 repeated.append(span.span_id)
-        elif not span.is_late_verdict:
+        elif not (span.is_late_verdict or span.feedback):
             by_id[span.span_id] = Node(span, Step(*_step_values(span.step)), is_step=span.is_step)
     # The id breaks ties, so that the order of arrival changes nothing.
     nodes = sorted(

@@ -11,6 +11,7 @@ from otel_attribution.ingest.parsed_span import ParsedSpan, parse_span
 from otel_attribution.processors.assembly import release_policy as policy
 from otel_attribution.processors.assembly.batch_scorer import BatchScorer
 from otel_attribution.processors.assembly.executor import Executor
+from otel_attribution.processors.assembly.feedback import export_feedback
 from otel_attribution.processors.assembly.host import Analyze, Clock, EndedSpan, Host, SpanEvent
 from otel_attribution.processors.assembly.pending_reviews import PendingReviews
 from otel_attribution.processors.assembly.release_policy import Limits, Trigger
@@ -84,7 +85,9 @@ class Assembler:
         trace.end(event.span_id)
         if is_overloaded := self._host.is_overloaded(event):
             self._apply([trace], Trigger.OVERLOAD, trace.active_at)
-        if is_overloaded or trace.active_at < trace.shed_until:
+        if export_feedback(self._host, event):
+            pass  # Even under overload: it is rare, and needs no scoring.
+        elif is_overloaded or trace.active_at < trace.shed_until:
             self._export_shed(trace, event)
         else:
             self._hold_or_export(trace, event)

@@ -4,6 +4,7 @@ from otel_attribution.exporters.attributes import root_attributes
 from otel_attribution.exporters.health import SpanOutcome
 from otel_attribution.processors.assembly import actions, output
 from otel_attribution.processors.assembly.batch_scorer import ScoreResult, is_failure
+from otel_attribution.processors.assembly.feedback import report_late_outcomes
 from otel_attribution.processors.assembly.host import Clock, Host
 from otel_attribution.processors.assembly.pending_reviews import PendingReviews
 from otel_attribution.processors.assembly.release_policy import OUTCOME_SECONDS
@@ -25,7 +26,9 @@ class Executor:
             case actions.CloseTrace():
                 self._close(trace, result)
             case actions.CloseUnscored():
-                output.export(self._host, trace, trace.held, {})
+                output.export(
+                    self._host, trace, trace.held, report_late_outcomes(self._host, trace)
+                )
                 trace.move_to(TraceState.CLOSED)
             case actions.ReleaseSpans(span_ids=span_ids):
                 self._release_spans(trace, span_ids, result)

@@ -26,6 +26,7 @@ class SpanFormat(NamedTuple):
     has_error: Callable[[RawSpan], bool]  # By its status alone, which is quick.
     # A smaller form in which to hold it. Only `stub` and the exporter are given that form.
     pack: Callable[[RawSpan], RawSpan] = lambda span: span
+    is_feedback: Callable[[RawSpan], bool] = lambda _: False  # By its name.
 
 
 @dataclass(slots=True)
