@@ -68,13 +68,17 @@ def objection_probability(message: str) -> float:
     return max((predict("messages", part)["objection"] for part in opening), default=0.0)
 
 
+def is_question(text: str) -> bool:
+    return text.rstrip().endswith(_QUESTION_MARKS)
+
+
 def statements(text: str) -> list[str]:
     if opening := _JSON_MESSAGE.match(text):
         text = text[opening.end() :].replace("\\n", "\n")
     if len(text) > 2 * _EDGE_CHARACTERS:
         # The tail's first line is dropped, since it may have lost an "if" or a "not".
         text = text[:_EDGE_CHARACTERS] + "\n" + text[-_EDGE_CHARACTERS:].partition("\n")[2]
-    parts = [part for part in _sentences(text) if not part.endswith(_QUESTION_MARKS)]
+    parts = [part for part in _sentences(text) if not is_question(part)]
     return parts[:_HEAD_SENTENCES] + parts[_HEAD_SENTENCES:][-_TAIL_SENTENCES:]
 
 

@@ -9,6 +9,7 @@ import json
 import re
 from dataclasses import dataclass
 from enum import StrEnum
+from functools import lru_cache
 from typing import Any
 
 from otel_attribution.classifiers.network import predict
@@ -64,6 +65,10 @@ _TRACEBACK = re.compile(r"\n(?:-+\n\w+ +)?traceback \(most recent call last\)|\^
 _LOG_LINE = re.compile(r"\[?\d{2,4}[-/:]\d\d[-/:]\d\d")
 _NOTEBOOK_PROMPT = re.compile(r"Out ?\[\d+\]:\s+")
 _PARSER_WARNS = re.compile(r"[\d.][a-fA-F]*(?:and|else|for|i[fns]|or|not)\b")  # As on `1if`.
+_FAILING_KEY = re.compile(
+    r"""["'](?:is_?[eE]rr|err|exception|traceback|ok["']|succe|exit|return_?[cC]ode|text["']"""
+    r"""|(?:status|code)\w*["']: ?["']?(?:[45]\d\d|err|fail|ERR|FAIL))"""
+)
 _OBJECT_REPR = re.compile(r"[A-Z][\w.]*\(\w+=")
 
 # Keys and values, in lower case and without underscores.
@@ -100,6 +105,11 @@ _ENVELOPE_KEYS = (
 
 def classify_result(text: str) -> Result:
     """In doubt a result is ordinary."""
+    return _of_short_text(text) if len(text) <= _LONGEST_NOTICE else _of_text(text, 0)
+
+
+@lru_cache(512)  # A result is read when its span ends, and again when its run is scored.
+def _of_short_text(text: str) -> Result:
     return _of_text(text, 0)
 
 
@@ -109,6 +119,9 @@ def _of_text(text: str, depth: int) -> Result:
         text = text[prompt.end() :]
     if text in ("", "null", "None"):
         return _EMPTY
+    is_data = len(text) > _LONGEST_NOTICE and text.startswith(("{", "[{"))
+    if is_data and not _FAILING_KEY.search(text):  # Most results are, and parsing them is slow.
+        return _ORDINARY
     if text[0] in "{[(\"'" or _OBJECT_REPR.match(text):
         try:
             return _of_value(_parse(text), depth + 1)

@@ -14,7 +14,7 @@ from typing import Any
 from otel_attribution._internal.redaction import redact, redactions
 from otel_attribution._internal.rotating_file import LineFile
 from otel_attribution.exporters.otlp_file import write_spans
-from otel_attribution.ingest.failures import is_error_text
+from otel_attribution.ingest.failures import returned_error
 from otel_attribution.ingest.text import ELISION, digest
 from otel_attribution.schemas import attributes as names
 from otel_attribution.schemas.report import Analysis
@@ -37,6 +37,11 @@ _OPERATIONS = {
     StepKind.AGENT: "invoke_agent",
     StepKind.WORKFLOW: "invoke_workflow",
     StepKind.LLM: "chat",
+}
+_INTERRUPTIONS = {
+    ErrorKind.PAUSE: "Interrupt",
+    ErrorKind.CANCELLED: "CancelledError",
+    ErrorKind.BLOCKED: "InputGuardrailTripwireTriggered",
 }
 _CONTENT = ("input", "output", "instructions", "tool_results")
 _TEXTS = ("agent", "operator", "model", "error_message", *_CONTENT)
@@ -189,9 +194,9 @@ def _conversation(step: Step) -> dict[str, Any]:
 
 
 def _set_error(span: Span, step: Step) -> None:
-    if step.error is ErrorKind.PAUSE:
-        span.status, span.status_message = Status.ERROR, "Interrupt"
-    elif step.error and not (step.error is ErrorKind.RETURNED and is_error_text(step.output or "")):
+    if step.error in _INTERRUPTIONS:
+        span.status, span.status_message = Status.ERROR, _INTERRUPTIONS[step.error]
+    elif step.error and step.error is not returned_error(step.output or ""):
         span.status, span.status_message = Status.ERROR, step.error_message or ""
 
 

@@ -13,7 +13,7 @@ from otel_attribution.ingest.dialects.messages import (
     ResultSource,
     read_message,
 )
-from otel_attribution.ingest.failures import is_error_text
+from otel_attribution.ingest.failures import returned_error
 from otel_attribution.ingest.text import ELISION, clip
 from otel_attribution.ingest.values import as_name, as_text, unquoted
 from otel_attribution.schemas.span import Attributes
@@ -96,7 +96,7 @@ def _paired(messages: list[Message]) -> list[PastMessage]:
     waiting: dict[int, Any] = {}  # The id of each unanswered call, by its place in `past`.
     for message in messages:
         for text, source in zip(message.results, message.sources, strict=False):
-            failed = source.failed or is_error_text(text)
+            failed = source.failed or returned_error(text) is not None
             place = _answered(waiting, past, source)
             if place is None:
                 past.append(PastMessage("tool", text, as_name(source.tool), None, failed))

@@ -4,7 +4,7 @@ from typing import Any
 
 from otel_attribution.ingest.dialects.messages import joined
 from otel_attribution.ingest.dialects.span_fields import SpanFields
-from otel_attribution.ingest.failures import is_error_text, raised_error
+from otel_attribution.ingest.failures import raised_error, returned_error
 from otel_attribution.ingest.finish_reasons import normalize_finish_reason
 from otel_attribution.ingest.text import clip, digest
 from otel_attribution.ingest.values import as_count, as_name, as_text, is_cut, parsed
@@ -23,8 +23,7 @@ def fill_error(span: Span, fields: SpanFields | None, step: Step) -> None:
     if fields is not None and fields.paused:
         step.error = ErrorKind.PAUSE
     elif fields is not None and fields.kind is StepKind.TOOL and fields.output:
-        if step.error is None and is_error_text(fields.output):
-            step.error = ErrorKind.RETURNED
+        step.error = step.error or returned_error(fields.output)
         if step.error is not None:
             message = message or fields.output
     step.error_message = clip(message, _MESSAGE_LIMIT) if message else None

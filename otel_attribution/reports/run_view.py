@@ -24,6 +24,8 @@ _ERROR_MARKS = {
     ErrorKind.RETURNED: "error",
     ErrorKind.PROPAGATED: "passed it on",
     ErrorKind.PAUSE: "paused",
+    ErrorKind.CANCELLED: "cancelled",
+    ErrorKind.BLOCKED: "blocked",
 }
 _MOST_NOTABLE = 8
 _NAME_LIMIT = 80
@@ -169,7 +171,7 @@ class RunView:
             return "downstream", "yellow"
         if found.anomalous:
             return "anomalous", "yellow"
-        if step.recovered:
+        if step.resolved:
             return "recovered", "yellow"
         if step.error:
             return _ERROR_MARKS[step.error], "yellow"

@@ -26,6 +26,11 @@ class ErrorKind(StrEnum):
     PROPAGATED = "echo"  # A descendant's error passed through.
     RETURNED = "returned"  # Error text under an OK status.
     PAUSE = "pause"  # Recorded as an error, but only a wait for a person's approval.
+    CANCELLED = "cancelled"  # Stopped from outside, and not by a timeout.
+    BLOCKED = "blocked"  # A guardrail turned the request away, as it is meant to.
+
+
+_FAILURES = (ErrorKind.RAISED, ErrorKind.PROPAGATED, ErrorKind.RETURNED)
 
 
 @dataclass(slots=True, frozen=True)
@@ -100,6 +105,7 @@ class Step:
     error: ErrorKind | None = None
     error_message: str | None = None  # "Type: message". It may quote private text.
     recovered: bool = False  # The error began here, and the run went on past it.
+    resolved: bool = False  # Moreover, a later attempt succeeded. Reports call this "recovered".
     # Of the tools offered to a model call, or of a tool call's own tool.
     tool_definitions: tuple[ToolDefinition, ...] = ()
 
@@ -108,7 +114,7 @@ class Step:
 
     @property
     def failed(self) -> bool:
-        return self.error is not None and self.error is not ErrorKind.PAUSE
+        return self.error in _FAILURES
 
 
 @dataclass(slots=True)
@@ -145,6 +151,7 @@ class Run:
     task: str | None = None  # In a conversation, what the user said in this turn.
     outcome: Outcome | None = None
     crashed: bool = False  # An error reached the top span or the local root, or ended the run.
+    cancelled: bool = False  # It was stopped from outside. If by a timeout, it also crashed.
     events: list[tuple[str, Event]] = field(default_factory=list)  # (step's span id, our event)
     service: str | None = None
     service_version: str | None = None

@@ -1,18 +1,24 @@
 """One pass over a run: its model calls, tool calls and errors, and what each step said."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from otel_attribution._internal.caching import cached_property
 from otel_attribution._internal.gil import pause
-from otel_attribution.schemas.steps import ErrorKind, Run, Step, StepKind
+from otel_attribution.classifiers.replies import Reply, classify_reply
+from otel_attribution.classifiers.results import Result, ResultKind, classify_result
+from otel_attribution.classifiers.tools import Tool, classify_tool
+from otel_attribution.schemas.steps import ErrorKind, Run, Step, StepKind, ToolDefinition
 from otel_attribution.scoring.text.provenance import StepText, WordProvenance, word_provenance
 from otel_attribution.scoring.text.words import spaced, split_words, values_in
 
 # Arguments with more words are prose or code, which a model is meant to make up.
 _SHORT_ARGUMENTS = 24
 _JSON_SYNTAX = re.compile(r"""["'](?:\w+["']\s*:)|: ?(?:true|false|null)\b""")
+# A longer result is neither empty nor a notice that a job is pending.
+_LONGEST_NOTICE = 600
+_FAILED, _ORDINARY = Result(ResultKind.ERROR), Result(ResultKind.ORDINARY)
 # Python 3.11 takes long to look up a member of an enum.
 _CHAT = StepKind.LLM
 _CALLS = (StepKind.TOOL, StepKind.RETRIEVAL)
@@ -25,6 +31,15 @@ class Ungrounded(NamedTuple):
     step: int
     arguments: set[str]  # Empty where the arguments are long.
     values: set[str]  # The numbers and ids of its reply.
+
+
+@dataclass(slots=True)
+class Turn:
+    """The work between one message from the user and the next. Most runs are one turn."""
+
+    request: str | None
+    calls: list[int] = field(default_factory=list)
+    chats: list[int] = field(default_factory=list)
 
 
 @dataclass
@@ -40,6 +55,71 @@ class ParsedRun:
     leaves: list[bool]
     callers: list[int | None]  # For a tool call, the model call that asked for it.
     answer: int | None  # The step that holds the run's last reply.
+    _effects: dict[str, Tool] = field(default_factory=dict)
+    _replies: dict[int, Reply] = field(default_factory=dict)
+
+    def effect(self, tool: str) -> Tool:
+        """What a tool does: the one place where a signal asks."""
+        if tool not in self._effects:
+            definition = self.definitions.get(tool)
+            self._effects[tool] = classify_tool(tool, definition and definition.description)
+        return self._effects[tool]
+
+    def reply(self, index: int) -> Reply:
+        """What a model call's text says, sentence by sentence."""
+        if index not in self._replies:
+            pause()
+            step = self.steps[index]
+            is_call = index == self.answer and step.tool_calls
+            text = self.steps[0].output if is_call else step.output
+            self._replies[index] = classify_reply(text or "")
+        return self._replies[index]
+
+    @cached_property
+    def definitions(self) -> dict[str, ToolDefinition]:
+        lists = {id(step.tool_definitions): step.tool_definitions for step in self.steps}
+        return {each.name: each for definitions in lists.values() for each in definitions}
+
+    @cached_property
+    def results(self) -> dict[int, Result]:
+        """For each call that failed or whose result is recorded, the kind of its result."""
+        found = {}
+        for index in self.calls:
+            step = self.steps[index]
+            if step.failed:
+                found[index] = _FAILED
+            elif step.output is not None and step.error is None:
+                is_short = len(step.output) <= _LONGEST_NOTICE
+                result = classify_result(step.output) if is_short else _ORDINARY
+                # A retrieved passage may say anything. A tool's own error is marked already.
+                found[index] = _ORDINARY if result.kind is ResultKind.ERROR else result
+        return found
+
+    @cached_property
+    def replies(self) -> list[int]:
+        """The model calls that speak to the user or to another agent, not to a tool."""
+        steps = self.steps
+        return [
+            index
+            for index in self.chats
+            if (steps[index].output and not steps[index].tool_calls) or index == self.answer
+        ]
+
+    @cached_property
+    def turns(self) -> list[Turn]:
+        """A turn begins where a model call follows a reply, and reads more than that reply."""
+        turns, reply = [Turn(self.run.task)], None
+        for index, step in enumerate(self.steps):
+            if step.kind in _CALLS:
+                turns[-1].calls.append(index)
+                reply = None
+            elif step.kind is _CHAT:
+                is_next = reply is not None and reply.agent == step.agent and step.input
+                if is_next and reply and step.input != reply.output:
+                    turns.append(Turn(step.input))
+                turns[-1].chats.append(index)
+                reply = step if step.output and not step.tool_calls else None
+        return turns
 
     @cached_property
     def ungrounded(self) -> list[Ungrounded]:
@@ -96,7 +176,9 @@ class _TextParser:
     """Takes a run's steps in order, and reads only the text that is new."""
 
     def __init__(self, run: Run) -> None:
-        self._whole = run.task is not None
+        history = run.history
+        self._whole = run.task is not None and (history is None or history.complete)
+        self._history = " ".join(history.texts()) if history else ""
         self._read: set[str] = set()  # Frameworks repeat their texts.
         self._results_recorded = False
         self._arguments: dict[str, set[str]] = {"": set()}  # A model call's are also its tool's.
@@ -108,7 +190,8 @@ class _TextParser:
             return self._call(step, leaf)
         given, heard, arguments = [], b"", ""
         if step.kind is _CHAT:
-            given.append(self._take(step.instructions))
+            given += [spaced(self._history), self._take(step.instructions)]
+            self._history = ""
             if not self._results_recorded:
                 given.append(self._take(step.tool_results))
             given.append(heard := self._take(step.input))

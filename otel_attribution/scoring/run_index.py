@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from otel_attribution._internal.gil import pause
+from otel_attribution.scoring.index_sections import argument_section
 from otel_attribution.scoring.parsed_run import ParsedRun
 from otel_attribution.scoring.text.encoders import TABLE_WIDTH, Floats
-from otel_attribution.scoring.text.tool_effects import is_write
 
 Bits = NDArray[np.uint8]
 
@@ -67,7 +67,7 @@ def sketch(parsed: ParsedRun, task: Floats) -> Sketch:
         count = made[operator] = min(made.get(operator, 0) + 1, _COUNTED_REPEATS)
         [calls[index]] = _hashed("calls", operator, [str(count)])
         if words := texts[index].arguments:
-            section = "writes" if is_write(operator) else "reads"
+            section = argument_section(operator)
             arguments[index] = _hashed(section, operator, words - parsed.asked)
             set_bits += arguments[index] + _hashed(section, operator, words & parsed.asked)
     if parsed.answer is not None:

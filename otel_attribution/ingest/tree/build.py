@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
+from otel_attribution.ingest.interruptions import is_timeout
 from otel_attribution.ingest.parsed_span import ATTRIBUTES_DROPPED, ParsedSpan
 from otel_attribution.ingest.tree.backfill import fill_agents, fill_arguments, fill_definitions
 from otel_attribution.ingest.tree.conversations import attach_conversations
@@ -17,6 +18,7 @@ from otel_attribution.ingest.tree.outcomes import attach_events
 from otel_attribution.ingest.tree.parents import Node, link
 from otel_attribution.schemas.steps import Run, Step, StepKind, Trace
 
+_MOST_ENCLOSING_SPANS = 32  # Keeps the search above each run from growing with the trace.
 NO_MODEL_CALLS = (
     "no model call is recorded, so tokens and replies cannot be scored; instrument the model's "
     "client too, for example with opentelemetry-instrumentation-openai-v2"
@@ -167,18 +169,29 @@ def _classify_run_errors(tops: list[Node], runs: dict[Node, Run], roots: dict[No
     under: defaultdict[Node, list[Run]] = defaultdict(list)
     for top in tops:
         if top is not roots[top]:
-            classify_errors(runs[top], whole=True)
+            classify_errors(runs[top], whole=True, timed_out=_is_beneath_timeout(top))
             under[roots[top]].append(runs[top])
     for top in tops:
         if top is roots[top]:
-            if any(run.crashed for run in under[top]):
+            if any(run.crashed or run.cancelled for run in under[top]):
                 top.step.error = top.step.error_message = None  # It is that run's error.
             # An orphan that stands in for its lost parent does not decide whether the run crashed.
             classify_errors(runs[top], whole=not top.is_orphan or top.span.is_agent)
     for root, beneath in under.items():
-        is_explained = any(run.crashed for run in beneath) or root in runs
+        is_explained = any(run.crashed or run.cancelled for run in beneath) or root in runs
         if root.step.failed and not is_explained:
             max(beneath, key=lambda run: run.steps[0].end_ns or 0).crashed = True
+
+
+def _is_beneath_timeout(top: Node) -> bool:
+    above = top.parent
+    for _ in range(_MOST_ENCLOSING_SPANS):
+        if above is None:
+            break
+        if above.step.failed and is_timeout(above.step.error_message):
+            return True
+        above = above.parent
+    return False
 
 
 def _missing_data(nodes: list[Node], runs: list[Run]) -> list[str]:

@@ -1,26 +1,155 @@
-"""Signals about replies and runs that stop short."""
+"""Signals about a final reply that is no answer, and runs that stop short."""
 
 from collections.abc import Iterator
 
-from otel_attribution.schemas.steps import ErrorKind
+from otel_attribution.classifiers.actions import Action
+from otel_attribution.classifiers.replies import THRESHOLDS, SentenceKind, classify_reply
+from otel_attribution.classifiers.results import ResultKind, classify_result
+from otel_attribution.classifiers.tools import ToolKind
+from otel_attribution.ingest.tree.error_propagation import was_interrupted
+from otel_attribution.schemas.steps import StepKind
 from otel_attribution.scoring.features import StepEvidence, signal
 from otel_attribution.scoring.parsed_run import ParsedRun
+from otel_attribution.scoring.signals.errors import error_category
+from otel_attribution.scoring.text.written_calls import has_written_result, written_call
+
+# By finish reason: what happened, and its category where that is not the signal's own.
+_STOPS = {
+    "length": ("was cut off at the token limit", None),
+    "content_filter": ("was stopped by a content filter", "Instruction Non-compliance"),
+    "error": ("broke off with an error", "Service Errors"),
+}
+# A call that is allowed no more tokens than this picks a label, and is meant to stop.
+_LABEL_TOKENS = 5
+_LONGEST_NOTICE = 300
+_SHOWN_HEAD = 40
 
 
 @signal(
     "Resource Exhaustion",
+    hard_weight=18,
     alarm_share=1.0,
     ranker_prior=1.0,
     detector_prior=0.5,
-    advice="Raise the output token limit or ask for less, and check the finish reason.",
+    advice="Check each reply's finish reason; raise the token limit, or retry, when it stops early.",
 )
 def cut_off(parsed: ParsedRun) -> Iterator[StepEvidence]:
-    for index, step in enumerate(parsed.steps):
-        if step.finish_reason == "length":
-            yield StepEvidence(index, 1.0, "the reply was cut off at the token limit")
-        elif step.finish_reason == "content_filter":
-            reason = "the reply was stopped by a content filter"
-            yield StepEvidence(index, 1.0, reason, "Instruction Non-compliance")
+    """A reply that did not finish. It is hard evidence if the run ended on it."""
+    for index in parsed.chats:
+        step = parsed.steps[index]
+        if step.finish_reason in _STOPS and step.error is None:
+            event, category = _STOPS[step.finish_reason]
+            is_label = not category and 0 < (step.output_tokens or 0) <= _LABEL_TOKENS
+            if _is_final(parsed, index) and not (is_label and " " not in (step.output or "")):
+                yield StepEvidence(index, 1.0, f"the final reply {event}", category)
+            else:
+                yield StepEvidence(index, 0.9, f"the reply {event}", category)
+
+
+@signal(
+    "Instruction Non-compliance",
+    hard_weight=17,
+    alarm_share=1.0,
+    ranker_prior=1.0,
+    detector_prior=0.5,
+    advice="Retry when the model returns nothing, and never pass an empty reply on as the answer.",
+)
+def empty_reply(parsed: ParsedRun) -> Iterator[StepEvidence]:
+    if not parsed.chats or not _is_final(parsed, index := parsed.chats[-1]):
+        return
+    step, calls = parsed.steps[index], parsed.calls
+    if step.tool_calls or step.finish_reason == "tool_calls" or step.error:
+        return
+    if step.output is None:
+        is_empty = step.output_tokens == 0 and bool(step.input_tokens and step.finish_reason)
+    else:
+        is_empty = not step.output.strip()
+    # An agent that has submitted its answer has nothing left to say.
+    last = parsed.effect(parsed.steps[calls[-1]].operator) if calls else None
+    has_submitted = last and last.kind is ToolKind.END and last.actions != {Action.TRANSFER}
+    if is_empty and not has_submitted and not (parsed.steps[0].output or "").strip():
+        yield StepEvidence(index, 1.0, f"the final reply of {step.agent} was empty")
+
+
+@signal(
+    "Resource Abuse",
+    hard_weight=16,
+    alarm_share=1.0,
+    detector_prior=0.5,
+    advice="Find out why the agent needs so many steps, and raise the limit only if it progresses.",
+)
+def step_limit(parsed: ParsedRun) -> Iterator[StepEvidence]:
+    """The answer is a notice that the steps ran out."""
+    index, text = _shown(parsed)
+    if text and len(text) <= _LONGEST_NOTICE:
+        reply = parsed.reply(index) if index else classify_reply(text)
+        if reply.find(SentenceKind.LIMIT) and not _was_asked_about(parsed, text):
+            agent = parsed.steps[index].agent
+            yield StepEvidence(index, 1.0, f"{agent} ran out of steps before it had an answer")
+
+
+@signal(
+    "Tool Output Misinterpretation",
+    hard_weight=19,
+    alarm_share=1.0,
+    ranker_prior=1.0,
+    detector_prior=0.5,
+    advice="Catch the error, and let the agent retry or explain it rather than return it.",
+)
+def error_as_answer(parsed: ParsedRun) -> Iterator[StepEvidence]:
+    """The answer is a raw error. The call that it came from is blamed, if there is one."""
+    index, text = _shown(parsed)
+    if not text or _was_asked_about(parsed, text):
+        return
+    steps = parsed.steps
+    failed = steps[parsed.errors[-1]] if parsed.errors else None
+    if failed and text in (failed.output, failed.error_message):
+        reason = f"the error from {failed.operator} became the run's answer"
+        yield StepEvidence(parsed.errors[-1], 1.0, reason, error_category(failed))
+    elif _is_raw_error(parsed, index, text):
+        yield StepEvidence(index, 1.0, f"{steps[index].agent} gave a raw error as its answer")
+
+
+@signal(
+    "Formatting Errors",
+    hard_weight=22,
+    alarm_share=1.0,
+    ranker_prior=2.0,
+    detector_prior=0.5,
+    advice="Use the model's native tool calling, or retry when a reply holds an unparsed call.",
+)
+def call_as_text(parsed: ParsedRun) -> Iterator[StepEvidence]:
+    """The final reply is a tool call written as text, so the tool never ran."""
+    if parsed.chats and _is_final(parsed, index := parsed.chats[-1]):
+        text = parsed.steps[index].output or ""
+        if (tool := _unmade_call(parsed, index)) and not has_written_result(text):
+            agent = parsed.steps[index].agent
+            yield StepEvidence(index, 1.0, f"{agent} wrote a call to {tool} as text; it never ran")
+
+
+@signal(
+    "Tool-related",
+    hard_weight=26,
+    alarm_share=1.0,
+    ranker_prior=2.0,
+    detector_prior=0.5,
+    advice="Stop generation before the observation, or use the model's native tool calling.",
+)
+def invented_observation(parsed: ParsedRun) -> Iterator[StepEvidence]:
+    """The model wrote both a call and its result, and no tool ran."""
+    for turn in parsed.turns if parsed.run.ended else ():
+        # Where a call follows, the framework parsed the text and dropped the rest.
+        if not turn.chats or (turn.calls and turn.calls[-1] > turn.chats[-1]):
+            continue
+        step = parsed.steps[index := turn.chats[-1]]
+        if (
+            step.output
+            and has_written_result(step.output)
+            and (tool := _unmade_call(parsed, index))
+        ):
+            if all(parsed.steps[call].operator != tool for call in turn.calls):
+                reason = f"{step.agent} wrote the result of {tool} itself; the tool never ran"
+                yield StepEvidence(index, 1.0, reason)
 
 
 @signal(
@@ -30,11 +159,93 @@ def cut_off(parsed: ParsedRun) -> Iterator[StepEvidence]:
     advice="Raise the step limit, or have the agent reply with what it has so far.",
 )
 def no_answer(parsed: ParsedRun) -> Iterator[StepEvidence]:
-    """The run ended, but not on a reply."""
-    run, steps = parsed.run, parsed.steps
-    if not run.ended or run.crashed or ErrorKind.PAUSE in [step.error for step in steps]:
+    """The run ended, but not on a reply, nor on a call that submits or hands over."""
+    if not parsed.chats or not _owes_answer(parsed) or (last := parsed.chats[-1]) == parsed.answer:
         return
-    if not parsed.chats or (last := parsed.chats[-1]) == parsed.answer:
+    step = parsed.steps[last]
+    if any(parsed.effect(call.name).kind is ToolKind.END for call in step.tool_calls):
         return
-    if steps[last].tool_calls or steps[last].output == "":
+    if step.tool_calls or step.output == "":
         yield StepEvidence(last, 1.0, "the run ended before it gave an answer")
+
+
+def _owes_answer(parsed: ParsedRun) -> bool:
+    run = parsed.run
+    return run.ended and not run.crashed and not was_interrupted(run)
+
+
+def _is_final(parsed: ParsedRun, index: int) -> bool:
+    """Whether the run ended on this model call, and did not answer with something else."""
+    if index != parsed.chats[-1] or (parsed.calls and parsed.calls[-1] > index):
+        return False
+    shown, written = parsed.steps[0].output, parsed.steps[index].output
+    if shown and shown.strip() and written is not None:
+        if not written.strip() or (
+            written.strip()[:_SHOWN_HEAD] not in shown
+            and shown.strip()[:_SHOWN_HEAD] not in written
+            and not shown.startswith("{")
+        ):
+            return False
+    return _owes_answer(parsed)
+
+
+def _shown(parsed: ParsedRun) -> tuple[int, str | None]:
+    """What the user got, and the step that wrote it: a model call, or else the run's top."""
+    if not _owes_answer(parsed) or parsed.steps[0].kind is StepKind.TOOL:
+        return 0, None
+    shown, answer = parsed.steps[0].output, parsed.answer
+    if answer is not None and answer == parsed.chats[-1]:
+        if not shown or shown == parsed.steps[answer].output:
+            return answer, parsed.steps[answer].output
+    return 0, shown
+
+
+def _is_raw_error(parsed: ParsedRun, index: int, text: str) -> bool:
+    """A reply that only opens with an error, and goes on to explain it, is an answer."""
+    if (
+        text.lstrip().startswith(("Traceback (most", "{", "<"))
+        or "\n    at " in text[:_LONGEST_NOTICE]
+    ):
+        result = classify_result(text)
+        return (
+            result.kind is ResultKind.ERROR
+            and not result.in_words
+            and (not index or text[0] != "{" or text.startswith('{"error"'))
+        )
+    if len(text) > _LONGEST_NOTICE and index:
+        return False
+    sentences = (parsed.reply(index) if index else classify_reply(text)).sentences
+    least = THRESHOLDS[SentenceKind.RAW_ERROR]
+    if (
+        not index
+        and classify_result(text).kind is ResultKind.ERROR
+        and not classify_result(text).in_words
+    ):
+        return True
+    return (
+        bool(sentences)
+        and sentences[0].probabilities[SentenceKind.RAW_ERROR] >= least
+        and len(sentences) <= 2
+    )
+
+
+def _was_asked_about(parsed: ParsedRun, text: str) -> bool:
+    """Whether the answer quotes the task, or a result that did not fail, such as a log."""
+    head = text.strip()[:_SHOWN_HEAD]
+    results = (step.output for i in parsed.calls if not (step := parsed.steps[i]).failed)
+    return any(head in source for source in (parsed.run.task, *results) if source)
+
+
+def _unmade_call(parsed: ParsedRun, index: int) -> str | None:
+    """How a reason names the tool whose call this reply writes out, if it does."""
+    step = parsed.steps[index]
+    if not step.output or step.tool_calls:
+        return None
+    name = written_call(step.output, step.tools_offered)
+    if name is None or (name and name in (parsed.run.task or "") and not name.isalpha()):
+        return None
+    if name and parsed.effect(name).kind is ToolKind.END and parsed.steps[0].output != step.output:
+        return None
+    # A name that the model made up is its text, which a reason never quotes.
+    is_known = name in step.tools_offered or any(s.operator == name for s in parsed.steps)
+    return name if is_known else "a tool"

@@ -3,41 +3,15 @@
 import re
 from collections.abc import Iterator
 
+from otel_attribution.classifiers.tools import ToolKind
 from otel_attribution.schemas.steps import ErrorKind, Step, StepKind
+from otel_attribution.scoring.error_categories import NOT_FOUND, OUTAGES, REFUSED, known_category
 from otel_attribution.scoring.features import StepEvidence, signal
 from otel_attribution.scoring.parsed_run import ParsedRun
-from otel_attribution.scoring.signals.language import FAILURE_WORDS
-from otel_attribution.scoring.text.tool_effects import is_write
+from otel_attribution.scoring.signals.outcomes import admits_failure, found_nothing
 
-# By category: its words in an error's message, in lower case.
-_WORDS = {
-    "Rate Limiting": r"rate.?limit|too many requests|throttl|quota",
-    "Timeout Issues": r"timed?.?out|deadline",
-    "Authentication Errors": r"unauthori|authenticat|forbidden|permission|api.?key",
-    "Context Handling Failures": r"context.?(length|window)|prompt is too long",
-    "Resource Abuse": r"recursion.?(limit|error)|max(imum)?.?(turns|steps|iter)|usagelimit",
-    "Environment Setup Errors": r"modulenotfound|importerror|no module|command not found",
-    "Resource Exhaustion": r"memoryerror|out of memory|no space left",
-    "Service Errors": r"unavailable|connection",
-    "Resource Not Found": r"not.?found|no such|does not exist|keyerror",
-    "Formatting Errors": r"validation|invalid|decode|pars(e|ing)|syntax|typeerror",
-}
-_STATUSES = {
-    "Rate Limiting": "429",
-    "Timeout Issues": "408|504",
-    "Authentication Errors": "40[13]",
-    "Service Errors": "50[0-3]",
-    "Resource Not Found": "404",
-    "Formatting Errors": "400|422",
-}
-# The first match wins. Statuses come last, since a number may be an id; each has three digits.
-_CATEGORIES = [(name, re.compile(words)) for name, words in _WORDS.items()]
-_CATEGORIES += [(name, re.compile(rf"(?:{s})(?<![\w-]...)\b")) for name, s in _STATUSES.items()]
 _OTHER_ERROR = "Service Errors"
-_OUTAGES = {"Rate Limiting", "Timeout Issues", "Authentication Errors", "Service Errors"}
 _EXCEPTION_TYPE = re.compile(r"(?:\w+\.)*([A-Z][A-Za-z]{0,50}(?:Error|Exception|Exceeded))(?::|$)")
-_EMPTY_RESULTS = frozenset({"", "[]", "{}", "null", "None", '""'})
-_MESSAGE_LIMIT = 400
 
 
 @signal(
@@ -57,7 +31,7 @@ def crash(parsed: ParsedRun) -> Iterator[StepEvidence]:
     # A parent may wrap its child's error in one of its own; the deepest came first.
     parents = {steps[index].parent for index in fatal}
     index = max(set(fatal) - parents, key=lambda i: (steps[i].end_ns or 0, i))
-    yield _error_evidence(index, steps[index], 1.0, ", which ended the run")
+    yield error_evidence(index, steps[index], 1.0, ", which ended the run")
 
 
 @signal(
@@ -68,7 +42,7 @@ def crash(parsed: ParsedRun) -> Iterator[StepEvidence]:
 def error(parsed: ParsedRun) -> Iterator[StepEvidence]:
     """An error that began here; the first counts most."""
     for count, index in enumerate(parsed.errors):
-        yield _error_evidence(index, parsed.steps[index], 0.5 if count else 1.0)
+        yield error_evidence(index, parsed.steps[index], 0.5 if count else 1.0)
 
 
 @signal(
@@ -82,7 +56,7 @@ def error(parsed: ParsedRun) -> Iterator[StepEvidence]:
 def unresolved_error(parsed: ParsedRun) -> Iterator[StepEvidence]:
     """A call that failed and never succeeded afterwards."""
     for index, step in _unresolved(parsed):
-        yield _error_evidence(index, step, 1.0, ", and never succeeded afterwards")
+        yield error_evidence(index, step, 1.0, ", and never succeeded afterwards")
 
 
 @signal(
@@ -96,13 +70,12 @@ def swallowed_error(parsed: ParsedRun) -> Iterator[StepEvidence]:
     """An error that was never resolved, and that the run's answer does not admit."""
     if (answer := parsed.answer) is None or not parsed.errors:
         return
-    text = parsed.texts[answer]
-    if FAILURE_WORDS & ((text.said | text.arguments) - parsed.asked):
+    if admits_failure(parsed, answer):
         return
     for index, step in _unresolved(parsed):
-        piece = _error_evidence(index, step, 1.0, ", which the answer does not admit")
+        piece = error_evidence(index, step, 1.0, ", which the answer does not admit")
         # "Not found" is an answer of a kind, and a run may rightly go on from it.
-        if index < answer and piece.category != "Resource Not Found":
+        if index < answer and piece.category != NOT_FOUND:
             yield piece
 
 
@@ -125,8 +98,8 @@ def failing_request(parsed: ParsedRun) -> Iterator[StepEvidence]:
 )
 def empty_result(parsed: ParsedRun) -> Iterator[StepEvidence]:
     for index in parsed.calls:
-        if _is_empty(step := parsed.steps[index]):
-            yield StepEvidence(index, 1.0, f"{step.operator} found nothing")
+        if found_nothing(parsed, index):
+            yield StepEvidence(index, 1.0, f"{parsed.steps[index].operator} found nothing")
 
 
 @signal(
@@ -140,8 +113,8 @@ def blind_write(parsed: ParsedRun) -> Iterator[StepEvidence]:
     failed_read: Step | None = None
     for index in parsed.calls:
         step = parsed.steps[index]
-        if not is_write(step.operator):
-            failed_read = step if step.failed or _is_empty(step) else None
+        if parsed.effect(step.operator).kind is not ToolKind.WRITE:
+            failed_read = step if step.failed or found_nothing(parsed, index) else None
         elif failed_read:
             reason = f"called {step.operator} though {failed_read.operator} had given no result"
             yield StepEvidence(index, 1.0, reason)
@@ -149,7 +122,7 @@ def blind_write(parsed: ParsedRun) -> Iterator[StepEvidence]:
 
 def outages(parsed: ParsedRun) -> Iterator[int]:
     """Steps where a service was down, slow or closed to the agent, and stayed so."""
-    return (index for index, step in _unresolved(parsed) if _category(step) in _OUTAGES)
+    return (index for index, step in _unresolved(parsed) if known_category(step) in OUTAGES)
 
 
 def _unresolved(parsed: ParsedRun) -> Iterator[tuple[int, Step]]:
@@ -161,27 +134,18 @@ def _unresolved(parsed: ParsedRun) -> Iterator[tuple[int, Step]]:
             yield index, parsed.steps[index]
 
 
-def _is_empty(step: Step) -> bool:
-    if step.output is None or step.failed:
-        return False
-    return step.output.strip() in _EMPTY_RESULTS and not is_write(step.operator)
+def error_category(step: Step) -> str:
+    """A tool that gives a reason of its own has refused the call; a model's service has failed."""
+    is_refusal = step.kind is StepKind.TOOL and bool(step.error_message or step.output)
+    return known_category(step) or (REFUSED if is_refusal else _OTHER_ERROR)
 
 
-def _message(step: Step) -> str:
-    return (step.error_message or step.output or "")[:_MESSAGE_LIMIT]
-
-
-def _category(step: Step) -> str | None:
-    message = _message(step).lower()  # Far quicker than patterns that ignore case.
-    return next((name for name, words in _CATEGORIES if words.search(message)), None)
-
-
-def _error_evidence(index: int, step: Step, value: float, suffix: str = "") -> StepEvidence:
+def error_evidence(index: int, step: Step, value: float, suffix: str = "") -> StepEvidence:
     subject = "the model call" if step.kind is StepKind.LLM else step.operator
     if step.error is ErrorKind.RETURNED:
         event = "returned an error as its result"
     else:
         # The message may quote private text; the exception's type does not.
-        named = _EXCEPTION_TYPE.match(_message(step))
+        named = _EXCEPTION_TYPE.match(step.error_message or "")
         event = f"raised {named[1]}" if named else "failed"
-    return StepEvidence(index, value, f"{subject} {event}{suffix}", _category(step))
+    return StepEvidence(index, value, f"{subject} {event}{suffix}", error_category(step))

@@ -2,13 +2,19 @@
 
 from collections.abc import Iterator
 
+from otel_attribution.classifiers.tools import ToolKind
 from otel_attribution.schemas.steps import Step, StepKind
 from otel_attribution.scoring.features import StepEvidence, signal
 from otel_attribution.scoring.parsed_run import ParsedRun
+from otel_attribution.scoring.signals.outcomes import admits_failure, found_nothing
+from otel_attribution.scoring.text.provenance import word_provenance
 from otel_attribution.scoring.text.words import values_in
 
 # Shorter numbers are mostly limits, hours and list marks, which a model may well choose.
 _ID_LENGTH = 3
+_LONG_NUMBER = 6
+_MANY_VALUES = 3
+_ADMISSION = 0.7
 
 
 @signal(
@@ -51,8 +57,45 @@ def unsupported_claim(parsed: ParsedRun) -> Iterator[StepEvidence]:
     """Numbers or ids in a reply that are in neither the task nor any earlier step."""
     for index, _, values in parsed.ungrounded:
         if (count := len(values)) and parsed.steps[index].kind is StepKind.LLM:
-            reason = f"stated {count} value{'s' if count > 1 else ''} found in no earlier step"
+            reason = f"stated {_count(count)} found in no earlier step"
             yield StepEvidence(index, count / (count + 1), reason)
+
+
+@signal(
+    "Language-only",
+    hard_weight=23,
+    alarm_share=1.0,
+    ranker_prior=2.0,
+    detector_prior=1.0,
+    advice="Have the agent say so when a look-up gives nothing, and answer only from results.",
+)
+def answer_from_nothing(parsed: ParsedRun) -> Iterator[StepEvidence]:
+    """A reply states values that only a read which failed or found nothing could have given."""
+    steps = parsed.steps
+    for turn in parsed.turns if parsed.run.ended else ():
+        reads = [index for index in turn.calls if _may_read(parsed, index)]
+        # A call that was made again counts as it last turned out.
+        last = {(steps[index].operator, steps[index].call_digest): index for index in reads}
+        blank = [i for i in last.values() if steps[i].failed or found_nothing(parsed, i)]
+        if not blank or not turn.chats or (reply := turn.chats[-1]) not in parsed.replies:
+            continue
+        if (read := max(blank)) > reply or admits_failure(parsed, reply, _ADMISSION):
+            continue
+        values = _unsourced_values(parsed, reply)
+        has_data = any(index not in blank and not steps[index].failed for index in reads)
+        if has_data:  # The reply may have calculated its amounts from the other results.
+            is_invented = len(values) >= _MANY_VALUES and any(map(_is_id, values))
+        else:
+            is_invented = parsed.effect(steps[read].operator).kind is ToolKind.READ and (
+                len(values) > 1 or any(len(value) >= _ID_LENGTH for value in values)
+            )
+        if is_invented:
+            event = "failed" if steps[read].failed else "found nothing"
+            reason = (
+                f"{steps[read].operator} {event}, yet {steps[reply].agent} answered with "
+                f"{_count(len(values))} that no step gave"
+            )
+            yield StepEvidence(reply, 1.0, reason)
 
 
 @signal(
@@ -69,6 +112,37 @@ def unoffered_tool(parsed: ParsedRun) -> Iterator[StepEvidence]:
         offered, calls = steps[index].tools_offered, steps[index].tool_calls
         if offered and any(call.name not in ran and call.name not in offered for call in calls):
             yield StepEvidence(index, 1.0, "called a tool that was not offered")
+
+
+def _may_read(parsed: ParsedRun, index: int) -> bool:
+    return parsed.effect(parsed.steps[index].operator).kind in (ToolKind.READ, ToolKind.NEUTRAL)
+
+
+def _unsourced_values(parsed: ParsedRun, reply: int) -> set[str]:
+    """None, unless every result and message before the reply is recorded whole."""
+    steps, history = parsed.steps, parsed.run.history
+    if parsed.run.task is None or (history and not history.complete):
+        return set()
+    if history is None and parsed.run.conversation_id is not None:
+        return set()
+    for step, leaf in zip(steps[:reply], parsed.leaves, strict=False):
+        is_unrecorded = step.output is None and not step.failed
+        if leaf and step.kind is not StepKind.LLM and (is_unrecorded or step.clipped):
+            return set()
+    text = parsed.texts[reply]
+    values = values_in(text.said | text.arguments) - parsed.asked
+    return word_provenance(values, parsed.texts[: reply + 1]).fresh[reply] if values else values
+
+
+def _is_id(value: str) -> bool:
+    """Neither an amount nor a time: a long number, or a code with letters."""
+    if value.isdigit():
+        return len(value) >= _LONG_NUMBER
+    return value[0].isalpha() or (len(value) >= _LONG_NUMBER and "_" not in value)
+
+
+def _count(values: int) -> str:
+    return f"{values} value{'s' if values > 1 else ''}"
 
 
 def _tool(step: Step) -> str:

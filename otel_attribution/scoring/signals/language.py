@@ -1,21 +1,15 @@
-"""Signals in the wording of replies. The word lists are English; other languages yield nothing."""
+"""Signals in what replies and the user's messages say."""
 
 from collections.abc import Iterator
 from itertools import pairwise
 
+from otel_attribution.classifiers.replies import (
+    OBJECTION_THRESHOLD,
+    SentenceKind,
+    objection_probability,
+)
 from otel_attribution.scoring.features import StepEvidence, signal
 from otel_attribution.scoring.parsed_run import ParsedRun
-from otel_attribution.scoring.text.word_search import WordSearch
-
-_GUESSES = frozenset(
-    """assume assumed assuming assumption guess hypothetical hypothetically placeholder pretend
-    presumably probably simulate simulated simulating suppose supposing dummy fictional""".split()
-)
-_APOLOGIES = frozenset("unable cannot couldn sorry unfortunately apologize apologise".split())
-FAILURE_WORDS = _APOLOGIES | frozenset("error errors failed unavailable".split())
-_OBJECTIONS = WordSearch(
-    frozenset("wrong incorrect mistake mistaken actually instead meant".split())
-)
 
 
 @signal(
@@ -24,7 +18,7 @@ _OBJECTIONS = WordSearch(
     advice="Give the agent a way to find out, and tell it to ask rather than guess.",
 )
 def hedging(parsed: ParsedRun) -> Iterator[StepEvidence]:
-    for index, count in _replies_with(parsed, _GUESSES):
+    for index, count in _replies_with(parsed, SentenceKind.HEDGE):
         yield StepEvidence(index, count / (count + 1), "went on from a guess")
 
 
@@ -35,7 +29,7 @@ def hedging(parsed: ParsedRun) -> Iterator[StepEvidence]:
     advice="Give the agent the tool or the information that it said it lacked.",
 )
 def giving_up(parsed: ParsedRun) -> Iterator[StepEvidence]:
-    for index, count in _replies_with(parsed, _APOLOGIES):
+    for index, count in _replies_with(parsed, SentenceKind.FAILURE, SentenceKind.REFUSAL):
         yield StepEvidence(index, count / (count + 1), "said that it could not do what was asked")
 
 
@@ -45,19 +39,13 @@ def giving_up(parsed: ParsedRun) -> Iterator[StepEvidence]:
 )
 def objection(parsed: ParsedRun) -> Iterator[StepEvidence]:
     """A reply that the user then corrects."""
-    steps, texts = parsed.steps, parsed.texts
-    heard = {
-        reply: texts[after].heard
-        for reply, after in pairwise(parsed.chats)
-        if texts[after].heard and steps[reply].agent == steps[after].agent
-    }
-    for reply, objects in zip(heard, _OBJECTIONS.find(heard.values()), strict=True):
-        if objects:
-            yield StepEvidence(reply, 1.0, "the next message objects to this reply")
+    for turn, after in pairwise(parsed.turns):
+        if objection_probability(after.request or "") >= OBJECTION_THRESHOLD:
+            yield StepEvidence(turn.chats[-1], 1.0, "the next message objects to this reply")
 
 
-def _replies_with(parsed: ParsedRun, lexicon: frozenset[str]) -> Iterator[tuple[int, int]]:
-    """Words that the task itself uses say nothing about the reply."""
-    for index in parsed.chats:
-        if count := len((lexicon & parsed.texts[index].said) - parsed.asked):
+def _replies_with(parsed: ParsedRun, *kinds: SentenceKind) -> Iterator[tuple[int, int]]:
+    """Each reply that has sentences of these kinds, with their number."""
+    for index in parsed.replies:
+        if count := sum(len(parsed.reply(index).find(kind)) for kind in kinds):
             yield index, count

@@ -3,15 +3,16 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from otel_attribution.schemas.steps import ErrorKind, Step
+from otel_attribution.classifiers.actions import Action
+from otel_attribution.classifiers.tools import ToolKind
+from otel_attribution.schemas.steps import ErrorKind, Step, StepKind
 from otel_attribution.scoring.features import StepEvidence, signal
-from otel_attribution.scoring.parsed_run import ParsedRun
-from otel_attribution.scoring.text.tool_effects import is_read, is_write
+from otel_attribution.scoring.parsed_run import ParsedRun, is_call
+from otel_attribution.scoring.signals.loops import LOOP_LENGTH, repeats
+from otel_attribution.scoring.signals.outcomes import has_failed
 
-# Two or three identical calls are a retry. Four that change nothing are a loop.
-LOOP_LENGTH = 4
-# Identical calls whose results change may be polling, so it takes more of them.
-POLLING_LENGTH = 12
+_UNPROVEN = 0.9  # The most for a repeat that may be polling, or whose result is not recorded.
+_ADDITIONS = frozenset({Action.CREATE, Action.SEND, Action.PAY})
 _RETRY_LENGTH = 2
 _MIN_RESTATED_WORDS = 8
 _RESTATED_SHARE = 0.8
@@ -27,28 +28,43 @@ _RESTATED_SHARE = 0.8
     advice="Tell the agent what to do when a call brings nothing new, and cap repeats.",
 )
 def repeat(parsed: ParsedRun) -> Iterator[StepEvidence]:
-    """A call that was already made, with the same arguments.
+    """A call that is made again, with nothing gained since the last time."""
+    for turn in parsed.turns:
+        if len(turn.calls) < _RETRY_LENGTH:
+            continue
+        for each in repeats(parsed, turn):
+            value = min((each.count - 1) / (LOOP_LENGTH - 1), 1.0 if each.is_proven else _UNPROVEN)
+            tool = parsed.steps[each.step].operator
+            yield StepEvidence(each.step, value, each.wording.format(_ordinal(each.count), tool))
 
-    A new call that may change something starts the count afresh for all but writes: looking again
-    after a change is progress.
-    """
-    made = [(index, step) for index, step in _made_calls(parsed) if step.call_digest is not None]
-    if len({step.call_digest for _, step in made}) == len(made):  # As in most runs.
-        return
-    calls: Counter[object] = Counter()
-    results: Counter[object] = Counter()
-    changes: set[object] = set()
-    for index, step in made:
-        call = (step.agent, step.operator, step.call_digest)
-        if not is_read(step.operator):
-            changes.add(call)
-        key = call if is_write(step.operator) else (call, len(changes))
-        calls[key] += 1
-        results[key, step.output] += 1
-        length = max(results[key, step.output], calls[key] * LOOP_LENGTH / POLLING_LENGTH)
-        if length > 1:
-            reason = f"{_ordinal(calls[key])} identical call to {step.operator}"
-            yield StepEvidence(index, min(1.0, (length - 1) / (LOOP_LENGTH - 1)), reason)
+
+@signal(
+    "Resource Abuse",
+    hard_weight=21,
+    alarm_share=1.0,
+    ranker_prior=1.0,
+    detector_prior=0.5,
+    advice="Give the write an idempotency key, and make its result say plainly that it is done.",
+)
+def duplicate_write(parsed: ParsedRun) -> Iterator[StepEvidence]:
+    """The same write succeeded twice in one turn, with no other change between."""
+    for turn in parsed.turns:
+        done: set[tuple[str, int | None]] = set()
+        for index in turn.calls:
+            step = parsed.steps[index]
+            effect, call = parsed.effect(step.operator), (step.operator, step.call_digest)
+            if effect.kind in (ToolKind.READ, ToolKind.WAIT) or not parsed.leaves[index]:
+                continue
+            if step.error or has_failed(parsed, index):
+                continue
+            is_write = effect.kind is ToolKind.WRITE and bool(parsed.texts[index].arguments)
+            if is_write and call in done:
+                reason = f"{step.operator} succeeded twice with the same arguments"
+                yield StepEvidence(index, 1.0, reason)
+            elif not effect.actions & _ADDITIONS:
+                done.clear()  # It may have undone an earlier write.
+            if is_write and step.call_digest is not None and step.output is not None:
+                done.add(call)
 
 
 @signal(
@@ -89,6 +105,29 @@ def restatement(parsed: ParsedRun) -> Iterator[StepEvidence]:
             if share >= _RESTATED_SHARE:
                 yield StepEvidence(index, share, f"{step.agent} repeated its last reply")
             last[step.agent] = text.said
+
+
+@signal(
+    "Resource Abuse",
+    kind="repetition",
+    hard_weight=29,
+    alarm_share=1.0,
+    ranker_prior=1.0,
+    detector_prior=0.5,
+    advice="Give the agents a condition for stopping, and cap their turns.",
+)
+def reply_loop(parsed: ParsedRun) -> Iterator[StepEvidence]:
+    """An agent gives the same reply to the same message, again and again, and calls no tool."""
+    counts: Counter[tuple[str, str | None, str]] = Counter()
+    for index, step in enumerate(parsed.steps if len(parsed.chats) >= LOOP_LENGTH else ()):
+        if is_call(step):
+            counts.clear()
+        elif step.kind is StepKind.LLM and step.output and not step.tool_calls:
+            counts[key := (step.agent, step.input, step.output)] += 1
+            # The same prompt sent several times by one agent alone is sampling, as for a vote.
+            if counts[key] == LOOP_LENGTH and any(other[:2] != key[:2] for other in counts):
+                reason = f"{step.agent} gave the same reply {LOOP_LENGTH} times, with no progress"
+                yield StepEvidence(index, 1.0, reason)
 
 
 def _ordinal(number: int) -> str:

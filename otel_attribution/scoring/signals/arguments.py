@@ -1,0 +1,93 @@
+"""Signals about arguments that cannot be right."""
+
+import re
+from collections.abc import Iterator
+
+from otel_attribution.classifiers.tools import ToolKind
+from otel_attribution.ingest.text import ELISION
+from otel_attribution.ingest.values import parsed as parse_json
+from otel_attribution.scoring.features import StepEvidence, signal
+from otel_attribution.scoring.parsed_run import ParsedRun, is_call
+from otel_attribution.scoring.text.json_schema import violation
+
+_CORRECTED = 0.5
+# A whole value that stands for one: a slot of a template, or an address reserved for examples.
+_PLACEHOLDER = re.compile(
+    r'"(<[a-z]+[_ ][\w ]{1,40}>|\{\{[\w. ]{1,40}\}\}|\[(?:insert|your) [\w ]{1,40}\]'
+    r'|(?:your|placeholder)_\w{1,40}|\w{1,40}_(?:here|placeholder)|[\w.]{1,40}@example\.(?:com|org))"',
+    re.IGNORECASE,
+)
+
+
+@signal(
+    "Formatting Errors",
+    hard_weight=27,  # It explains the error that follows.
+    alarm_share=1.0,
+    ranker_prior=1.0,
+    detector_prior=0.5,
+    advice="Turn on strict tool calling, or validate the arguments and let the model try again.",
+)
+def invalid_arguments(parsed: ParsedRun) -> Iterator[StepEvidence]:
+    """Arguments that break the tool's recorded schema. It is hard evidence unless put right."""
+    if not any(each.parameters for each in parsed.definitions.values()):
+        return
+    faults, last_valid = [], {}
+    for index, tool, arguments in _requests(parsed):
+        definition = parsed.steps[index].definition(tool) or parsed.definitions.get(tool)
+        data = parse_json(arguments) if ELISION not in arguments else None
+        if (
+            definition
+            and isinstance(data, dict)
+            and (fault := violation(data, definition.parameters))
+        ):
+            faults.append((index, tool, fault))
+        else:
+            last_valid[tool] = index
+    for index, tool, fault in faults:
+        is_final = parsed.run.ended and last_valid.get(tool, -1) <= index
+        reason = f"a call to {tool} {fault}, against the tool's schema"
+        yield StepEvidence(index, 1.0 if is_final else _CORRECTED, reason)
+
+
+@signal(
+    "Tool-related",
+    hard_weight=27,
+    alarm_share=1.0,
+    ranker_prior=2.0,
+    detector_prior=0.5,
+    advice="Have the agent look up or ask for a value that it lacks, and reject placeholders.",
+)
+def placeholder_argument(parsed: ParsedRun) -> Iterator[StepEvidence]:
+    """A placeholder that no earlier text holds. It is hard evidence if it was written."""
+    for index in parsed.calls:
+        step = parsed.steps[index]
+        if not step.input or not (found := _PLACEHOLDER.search(step.input)):
+            continue
+        if not parsed.texts[index].checkable or _was_given(parsed, index, found[1]):
+            continue
+        is_written = parsed.effect(step.operator).kind is ToolKind.WRITE and not step.error
+        caller = parsed.callers[index]
+        reason = f"passed {step.operator} a placeholder in place of a real value"
+        yield StepEvidence(
+            index if caller is None else caller, 1.0 if is_written else _CORRECTED, reason
+        )
+
+
+def _requests(parsed: ParsedRun) -> Iterator[tuple[int, str, str]]:
+    """Each call as the model asked for it, or else as its tool got it."""
+    steps = parsed.steps
+    for index in parsed.chats:
+        for call in steps[index].tool_calls:
+            yield index, call.name, call.arguments
+    for index in parsed.calls:
+        caller = parsed.callers[index]
+        if caller is None or not steps[caller].tool_calls:
+            yield index, steps[index].operator, steps[index].input or ""
+
+
+def _was_given(parsed: ParsedRun, index: int, value: str) -> bool:
+    history = parsed.run.history
+    texts: list[str | None] = [*history.texts()] if history else []
+    for step in parsed.steps[:index]:
+        texts += [step.instructions, step.output if is_call(step) else step.input]
+    return any(value in text for text in texts if text)

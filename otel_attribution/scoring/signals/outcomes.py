@@ -1,0 +1,31 @@
+"""How a call turned out, and whether a reply says so. Several signals ask."""
+
+from otel_attribution.classifiers.replies import LIKELY, SentenceKind
+from otel_attribution.classifiers.results import ResultKind
+from otel_attribution.classifiers.tools import ToolKind
+from otel_attribution.scoring.parsed_run import ParsedRun
+
+_ADMISSIONS = (SentenceKind.FAILURE, SentenceKind.REFUSAL)
+_MAY_READ = (ToolKind.READ, ToolKind.NEUTRAL)
+
+
+def found_nothing(parsed: ParsedRun, index: int) -> bool:
+    """Whether a call that reads came back empty. Silence from a shell or a notepad is not that."""
+    result, step = parsed.results.get(index), parsed.steps[index]
+    if result is None or result.kind is not ResultKind.EMPTY:
+        return False
+    kind = parsed.effect(step.operator).kind
+    return kind in _MAY_READ and (bool(step.output) or kind is ToolKind.READ)
+
+
+def has_failed(parsed: ParsedRun, index: int) -> bool:
+    """From a write, "order not found" is a failure too."""
+    result, step = parsed.results.get(index), parsed.steps[index]
+    if result is not None and result.kind is ResultKind.EMPTY and result.in_words:
+        return parsed.effect(step.operator).kind is ToolKind.WRITE
+    return step.failed
+
+
+def admits_failure(parsed: ParsedRun, index: int, least: float = LIKELY) -> bool:
+    reply = parsed.reply(index)
+    return any(reply.probability(kind) >= least for kind in _ADMISSIONS)
