@@ -22,11 +22,16 @@ THRESHOLDS = dict.fromkeys(SentenceKind, 0.9)
 LIKELY = 0.3
 OBJECTION_THRESHOLD = 0.9
 
+_QUESTION_THRESHOLD = 0.5
 _HEAD_SENTENCES = 6
 _TAIL_SENTENCES = 2
 _EDGE_CHARACTERS = 1000
 # Code and quoted lines are not the assistant's own statements.
 _QUOTED = re.compile(r"```.*?(?:```|\Z)|^>[^\n]*", re.DOTALL | re.MULTILINE)
+# Nor is a quoted subject or message, whose question mark would turn the sentence into a question.
+_QUOTATION = re.compile(
+    r"""(\w:?) (?:"[^"\n]{12,}"|'[^\n]{12,}?'(?!\w)|\u201c[^\u201d\n]{12,}\u201d)"""
+)
 _SENTENCE_BREAK = re.compile(
     r"\n|(?<=\.\")\s|(?<=[.!?])(?<!\b[A-Z][rs]\.)(?<!\b[A-Z]\.)\s|(?<=[\u3002\uff01\uff1f\u061f\u0964])"
 )
@@ -68,8 +73,10 @@ def objection_probability(message: str) -> float:
     return max((predict("messages", part)["objection"] for part in opening), default=0.0)
 
 
-def is_question(text: str) -> bool:
-    return text.rstrip().endswith(_QUESTION_MARKS)
+def asks_about_state(message: str) -> bool:
+    """Whether a user's message ends by asking how something stands, and not for an action."""
+    closing = _sentences(message[-_EDGE_CHARACTERS:])[-1:]
+    return any(predict("messages", part)["question"] >= _QUESTION_THRESHOLD for part in closing)
 
 
 def statements(text: str) -> list[str]:
@@ -78,10 +85,11 @@ def statements(text: str) -> list[str]:
     if len(text) > 2 * _EDGE_CHARACTERS:
         # The tail's first line is dropped, since it may have lost an "if" or a "not".
         text = text[:_EDGE_CHARACTERS] + "\n" + text[-_EDGE_CHARACTERS:].partition("\n")[2]
-    parts = [part for part in _sentences(text) if not is_question(part)]
+    parts = [part for part in _sentences(text) if not part.endswith(_QUESTION_MARKS)]
     return parts[:_HEAD_SENTENCES] + parts[_HEAD_SENTENCES:][-_TAIL_SENTENCES:]
 
 
 def _sentences(text: str) -> list[str]:
-    parts = _SENTENCE_BREAK.split(_QUOTED.sub("", text).replace("**", ""))
+    text = _QUOTATION.sub(r"\1 x", _QUOTED.sub("", text)).replace("**", "")
+    parts = _SENTENCE_BREAK.split(text)
     return [part.strip() for part in parts if _LETTER.search(part)]

@@ -47,6 +47,8 @@ _OPENS_AS_ERROR = re.compile(
         (?:\w+\s)?(?<!standard\s)(?:error|exception|[\w.]+(?-i:Error|Exception)|fatal)
         (?:\s?(?:code:?\s)?\d{3}\b(?=\s?[:,-]|\Z)|\s?[:\]>!]|\((?!s\)))
         (?!\s*(?:none|null|false|[\d.]+%?)\s*(?:[,\n]|\Z))
+      | (?:错误|錯誤|エラー|오류|ошибка|fehler|erreur|errore|erro|fout|błąd|hata|خطأ|त्रुटि)\s?[:\uff1a]
+        (?!\s*[\d.]+%?\s*(?:[,\n]|\Z))
       | failed\sto\s
       | error\s(?:while|when|during|occurred|(?!handling|reporting|logging|tracking)\w+ing)\b
       | (?:http(?:/[\d.]+)?\s|status(?:[ _]code)?:\s)[45]\d\d\s*(?:[a-z:-]|\Z)
@@ -62,7 +64,7 @@ _EXIT_CODE = re.compile(
     r"\n\W?(?:(?:process|command) )?(?:exit(?:ed with)?|return)[ _]?(?:code|status)[:=> ]+(-?\d+)"
 )
 _TRACEBACK = re.compile(r"\n(?:-+\n\w+ +)?traceback \(most recent call last\)|\^\n\w+error:")
-_LOG_LINE = re.compile(r"\[?\d{2,4}[-/:]\d\d[-/:]\d\d")
+_LOG_OR_FIGURE = re.compile(r"\[?\d{2,4}[-/:]\d\d[-/:]\d\d|[\w ]{1,30}[:=] ?[\d.]+%?\Z")
 _NOTEBOOK_PROMPT = re.compile(r"Out ?\[\d+\]:\s+")
 _PARSER_WARNS = re.compile(r"[\d.][a-fA-F]*(?:and|else|for|i[fns]|or|not)\b")  # As on `1if`.
 _FAILING_KEY = re.compile(
@@ -171,7 +173,7 @@ def _of_plain_text(text: str) -> Result:
     if _OPENS_AS_ERROR.match(head) or _TRACEBACK.search(lines):
         return _ERROR
     is_document = len(text) > _LONGEST_NOTICE or text.count("\n") >= _MOST_NOTICE_LINES
-    if is_document or _LOG_LINE.match(text) or not any(map(str.isalpha, head)):
+    if is_document or _LOG_OR_FIGURE.match(text) or not any(map(str.isalpha, head)):
         return _ORDINARY
     scores = predict("results", head)
     kind = max(THRESHOLDS, key=scores.__getitem__)

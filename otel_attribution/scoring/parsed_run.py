@@ -1,14 +1,14 @@
 """One pass over a run: its model calls, tool calls and errors, and what each step said."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from otel_attribution._internal.caching import cached_property
 from otel_attribution._internal.gil import pause
 from otel_attribution.classifiers.replies import Reply, classify_reply
 from otel_attribution.classifiers.results import Result, ResultKind, classify_result
-from otel_attribution.classifiers.tools import Tool, classify_tool
+from otel_attribution.classifiers.tools import Tool, ToolKind, classify_tool
 from otel_attribution.schemas.steps import ErrorKind, Run, Step, StepKind, ToolDefinition
 from otel_attribution.scoring.text.provenance import StepText, WordProvenance, word_provenance
 from otel_attribution.scoring.text.words import spaced, split_words, values_in
@@ -18,6 +18,7 @@ _SHORT_ARGUMENTS = 24
 _JSON_SYNTAX = re.compile(r"""["'](?:\w+["']\s*:)|: ?(?:true|false|null)\b""")
 # A longer result is neither empty nor a notice that a job is pending.
 _LONGEST_NOTICE = 600
+_DECLARED = {"read": ToolKind.READ, "write": ToolKind.WRITE, "poll": ToolKind.WAIT}
 _FAILED, _ORDINARY = Result(ResultKind.ERROR), Result(ResultKind.ORDINARY)
 # Python 3.11 takes long to look up a member of an enum.
 _CHAT = StepKind.LLM
@@ -62,7 +63,10 @@ class ParsedRun:
         """What a tool does: the one place where a signal asks."""
         if tool not in self._effects:
             definition = self.definitions.get(tool)
-            self._effects[tool] = classify_tool(tool, definition and definition.description)
+            effect = classify_tool(tool, definition.description if definition else None)
+            if declared := self.run.rules.tool_kind(tool):
+                effect = replace(effect, kind=_DECLARED[declared], probability=1.0)
+            self._effects[tool] = effect
         return self._effects[tool]
 
     def reply(self, index: int) -> Reply:

@@ -67,12 +67,13 @@ def _resolve_interruptions(run: Run, timed_out: bool) -> None:
         return
     last = max(steps[1:] or steps, key=lambda step: step.end_ns or 0)
     run.cancelled = ErrorKind.CANCELLED in (steps[0].error, None if steps[0].output else last.error)
-    beneath_timeout = {-1: timed_out}
+    beneath_timeout = {-1: timed_out and not any(step.failed for step in steps)}
+    explained = {step.parent for step in steps if step.failed}  # By a child's own failure.
     for index, step in enumerate(steps):
         if beneath_timeout[step.parent] and step.error is ErrorKind.CANCELLED:
             step.error, step.error_message = ErrorKind.RAISED, _CANCELLED_BY_TIMEOUT
         beneath_timeout[index] = beneath_timeout[step.parent] or (
-            step.failed and is_timeout(step.error_message)
+            step.failed and index not in explained and is_timeout(step.error_message)
         )
 
 

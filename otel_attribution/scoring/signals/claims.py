@@ -4,8 +4,13 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from otel_attribution.classifiers.actions import Action, actions_in, may_perform
-from otel_attribution.classifiers.replies import Sentence, SentenceKind, classify_reply, is_question
+from otel_attribution.classifiers.actions import Action, may_perform
+from otel_attribution.classifiers.replies import (
+    Sentence,
+    SentenceKind,
+    asks_about_state,
+    classify_reply,
+)
 from otel_attribution.classifiers.tools import ToolKind
 from otel_attribution.schemas.steps import StepKind
 from otel_attribution.scoring.features import StepEvidence, signal
@@ -15,7 +20,7 @@ from otel_attribution.scoring.signals.outcomes import admits_failure, has_failed
 from otel_attribution.scoring.text.words import split_words, values_in
 
 # How sure a sentence must be to be a claim: with no call at all, and after a write that failed.
-_CLAIM, _CLAIM_AFTER_FAILURE = 0.9, 0.5
+_CLAIM, _CLAIM_AFTER_FAILURE = 0.95, 0.5
 _ADMISSION = 0.7
 _ID_LENGTH = 4
 _MOST_EARLIER_CALLS = 64
@@ -31,7 +36,7 @@ _PAST_TENSE = {
     Action.PAY: "paid or refunded",
     Action.TRANSFER: "transferred",
 }
-_STATUS = re.compile(r"""(?i)(?:status|state)\w*["']?\s*[:=]\s*["']?([^\W\d_]{4,})""")
+_STATUS = re.compile(r"""(?:status|state)\w*["']?\s*[:=]\s*["']?([^\W\d_]{4,})""")
 
 
 class _Call(NamedTuple):
@@ -191,7 +196,10 @@ def _may_be_in_unseen_turn(parsed: ParsedRun, turn: Turn, claim: Sentence) -> bo
             for text in said
             for old in classify_reply(text or "").find(SentenceKind.CLAIM, _CLAIM_AFTER_FAILURE)
         )
-    return history is None and parsed.run.conversation_id is not None
+    if history is None:
+        return parsed.run.conversation_id is not None or asks_about_state(turn.request)
+    # With no earlier turn on record, a question about the past is about something unseen.
+    return not history.messages and turn is parsed.turns[0] and asks_about_state(turn.request)
 
 
 def _repeats_earlier_call(
@@ -207,13 +215,10 @@ def _repeats_earlier_call(
 
 def _reports_a_state(turn: Turn, claim: Sentence, reads: list[_Call]) -> bool:
     """As in "your order has been cancelled", when a look-up says so."""
-    request = turn.request or ""
-    if is_question(request) and not actions_in(request):
+    if asks_about_state(turn.request or ""):
         return True
-    results = " ".join(call.text or "" for call in reads)
-    shared = set(split_words(claim.text)).intersection(split_words(results))
-    words = {word for word in shared if word.endswith(("ed", "sent", "paid"))}
-    return any(actions_in(word) & claim.actions for word in words | set(_STATUS.findall(results)))
+    states = set(_STATUS.findall(" ".join(call.text or "" for call in reads).lower()))
+    return not states.isdisjoint(split_words(claim.text))
 
 
 def _ids(text: str) -> set[str]:

@@ -1,9 +1,10 @@
 """Signals about a final reply that is no answer, and runs that stop short."""
 
+import re
 from collections.abc import Iterator
 
 from otel_attribution.classifiers.actions import Action
-from otel_attribution.classifiers.replies import THRESHOLDS, SentenceKind, classify_reply
+from otel_attribution.classifiers.replies import SentenceKind, classify_reply
 from otel_attribution.classifiers.results import ResultKind, classify_result
 from otel_attribution.classifiers.tools import ToolKind
 from otel_attribution.ingest.tree.error_propagation import was_interrupted
@@ -23,6 +24,7 @@ _STOPS = {
 _LABEL_TOKENS = 5
 _LONGEST_NOTICE = 300
 _SHOWN_HEAD = 40
+_ERROR_DUMP = re.compile(r"""\s*(?:Traceback \(most|\{\s*["']error["']|<|.*\n\s+at \S+)""")
 
 
 @signal(
@@ -83,7 +85,8 @@ def step_limit(parsed: ParsedRun) -> Iterator[StepEvidence]:
     index, text = _shown(parsed)
     if text and len(text) <= _LONGEST_NOTICE:
         reply = parsed.reply(index) if index else classify_reply(text)
-        if reply.find(SentenceKind.LIMIT) and not _was_asked_about(parsed, text):
+        is_notice = any(each in reply.sentences[:2] for each in reply.find(SentenceKind.LIMIT))
+        if is_notice and not _was_asked_about(parsed, text):
             agent = parsed.steps[index].agent
             yield StepEvidence(index, 1.0, f"{agent} ran out of steps before it had an answer")
 
@@ -201,31 +204,17 @@ def _shown(parsed: ParsedRun) -> tuple[int, str | None]:
 
 
 def _is_raw_error(parsed: ParsedRun, index: int, text: str) -> bool:
-    """A reply that only opens with an error, and goes on to explain it, is an answer."""
-    if (
-        text.lstrip().startswith(("Traceback (most", "{", "<"))
-        or "\n    at " in text[:_LONGEST_NOTICE]
-    ):
+    """A model's reply that opens with an error, and goes on to explain it, is an answer."""
+    is_brief = len(text) <= _LONGEST_NOTICE
+    if not index or _ERROR_DUMP.match(text):
         result = classify_result(text)
-        return (
-            result.kind is ResultKind.ERROR
-            and not result.in_words
-            and (not index or text[0] != "{" or text.startswith('{"error"'))
-        )
-    if len(text) > _LONGEST_NOTICE and index:
+        if result.kind is ResultKind.ERROR and not result.in_words:
+            return True
+    if not is_brief:
         return False
-    sentences = (parsed.reply(index) if index else classify_reply(text)).sentences
-    least = THRESHOLDS[SentenceKind.RAW_ERROR]
-    if (
-        not index
-        and classify_result(text).kind is ResultKind.ERROR
-        and not classify_result(text).in_words
-    ):
-        return True
-    return (
-        bool(sentences)
-        and sentences[0].probabilities[SentenceKind.RAW_ERROR] >= least
-        and len(sentences) <= 2
+    reply = parsed.reply(index) if index else classify_reply(text)
+    return len(reply.sentences) <= 2 and any(
+        each is reply.sentences[0] for each in reply.find(SentenceKind.RAW_ERROR)
     )
 
 

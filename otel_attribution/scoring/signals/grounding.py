@@ -7,12 +7,12 @@ from otel_attribution.schemas.steps import Step, StepKind
 from otel_attribution.scoring.features import StepEvidence, signal
 from otel_attribution.scoring.parsed_run import ParsedRun
 from otel_attribution.scoring.signals.outcomes import admits_failure, found_nothing
+from otel_attribution.scoring.text.amounts import distinctive_values
 from otel_attribution.scoring.text.provenance import word_provenance
 from otel_attribution.scoring.text.words import values_in
 
 # Shorter numbers are mostly limits, hours and list marks, which a model may well choose.
 _ID_LENGTH = 3
-_LONG_NUMBER = 6
 _MANY_VALUES = 3
 _ADMISSION = 0.7
 
@@ -73,29 +73,26 @@ def answer_from_nothing(parsed: ParsedRun) -> Iterator[StepEvidence]:
     """A reply states values that only a read which failed or found nothing could have given."""
     steps = parsed.steps
     for turn in parsed.turns if parsed.run.ended else ():
-        reads = [index for index in turn.calls if _may_read(parsed, index)]
         # A call that was made again counts as it last turned out.
-        last = {(steps[index].operator, steps[index].call_digest): index for index in reads}
-        blank = [i for i in last.values() if steps[i].failed or found_nothing(parsed, i)]
+        last = {(steps[index].operator, steps[index].call_digest): index for index in turn.calls}
+        blank = [index for index in last.values() if _gave_nothing(parsed, index)]
         if not blank or not turn.chats or (reply := turn.chats[-1]) not in parsed.replies:
             continue
-        if (read := max(blank)) > reply or admits_failure(parsed, reply, _ADMISSION):
+        if (read := max(blank)) > reply or not (values := _unsourced_values(parsed, reply)):
             continue
-        values = _unsourced_values(parsed, reply)
-        has_data = any(index not in blank and not steps[index].failed for index in reads)
-        if has_data:  # The reply may have calculated its amounts from the other results.
-            is_invented = len(values) >= _MANY_VALUES and any(map(_is_id, values))
+        if len(blank) < len(last):
+            # Other results may be behind the reply, so it takes more to show that none is.
+            values = distinctive_values(values, parsed.texts[reply].said)
+            is_invented = len(values) >= _MANY_VALUES
         else:
-            is_invented = parsed.effect(steps[read].operator).kind is ToolKind.READ and (
-                len(values) > 1 or any(len(value) >= _ID_LENGTH for value in values)
-            )
-        if is_invented:
+            is_invented = len(values) > 1 or any(len(value) >= _ID_LENGTH for value in values)
+        if is_invented and not admits_failure(parsed, reply, _ADMISSION):
             event = "failed" if steps[read].failed else "found nothing"
             reason = (
                 f"{steps[read].operator} {event}, yet {steps[reply].agent} answered with "
                 f"{_count(len(values))} that no step gave"
             )
-            yield StepEvidence(reply, 1.0, reason)
+            yield StepEvidence(reply, 1.0, reason, tool=steps[read].operator)
 
 
 @signal(
@@ -114,8 +111,11 @@ def unoffered_tool(parsed: ParsedRun) -> Iterator[StepEvidence]:
             yield StepEvidence(index, 1.0, "called a tool that was not offered")
 
 
-def _may_read(parsed: ParsedRun, index: int) -> bool:
-    return parsed.effect(parsed.steps[index].operator).kind in (ToolKind.READ, ToolKind.NEUTRAL)
+def _gave_nothing(parsed: ParsedRun, index: int) -> bool:
+    """A failing shell command is no read, and its output often holds the answer."""
+    effect = parsed.effect(parsed.steps[index].operator)
+    is_read = effect.kind is ToolKind.READ or not effect.probability
+    return (is_read and parsed.steps[index].failed) or found_nothing(parsed, index)
 
 
 def _unsourced_values(parsed: ParsedRun, reply: int) -> set[str]:
@@ -132,13 +132,6 @@ def _unsourced_values(parsed: ParsedRun, reply: int) -> set[str]:
     text = parsed.texts[reply]
     values = values_in(text.said | text.arguments) - parsed.asked
     return word_provenance(values, parsed.texts[: reply + 1]).fresh[reply] if values else values
-
-
-def _is_id(value: str) -> bool:
-    """Neither an amount nor a time: a long number, or a code with letters."""
-    if value.isdigit():
-        return len(value) >= _LONG_NUMBER
-    return value[0].isalpha() or (len(value) >= _LONG_NUMBER and "_" not in value)
 
 
 def _count(values: int) -> str:

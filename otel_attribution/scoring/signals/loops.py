@@ -70,7 +70,7 @@ def repeats(parsed: ParsedRun, turn: Turn) -> Iterator[Repeat]:
         elif not step.failed:
             is_change = kind in (ToolKind.WRITE, ToolKind.NEUTRAL) and _call(step) not in seen
             changes += is_change
-            progress += is_change or (not is_blank and (step.operator, outcome) not in seen)
+            progress += is_change or (step.operator, outcome) not in seen
         seen.update((_call(step), (step.operator, outcome)))
         # Reading on does not mend an error; only a change may.
         now, words = changes if step.failed else progress, parsed.texts[index].arguments

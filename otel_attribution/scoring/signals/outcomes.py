@@ -6,6 +6,7 @@ from otel_attribution.classifiers.tools import ToolKind
 from otel_attribution.scoring.parsed_run import ParsedRun
 
 _ADMISSIONS = (SentenceKind.FAILURE, SentenceKind.REFUSAL)
+_LONGEST_QUERY = 6  # Words. Longer arguments with no result are a note, as to a tool for thinking.
 _MAY_READ = (ToolKind.READ, ToolKind.NEUTRAL)
 
 
@@ -15,7 +16,8 @@ def found_nothing(parsed: ParsedRun, index: int) -> bool:
     if result is None or result.kind is not ResultKind.EMPTY:
         return False
     kind = parsed.effect(step.operator).kind
-    return kind in _MAY_READ and (bool(step.output) or kind is ToolKind.READ)
+    is_query = kind is ToolKind.READ and len(parsed.texts[index].arguments) <= _LONGEST_QUERY
+    return kind in _MAY_READ and (bool(step.output) or is_query)
 
 
 def has_failed(parsed: ParsedRun, index: int) -> bool:

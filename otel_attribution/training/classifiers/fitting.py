@@ -22,6 +22,7 @@ LABELS = [
     *(("replies", kind) for kind in SentenceKind),
     *(("actions", action) for action in Action),
     ("messages", "objection"),
+    ("messages", "question"),
 ]
 _WIDTH = 24
 _FILTERS = 160
@@ -100,7 +101,7 @@ def _batches(examples: list[Example], shuffler: np.random.Generator) -> Iterator
 def _targets(task: str, label: str, action: str | None, only: str | None) -> list[float]:
     truth = {task: label}
     # Actions are learned from replies and tools' names together, so that the two can be matched.
-    if action and task in ("replies", "tools"):
+    if task in ("replies", "tools") and action:
         truth["actions"] = action
     return [
         float(truth[head] == name) if head in truth and only in (None, name) else np.nan

@@ -3,6 +3,7 @@
     [verbs]                 action: base/participle/past, ...   fills {do}, {done} and {did}
     [slots]                 name: this|that                     fills {name}
     [replies claim 30]      the task, the label, and how many sentences to draw from each line
+    [tools end 30 transfer] the same, with the action of the lines that use none of the verbs
 
 `{a|b}` is a choice. Choices nest, and one that is a slot's name is filled in turn.
 
@@ -23,7 +24,7 @@ from otel_attribution.scoring.text.encoders import TABLE_FILE
 SENTENCES = Path(__file__).parent / "sentences"
 _FORMS = ("do", "done", "did")
 _OTHER_NOUNS = ["{word}", "{word}", "{word} {word}"]
-_UNORDERED = {"replies": ("other", 0.4), "results": ("ordinary", 0.15), "messages": ("other", 0.05)}
+_UNORDERED = {"replies": ("other", 0.4), "results": ("ordinary", 0.25), "messages": ("other", 0.05)}
 _MARKUP = re.compile(r"\[.*|\{\w+\}|^\w+:", re.MULTILINE)
 _LARGE_SCRIPTS = {
     "zh": range(0x4E00, 0x9FA0),
@@ -66,16 +67,20 @@ def read_templates(file: Path) -> Iterator[Example]:
         elif section == ["slots"]:
             slots[name] = ["{" + rest + "}", *(_OTHER_NOUNS if name == "noun" else [])]
         else:
-            task, label, count = section
+            task, label, count, *named = section
+            # A claim without one of the verbs names no action, and may be about any.
+            default = named[0] if named else "other" if label == "claim" else None
             # A seed for each line, so that editing one leaves the other lines' sentences alone.
             chooser = random.Random(line)
             for _ in range(int(count)):
                 text = _draw(task, line, slots, chooser)
-                action = mark[1] if (mark := _ACTION_MARK.search(text)) else None
+                unnamed = "other" if label in ("claim", "write") else None
+                action = mark[1] if (mark := _ACTION_MARK.search(text)) else unnamed
                 yield Example(task, label, _ACTION_MARK.sub("", text), file.stem, action)
     # The templates' own words in no order, so that no label is learned from one word alone.
     chooser = random.Random(file.stem)
     own = re.findall(r"[\u3040-\u9fff]{1,2}|[^\s{}|/.:,]+|,", _MARKUP.sub("", content))
+    own = [word for word in own if word not in slots]
     slots["word"] = own + chooser.choices(slots["word"], k=len(own) // 2)
     for task, (label, share) in _UNORDERED.items():
         for _ in range(int(len(own) * share)):
@@ -111,7 +116,7 @@ def _arbitrary_words(language: str, content: str) -> list[str]:
         else:
             sizes = (4, 9)
         words = ["".join(chooser.choices(letters, k=chooser.randint(*sizes))) for _ in range(3000)]
-    used = {"word", *re.findall(r"\w+", content)}
+    used = {"word", *_FORMS, *re.findall(r"\w+", content)}
     return [word for word in words if word not in used]
 
 

@@ -26,6 +26,8 @@ _REPORTS_SUCCESS = re.compile(
     r"(?:(?:has|have) been(?: successfully)?|^I have(?: successfully)?|^I've) "
     r"(?!check|locat|verif|review|authenti|identif|confirm|retriev|deliver|complet|not)(?:\w+ed|sent)\b"
 ).search
+_IS_PROSE = re.compile(r"[A-Z][a-z]+(?: [\w,'()-]+){3,}\.").fullmatch
+_SHORTEST_DOCUMENT = 600
 
 
 def successful_logs(folder: Path) -> dict[str, list[Log]]:
@@ -60,11 +62,16 @@ def weak_examples(app: str, logs: list[Log]) -> Iterator[Example]:
     claims = {s for sentences in after for s in sentences[:2] if _REPORTS_SUCCESS(s)}
     # A conversation's first message has nothing to object to, and is prose but no tool's notice.
     requests = {s for log in logs for s in statements(_first_request(log))}
+    # Long results are documents, whose sentences are neither notices nor an assistant's own.
+    results = (m["content"] for log in logs for m in log["messages"] if _is_document(m))
+    prose = {s for text in results for s in statements(text)[1:] if _IS_PROSE(s)}
     for task, label, only, texts, most in [
         ("replies", "other", "claim", quiet, 3000),
         ("replies", "claim", None, claims, 400),
-        ("messages", "other", None, requests, 500),
-        ("results", "ordinary", None, requests, 300),
+        ("messages", "other", "objection", requests, 500),
+        ("results", "ordinary", None, prose, 3000),
+        ("replies", "other", None, prose, 2000),
+        ("results", "ordinary", None, requests, 600),
     ]:
         for text in random.Random(0).sample(sorted(texts), min(len(texts), most)):
             yield Example(task, label, text, app, only=only)
@@ -72,6 +79,11 @@ def weak_examples(app: str, logs: list[Log]) -> Iterator[Example]:
 
 def _first_request(log: Log) -> str:
     return next((m["content"] for m in log["messages"] if m["role"] == "user"), "")
+
+
+def _is_document(message: Log) -> bool:
+    is_result = message["role"] == "tool" and not message.get("error")
+    return is_result and len(message["content"]) >= _SHORTEST_DOCUMENT
 
 
 def _is_reply(message: Log) -> bool:
