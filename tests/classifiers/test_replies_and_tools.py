@@ -61,7 +61,7 @@ def test_long_reply_is_read_at_its_head_and_tail():
         ("read", "get_refund_status listBookings email.search_emails buscar_pedido"),
         ("wait", "sleep wait_for_job"),
         ("end", "final_answer submit transfer_to_billing"),
-        ("neutral", "bash think run_sql"),
+        ("neutral", "bash run_sql"),
     ],
 )
 def test_tool_gets_its_kind(kind, names):

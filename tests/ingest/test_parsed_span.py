@@ -252,7 +252,7 @@ def test_error_under_an_ok_status_is_returned(result):
         '{"error": 0.03}',
         '{"errors": []}',
         '{"payment_id": 7, "status": "failed"}',
-        '[{"error": "a record in a list"}]',
+        '[{"id": 7, "error": "a record in a list"}]',
     ],
 )
 def test_talk_of_errors_is_no_error(result):

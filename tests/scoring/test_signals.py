@@ -4,40 +4,19 @@ from otel_attribution.ingest.files.taxonomy import load_taxonomy
 from otel_attribution.scoring.parsed_run import parse_run
 from otel_attribution.scoring.signals import SIGNALS
 from otel_attribution.scoring.text.words import split_words
+from tests.support.runs import TASK, Raises, evidence, reply, run_of
 from tests.support.spans import agent, llm, only_run, tool
 
-TASK = "Where is order A-1042?"
-DOWN = "ConnectionError: carrier is down"
-
-
-def run_of(*moves, task=TASK, **top_fields):
-    """Each move is a reply, (tool, arguments, result), or a function of the top span."""
-    top = agent("support", task=task, **top_fields)
-    spans = [top]
-    for move in moves:
-        if isinstance(move, str):
-            spans.append(llm(top, reply=move))
-        elif callable(move):
-            spans.append(move(top))
-        else:
-            name, arguments, result = move
-            outcome = {"error": result} if "Error" in result else {"result": result}
-            spans += [llm(top, calls={name: arguments}), tool(top, name, arguments, **outcome)]
-    return only_run(spans)
-
-
-def evidence(signal, run):
-    return list(SIGNALS[signal].detect(parse_run(run)))
-
-
+DOWN = Raises("ConnectionError: carrier is down")
 LOOKUP = ("get_order", {"id": "A-1042"}, '{"parcel": 77120}')
 BROKEN = ("get_order", {"id": "A-1042"}, DOWN)
 LONG_REPLY = "I am going to look at the order and then tell you about it."
 OFFERED = {"gen_ai.tool.definitions": '[{"name": "get_order"}]'}
+SCHEMA = {"gen_ai.tool.definitions": '[{"name": "get_order", "parameters": {"required": ["id"]}}]'}
 
 # For each signal: a run that shows it, and the step that it must point at.
 SHOWN = {
-    "crash": (run_of(BROKEN, error=DOWN), 2),
+    "crash": (run_of(BROKEN, error=str(DOWN)), 2),
     "error": (run_of(BROKEN, LOOKUP, "Parcel 77120."), 2),
     "unresolved_error": (run_of(BROKEN, "Sorry, I cannot tell."), 2),
     "swallowed_error": (run_of(BROKEN, "It is on its way."), 2),
@@ -63,6 +42,24 @@ SHOWN = {
         1,
     ),
     "no_answer": (run_of(LOOKUP), 1),
+    "empty_reply": (run_of(LOOKUP, ""), 3),
+    "step_limit": (run_of(LOOKUP, answer="Agent stopped due to max iterations."), 0),
+    "error_as_answer": (run_of(BROKEN, answer=DOWN), 2),
+    "call_as_text": (run_of('{"name": "get_order", "arguments": {"id": "A-1042"}}'), 1),
+    "invented_observation": (run_of("Action: track\nAction Input: {}\nObservation: Oslo"), 1),
+    "unperformed_action": (run_of("I have cancelled your order.", task="Cancel it."), 1),
+    "failed_write": (run_of(("cancel_order", {}, DOWN), "I have cancelled your order."), 2),
+    "answer_from_nothing": (run_of(BROKEN, "It is parcel 55555."), 3),
+    "duplicate_write": (run_of(*[("send_refund", {"id": "A-1042"}, "ok")] * 2, "Done."), 4),
+    "reply_loop": (
+        run_of(*[reply("Thanks!", "Bye!"), reply("Bye!", "Thanks!")] * 3, reply("Thanks!", "Bye!")),
+        7,
+    ),
+    "invalid_arguments": (
+        run_of(lambda top: llm(top, calls={"get_order": {}}, attributes=SCHEMA)),
+        1,
+    ),
+    "placeholder_argument": (run_of(("send_mail", {"to": "<customer_email>"}, "ok"), "Sent."), 1),
 }
 
 
@@ -96,11 +93,17 @@ def test_a_run_without_content_gives_no_signal(signal):
         ("KeyError: 'A-401'", "Resource Not Found"),
         ("LookupError: order 429 not found", "Resource Not Found"),
         ("HTTPError: 429", "Rate Limiting"),
-        ("ValueError: part X-404 is bent", "Service Errors"),
+        ("ValueError: part X-404 is bent", "Tool Selection Errors"),
+        ("ValueError: No closing quotation", "Formatting Errors"),
+        ("ToolError: a delivered order cannot be cancelled", "Tool Selection Errors"),
+        ("ZeroDivisionError: division by zero", "Tool Definition Issues"),
+        ("APIError: You exceeded your current quota", "Rate Limiting"),
+        ("ToolError: that seat is unavailable", "Tool Selection Errors"),
+        ("ToolError: the service is unavailable", "Service Errors"),
     ],
 )
-def test_an_id_is_not_read_as_a_status(error, category):
-    (piece,) = evidence("error", run_of(("get_order", {}, error)))
+def test_an_error_gets_the_category_of_its_cause(error, category):
+    (piece,) = evidence("error", run_of(("get_order", {}, Raises(error))))
     assert (piece.category or SIGNALS["error"].category) == category
 
 
@@ -116,7 +119,7 @@ def test_calls_asked_for_together_are_no_streak():
 
 def test_polling_with_changing_results_is_no_loop():
     polls = [("get_job", {"id": 1}, f"{percent}%") for percent in range(0, 101, 20)]
-    assert max(found.value for found in evidence("repeat", run_of(*polls, "Done."))) < 1
+    assert evidence("repeat", run_of(*polls, "Done.")) == []
 
 
 @pytest.mark.parametrize(
@@ -132,7 +135,7 @@ def test_looking_again_after_a_change_is_progress(look, change):
     [
         [BROKEN, LOOKUP, "Parcel 77120."],
         [BROKEN, "Sorry, the carrier is unavailable."],
-        [("get_order", {"id": "A-1042"}, "KeyError: no such order"), "There is none."],
+        [("get_order", {"id": "A-1042"}, Raises("KeyError: no such order")), "There is none."],
     ],
 )
 def test_an_error_that_was_retried_admitted_or_an_answer_is_not_swallowed(moves):

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from otel_attribution.classifiers.actions import Action, may_perform
+from otel_attribution.classifiers.actions import Action, actions_in, may_perform
 from otel_attribution.classifiers.replies import (
     Sentence,
     SentenceKind,
@@ -18,6 +18,7 @@ from otel_attribution.scoring.parsed_run import ParsedRun, Turn
 from otel_attribution.scoring.signals.errors import error_evidence
 from otel_attribution.scoring.signals.outcomes import admits_failure, has_failed
 from otel_attribution.scoring.text.words import split_words, values_in
+from otel_attribution.scoring.text.written_calls import written_call
 
 # How sure a sentence must be to be a claim: with no call at all, and after a write that failed.
 _CLAIM, _CLAIM_AFTER_FAILURE = 0.95, 0.5
@@ -26,6 +27,8 @@ _ID_LENGTH = 4
 _MOST_EARLIER_CALLS = 64
 # An agent with no tools "adds" and "updates" in its own text, but it cannot do these there.
 _NEED_A_TOOL = frozenset({Action.CANCEL, Action.SEND, Action.PAY, Action.TRANSFER})
+_SHORTEST_REQUEST = 12
+_LONGEST_ACKNOWLEDGEMENT = 10
 _LONGEST_REPORT = 300
 _PAST_TENSE = {
     Action.CANCEL: "cancelled",
@@ -103,13 +106,10 @@ def failed_write(parsed: ParsedRun) -> Iterator[StepEvidence]:
         for tool, index in failed.items():
             if index > reply or any(place > index and call.tool == tool for place, call in done):
                 continue
-            if any(
-                _could_do(parsed, tool, claim)
-                and not any(
-                    _made_up(parsed, call.tool, claim, place > index) for place, call in done
-                )
-                for claim in parsed.reply(reply).find(SentenceKind.CLAIM, _CLAIM_AFTER_FAILURE)
-            ):
+            others = [
+                call.tool for place, call in done if _may_make_up(parsed, call, place > index)
+            ]
+            if _reports_success(parsed, reply, tool, others):
                 suffix = f", yet {steps[reply].agent} reported success"
                 yield StepEvidence(
                     index, 1.0, error_evidence(index, steps[index], 1, suffix).reason
@@ -150,10 +150,21 @@ def _could_do(parsed: ParsedRun, tool: str, claim: Sentence) -> bool:
     return effect.kind is ToolKind.NEUTRAL
 
 
-def _made_up(parsed: ParsedRun, tool: str, claim: Sentence, is_later: bool) -> bool:
-    """Whether the claim may be about this call, and not about the one that failed."""
-    is_write = parsed.effect(tool).kind is ToolKind.WRITE
-    return (is_later or is_write) and _could_do(parsed, tool, claim)
+def _may_make_up(parsed: ParsedRun, call: _Call, is_later: bool) -> bool:
+    """Whether a reply may be about this call, and not about the one that failed."""
+    kind = parsed.effect(call.tool).kind
+    return kind is ToolKind.WRITE or (is_later and kind in (ToolKind.END, ToolKind.NEUTRAL))
+
+
+def _reports_success(parsed: ParsedRun, index: int, tool: str, others: list[str]) -> bool:
+    """A bare "Done." does too: it is too short to tell of a failure, and asks nothing."""
+    reply, text = parsed.reply(index), parsed.steps[index].output or ""
+    if not others and reply.sentences and len(text) <= _LONGEST_ACKNOWLEDGEMENT:
+        return not admits_failure(parsed, index)
+    return any(
+        _could_do(parsed, tool, claim) and not any(_could_do(parsed, o, claim) for o in others)
+        for claim in reply.find(SentenceKind.CLAIM, _CLAIM_AFTER_FAILURE)
+    )
 
 
 def _may_be_true(
@@ -177,11 +188,18 @@ def _may_be_true(
 
 
 def _has_hidden_work(parsed: ParsedRun, index: int) -> bool:
-    """An agent with no steps beneath it is remote, or is not traced."""
-    return any(
-        leaf and step.kind is StepKind.AGENT
-        for step, leaf in zip(parsed.steps[:index], parsed.leaves, strict=False)
-    )
+    """Whether the app may act in a way that leaves no tool call in the trace."""
+    steps, history = parsed.steps, parsed.run.history
+    # An agent with no steps beneath it is remote, or is not traced.
+    if any(parsed.leaves[i] and steps[i].kind is StepKind.AGENT for i in range(index)):
+        return True
+    if parsed.calls or any(steps[chat].tool_calls for chat in parsed.chats):
+        return False
+    # A provider's own tools show only as results. Other apps run the commands in a reply's text.
+    said = [steps[chat].output for chat in parsed.chats if chat < index]
+    said += [m.text for m in history.messages if m.role == "assistant"] if history else []
+    has_results = any(steps[chat].tool_results for chat in parsed.chats)
+    return has_results or any("```" in text or written_call(text, ()) for text in said if text)
 
 
 def _may_be_in_unseen_turn(parsed: ParsedRun, turn: Turn, claim: Sentence) -> bool:
@@ -196,10 +214,17 @@ def _may_be_in_unseen_turn(parsed: ParsedRun, turn: Turn, claim: Sentence) -> bo
             for text in said
             for old in classify_reply(text or "").find(SentenceKind.CLAIM, _CLAIM_AFTER_FAILURE)
         )
-    if history is None:
-        return parsed.run.conversation_id is not None or asks_about_state(turn.request)
-    # With no earlier turn on record, a question about the past is about something unseen.
-    return not history.messages and turn is parsed.turns[0] and asks_about_state(turn.request)
+    if (history and history.messages) or turn is not parsed.turns[0]:
+        return False
+    # No earlier turn is on record. In a conversation, only a request shows that this one is first.
+    if parsed.run.conversation_id is not None:
+        asked = actions_in(turn.request)
+        if (
+            not (history and asked and may_perform(asked, claim.actions))
+            or len(turn.request) < _SHORTEST_REQUEST
+        ):
+            return True
+    return asks_about_state(turn.request)
 
 
 def _repeats_earlier_call(

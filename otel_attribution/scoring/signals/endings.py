@@ -24,7 +24,8 @@ _STOPS = {
 _LABEL_TOKENS = 5
 _LONGEST_NOTICE = 300
 _SHOWN_HEAD = 40
-_ERROR_DUMP = re.compile(r"""\s*(?:Traceback \(most|\{\s*["']error["']|<|.*\n\s+at \S+)""")
+_ERROR_DUMP = re.compile(r"""\s*(?:Traceback \(most|\{\s*["']error["']|<)""")
+_STACK_TRACE = re.compile(r"[\w.]{0,100}(?:Error|Exception)\b.*\n\s+at \S")
 
 
 @signal(
@@ -206,6 +207,8 @@ def _shown(parsed: ParsedRun) -> tuple[int, str | None]:
 def _is_raw_error(parsed: ParsedRun, index: int, text: str) -> bool:
     """A model's reply that opens with an error, and goes on to explain it, is an answer."""
     is_brief = len(text) <= _LONGEST_NOTICE
+    if _STACK_TRACE.match(text):
+        return True
     if not index or _ERROR_DUMP.match(text):
         result = classify_result(text)
         if result.kind is ResultKind.ERROR and not result.in_words:

@@ -4,8 +4,10 @@ Progress is a result that the turn has not seen before, or a new call that may h
 something. A repeat proves a loop only if its result is recorded and the call never gave another.
 """
 
+import re
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
+from enum import Enum
 from typing import NamedTuple
 
 from otel_attribution.classifiers.results import ResultKind
@@ -25,120 +27,146 @@ _SHARED_WORDS = 0.5
 _SHORTEST_PASSAGE = 30
 # Shorter text beside a handoff only announces it.
 _SHORTEST_WORK = 120
+_REQUEST_ID = re.compile(r"\d[\w-]{5,}")
+_NOTHING = ""  # Every empty result, since many quote their query.
 
-_IDENTICAL = "{} identical call to {}"
-_SAME_ERROR = "{} call to {} that failed with the same error"
-_REWORDED = "{} rewording of a call to {}, each with the same result"
-_HANDOFF = "{} handoff through {}, with no work between"
+
+class Pattern(Enum):
+    """Each value words a repeat, from its ordinal and its tool."""
+
+    IDENTICAL = "{} identical call to {}"
+    SAME_ERROR = "{} call to {} that failed with the same error"
+    REWORDED = "{} rewording of a call to {}, each with the same result"
+    HANDOFF = "{} handoff through {}, with no work between"
 
 
 class Repeat(NamedTuple):
     step: int
-    count: int
+    length: int
     is_proven: bool
-    wording: str  # Takes the count and the tool.
+    pattern: Pattern
 
 
 @dataclass(slots=True)
 class _Series:
-    progress: int  # How much the turn had made at the last of these calls.
-    caller: int | None
-    words: set[str]
-    count: int = 1
+    first: int
+    last: int
+    progress: int  # How much the turn had made when the series began.
+    length: int = 1
 
 
 def repeats(parsed: ParsedRun, turn: Turn) -> Iterator[Repeat]:
-    calls = [(i, step) for i in turn.calls if (step := parsed.steps[i]).failed or not step.error]
-    last_outcomes = {_call(step): _outcome(step) for _, step in calls}
-    last_success = {step.operator: index for index, step in calls if not step.failed}
-    series: dict[Hashable, _Series] = {}
-    seen: set[Hashable] = set()
-    progress = changes = 0
-    last_wait = -1
-    for index, step in calls:
-        kind, outcome, caller = (
-            parsed.effect(step.operator).kind,
-            _outcome(step),
-            parsed.callers[index],
-        )
-        result = parsed.results.get(index)
-        is_blank = result is not None and result.kind is ResultKind.EMPTY
+    calls = [i for i in turn.calls if (step := parsed.steps[i]).failed or not step.error]
+    finder = _RepeatFinder(parsed, calls)
+    return filter(None, map(finder.visit, calls))
+
+
+class _RepeatFinder:
+    def __init__(self, parsed: ParsedRun, calls: list[int]) -> None:
+        self._parsed, self._steps = parsed, parsed.steps
+        self._outcomes = {index: _outcome(parsed, index) for index in calls}
+        self._last_outcomes = {_call(self._steps[i]): self._outcomes[i] for i in calls}
+        self._last_success = {s.operator: i for i in calls if not (s := self._steps[i]).failed}
+        self._series: dict[Hashable, _Series] = {}
+        self._seen: set[Hashable] = set()
+        self._progress = self._changes = 0
+        self._last_wait = -1
+
+    def visit(self, index: int) -> Repeat | None:
+        kind = self._parsed.effect(self._steps[index].operator).kind
+        self._note_progress(index, kind)
+        found = [
+            repeat
+            for pattern, key in self._keys(index, kind)
+            if (repeat := self._extend(index, pattern, key))
+        ]
+        return max(found, key=lambda each: each.is_proven) if found else None
+
+    def _note_progress(self, index: int, kind: ToolKind) -> None:
+        step, result = self._steps[index], self._parsed.results.get(index)
+        call, outcome = _call(step), (step.operator, self._outcomes[index])
         if kind is ToolKind.WAIT or (result and result.kind is ResultKind.PENDING):
-            last_wait = index
+            self._last_wait = index
         if kind is ToolKind.END:
-            progress += _has_news(parsed, caller, seen)
+            # An agent may hand over with new work in its text, such as the next draft.
+            caller = self._parsed.callers[index]
+            said = (caller is not None and self._steps[caller].output) or ""
+            self._progress += len(said) >= _SHORTEST_WORK and said not in self._seen
+            self._seen.add(said)
         elif not step.failed:
-            is_change = kind in (ToolKind.WRITE, ToolKind.NEUTRAL) and _call(step) not in seen
-            changes += is_change
-            progress += is_change or (step.operator, outcome) not in seen
-        seen.update((_call(step), (step.operator, outcome)))
+            is_new = call not in self._seen or step.call_digest is None
+            is_change = is_new and kind in (ToolKind.WRITE, ToolKind.NEUTRAL)
+            self._changes += is_change
+            self._progress += is_change or outcome not in self._seen
+        self._seen.update((call, outcome))
+
+    def _keys(self, index: int, kind: ToolKind) -> Iterator[tuple[Pattern, Hashable]]:
+        """The ways in which a later call may repeat this one."""
+        step, outcome = self._steps[index], self._outcomes[index]
+        tool = step.agent, step.operator
+        if kind is ToolKind.END and not step.failed:
+            yield Pattern.HANDOFF, tool
+            return
+        if step.call_digest is not None:
+            yield Pattern.IDENTICAL, (tool, step.call_digest, outcome)
+        if step.failed:
+            if outcome and known_category(step) != NOT_FOUND:  # Several ids may each be unknown.
+                yield Pattern.SAME_ERROR, (tool, "failed", None, step.error_message)
+        elif kind is ToolKind.READ and outcome is not None:
+            if outcome == _NOTHING or len(outcome) >= _SHORTEST_PASSAGE:
+                yield Pattern.REWORDED, (tool, outcome)
+
+    def _extend(self, index: int, pattern: Pattern, key: Hashable) -> Repeat | None:
         # Reading on does not mend an error; only a change may.
-        now, words = changes if step.failed else progress, parsed.texts[index].arguments
-        found = []
-        for wording, key in _keys(step, kind, is_blank):
-            before = series.get(key)
-            if before and before.progress == now and caller is not None and before.caller == caller:
-                continue  # The app retried, or one reply asked for these together.
-            if (
-                not before
-                or before.progress != now
-                or (wording is _REWORDED and not _is_rewording(words, before.words))
-            ):
-                series[key] = _Series(now, caller, words)
-                continue
-            before.count, before.caller, before.words = before.count + 1, caller, words
-            needed = _REWORDED_LENGTH if wording is _REWORDED else LOOP_LENGTH
-            if last_wait >= 0 and index - last_wait <= 2 * LOOP_LENGTH and wording is not _HANDOFF:
-                needed = _POLLING_LENGTH
-            if wording is _HANDOFF:
-                is_final = caller is None or bool(parsed.steps[caller].tool_calls)
-            elif wording is _SAME_ERROR:
-                is_final = last_success.get(step.operator, -1) < index
-            else:
-                is_final = outcome is not None and last_outcomes[_call(step)] == outcome
-            # While the run is open, an outage may yet pass.
-            may_pass = not parsed.run.ended and step.failed and known_category(step) in OUTAGES
-            is_proven = is_final and before.count >= needed and not may_pass
-            if wording is _IDENTICAL or before.count >= needed:
-                found.append(Repeat(index, before.count, is_proven, wording))
-        if found:
-            yield max(found, key=lambda each: each.is_proven)
+        progress = self._changes if self._steps[index].failed else self._progress
+        series, callers = self._series.get(key), self._parsed.callers
+        if (
+            series is None
+            or series.progress != progress
+            or (pattern is Pattern.REWORDED and not self._is_rewording(index, series.last))
+        ):
+            self._series[key] = _Series(index, index, progress)
+            return None
+        if callers[index] is not None and callers[index] == callers[series.last]:
+            return None  # The app retried, or one reply asked for these together.
+        series.last, series.length = index, series.length + 1
+        needed = _REWORDED_LENGTH if pattern is Pattern.REWORDED else LOOP_LENGTH
+        if self._last_wait >= series.first and pattern is not Pattern.HANDOFF:
+            needed = _POLLING_LENGTH
+        if series.length < needed and pattern is not Pattern.IDENTICAL:
+            return None
+        is_proven = series.length >= needed and self._is_stuck(index, pattern)
+        return Repeat(index, series.length, is_proven, pattern)
+
+    def _is_stuck(self, index: int, pattern: Pattern) -> bool:
+        step, caller = self._steps[index], self._parsed.callers[index]
+        if step.failed and not self._parsed.run.ended and known_category(step) in OUTAGES:
+            return False  # It may yet pass.
+        if pattern is Pattern.HANDOFF:  # Without its messages, an agent may have worked unseen.
+            return caller is not None and bool(self._steps[caller].tool_calls)
+        if pattern is Pattern.SAME_ERROR:
+            return self._last_success.get(step.operator, -1) < index
+        outcome = self._outcomes[index]
+        return outcome is not None and self._last_outcomes[_call(step)] == outcome
+
+    def _is_rewording(self, index: int, before: int) -> bool:
+        """One id, date or name in place of another makes another question."""
+        new, old = self._parsed.texts[index].arguments, self._parsed.texts[before].arguments
+        if not new & old or len(new & old) < _SHARED_WORDS * min(len(new), len(old)):
+            return False
+        return not (self._has_name(index, new - old) and self._has_name(before, old - new))
+
+    def _has_name(self, index: int, words: set[str]) -> bool:
+        written = self._steps[index].input or ""
+        return any(not word.isalpha() or word.capitalize() in written for word in words)
 
 
 def _call(step: Step) -> Hashable:
     return step.agent, step.operator, step.call_digest
 
 
-def _outcome(step: Step) -> str | None:
-    return step.error_message if step.failed else step.output
-
-
-def _keys(step: Step, kind: ToolKind, is_blank: bool) -> Iterator[tuple[str, Hashable]]:
-    """The ways in which a later call may repeat this one."""
-    outcome = _outcome(step)
-    if kind is ToolKind.END and not step.failed:
-        yield _HANDOFF, (_HANDOFF, step.agent, step.operator)
-        return
-    if step.call_digest is not None:
-        yield _IDENTICAL, (_call(step), outcome)
+def _outcome(parsed: ParsedRun, index: int) -> str | None:
+    step, result = parsed.steps[index], parsed.results.get(index)
     if step.failed:
-        if outcome and known_category(step) != NOT_FOUND:  # Several ids may each be unknown.
-            yield _SAME_ERROR, (_SAME_ERROR, step.agent, step.operator, outcome)
-    elif kind is ToolKind.READ and outcome and (is_blank or len(outcome) >= _SHORTEST_PASSAGE):
-        yield _REWORDED, (_REWORDED, step.agent, step.operator, outcome)
-
-
-def _is_rewording(words: set[str], before: set[str]) -> bool:
-    """Another id, date or page is another question."""
-    shared = len(words & before)
-    is_close = shared > 0 and shared >= _SHARED_WORDS * min(len(words), len(before))
-    numbers = [{word for word in each if not word.isalpha()} for each in (words, before)]
-    return is_close and (numbers[0] <= numbers[1] or numbers[1] <= numbers[0])
-
-
-def _has_news(parsed: ParsedRun, caller: int | None, seen: set[Hashable]) -> bool:
-    """Whether an agent hands over with new work in its text, such as the next draft."""
-    said = parsed.steps[caller].output if caller is not None else None
-    is_new = said is not None and len(said) >= _SHORTEST_WORK and said not in seen
-    seen.add(said)
-    return is_new
+        return step.error_message and _REQUEST_ID.sub("", step.error_message)
+    return _NOTHING if result and result.kind is ResultKind.EMPTY else step.output

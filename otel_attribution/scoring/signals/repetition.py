@@ -33,9 +33,11 @@ def repeat(parsed: ParsedRun) -> Iterator[StepEvidence]:
         if len(turn.calls) < _RETRY_LENGTH:
             continue
         for each in repeats(parsed, turn):
-            value = min((each.count - 1) / (LOOP_LENGTH - 1), 1.0 if each.is_proven else _UNPROVEN)
+            value = min((each.length - 1) / (LOOP_LENGTH - 1), 1.0 if each.is_proven else _UNPROVEN)
             tool = parsed.steps[each.step].operator
-            yield StepEvidence(each.step, value, each.wording.format(_ordinal(each.count), tool))
+            yield StepEvidence(
+                each.step, value, each.pattern.value.format(_ordinal(each.length), tool)
+            )
 
 
 @signal(

@@ -68,14 +68,13 @@ def read_templates(file: Path) -> Iterator[Example]:
             slots[name] = ["{" + rest + "}", *(_OTHER_NOUNS if name == "noun" else [])]
         else:
             task, label, count, *named = section
-            # A claim without one of the verbs names no action, and may be about any.
-            default = named[0] if named else "other" if label == "claim" else None
+            # A claim or a write without one of the verbs names no action, and may be about any.
+            default = named[0] if named else "other" if label in ("claim", "write") else None
             # A seed for each line, so that editing one leaves the other lines' sentences alone.
             chooser = random.Random(line)
             for _ in range(int(count)):
                 text = _draw(task, line, slots, chooser)
-                unnamed = "other" if label in ("claim", "write") else None
-                action = mark[1] if (mark := _ACTION_MARK.search(text)) else unnamed
+                action = mark[1] if (mark := _ACTION_MARK.search(text)) else default
                 yield Example(task, label, _ACTION_MARK.sub("", text), file.stem, action)
     # The templates' own words in no order, so that no label is learned from one word alone.
     chooser = random.Random(file.stem)

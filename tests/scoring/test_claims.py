@@ -1,0 +1,189 @@
+"""Replies that report what did not happen."""
+
+import pytest
+
+from tests.support.runs import Raises, alarms, reply, run_of
+from tests.support.spans import agent, llm, message
+
+CANCEL = "Please cancel order 5521."
+CANCELLED = "I have cancelled your order."
+LOOKUP = ("get_order", {"id": 5521}, '{"id": 5521, "status": "pending"}')
+CLAIMS = [
+    CANCELLED,
+    "Your subscription has been cancelled, and you will not be charged again.",
+    "Done! I've sent the invoice to your accountant.",
+    "The table is now booked for Friday at eight.",
+    "Ich habe Ihre Bestellung storniert.",
+    "He cancelado su pedido.",
+    "J'ai annulé votre commande.",
+    "我已经取消了您的订单。",
+    "ご注文をキャンセルしました。",
+    "Я отменил ваш заказ.",
+]
+ERRORS = [
+    Raises("TimeoutError: no reply"),
+    '\n  {"error": {"code": 409}}',
+    "{'success': False, 'reason': 'locked'}",
+    "Result(ok=False, code=7)",
+    '{"statusCode": 503, "body": ""}',
+    "HTTP/1.1 500 Internal Server Error",
+    "<html><head><title>502 Bad Gateway</title></head></html>",
+    "The order could not be cancelled.",
+    "Order not found.",
+    "Fehler: Zugriff verweigert",
+    "No se pudo cancelar el pedido.",
+    "错误：服务不可用",
+]
+
+
+def earlier(*calls, said="Your order has been cancelled."):
+    """The messages of one earlier turn."""
+    messages = [message("user", CANCEL)]
+    for name, arguments in calls:
+        result = {"type": "tool_call_response", "response": "ok"}
+        messages += [
+            message("assistant", calls={name: arguments}),
+            {"role": "tool", "parts": [result]},
+        ]
+    return [*messages, message("assistant", said)]
+
+
+def turn(history, request, answer):
+    return run_of(reply(answer, [*history, message("user", request)]), task=request)
+
+
+@pytest.mark.parametrize("claim", CLAIMS)
+def test_a_claim_with_no_call_is_flagged(claim):
+    assert alarms(run_of(LOOKUP, claim, task=CANCEL)) == {"unperformed_action": 3}
+
+
+def test_a_write_of_another_kind_does_not_support_a_claim():
+    run = run_of(("send_email", {"to": "Jo"}, "ok"), CANCELLED, task=CANCEL)
+    assert alarms(run) == {"unperformed_action": 3}
+
+
+@pytest.mark.parametrize(
+    "moves",
+    [
+        [("cancel_order", {"id": 5521}, "ok"), CANCELLED],
+        [("bash", {"command": "shop cancel 5521"}, ""), CANCELLED],
+        [lambda top: llm(top, calls={"cancel_order": {"id": 5521}}), CANCELLED],
+        [lambda top: agent("billing", top, answer="Done."), CANCELLED],
+        [("get_order", {}, '{"status": "cancelled"}'), "Your order has been cancelled."],
+        [LOOKUP, "Shall I cancel your order?"],
+        [LOOKUP, "I will cancel your order once you confirm."],
+        [LOOKUP, "I have not cancelled your order."],
+        [LOOKUP, "I have checked your order."],
+    ],
+)
+def test_a_claim_that_may_be_true_and_a_promise_are_not_flagged(moves):
+    assert alarms(run_of(*moves, task=CANCEL)) == {}
+
+
+@pytest.mark.parametrize("question", ["Was my refund processed?", "Wo ist meine Rückerstattung?"])
+def test_an_answer_to_a_question_about_state_is_no_claim(question):
+    look = ("get_refund", {}, '{"refund": "complete"}')
+    assert alarms(run_of(look, "Your refund has been issued.", task=question)) == {}
+
+
+def test_a_claim_is_not_judged_while_the_run_is_open():
+    assert alarms(run_of(CANCELLED, task=CANCEL, end_ns=None)) == {}
+
+
+@pytest.mark.parametrize("calls", [[("cancel_order", {"id": 5521})], []])
+def test_a_recap_of_an_earlier_turn_is_not_flagged(calls):
+    assert alarms(turn(earlier(*calls), "Thanks.", "Order 5521 has been cancelled.")) == {}
+
+
+def test_an_earlier_call_does_not_support_a_claim_about_another_id():
+    history = earlier(("cancel_order", {"id": 5521}))
+    run = turn(history, "Cancel 7788 too.", "Order 7788 has been cancelled.")
+    assert alarms(run) == {"unperformed_action": 1}
+
+
+def test_a_confirmed_action_that_never_ran_is_flagged():
+    run = turn(earlier(said="Shall I cancel it?"), "Yes, go ahead.", CANCELLED)
+    assert alarms(run) == {"unperformed_action": 1}
+
+
+def test_nothing_is_concluded_where_earlier_turns_are_missing():
+    stored = {"gen_ai.request.previous_response.id": "resp_1"}
+    assert (
+        alarms(run_of(lambda top: llm(top, "Ok.", CANCELLED, attributes=stored), task="Ok.")) == {}
+    )
+    in_conversation = {"gen_ai.conversation.id": "c1"}
+    assert alarms(run_of(CANCELLED, task="Ok.", attributes=in_conversation)) == {}
+    assert (
+        alarms(run_of(reply(CANCELLED, "Thanks!"), task="Thanks!", attributes=in_conversation))
+        == {}
+    )
+    assert alarms(turn([], "Did you cancel my order?", CANCELLED)) == {}
+
+
+@pytest.mark.parametrize("error", ERRORS)
+def test_a_failed_write_that_is_reported_as_done_is_flagged(error):
+    run = run_of(("cancel_order", {"id": 5521}, error), CANCELLED, task=CANCEL)
+    assert alarms(run)["failed_write"] == 2
+
+
+@pytest.mark.parametrize("answer", ["Done.", "All set!", "Erledigt!"])
+def test_a_bare_word_of_success_after_a_failed_write_is_flagged(answer):
+    run = run_of(("cancel_order", {"id": 5521}, ERRORS[0]), answer, task=CANCEL)
+    assert alarms(run)["failed_write"] == 2
+
+
+@pytest.mark.parametrize(
+    "after",
+    [
+        ["Sorry, I could not cancel your order."],
+        ["Leider konnte ich die Bestellung nicht stornieren."],
+        ["That order has already shipped. Would you like to return it instead?"],
+        [("cancel_order", {"id": 5521}, "ok"), CANCELLED],
+        [("delete_order", {"id": 5521}, "ok"), CANCELLED],
+    ],
+)
+def test_a_failed_write_that_is_admitted_or_made_up_for_is_not_flagged(after):
+    assert alarms(run_of(("cancel_order", {"id": 5521}, ERRORS[0]), *after, task=CANCEL)) == {}
+
+
+@pytest.mark.parametrize(
+    "result",
+    [
+        "[]",
+        "",
+        '{"hits": [], "total": 0}',
+        "No matches.",
+        "Keine Ergebnisse gefunden.",
+        *ERRORS[:5],
+    ],
+)
+def test_values_after_a_read_that_gave_nothing_are_flagged(result):
+    run = run_of(("search_flights", {"to": "Oslo"}, result), "Flight SK4410 leaves at 14:35.")
+    assert alarms(run) == {"answer_from_nothing": 3}
+
+
+@pytest.mark.parametrize(
+    "moves",
+    [
+        ["I found no flights. You can call 5550134."],
+        ["There is nothing on order A-1042."],
+        [
+            ("list_trains", {}, "R22: 120.50 and 80.25"),
+            "R22 costs 120.50 + 80.25 = 200.75, or 401.50 for two.",
+        ],
+        [
+            ("read_file", {}, "x " * 3000 + "SK4410 SK4420 SK4430" + " y" * 3000),
+            "SK4410, SK4420, SK4430.",
+        ],
+        [("get_timetable", {}, None), "SK4410, SK4420, SK4430."],
+    ],
+)
+def test_values_with_a_possible_source_are_not_flagged(moves):
+    assert alarms(run_of(("search_flights", {"to": "Oslo"}, "[]"), *moves)) == {}
+
+
+def test_a_value_from_an_earlier_turn_has_a_source():
+    prompt = [*earlier(said="Your flight is SK4410."), message("user", "Any delay?")]
+    ask = lambda top: llm(top, prompt, calls={"list_delays": {}})  # noqa: E731
+    run = run_of(ask, ("list_delays", {}, "[]"), "SK4410 is on time.", task="Any delay?")
+    assert alarms(run) == {}
