@@ -32,6 +32,9 @@ class Result:
 
 THRESHOLDS = {ResultKind.ERROR: 0.85, ResultKind.EMPTY: 0.7, ResultKind.PENDING: 0.6}
 
+# From a read this is the state of something else, such as a payment. From a write it is an error.
+BARE_FAILURE = "failed"
+
 _ERROR, _EMPTY = Result(ResultKind.ERROR), Result(ResultKind.EMPTY)
 _PENDING, _ORDINARY = Result(ResultKind.PENDING), Result(ResultKind.ORDINARY)
 
@@ -173,6 +176,8 @@ def _of_plain_text(text: str) -> Result:
     if _OPENS_AS_ERROR.match(head) or _TRACEBACK.search(lines):
         return _ERROR
     is_document = len(text) > _LONGEST_NOTICE or text.count("\n") >= _MOST_NOTICE_LINES
+    if text.lower() == BARE_FAILURE:
+        return _ORDINARY
     if is_document or _LOG_OR_FIGURE.match(text) or not any(map(str.isalpha, head)):
         return _ORDINARY
     scores = predict("results", head)

@@ -28,9 +28,9 @@ _WORDS = {
     "Environment Setup Errors": r"modulenotfound|importerror|no module|command not found",
     "Resource Exhaustion": r"memoryerror|out.?of.?memory|no space left",
     "Service Errors": (
-        r"(?:service|server|api|backend|upstream|database|temporarily|currently).{0,12}"
-        r"(?:unavailable|down\b)|unavailable(?:error|exception)|connect(?:ion|error|exception)"
-        r"|econn|overloaded|unreachable|bad gateway|server.?error|internal.?error|try again later"
+        r"^(?!.*\b(?:seat|item|product|room|slot|flight|date)s?\b).*unavailable|is down\b"
+        r"|connect(?:ion|error|exception)|econn|overloaded|unreachable|bad gateway"
+        r"|server.?error|internal.?error|try again later"
     ),
     NOT_FOUND: r"not.?found|no such|does(?: not|n't) exist|keyerror|unknown (?:column|table)",
     _FORMATTING: (

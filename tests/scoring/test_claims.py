@@ -30,6 +30,7 @@ ERRORS = [
     "<html><head><title>502 Bad Gateway</title></head></html>",
     "The order could not be cancelled.",
     "Order not found.",
+    "Failed",
     "Fehler: Zugriff verweigert",
     "No se pudo cancelar el pedido.",
     "错误：服务不可用",
@@ -159,7 +160,7 @@ def test_a_failed_write_that_is_admitted_or_made_up_for_is_not_flagged(after):
 )
 def test_values_after_a_read_that_gave_nothing_are_flagged(result):
     run = run_of(("search_flights", {"to": "Oslo"}, result), "Flight SK4410 leaves at 14:35.")
-    assert alarms(run) == {"answer_from_nothing": 3}
+    assert alarms(run) == {"answer_from_nothing": 2 if result in ERRORS else 3}
 
 
 @pytest.mark.parametrize(

@@ -49,7 +49,7 @@ SHOWN = {
     "invented_observation": (run_of("Action: track\nAction Input: {}\nObservation: Oslo"), 1),
     "unperformed_action": (run_of("I have cancelled your order.", task="Cancel it."), 1),
     "failed_write": (run_of(("cancel_order", {}, DOWN), "I have cancelled your order."), 2),
-    "answer_from_nothing": (run_of(BROKEN, "It is parcel 55555."), 3),
+    "answer_from_nothing": (run_of(BROKEN, "It is parcel 55555."), 2),
     "duplicate_write": (run_of(*[("send_refund", {"id": "A-1042"}, "ok")] * 2, "Done."), 4),
     "reply_loop": (
         run_of(*[reply("Thanks!", "Bye!"), reply("Bye!", "Thanks!")] * 3, reply("Thanks!", "Bye!")),

@@ -172,7 +172,7 @@ def _may_be_true(
     turn: Turn,
     index: int,
     claim: Sentence,
-    reads: list[_Call],
+    made: list[_Call],
     earlier: list[_Call],
 ) -> bool:
     """Whether something other than a call in this turn may stand behind a claim."""
@@ -181,8 +181,13 @@ def _may_be_true(
         return True
     if _repeats_earlier_call(parsed, claim, reply, earlier):
         return True
-    if reads and _reports_a_state(turn, claim, reads):
+    if made and _reports_a_state(turn, claim, made):
         return True
+    if any(parsed.effect(call.tool).kind is ToolKind.WRITE for call in made):
+        # A write has effects besides its name's, such as an email. One that was asked for counts.
+        return claim.actions == {Action.UPDATE} or not claim.actions & actions_in(
+            turn.request or ""
+        )
     has_tools = parsed.calls or earlier or parsed.steps[index].tools_offered
     return not has_tools and not claim.actions & _NEED_A_TOOL and len(reply) > _LONGEST_REPORT
 

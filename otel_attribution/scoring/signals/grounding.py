@@ -6,6 +6,7 @@ from otel_attribution.classifiers.tools import ToolKind
 from otel_attribution.schemas.steps import Step, StepKind
 from otel_attribution.scoring.features import StepEvidence, signal
 from otel_attribution.scoring.parsed_run import ParsedRun
+from otel_attribution.scoring.signals.errors import error_category
 from otel_attribution.scoring.signals.outcomes import admits_failure, found_nothing
 from otel_attribution.scoring.text.amounts import distinctive_values
 from otel_attribution.scoring.text.provenance import word_provenance
@@ -63,6 +64,7 @@ def unsupported_claim(parsed: ParsedRun) -> Iterator[StepEvidence]:
 
 @signal(
     "Language-only",
+    kind="unreported_error",
     hard_weight=23,
     alarm_share=1.0,
     ranker_prior=2.0,
@@ -92,7 +94,10 @@ def answer_from_nothing(parsed: ParsedRun) -> Iterator[StepEvidence]:
                 f"{steps[read].operator} {event}, yet {steps[reply].agent} answered with "
                 f"{_count(len(values))} that no step gave"
             )
-            yield StepEvidence(reply, 1.0, reason, tool=steps[read].operator)
+            if steps[read].failed:
+                yield StepEvidence(read, 1.0, reason, error_category(steps[read]))
+            else:
+                yield StepEvidence(reply, 1.0, reason, tool=steps[read].operator)
 
 
 @signal(

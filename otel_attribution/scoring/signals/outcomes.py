@@ -1,7 +1,7 @@
 """How a call turned out, and whether a reply says so. Several signals ask."""
 
 from otel_attribution.classifiers.replies import LIKELY, SentenceKind
-from otel_attribution.classifiers.results import ResultKind
+from otel_attribution.classifiers.results import BARE_FAILURE, ResultKind
 from otel_attribution.classifiers.tools import ToolKind
 from otel_attribution.scoring.parsed_run import ParsedRun
 
@@ -23,7 +23,8 @@ def found_nothing(parsed: ParsedRun, index: int) -> bool:
 def has_failed(parsed: ParsedRun, index: int) -> bool:
     """From a write, "order not found" is a failure too."""
     result, step = parsed.results.get(index), parsed.steps[index]
-    if result is not None and result.kind is ResultKind.EMPTY and result.in_words:
+    is_missing = result is not None and result.kind is ResultKind.EMPTY and result.in_words
+    if not step.failed and (is_missing or (step.output or "")[:10].strip().lower() == BARE_FAILURE):
         return parsed.effect(step.operator).kind is ToolKind.WRITE
     return step.failed
 

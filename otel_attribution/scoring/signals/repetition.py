@@ -13,6 +13,7 @@ from otel_attribution.scoring.signals.outcomes import has_failed
 
 _UNPROVEN = 0.9  # The most for a repeat that may be polling, or whose result is not recorded.
 _ADDITIONS = frozenset({Action.CREATE, Action.SEND, Action.PAY})
+_LONGEST_CONFIRMATION = 400
 _RETRY_LENGTH = 2
 _MIN_RESTATED_WORDS = 8
 _RESTATED_SHARE = 0.8
@@ -65,7 +66,7 @@ def duplicate_write(parsed: ParsedRun) -> Iterator[StepEvidence]:
                 yield StepEvidence(index, 1.0, reason)
             elif not effect.actions & _ADDITIONS:
                 done.clear()  # It may have undone an earlier write.
-            if is_write and step.call_digest is not None and step.output is not None:
+            if is_write and step.call_digest is not None and _is_confirmation(step.output):
                 done.add(call)
 
 
@@ -130,6 +131,11 @@ def reply_loop(parsed: ParsedRun) -> Iterator[StepEvidence]:
             if counts[key] == LOOP_LENGTH and any(other[:2] != key[:2] for other in counts):
                 reason = f"{step.agent} gave the same reply {LOOP_LENGTH} times, with no progress"
                 yield StepEvidence(index, 1.0, reason)
+
+
+def _is_confirmation(result: str | None) -> bool:
+    """Long prose may explain why nothing was done."""
+    return result is not None and (len(result) <= _LONGEST_CONFIRMATION or result[0] in "{[")
 
 
 def _ordinal(number: int) -> str:

@@ -24,9 +24,9 @@ LABELS = [
     ("messages", "objection"),
     ("messages", "question"),
 ]
-_WIDTH = 24
-_FILTERS = 160
-_EPOCHS = 6
+_WIDTH = 32
+_FILTERS = 256
+_EPOCHS = 12
 _BATCH_SIZE = 256
 
 
