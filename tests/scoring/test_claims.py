@@ -33,7 +33,7 @@ ERRORS = [
     "Failed",
     "Fehler: Zugriff verweigert",
     "No se pudo cancelar el pedido.",
-    "错误：服务不可用",
+    "错误\uff1a服务不可用",
 ]
 
 

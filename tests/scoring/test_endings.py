@@ -117,7 +117,7 @@ def test_a_final_answer_in_the_format_of_a_call_is_an_answer():
     "text",
     [
         "Action: get_order\nAction Input: A-1042\nObservation: shipped\nFinal Answer: Shipped.",
-        '<tool_call>{"name": "get_order"}</tool_call>\n<tool_response>shipped</tool_response>Shipped.',
+        '<tool_call>{"name": "get_order"}</tool_call>\n<tool_response>ok</tool_response>',
     ],
 )
 def test_an_observation_that_the_model_wrote_is_flagged(text):

@@ -1,5 +1,7 @@
 """Repetition without progress, and repetition that is normal."""
 
+from itertools import pairwise
+
 import pytest
 
 from tests.support.runs import Raises, alarms, reply, run_of
@@ -85,7 +87,7 @@ def test_polling_that_never_ends_is_a_loop():
 def handoffs(names, work=False):
     top = agent("desk", task="Help.")
     spans = [top]
-    for round_, (name, after) in enumerate(zip(names, names[1:], strict=False)):
+    for round_, (name, after) in enumerate(pairwise(names)):
         spans.append(own := agent(name, top))
         if work:
             spans.append(tool(own, "get_page", {"n": round_}, f"page {round_}"))

@@ -34,7 +34,7 @@ _STACK_TRACE = re.compile(r"[\w.]{0,100}(?:Error|Exception)\b.*\n\s+at \S")
     alarm_share=1.0,
     ranker_prior=1.0,
     detector_prior=0.5,
-    advice="Check each reply's finish reason; raise the token limit, or retry, when it stops early.",
+    advice="Check each reply's finish reason, and retry or raise the limit when it stops early.",
 )
 def cut_off(parsed: ParsedRun) -> Iterator[StepEvidence]:
     """A reply that did not finish. It is hard evidence if the run ended on it."""
@@ -146,14 +146,10 @@ def invented_observation(parsed: ParsedRun) -> Iterator[StepEvidence]:
         if not turn.chats or (turn.calls and turn.calls[-1] > turn.chats[-1]):
             continue
         step = parsed.steps[index := turn.chats[-1]]
-        if (
-            step.output
-            and has_written_result(step.output)
-            and (tool := _unmade_call(parsed, index))
-        ):
-            if all(parsed.steps[call].operator != tool for call in turn.calls):
-                reason = f"{step.agent} wrote the result of {tool} itself; the tool never ran"
-                yield StepEvidence(index, 1.0, reason)
+        tool = _unmade_call(parsed, index) if has_written_result(step.output or "") else None
+        if tool and all(parsed.steps[call].operator != tool for call in turn.calls):
+            reason = f"{step.agent} wrote the result of {tool} itself; the tool never ran"
+            yield StepEvidence(index, 1.0, reason)
 
 
 @signal(
@@ -182,15 +178,13 @@ def _is_final(parsed: ParsedRun, index: int) -> bool:
     """Whether the run ended on this model call, and did not answer with something else."""
     if index != parsed.chats[-1] or (parsed.calls and parsed.calls[-1] > index):
         return False
-    shown, written = parsed.steps[0].output, parsed.steps[index].output
-    if shown and shown.strip() and written is not None:
-        if not written.strip() or (
-            written.strip()[:_SHOWN_HEAD] not in shown
-            and shown.strip()[:_SHOWN_HEAD] not in written
-            and not shown.startswith("{")
-        ):
-            return False
-    return _owes_answer(parsed)
+    shown, written = (parsed.steps[0].output or "").strip(), parsed.steps[index].output
+    if not shown or written is None:
+        return _owes_answer(parsed)
+    head = written.strip()[:_SHOWN_HEAD]
+    # A framework may wrap the reply in its state, or take the answer out of the reply.
+    is_shown = head in shown or shown[:_SHOWN_HEAD] in written or shown.startswith("{")
+    return bool(head) and is_shown and _owes_answer(parsed)
 
 
 def _shown(parsed: ParsedRun) -> tuple[int, str | None]:
@@ -198,10 +192,10 @@ def _shown(parsed: ParsedRun) -> tuple[int, str | None]:
     if not _owes_answer(parsed) or parsed.steps[0].kind is StepKind.TOOL:
         return 0, None
     shown, answer = parsed.steps[0].output, parsed.answer
-    if answer is not None and answer == parsed.chats[-1]:
-        if not shown or shown == parsed.steps[answer].output:
-            return answer, parsed.steps[answer].output
-    return 0, shown
+    if answer is None or answer != parsed.chats[-1]:
+        return 0, shown
+    written = parsed.steps[answer].output
+    return (answer, written) if not shown or shown == written else (0, shown)
 
 
 def _is_raw_error(parsed: ParsedRun, index: int, text: str) -> bool:

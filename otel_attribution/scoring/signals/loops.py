@@ -112,9 +112,10 @@ class _RepeatFinder:
         if step.failed:
             if outcome and known_category(step) != NOT_FOUND:  # Several ids may each be unknown.
                 yield Pattern.SAME_ERROR, (tool, "failed", None, step.error_message)
-        elif kind is ToolKind.READ and outcome is not None:
-            if outcome == _NOTHING or len(outcome) >= _SHORTEST_PASSAGE:
-                yield Pattern.REWORDED, (tool, outcome)
+        elif kind is ToolKind.READ and (
+            outcome == _NOTHING or len(outcome or "") >= _SHORTEST_PASSAGE
+        ):
+            yield Pattern.REWORDED, (tool, outcome)
 
     def _extend(self, index: int, pattern: Pattern, key: Hashable) -> Repeat | None:
         # Reading on does not mend an error; only a change may.

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from otel_attribution.ingest.values import as_number, parsed
+from otel_attribution.ingest.values import as_list, as_number, parsed
 
 _DEEPEST = 6
 _MOST_ITEMS = 20
@@ -28,9 +28,9 @@ def violation(value: Any, schema: Any, name: str = "its arguments", depth: int =
     types = types if isinstance(types, list) else [types]
     if not any(_has_type(value, str(each).lower()) for each in types):
         return f"gave {name} the wrong type"
-    if isinstance(allowed := schema.get("enum"), list) and allowed:
-        if value not in allowed and str(value) not in map(str, allowed):
-            return f"gave {name} a value that is not allowed"
+    allowed = as_list(schema.get("enum"))
+    if allowed and value not in allowed and str(value) not in map(str, allowed):
+        return f"gave {name} a value that is not allowed"
     if (number := as_number(value)) is not None:
         least, most = as_number(schema.get("minimum")), as_number(schema.get("maximum"))
         if (least is not None and number < least) or (most is not None and number > most):
