@@ -13,6 +13,7 @@ if TYPE_CHECKING:
         record_outcome,
         record_policy,
     )
+    from otel_attribution.comparison.windows import compare
     from otel_attribution.ingest.dialects import register_dialect
     from otel_attribution.integrations.adapter import AttributionSpanExporter
     from otel_attribution.integrations.instrument import instrument
@@ -26,6 +27,7 @@ __all__ = [
     "AttributionSpanProcessor",
     "Report",
     "analyze",
+    "compare",
     "instrument",
     "record_decision",
     "record_feedback",
@@ -43,6 +45,7 @@ _HOMES = {
     "AttributionSpanProcessor": "processors.span_processor",
     "Report": "schemas.report",
     "analyze": "analysis",
+    "compare": "comparison.windows",
     "instrument": "integrations.instrument",
     "record_decision": "api",
     "record_feedback": "api",

@@ -31,6 +31,18 @@ def document(blocks: Iterable[str]) -> Iterator[str]:
     yield f'<script type="module">{script}</script>\n</body>\n</html>\n'
 
 
+def static_page(title: str, body: str, stylesheet: str) -> str:
+    """A page with no script. `title` and `body` are HTML."""
+    style = _asset("theme.css") + _asset(f"{stylesheet}.css")
+    policy = f"default-src 'none'; style-src {_hash(style)}; img-src data:"
+    return (
+        f'<!DOCTYPE html>\n<html lang="en">\n<meta charset="utf-8">\n<title>{title}</title>\n'
+        f'<meta http-equiv="Content-Security-Policy" content="{policy}">\n'
+        '<meta name="viewport" content="width=device-width, initial-scale=1">\n'
+        f'<link rel="icon" href="data:,">\n<style>{style}</style>\n<main>\n{body}\n</main>\n'
+    )
+
+
 def _asset(name: str) -> str:
     return (_ASSETS / name).read_text(encoding="utf-8")
 

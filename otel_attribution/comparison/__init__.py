@@ -1,0 +1,1 @@
+"""What became more or less common between two windows of runs, and since when."""

@@ -1,0 +1,63 @@
+"""What a comparison could not have shown, so that "no change" is not read as "no harm"."""
+
+from collections.abc import Iterator
+from math import exp, sqrt
+
+import numpy as np
+
+from otel_attribution._internal.text import one_line, plural
+from otel_attribution.comparison import statistics
+from otel_attribution.comparison.measures import CONSTANT, FAILED, USE, Series
+from otel_attribution.comparison.statistics import Mask
+
+_SMALL_SHARE = 0.02  # A rarer fault would not be reported anyway.
+_SMALL_RATIO = 1.25
+_LISTED_TOOLS = 5
+_RECORDED = {
+    "output_tokens": "token counts",
+    CONSTANT: "tool results",
+    FAILED: "outcomes",
+}
+
+
+def blind_spots(series: list[Series], after: Mask, z: float) -> Iterator[str]:
+    sizes = _sizes(after)
+    share = statistics.smallest_new_fault(*sizes, z)
+    counted = f"With {sizes[0]:,} and {plural(sizes[1], 'conversation')}"
+    if share is None:
+        yield f"{counted}, no change could have been seen. Compare at least 20 with 20."
+        return
+    if share > _SMALL_SHARE:
+        yield f"{counted}, a new fault in fewer than {share:.0%} of them could not have been seen."
+    compared = [each for each in series if all(_sizes(after[each.conversations]))]
+    if (ratio := _smallest_token_ratio(compared, after, z)) > _SMALL_RATIO:
+        yield f"Output tokens vary so much that a rise under {ratio:.1f} times may be missed."
+    if rare := sorted(set(_rare_tools(series, after, z))):
+        names = ", ".join(one_line(name, 40) for name in rare[:_LISTED_TOOLS])
+        more = f" and {len(rare) - _LISTED_TOOLS} more" if len(rare) > _LISTED_TOOLS else ""
+        yield f"Called too rarely to show even a total failure: {names}{more}"
+    measured = {each.measure.what for each in compared}
+    if missing := [name for what, name in _RECORDED.items() if what not in measured]:
+        yield f"Not compared, since the runs do not record them: {', '.join(missing)}"
+
+
+def _sizes(after: Mask) -> tuple[int, int]:
+    return int((~after).sum()), int(after.sum())
+
+
+def _smallest_token_ratio(compared: list[Series], after: Mask, z: float) -> float:
+    tokens = [each for each in compared if each.measure.what == "output_tokens"]
+    if not tokens:
+        return 1.0
+    series = max(tokens, key=lambda each: len(each.totals))
+    later, means = after[series.conversations], series.totals / series.counts
+    return exp(z * sqrt(sum(np.var(means[side]) / side.sum() for side in (later, ~later))))
+
+
+def _rare_tools(series: list[Series], after: Mask, z: float) -> Iterator[str]:
+    for each in series:
+        what, subject = each.measure
+        if what == USE and subject.kind == "tool" and subject.operator:
+            sizes = _sizes(after[each.conversations[each.totals > 0]])
+            if all(sizes) and statistics.smallest_new_fault(*sizes, z) is None:
+                yield subject.operator

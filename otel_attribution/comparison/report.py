@@ -1,0 +1,54 @@
+"""From the summaries of runs to a `Comparison`."""
+
+import numpy as np
+
+from otel_attribution.comparison import changes, detection, statistics
+from otel_attribution.comparison.detection import Shift
+from otel_attribution.comparison.measures import USE, all_series, by_conversation
+from otel_attribution.comparison.notes import blind_spots
+from otel_attribution.comparison.renames import apply_renames
+from otel_attribution.comparison.summaries import RunSummary
+from otel_attribution.comparison.tasks import Tasks
+from otel_attribution.schemas.comparison import Comparison, Window
+
+
+def compare_runs(runs: list[RunSummary], names: list[str]) -> Comparison:
+    """With two names, compare the runs' windows. With one, find when each change began."""
+    dated = len(names) == 1
+    renames = apply_renames(runs, lambda run: run.start_ns if dated else run.after)
+    conversations = by_conversation(runs)
+    after = np.array([conversation[0].after for conversation in conversations])
+    series, tasks = all_series(conversations), Tasks(conversations)
+    testable = list(filter(statistics.is_testable, series))
+    z = statistics.threshold(2 * len(testable))  # Overall, and within like tasks.
+    windows = [
+        Window(name, sum(run.after == side for run in runs), int((after == side).sum()))
+        for name, side in zip(names, (False, True), strict=False)
+    ]
+    if dated:
+        shifts, mix = detection.over_time(testable, tasks, z), []
+        after = np.arange(len(after)) >= len(after) // 2  # The easiest change to see.
+    else:
+        shifts = detection.between_windows(testable, after, tasks, z)
+        mix = changes.describe_mix(tasks, after, conversations)
+    shifts = [shift for shift in shifts if not any(_covers(other, shift) for other in shifts)]
+    shifts.sort(key=lambda shift: -shift.strength)
+    found = [
+        *(changes.describe_rename(rename, dated) for rename in renames),
+        *mix,
+        *(changes.describe_shift(shift, conversations, dated) for shift in shifts),
+    ]
+    found.sort(key=lambda change: not change.regression)
+    return Comparison(found, windows, list(blind_spots(series, after, z)))
+
+
+def _covers(specific: Shift, general: Shift) -> bool:
+    """A change in one tool or model is also one in its agent, which need not be told again."""
+    (what, subject), whole = specific.before.measure, general.before.measure
+    return (
+        what == whole.what != USE
+        and subject.kind != "agent" == whole.subject.kind
+        and subject.agent == whole.subject.agent
+        and specific.rose == general.rose
+        and specific.regression >= general.regression
+    )
