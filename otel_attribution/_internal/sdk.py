@@ -1,14 +1,19 @@
-"""All access to the private state of OpenTelemetry's SDK. A test keeps it out of other modules."""
+"""All access to the private state of OpenTelemetry's SDK, and of the vendors' SDKs built on it.
+
+A test keeps it out of other modules.
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from importlib import import_module
 from importlib.util import find_spec
 from operator import attrgetter
-from types import ModuleType
-from typing import Any
+from types import ModuleType, SimpleNamespace
+from typing import Any, Protocol
 
 from opentelemetry.context import _SUPPRESS_INSTRUMENTATION_KEY, attach, set_value
-from opentelemetry.sdk.trace import Event, ReadableSpan, Span
+from opentelemetry.sdk.trace import Event, ReadableSpan, Span, SynchronousMultiSpanProcessor
+from opentelemetry.sdk.trace.export import BatchSpanProcessor, SpanExporter
 from opentelemetry.trace import Link, SpanContext, TraceFlags
 
 # For the app's thread, where each Python call, a property's too, adds 1 or 2% to a span's cost.
@@ -147,3 +152,81 @@ def reconnect(exporter: object) -> None:
             # Unpickling builds new pools, without the locks that the parent may have held.
             if hasattr(adapter, "poolmanager"):
                 adapter.__setstate__(adapter.__getstate__())
+
+
+def set_ended_attributes(wrapper: Any, attributes: Mapping[str, str]) -> None:
+    """On the SDK span inside one of MLflow's, past its limit and although it has ended."""
+    wrapper._span._attributes._dict.update(attributes)
+
+
+def sequential_processors(owner: object) -> tuple[Any, ...]:
+    """The processors of a provider or a group, if it calls them in order on the caller's thread."""
+    owner = getattr(owner, "provider", owner)  # Logfire's provider is a proxy.
+    group = getattr(owner, "_active_span_processor", owner)
+    return group._span_processors if isinstance(group, SynchronousMultiSpanProcessor) else ()
+
+
+class Diversion(Protocol):
+    """Stands in for a stock processor's queue."""
+
+    def emit(self, span: ReadableSpan) -> None: ...
+
+    def force_flush(self, timeout_millis: int | None = None) -> bool: ...
+
+    def shutdown(self) -> None: ...
+
+
+class BatchStage:
+    """A `BatchSpanProcessor`'s queue and exporter, which come after any filter in a subclass."""
+
+    _METHODS = ("emit", "force_flush", "shutdown")
+
+    def __init__(self, processor: Any) -> None:
+        self._batch = processor._batch_processor
+        self.exporter: SpanExporter = self._batch._exporter
+        self.emit, self.force_flush = self._batch.emit, self._batch.force_flush
+        self.shutdown = self._batch.shutdown
+
+    @property
+    def export_lock(self) -> AbstractContextManager[object]:
+        lock: AbstractContextManager[object] = self._batch._export_lock  # A fork replaces it.
+        return lock
+
+    def divert(self, to: Diversion) -> None:
+        vars(self._batch).update({name: getattr(to, name) for name in self._METHODS})
+
+    def restore(self) -> None:
+        for name in self._METHODS:
+            vars(self._batch).pop(name, None)
+
+
+class SimpleStage:
+    """The same for a `SimpleSpanProcessor`, which has an exporter and no queue."""
+
+    export_lock = nullcontext()
+
+    def __init__(self, processor: Any) -> None:
+        self._processor = processor
+        self.exporter: SpanExporter = processor.span_exporter
+        self.force_flush, self.shutdown = processor.force_flush, self.exporter.shutdown
+
+    def emit(self, span: ReadableSpan) -> None:
+        self.exporter.export([span])
+
+    def divert(self, to: Diversion) -> None:
+        self._processor.span_exporter = SimpleNamespace(
+            export=lambda spans: to.emit(*spans), force_flush=to.force_flush, shutdown=to.shutdown
+        )
+
+    def restore(self) -> None:
+        self._processor.span_exporter = self.exporter
+
+
+def last_stage(processor: Any) -> BatchStage | SimpleStage:
+    if hasattr(processor, "_batch_delegate"):
+        # MLflow's. It skips this queue where it needs a trace at once, as in an evaluation.
+        if processor._batch_delegate is None:
+            processor._batch_delegate = BatchSpanProcessor(processor.span_exporter)
+        processor = processor._batch_delegate
+    is_batch = isinstance(processor, BatchSpanProcessor)
+    return BatchStage(processor) if is_batch else SimpleStage(processor)

@@ -1,1 +1,1 @@
-"""Other ways to set the processor up: `instrument()`, zero code, and the exporter adapter."""
+"""Ways to set the processor up: `instrument()`, vendors, zero code and the exporter adapter."""

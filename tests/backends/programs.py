@@ -44,9 +44,9 @@ def free_addresses(count, kind=socket.SOCK_STREAM):
         return [f"127.0.0.1:{each.getsockname()[1]}" for each in sockets]
 
 
-def wait_for(look, what):
+def wait_for(look, what, seconds=DEADLINE_SECONDS):
     """The first true value that `look` returns."""
-    deadline = time.monotonic() + DEADLINE_SECONDS
+    deadline = time.monotonic() + seconds
     while not (found := look()):
         assert time.monotonic() < deadline, f"gave up waiting for {what}"
         time.sleep(0.05)
@@ -67,7 +67,7 @@ def get_data(url, **parameters):
 
 
 @contextmanager
-def serving(command, ready_url, **options):
+def serving(command, ready_url, start_seconds=DEADLINE_SECONDS, **options):
     """Runs a server, from when it answers at `ready_url` with anything but a 5xx."""
     with tempfile.TemporaryFile() as log:
         options = {"stdout": log, "stderr": log} | options
@@ -84,7 +84,7 @@ def serving(command, ready_url, **options):
                 return False
 
         try:
-            wait_for(is_ready, f"{command[0]} to start")
+            wait_for(is_ready, f"{command[0]} to start", start_seconds)
             yield process
         finally:
             process.kill()

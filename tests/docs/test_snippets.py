@@ -15,6 +15,7 @@ SNIPPETS = {
     f"{page}-{number}": code
     for page, text in PAGES.items()
     for number, code in enumerate(re.findall(r"^```python\n(.*?)^```", text, re.S | re.M), 1)
+    if page != "docs/guides/vendors.md"  # tests/vendors runs those.
 }
 # These set a global provider, so each needs a process of its own.
 SET_UPS = {

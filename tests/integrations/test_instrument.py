@@ -1,12 +1,14 @@
 import os
 
 import pytest
+from opentelemetry.proto.collector.metrics.v1.metrics_service_pb2 import ExportMetricsServiceRequest
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor, SimpleSpanProcessor, SpanExportResult
 from opentelemetry.trace import NoOpTracerProvider
 
-from otel_attribution import AttributionError, AttributionSpanExporter, instrument
+from otel_attribution import AttributionError, AttributionSpanExporter, instrument, record_outcome
 from otel_attribution.integrations.instrument import otlp_span_exporter
+from tests.gateway.harness import Backend as HttpBackend
 from tests.integrations.apps import assert_one_flagged_run, base_url, run_app
 from tests.processors.harness import App, Backend
 from tests.support.receiver import GrpcReceiver, HttpReceiver
@@ -80,9 +82,64 @@ def test_unknown_protocol_names_its_variable(provider, monkeypatch):
         instrument(tracer_provider=provider)
 
 
-def test_provider_without_processors_is_refused(backend):
-    with pytest.raises(AttributionError, match="NoOpTracerProvider takes no span processor"):
-        instrument(backend, tracer_provider=NoOpTracerProvider())
+class Refusing:
+    __slots__ = ()  # So it cannot be weakly referenced.
+
+    def add_span_processor(self, processor):
+        raise NotImplementedError
+
+
+@pytest.mark.parametrize("odd", [NoOpTracerProvider(), Refusing(), {}])
+def test_provider_without_processors_is_warned_of(backend, caplog, odd):
+    instrument(backend, tracer_provider=odd)
+    assert f"a {type(odd).__name__} takes no span processor" in caplog.text
+    assert backend.shutdowns == 1
+
+
+def test_a_providers_default_processor_is_kept(backend):
+    class Replacing(TracerProvider):
+        def add_span_processor(self, processor, replace_default_processor=True):
+            self.is_replaced = replace_default_processor
+
+    instrument(backend, tracer_provider=(replacing := Replacing())).shutdown()
+    assert replacing.is_replaced is False
+
+
+def test_exporter_none_scores_but_exports_nothing(provider, receiver, monkeypatch):
+    monkeypatch.setenv("OTEL_TRACES_EXPORTER", "None")
+    instrument(tracer_provider=provider, on_anomaly=(reports := []).append)
+    agent = {"gen_ai.operation.name": "invoke_agent"}
+    with provider.get_tracer("app").start_as_current_span("agent", attributes=agent):
+        record_outcome(False)
+    assert provider.force_flush()
+    assert (len(reports), receiver.headers) == (1, [])
+
+
+def test_a_given_exporter_beats_exporter_none(provider, backend, monkeypatch):
+    monkeypatch.setenv("OTEL_TRACES_EXPORTER", "none")
+    instrument(backend, tracer_provider=provider)
+    one_span(provider)
+    assert len(backend.spans) == 1
+
+
+def test_metrics_have_the_tracer_providers_resource(receiver):
+    code = """
+        from opentelemetry.sdk.resources import Resource
+        from opentelemetry.sdk.trace import TracerProvider
+        from otel_attribution import instrument
+        trace.set_tracer_provider(TracerProvider(resource=Resource({"service.name": "shop"})))
+        instrument()
+        work()
+    """
+    with HttpBackend().start() as server:
+        endpoint = server.url.removesuffix("/v1/traces")
+        run_app(code, receiver, OTEL_EXPORTER_OTLP_ENDPOINT=endpoint, OTEL_METRICS_EXPORTER="otlp")
+    [metrics] = ExportMetricsServiceRequest.FromString(
+        server.at("/v1/metrics")[-1].body
+    ).resource_metrics
+    assert [(a.key, a.value.string_value) for a in metrics.resource.attributes] == [
+        ("service.name", "shop")
+    ]
 
 
 def test_processor_added_by_hand_is_found(make_app, caplog):
@@ -93,8 +150,7 @@ def test_processor_added_by_hand_is_found(make_app, caplog):
 
 def test_vendor_provider_gets_one_processor_until_it_is_shut_down(backend):
     class Vendor(list):
-        add_span_processor = list.append
-        __hash__ = object.__hash__
+        add_span_processor = list.append  # And it is unhashable, as Logfire's is.
 
     vendor = Vendor([None])
     first = instrument(backend, tracer_provider=vendor)
