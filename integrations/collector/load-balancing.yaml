@@ -19,8 +19,8 @@ processors:
     spike_limit_percentage: 20
 
 exporters:
-  # Newer Collectors also spell this load_balancing.
-  loadbalancing:
+  # Before version 0.153, write loadbalancing.
+  load_balancing:
     routing_key: traceID
     resolver:
       # A name with one address for each replica, such as a headless Kubernetes Service.
@@ -48,4 +48,4 @@ service:
     traces:
       receivers: [otlp]
       processors: [memory_limiter]
-      exporters: [loadbalancing]
+      exporters: [load_balancing]

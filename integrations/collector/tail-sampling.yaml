@@ -1,6 +1,6 @@
 # Keeps every trace with a flagged run or step, and a tenth of the rest. For the Collector's contrib
 # or k8s distribution, placed after the span processor or the gateway. All of a trace's spans must
-# reach the same Collector.
+# reach the same Collector. Before version 0.144, write otlphttp for otlp_http.
 #
 #   BACKEND_URL=http://tempo:4318 otelcol-contrib --config tail-sampling.yaml
 receivers:
@@ -15,7 +15,8 @@ processors:
   tail_sampling:
     # MUST EXCEED YOUR LONGEST RUN PLUS THE HOLD TIME (max_hold_seconds, 20 s by default). It counts
     # from a trace's first span, and the verdict arrives with the last. With a shorter wait,
-    # flagged runs are dropped. This value allows runs of up to 90 s.
+    # flagged runs are dropped. This value allows runs of up to 90 s. If you raise it, raise Tempo's
+    # metrics_ingestion_time_range_slack too.
     decision_wait: 120s
     # Must exceed the traces that start in one decision_wait, or the oldest are dropped undecided.
     num_traces: 50000
@@ -34,7 +35,7 @@ processors:
         probabilistic: {sampling_percentage: 10}
 
 exporters:
-  otlphttp:
+  otlp_http:
     endpoint: ${env:BACKEND_URL}
 
 service:
@@ -42,4 +43,4 @@ service:
     traces:
       receivers: [otlp]
       processors: [tail_sampling]
-      exporters: [otlphttp]
+      exporters: [otlp_http]

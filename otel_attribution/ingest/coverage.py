@@ -4,7 +4,8 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterable
 
-from otel_attribution.ingest.parsed_span import parse_span
+from otel_attribution.ingest.parsed_span import VALUES_CUT, parse_span
+from otel_attribution.ingest.tempo_limits import STRINGS_CUT, tempo_warnings
 from otel_attribution.ingest.tree import build
 from otel_attribution.schemas.span import Span
 from otel_attribution.schemas.steps import Step, StepKind
@@ -59,7 +60,9 @@ class Coverage:
         self.traces += 1
         self.spans += len(spans)
         self.dialects.update(span.dialect for span in parsed if span.dialect)
-        for warning in trace.warnings:
+        limits = list(tempo_warnings(spans, trace.complete, VALUES_CUT in trace.warnings))
+        explained = VALUES_CUT if STRINGS_CUT in limits else None
+        for warning in [*limits, *(each for each in trace.warnings if each != explained)]:
             kind = _SPAN_ID.sub("", warning)
             self._warnings[kind] += 1
             self._examples.setdefault(kind, warning)
