@@ -5,11 +5,13 @@ spans go on to Jaeger's Thrift port as jaeger.thrift lays them out, with their t
 """
 
 import json
+import re
 import socket
 import struct
 import subprocess
 import sys
 from contextlib import contextmanager
+from itertools import groupby
 
 from opentelemetry.proto.trace.v1.trace_pb2 import Status
 
@@ -47,14 +49,16 @@ class Jaeger:
         query = {"service": SERVICE, "tags": json.dumps(tags or {}), "limit": 1000}
         return get_data(f"{self.url}/api/traces", **query) or []
 
-    def count_spans(self):
-        return sum(len(trace["spans"]) for trace in self.search())
+
+def jaeger_with_demo():
+    find("jaeger-all-in-one")
+    return jaeger_with(_run_demo())
 
 
 @contextmanager
-def jaeger_with_demo():
+def jaeger_with(spans):
+    """`spans` are as a receiver decoded them."""
     program = find("jaeger-all-in-one")
-    spans = _run_demo()
     tcp = free_addresses(len(TCP_FLAGS))
     udp = free_addresses(len(UDP_FLAGS), socket.SOCK_DGRAM)
     flags = [f"--{flag}={at}" for flag, at in zip(TCP_FLAGS + UDP_FLAGS, tcp + udp, strict=True)]
@@ -64,10 +68,16 @@ def jaeger_with_demo():
     with serving(command, f"http://{admin}", env={"JAEGER_DISABLED": "true"}):
         headers = {"Content-Type": "application/x-thrift"}
         url = f"http://{collector}/api/traces"
-        request("POST", url, data=_batch(spans), headers=headers).raise_for_status()
-        jaeger = Jaeger(f"http://{query}", spans)
-        wait_for(lambda: jaeger.count_spans() >= len(spans), "Jaeger to store the spans")
-        yield jaeger
+        for _, batch in groupby(spans, lambda span: span.resource["service.name"]):
+            request("POST", url, data=_batch(list(batch)), headers=headers).raise_for_status()
+        wait_for(lambda: _count_saved(admin) >= len(spans), "Jaeger to store the spans")
+        yield Jaeger(f"http://{query}", spans)
+
+
+def _count_saved(admin):
+    metrics = request("GET", f"http://{admin}/metrics").text
+    saved = re.findall(r'^jaeger_spans_saved_by_svc_total.*"ok".* (\d+)$', metrics, re.M)
+    return sum(map(int, saved))
 
 
 def as_tag(value):

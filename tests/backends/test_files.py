@@ -9,6 +9,8 @@ import pytest
 import yaml
 
 from otel_attribution.exporters.health import SpanOutcome
+from otel_attribution.fetching.query import Query, Window
+from otel_attribution.fetching.tempo import traceql
 from otel_attribution.schemas import attributes as names
 from otel_attribution.schemas.settings import Settings
 from tests.backends.programs import INTEGRATIONS, ROOT, TOOLS, run
@@ -30,13 +32,14 @@ def test_grafanas_parser_accepts_every_traceql_query():
     panels = json.loads(read("grafana/dashboard.json"))["panels"]
     shown = [each["query"] for panel in panels for each in panel["targets"] if "query" in each]
     documented = re.findall(r"`(\{ .*?)`", (ROOT / "docs/guides/backends.md").read_text())
+    fetched = [traceql(Query(Window(0, 1), 'a"\\b', {"a b": "true", "n": "-1.5"}))]
     wrong = ["{ span.attribution.anomalous == true }", "{ attribution.anomalous = true }"]
     assert all([searches, shown, documented])
 
     rejected = run(
         "node",
         Path(__file__).with_name("traceql_errors.cjs"),
-        input=json.dumps(searches + shown + documented + wrong),
+        input=json.dumps(searches + shown + documented + fetched + wrong),
         env=os.environ | {"NODE_PATH": str(TOOLS / "traceql/node_modules")},
     )
 
@@ -93,3 +96,23 @@ def test_tail_sampler_keeps_both_flags_and_outwaits_a_run_and_its_hold():
     assert {"key": names.TRACE_ANOMALOUS, "value": True} in kept
     assert {"key": names.ANOMALOUS, "value": True} in kept
     assert int(sampler["decision_wait"].removesuffix("s")) > 90 + Settings().max_hold_seconds
+
+
+def test_tempo_keeps_long_prompts_large_traces_and_spans_that_were_held():
+    tempo = yaml.safe_load(read("tempo/tempo.yaml"))
+    sampler = yaml.safe_load(read("collector/tail-sampling.yaml"))["processors"]["tail_sampling"]
+    delay = int(sampler["decision_wait"].removesuffix("s")) + Settings().max_hold_seconds
+    slack = tempo["metrics_generator"]["metrics_ingestion_time_range_slack"]
+    trace_bytes = tempo["overrides"]["defaults"]["global"]["max_bytes_per_trace"]
+
+    assert int(slack.removesuffix("m")) * 60 > delay
+    assert tempo["distributor"]["max_attribute_bytes"] >= 2**20
+    assert 5_000_000 < trace_bytes < tempo["server"]["grpc_server_max_recv_msg_size"]
+
+
+@pytest.mark.parametrize("name", ["load-balancing", "tail-sampling"])
+def test_collector_files_use_the_exporters_that_they_define_by_current_names(name):
+    config = yaml.safe_load(read(f"collector/{name}.yaml"))
+
+    assert config["service"]["pipelines"]["traces"]["exporters"] == list(config["exporters"])
+    assert set(config["exporters"]) <= {"otlp_http", "otlp_grpc", "load_balancing"}

@@ -1,0 +1,1 @@
+"""Download whole traces from the query APIs of Jaeger, Tempo and Phoenix."""
