@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from functools import partial
 from importlib import import_module
-from typing import Any
+from typing import Any, TypeVar
 
 from opentelemetry import metrics, trace
 from opentelemetry.sdk.metrics import MeterProvider
@@ -25,6 +25,8 @@ from otel_attribution.integrations.vendors import SET_UP_CALLS, Vendor, mlflow
 from otel_attribution.integrations.vendors.processors import VendorProcessor, WrappedProcessor
 from otel_attribution.otlp.variables import lookup
 from otel_attribution.processors.span_processor import AttributionSpanProcessor
+
+T = TypeVar("T")
 
 _PACKAGES = {"http/protobuf": "http", "grpc": "grpc"}
 
@@ -114,7 +116,7 @@ def _join_vendors_export(
     provider: object, vendor: Vendor, settings: dict[str, Any]
 ) -> AttributionSpanProcessor:
     create = partial(vendors.vendor_processor, vendor, provider)
-    processor: VendorProcessor = _new_processor(create, provider, settings)
+    processor = _new_processor(create, provider, settings)
     if not processor.exports:
         _warn(
             f"{vendor} exports nothing from this tracer provider, so no span gets a verdict; call "
@@ -158,7 +160,7 @@ def _suggest_vendor(provider: object) -> None:
         )
 
 
-def _new_processor(create: Callable[..., Any], provider: object, settings: dict[str, Any]) -> Any:
+def _new_processor(create: Callable[..., T], provider: object, settings: dict[str, Any]) -> T:
     with ExitStack() as on_failure:
         if settings.get("meter_provider") is None and _should_export_metrics():
             reader = PeriodicExportingMetricReader(

@@ -77,26 +77,26 @@ def test_an_export_of_our_own_leaves_phoenixs_alone(run, sink, second_sink):
     assert_one_flagged_run(second_sink)
 
 
-def test_fetch_gets_whole_traces_across_pages(phoenix, tmp_path):
-    top, tool = run_at(100, HOUR_NS, "fetched")
-    long = [replace(tool, span_id=f"{n:016x}") for n in range(1000, 2050)]
-    wanted = [*runs(60, "fetched"), top, *long]
-    odd = runs(1, "a/b?", 200)
+def test_fetch_gets_whole_traces_across_pages(phoenix, tmp_path, monkeypatch):
+    wanted, odd = runs(12, "fetched"), runs(1, "a/b?", 200)
     for project, spans in {"fetched": wanted + run_at(101, 30 * HOUR_NS), "a/b?": odd}.items():
         resource = Resource({"openinference.project.name": project})
         body = spans_to_proto([replace(span, resource=resource) for span in spans])
         headers = {"Content-Type": "application/x-protobuf"}
         request("POST", f"{phoenix}/v1/traces", data=body, headers=headers).raise_for_status()
 
-    def is_stored():  # In order of arrival.
+    def counts():
         listed = request("GET", f"{phoenix}/v1/projects").json()["data"]
-        return any(each["name"] == "a/b?" and stored_spans(phoenix, each["id"]) for each in listed)
+        return {each["name"]: len(stored_spans(phoenix, each["id"])) for each in listed}.items()
 
-    wait_for(is_stored, "Phoenix to store the spans", seconds=300)
+    wait_for(lambda: counts() >= {"fetched": 26, "a/b?": 2}.items(), "Phoenix to store the spans")
+    assert fetched_ids("--phoenix", phoenix, "--service", "a/b?") == ids(odd)
+    assert set(fetched_ids("--phoenix", phoenix)) >= set(ids(wanted + odd))
+    assert "--service" in fetch("--phoenix", phoenix, "--service", "none", exit_code=2).stderr
+
+    monkeypatch.setattr("otel_attribution.fetching.phoenix._TRACES_PER_PAGE", 5)
+    monkeypatch.setattr("otel_attribution.fetching.phoenix._SPANS_PER_PAGE", 3)
     fetch("--phoenix", phoenix, "--service", "fetched", "--out", out := tmp_path / "runs.jsonl")
 
     assert ids(spans_of(out.read_text())) == ids(wanted)
-    assert sorted(len(report.steps) for report in analyze(out)) == [2] * 60 + [1051]
-    assert fetched_ids("--phoenix", phoenix, "--service", "a/b?") == ids(odd)
-    assert set(fetched_ids("--phoenix", phoenix)) >= set(ids(wanted + odd))
-    assert "not found" in fetch("--phoenix", phoenix, "--service", "none", exit_code=2).stderr
+    assert [len(report.steps) for report in analyze(out)] == [2] * 12

@@ -152,8 +152,9 @@ class _Queue:
     def emit(self, span: ReadableSpan) -> None:
         with suppress(Exception):
             if not (self.processor._is_shut_down or self.export.must_not_wait(span)):
-                return self.processor.accept(self.export, span)
-        return self.export.stage.emit(span)
+                self.processor.accept(self.export, span)
+                return
+        self.export.stage.emit(span)
 
     def force_flush(self, timeout_millis: int | None = None) -> bool:
         timeout = DEFAULT_TIMEOUT_MILLIS if timeout_millis is None else timeout_millis
