@@ -82,7 +82,7 @@ class Session(requests.Session):
         self.mount(f"{url.scheme}://", _Adapter(tls))
         values = [
             *headers.values(),
-            unquote(url.password or ""),
+            unquote(url.password or url.username or ""),
             *dict(parse_qsl(url.query)).values(),
         ]
         words = {value.rpartition(" ")[2] for value in values}  # The token, without "Bearer".

@@ -105,6 +105,15 @@ def test_a_providers_default_processor_is_kept(backend):
     assert replacing.is_replaced is False
 
 
+def test_a_processor_that_refers_to_its_provider_is_no_obstacle(provider, backend):
+    other = SimpleSpanProcessor(Backend())
+    other.provider = provider
+    provider.add_span_processor(other)
+    instrument(backend, tracer_provider=provider)
+    one_span(provider)
+    assert len(backend.spans) == 1
+
+
 def test_exporter_none_scores_but_exports_nothing(provider, receiver, monkeypatch):
     monkeypatch.setenv("OTEL_TRACES_EXPORTER", "None")
     instrument(tracer_provider=provider, on_anomaly=(reports := []).append)

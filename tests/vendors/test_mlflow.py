@@ -91,3 +91,31 @@ def test_its_otlp_export_gets_verdicts_too(run_mlflow, sink, second_sink):
 
     assert_tool_is_blamed(sink)
     assert_tool_is_blamed(second_sink)
+
+
+def test_an_outcome_reaches_its_spans_through_the_shared_context(run_mlflow, sink):
+    run_mlflow(
+        """
+        instrument(vendor="mlflow")
+        with mlflow.start_span("agent", "AGENT"):
+            record_outcome(False)
+        """,
+        MLFLOW_TRACE_PROPAGATE_TO_OTEL_CONTEXT="true",
+    )
+
+    assert sink.named("agent").attributes["attribution.trace.anomalous"] is True
+
+
+def test_spans_of_another_services_trace_are_not_held(run_mlflow, sink):
+    run_mlflow(
+        """
+        instrument(vendor="mlflow")
+        headers = {"traceparent": f"00-{'1' * 32}-{'2' * 16}-01"}
+        with mlflow.tracing.set_tracing_context_from_http_request_headers(headers):
+            ask()
+            mlflow.flush_trace_async_logging()
+        """
+    )
+
+    assert sorted(span.name for span in sink.spans) == ["agent", "tool"]
+    assert "attribution.score" not in sink.named("tool").attributes

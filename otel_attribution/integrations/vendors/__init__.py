@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import Any, Literal
 
-from opentelemetry.sdk.trace import ReadableSpan
+from opentelemetry.sdk.trace import ReadableSpan, SynchronousMultiSpanProcessor
 from opentelemetry.sdk.trace.export import BatchSpanProcessor, SimpleSpanProcessor
 
 from otel_attribution._internal.sdk import last_stage, sequential_processors
@@ -63,8 +63,9 @@ def with_wrapped(processors: Iterable[Any]) -> Iterator[Any]:
     """Each processor, and those inside Logfire's wrappers. An app's own wrapper may be a filter."""
     for each in processors:
         yield each
-        yield from with_wrapped(sequential_processors(each))
-        if _is_from("logfire", each) and (inner := getattr(each, "processor", None)):
+        if isinstance(each, SynchronousMultiSpanProcessor):
+            yield from with_wrapped(sequential_processors(each))
+        elif _is_from("logfire", each) and (inner := getattr(each, "processor", None)):
             yield from with_wrapped([inner])
 
 
