@@ -16,6 +16,8 @@ from opentelemetry.sdk.trace import Event, ReadableSpan, Span, SynchronousMultiS
 from opentelemetry.sdk.trace.export import BatchSpanProcessor, SpanExporter
 from opentelemetry.trace import Link, SpanContext, TraceFlags
 
+from otel_attribution._internal.garbage import untrack
+
 # For the app's thread, where each Python call, a property's too, adds 1 or 2% to a span's cost.
 # They raise AttributeError for a span that the SDK's tracer did not make.
 context_of = attrgetter("_context")
@@ -66,7 +68,7 @@ class SpanCopy(ReadableSpan):
 
 
 class PackedSpan(dict[str, Any]):
-    """An ended span's fields. The garbage collector visits 1 object for it, and 11 for the span."""
+    """An ended span's fields. The span itself is 11 objects for the garbage collector to visit."""
 
     __slots__ = ()
 
@@ -82,6 +84,7 @@ def pack(span: Any) -> Any:
     fields["_trace_state"] = context[4]
     fields["dropped_attributes"] = span.dropped_attributes
     fields["dropped_events"], fields["dropped_links"] = span.dropped_events, span.dropped_links
+    untrack(fields)
     return fields
 
 

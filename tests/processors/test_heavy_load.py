@@ -2,6 +2,7 @@
 
 import gc
 import threading
+import weakref
 
 import pytest
 from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
@@ -213,7 +214,23 @@ def test_held_span_leaves_the_garbage_collector_few_objects(make_pipeline_app, b
             gc.collect()
             counts.append(len(gc.get_objects()))
         assert not backend.spans
-    assert counts[1] - counts[0] < 5 * 200
+    assert counts[1] - counts[0] < 200
+
+
+def test_what_the_garbage_collector_does_not_see_is_still_freed(make_app, backend):
+    class Text(str):
+        pass
+
+    app, texts = make_app(), []
+    for _ in range(3):
+        with app.agent():
+            app.tool("t", {"gen_ai.tool.call.result": (text := Text("result " * 99))})
+        texts.append(weakref.ref(text))
+        assert app.processor.force_flush()
+    backend.spans.clear()
+    gc.collect()
+    assert texts[0]() is None
+    assert texts[-1]() is text
 
 
 def crash(app):

@@ -5,6 +5,7 @@ from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from otel_attribution._internal.garbage import untrack
 from otel_attribution.exporters.attributes import Values, worse
 from otel_attribution.ingest.parsed_span import FirstCalls, ParsedSpan
 from otel_attribution.processors.assembly.host import EndedSpan, StartedSpan, Stub
@@ -68,6 +69,7 @@ class TraceBuffer:
         self._non_steps: list[str] = []
         self._held_since: float | None = None  # A cache.
         self._grow(TRACE_BYTES)
+        untrack(self, self.tree, self._texts)
 
     @property
     def held_since(self) -> float:
@@ -91,6 +93,7 @@ class TraceBuffer:
 
     def start(self, span: StartedSpan) -> None:
         if span.span_id not in self.tree:
+            untrack(span)
             self.tree.add_open(span)
             self._grow(LINK_BYTES)
             self._update_state()
@@ -181,6 +184,7 @@ class TraceBuffer:
             self._forget(span_id)
 
     def _add(self, span: EndedSpan, parsed: ParsedSpan, stub_bytes: int) -> None:
+        untrack(span, parsed, parsed.step)
         self.tree.add_ended(span.span_id, parsed, span.is_root)
         if span.is_root and parsed.parent_id and parsed.parent_id not in self.tree:
             self.called_root_arrived_at = self.active_at  # Its sender's clock may be wrong.
