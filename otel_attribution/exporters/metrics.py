@@ -101,7 +101,10 @@ class RunMetrics:
 
 
 def _collect(provider: MeterProvider | None, _: CallbackOptions) -> Iterator[Observation]:
-    ours = [each for alive in _alive if (each := alive()) and each._provider is provider]
+    alive = [each for reference in _alive if (each := reference())]
+    for each in alive:
+        each._steps.publish()
+    ours = [each for each in alive if each._provider is provider]
     for each in ours:
         # Here, because zeros added before the app sets its meter provider would be lost.
         each._start_at_zero()

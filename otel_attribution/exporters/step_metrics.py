@@ -1,8 +1,9 @@
 """Counts of every run's steps and findings, and its tokens and time."""
 
-from collections import Counter
+from collections import defaultdict, deque
 from collections.abc import Mapping
-from typing import TypeVar
+from contextlib import suppress
+from typing import NamedTuple, TypeVar
 
 from opentelemetry.metrics import Meter
 
@@ -18,7 +19,7 @@ MAX_FINDINGS = 1000  # Triples of an agent, a tool and a signal.
 _MAX_LABEL_BYTES = 100
 _TOKEN_BUCKETS = tuple(float(2**power) for power in range(6, 23))
 _RUN_SECONDS_BUCKETS = (0.5, 1, 2, 4, 8, 15, 30, 60, 120, 300, 600, 1800, 3600)
-_TOOL_SECONDS_BUCKETS = (0.01, 0.03, 0.1, 0.3, 1, 3, 10, 30, 120)
+_MAX_PENDING = 2048  # Steps. More are published without waiting for a collection.
 
 _EMPTY_SIGNAL = "empty_result"
 # The outcomes that the alert rules compare with their recent level.
@@ -29,7 +30,14 @@ _WATCHED = {
 }
 
 _Key = TypeVar("_Key")
-_StepKey = tuple[str, StepKind, str]  # The labels of the agent, the kind and the tool.
+
+
+class _SeenStep(NamedTuple):
+    agent: str
+    kind: StepKind
+    tool: str
+    outcome: str
+    signals: frozenset[str]
 
 
 class Labels:
@@ -49,11 +57,12 @@ class Labels:
 
 
 class StepMetrics:
-    """A run's steps are summed first, because each call to an instrument takes microseconds."""
+    """Steps are summed until metrics are collected, because each call to an instrument is slow."""
 
     def __init__(self, meter: Meter, labels: Labels) -> None:
         self._labels = labels
-        self._seen: set[_StepKey] = set()
+        self._pending: deque[tuple[_SeenStep, int]] = deque()  # With each one's nanoseconds.
+        self._started: set[tuple[str, StepKind, str]] = set()
         self._finding_keys: set[tuple[str, str, str]] = set()
         self._steps = meter.create_counter(
             "attribution.steps", "{step}", "Steps, by agent, kind, tool and outcome."
@@ -73,48 +82,46 @@ class StepMetrics:
             "How long each run took.",
             explicit_bucket_boundaries_advisory=_RUN_SECONDS_BUCKETS,
         )
-        self._tool_seconds = meter.create_histogram(
-            "attribution.tool.duration",
-            "s",
-            "How long each tool call or retrieval took.",
-            explicit_bucket_boundaries_advisory=_TOOL_SECONDS_BUCKETS,
+        self._step_seconds = meter.create_counter(
+            "attribution.steps.duration", "s", "The time of steps, by agent, kind and tool."
         )
 
     def add(self, run: Run, reports: Mapping[str, StepReport], is_complete: bool) -> None:
-        steps: Counter[tuple[_StepKey, str]] = Counter()
-        findings: Counter[tuple[str, str, str]] = Counter()
         for step in run.steps:
-            if step.end_ns is None or (report := reports.get(step.span_id)) is None:
-                continue
-            agent = self._labels.agent(step.agent)
-            tool = self._labels.tool(agent, step.operator) if is_call(step) else ""
-            signals = {piece.signal for piece in report.evidence}
-            steps[(agent, step.kind, tool), _outcome(step, signals)] += 1
-            for signal in signals:
-                findings[agent, tool, signal] += 1
-            if tool and step.end_ns > step.start_ns:
-                self._tool_seconds.record((step.end_ns - step.start_ns) / 1e9, {"tool": tool})
-        for (key, outcome), count in steps.items():
-            if key not in self._seen:
-                self._seen.add(key)
-                self._start_at_zero(key)
-            self._count(key, outcome, count)
-        for (agent, tool, signal), count in findings.items():
-            if not _admit(self._finding_keys, (agent, tool, signal), MAX_FINDINGS):
-                agent = tool = OTHER
-            self._findings.add(count, {"agent": agent, "tool": tool, "signal": signal})
+            if step.end_ns is not None and (report := reports.get(step.span_id)):
+                signals = frozenset([piece.signal for piece in report.evidence])
+                tool = step.operator if is_call(step) else ""
+                seen = _SeenStep(step.agent, step.kind, tool, _outcome(step, signals), signals)
+                self._pending.append((seen, step.end_ns - step.start_ns))
+        if len(self._pending) >= _MAX_PENDING:
+            self.publish()
         if is_complete:  # A part of a run would read as a cheap run.
             self._record_costs(run)
 
-    def _start_at_zero(self, key: _StepKey) -> None:
-        for outcome in _WATCHED.get(key[1], ()):
-            self._count(key, outcome, 0)
+    def publish(self) -> None:
+        """Bring the counters up to date. Any thread may call it."""
+        totals: defaultdict[_SeenStep, list[int]] = defaultdict(list)
+        with suppress(IndexError):
+            for _ in range(len(self._pending)):
+                seen, nanoseconds = self._pending.popleft()
+                totals[seen].append(nanoseconds)
+        for seen, durations in totals.items():
+            self._count(seen, len(durations), sum(durations) / 1e9)
 
-    def _count(self, key: _StepKey, outcome: str, count: int) -> None:
-        agent, kind, tool = key
-        self._steps.add(
-            count, {"agent": agent, "kind": kind.value, "tool": tool, "outcome": outcome}
-        )
+    def _count(self, seen: _SeenStep, count: int, seconds: float) -> None:
+        agent = self._labels.agent(seen.agent)
+        tool = seen.tool and self._labels.tool(agent, seen.tool)
+        labels = {"agent": agent, "kind": seen.kind.value, "tool": tool}
+        if (agent, seen.kind, tool) not in self._started:
+            self._started.add((agent, seen.kind, tool))
+            for outcome in _WATCHED.get(seen.kind, ()):
+                self._steps.add(0, labels | {"outcome": outcome})
+        self._steps.add(count, labels | {"outcome": seen.outcome})
+        self._step_seconds.add(seconds, labels)
+        for signal in seen.signals:
+            has_room = _admit(self._finding_keys, (agent, tool, signal), MAX_FINDINGS)
+            where = {"agent": agent, "tool": tool} if has_room else {"agent": OTHER, "tool": OTHER}
+            self._findings.add(count, where | {"signal": signal})
 
     def _record_costs(self, run: Run) -> None:
         top = run.steps[0]
@@ -128,7 +135,7 @@ class StepMetrics:
                 self._tokens.record(sum(counts), {"agent": agent, "type": kind})
 
 
-def _outcome(step: Step, signals: set[str]) -> str:
+def _outcome(step: Step, signals: frozenset[str]) -> str:
     if step.error is not None:
         return (
             "error" if step.failed else "paused" if step.error is ErrorKind.PAUSE else "cancelled"

@@ -53,10 +53,7 @@ def test_every_step_of_a_run_is_counted_by_tool_and_outcome(meters):
     tokens = {labels: (point.count, point.sum) for labels, point in found["trace.tokens"].items()}
     assert tokens == {("desk", "input"): (1, 300), ("desk", "output"): (1, 15)}
     assert found["trace.duration"]["desk",].sum == (top.end_ns - top.start_ns) / 1e9
-    assert (found["tool.duration"]["search",].count, found["tool.duration"]["track",].sum) == (
-        3,
-        0.005,
-    )
+    assert found["steps.duration"]["desk", "tool", "track"].value == 0.005
 
 
 def test_labels_are_bounded_and_no_step_is_lost(meters, monkeypatch):
