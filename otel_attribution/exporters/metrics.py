@@ -37,6 +37,9 @@ class RunMetrics:
         self._anomalous = meter.create_counter(
             "attribution.traces.anomalous", "{trace}", "Runs that were flagged."
         )
+        self._cancelled = meter.create_counter(
+            "attribution.traces.cancelled", "{trace}", "Runs that were stopped from outside."
+        )
         self._feedback = meter.create_counter(
             "attribution.feedback", "{feedback}", "Outcomes that were reported after their run."
         )
@@ -66,6 +69,8 @@ class RunMetrics:
         step_reports = {step.span_id: step for step in report.steps}
         for each in trace.runs:
             self._steps.add(each, step_reports, trace.complete)
+            if each.cancelled:
+                self._cancelled.add(1, {"failed": each.crashed})
         for run in report.runs:
             self._traces.add(1, {"status": report.status, "calibrated": report.calibrated})
             self._anomalous.add(int(run.anomalous))
@@ -92,6 +97,8 @@ class RunMetrics:
     def _start_at_zero(self) -> None:
         """Prometheus sees no increase in a series that is born at 1."""
         self._anomalous.add(0)
+        for failed in (False, True):
+            self._cancelled.add(0, {"failed": failed})
         for outcome in ("success", "failure"):
             self._feedback.add(0, {"outcome": outcome})
         self._causes.add(0, {"agent": OTHER, "category": OTHER})

@@ -21,6 +21,11 @@ _TOKEN_BUCKETS = tuple(float(2**power) for power in range(6, 23))
 _RUN_SECONDS_BUCKETS = (0.5, 1, 2, 4, 8, 15, 30, 60, 120, 300, 600, 1800, 3600)
 _MAX_PENDING = 2048  # Steps. More are published without waiting for a collection.
 
+_INTERRUPTIONS = {
+    ErrorKind.PAUSE: "paused",
+    ErrorKind.CANCELLED: "cancelled",
+    ErrorKind.BLOCKED: "blocked",
+}
 _EMPTY_SIGNAL = "empty_result"
 # The outcomes that the alert rules compare with their recent level.
 _WATCHED = {
@@ -137,9 +142,7 @@ class StepMetrics:
 
 def _outcome(step: Step, signals: frozenset[str]) -> str:
     if step.error is not None:
-        return (
-            "error" if step.failed else "paused" if step.error is ErrorKind.PAUSE else "cancelled"
-        )
+        return _INTERRUPTIONS.get(step.error, "error")
     if step.finish_reason == "length":
         return "cut_off"
     return "empty" if _EMPTY_SIGNAL in signals else "ok"

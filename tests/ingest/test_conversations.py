@@ -174,3 +174,10 @@ def test_steps_share_one_definition_of_a_tool(definition):
     first, *others = (step.definition("cancel") for step in only_run(spans).steps[1:])
     assert (first.description, first.parameters) == ("Cancels.", SCHEMA)
     assert all(other is first for other in others)
+
+
+@pytest.mark.parametrize(("recorded", "expected"), [(SCHEMA, SCHEMA), (SCHEMA["properties"], None)])
+def test_tools_own_span_gives_its_schema_if_that_is_whole(recorded, expected):
+    own = {"gen_ai.tool.description": "Cancels.", "gen_ai.tool.json_schema": json.dumps(recorded)}
+    definition = only_run([tool(None, "cancel", attributes=own)]).steps[0].definition("cancel")
+    assert (definition.description, definition.parameters) == ("Cancels.", expected)

@@ -3,7 +3,7 @@ from otel_attribution.exporters.metrics import RunMetrics
 from otel_attribution.exporters.step_metrics import MAX_TOOLS
 from tests.integrations.test_alerts import watch
 from tests.support.episodes import analysis_of
-from tests.support.spans import agent, llm, tool
+from tests.support.spans import agent, llm, span, tool
 
 
 def count(meters, *runs):
@@ -72,3 +72,15 @@ def test_name_that_a_model_made_up_is_no_label(meters):
     found = count(meters, [top, call, tool(top, name, {}, error="KeyError: unknown tool")])
     assert values(found["steps"])["desk", "tool", "error", "unknown_tool"] == 1
     assert "diagnosis" not in str([list(points) for points in found.values()])
+
+
+def test_cancellations_are_counted_whether_or_not_they_are_failures(meters):
+    def cancelled(request):
+        top = agent("desk", request, error="CancelledError: ")
+        return [request, top, tool(top, "track", error="CancelledError: ")]
+
+    left, late = span("POST /chat"), span("POST /chat", error="TimeoutError: 30 s")
+    found = count(meters, cancelled(left), cancelled(late))
+    assert values(found["traces.cancelled"]) == {(False,): 1, (True,): 1}
+    assert values(found["traces.anomalous"]) == {(): 1}
+    assert values(found["steps"])["desk", "tool", "cancelled", "track"] >= 1

@@ -89,7 +89,11 @@ def read_as(span: Span, kind: StepKind | None) -> SpanFields:
         return _read_memory(operation, attributes, fields)
     if kind is StepKind.TOOL:
         fields.name = attributes.get("gen_ai.tool.name") or named
-        fields.tools = described_tool(fields.name, attributes.get("gen_ai.tool.description"))
+        fields.tools = described_tool(
+            fields.name,
+            attributes.get("gen_ai.tool.description"),
+            attributes.get("gen_ai.tool.json_schema"),
+        )
         fields.mcp = "mcp.method.name" in attributes
         _read_tool(span, attributes, fields)
     elif kind is StepKind.RETRIEVAL:

@@ -60,7 +60,9 @@ def read_as(span: Span, kind: StepKind | None) -> SpanFields:
     elif kind in (StepKind.TOOL, StepKind.RETRIEVAL, StepKind.GUARDRAIL):
         fields.name = first(attributes, "tool.name", "gen_ai.tool.name")
         fields.arguments, fields.output = inputs, as_text(outputs)
-        fields.tools = described_tool(fields.name, attributes.get("tool.description"))
+        fields.tools = described_tool(
+            fields.name, attributes.get("tool.description"), attributes.get("tool.parameters")
+        )
         if kind is StepKind.RETRIEVAL:
             _read_documents(attributes, fields)
     elif kind is not None or span.parent_id is None or span.parent_is_remote:

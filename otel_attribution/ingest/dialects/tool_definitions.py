@@ -33,17 +33,26 @@ def read_tools(definitions: Any) -> tuple[ToolDefinition, ...]:
     return _cached_list(definitions) if is_cacheable else _read_list(definitions)
 
 
-def described_tool(name: Any, description: Any) -> tuple[ToolDefinition, ...]:
+def described_tool(name: Any, description: Any, schema: Any = None) -> tuple[ToolDefinition, ...]:
     """What a tool's own span says of it."""
-    if not (isinstance(name, str) and isinstance(description, str)):
-        return ()
-    return _described_tool(name[:_DESCRIPTION_LIMIT], description[:_DESCRIPTION_LIMIT])
+    texts = (
+        value if isinstance(value, str) and len(value) <= _DEFINITION_LIMIT else None
+        for value in (name, description, schema)
+    )
+    return _described_tool(*texts) if description or schema else ()
 
 
 @lru_cache(maxsize=256)
-def _described_tool(name: str, description: str) -> tuple[ToolDefinition, ...]:
-    tool = _read_tool({"name": name, "description": description})
-    return (tool,) if tool and tool.description else ()
+def _described_tool(
+    name: str | None, description: str | None, schema: str | None
+) -> tuple[ToolDefinition, ...]:
+    parameters = as_object(schema)
+    # Some frameworks record only the properties, which do not say what is required.
+    is_schema = parameters.get("type") == "object" and "properties" in parameters
+    tool = _read_tool(
+        {"name": name, "description": description, "parameters": parameters if is_schema else None}
+    )
+    return (tool,) if tool else ()
 
 
 def _read_list(definitions: Any) -> tuple[ToolDefinition, ...]:
