@@ -17,7 +17,6 @@ from otel_attribution.ingest.tree.build import build_trace
 from otel_attribution.schemas.report import Analysis, Report, RunReport, TraceStatus, worst
 from otel_attribution.schemas.rules import NO_RULES, Rules
 from otel_attribution.schemas.steps import Trace
-from otel_attribution.scoring.feature_extractor import prepare
 from otel_attribution.scoring.rules_file import load_rules
 
 if TYPE_CHECKING:
@@ -47,7 +46,7 @@ class Analyzer:
         """No attribute holds a rank, so a live app can leave a healthy trace's ranks at 0."""
         extractor = self.bundle.extractor
         traces = [trace.under(self.rules) for trace in traces]
-        runs = prepare([run for trace in traces for run in trace.runs], extractor.vae.embed_name)
+        runs = extractor.prepare([run for trace in traces for run in trace.runs])
         verdicts = reach_verdicts(extractor.extract(runs), self.bundle.manifest, self._links)
         analyses, prepared = [], iter(runs)
         for trace in traces:

@@ -2,32 +2,17 @@
 
 import os
 import sys
-import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from itertools import pairwise
 from pathlib import Path
 
 from otel_attribution._internal.errors import AttributionError
+from otel_attribution._internal.file_lock import file_lock
 
 MAX_BYTES = 64 * 2**20
 BACKUPS = 5
 _LOCK_SECONDS = 2.0
-_RETRY_SECONDS = 0.005
 _PRIVATE = 0o600
-
-# Not filelock: its fork hooks can delay the app's own `os.fork`, or make it raise.
-if sys.platform == "win32":
-    import msvcrt
-
-    def _set_lock(descriptor: int, held: bool) -> None:
-        msvcrt.locking(descriptor, msvcrt.LK_NBLCK if held else msvcrt.LK_UNLCK, 1)
-
-else:
-    import fcntl
-
-    def _set_lock(descriptor: int, held: bool) -> None:
-        fcntl.flock(descriptor, (fcntl.LOCK_EX | fcntl.LOCK_NB) if held else fcntl.LOCK_UN)
 
 
 class LineFile:
@@ -54,7 +39,9 @@ class LineFile:
     def append(self, line: bytes) -> None:
         """`line` ends in a newline. Raises `OSError`, which may leave a torn line."""
         self.path.parent.mkdir(0o700, parents=True, exist_ok=True)
-        with self._locked() as is_locked:
+        lock = self.path.with_name(f".{self.path.name}.lock")
+        # Without the lock, one append is still kept whole.
+        with file_lock(lambda: _open_private(lock, os.O_RDWR), self._lock_seconds) as is_locked:
             # Two that rotated at once would overwrite each other's backups.
             if is_locked and self._is_full(len(line)):
                 self._rotate()
@@ -81,36 +68,6 @@ class LineFile:
         with suppress(PermissionError):
             for older, newer in pairwise(reversed(names[: gap + 1])):
                 newer.replace(older)
-
-    @contextmanager
-    def _locked(self) -> Iterator[bool]:
-        """False if the holder is stuck or there are no locks. One append is still kept whole."""
-        descriptor = None
-        with suppress(OSError):
-            descriptor = _open_private(self.path.with_name(f".{self.path.name}.lock"), os.O_RDWR)
-        if descriptor is None:
-            yield False
-            return
-        try:
-            yield self._acquire(descriptor)
-        finally:
-            # Closing alone would leave the lock with any child that was forked meanwhile.
-            with suppress(OSError):
-                _set_lock(descriptor, held=False)
-            os.close(descriptor)
-
-    def _acquire(self, descriptor: int) -> bool:
-        deadline = time.monotonic() + self._lock_seconds
-        while True:
-            try:
-                _set_lock(descriptor, held=True)
-            except OSError as error:
-                is_busy = isinstance(error, BlockingIOError | PermissionError)
-                if not is_busy or time.monotonic() > deadline:
-                    return False
-                time.sleep(_RETRY_SECONDS)
-            else:
-                return True
 
 
 def _open_private(path: str | Path, flags: int) -> int:

@@ -52,8 +52,8 @@ def _verdict(manifest: Manifest, links: Links, features: RunFeatures, scores: Sc
     run = parsed.run
     pause()
     calibrated = calibration is not None and features.familiarity != "new_app"
-    polling_tools = calibration.polling_tools if calibration else []
-    evidence = gather_evidence(features, scores.surprises, polling_tools)
+    alarms = scores.alarms if calibrated and run.ended else []
+    evidence = gather_evidence(features, scores.surprises, calibration, alarms)
     steps = [_report(run, *each) for each in zip(run.steps, scores.steps, evidence, strict=True)]
     rank = partial(rank_steps, features, scores.surprises, evidence, manifest)
     # The app's own word on the outcome goes before hard evidence. A good run can still be unusual.
@@ -68,6 +68,9 @@ def _verdict(manifest: Manifest, links: Links, features: RunFeatures, scores: Sc
     if not anomalous:
         return Verdict(verdict, steps, rank, calibrated)
     logits = rank()
+    if alarms and not is_hard:
+        logits[alarms[0].step] = logits.max() + 1
+        logits -= np.logaddexp.reduce(logits)
     if feedback and feedback.root_cause_span_id:
         verdict.source = "feedback"
         is_named = [step.span_id == feedback.root_cause_span_id for step in steps]

@@ -1,18 +1,19 @@
 """The detector: a linear model over a whole run, which tells failed runs from healthy ones."""
 
 from collections.abc import Iterable, Mapping
-from math import log, log1p
 
 import numpy as np
 
 from otel_attribution.scoring.feature_extractor import RunFeatures
 from otel_attribution.scoring.feature_table import SIGNAL_COLUMNS
 from otel_attribution.scoring.features import Feature
+from otel_attribution.scoring.residuals import UNUSUAL_CALL
+from otel_attribution.scoring.run_index import FEATURE_PREFIX
 from otel_attribution.scoring.surprise import Reals
-from otel_attribution.scoring.text.tool_effects import is_write
+from otel_attribution.scoring.text_model import FIELDS, TEXT_SCORE
 
 # The weights of whole-run features before any data. A step feature declares its own.
-RUN_PRIOR = {"memory_calls_distance": 0.5, "memory_calls_most_missed": 0.5, "steps": 0.5}
+RUN_PRIOR = {"memory_calls_distance": 0.5, "memory_calls_most_missed": 0.5, "reply_words": 0.5}
 
 
 def detector_prior(features: Iterable[Feature]) -> dict[str, float]:
@@ -20,26 +21,31 @@ def detector_prior(features: Iterable[Feature]) -> dict[str, float]:
 
 
 def detector_features(features: RunFeatures, surprises: Reals) -> dict[str, float]:
-    """The run's shape, each residual's highest surprise and each signal's highest value."""
-    parsed = features.prepared.parsed
-    steps = parsed.steps
-    calls = [steps[index].operator for index in parsed.calls]
-    # Where only the model calls are traced, what they asked for stands in.
-    calls = calls or [call.name for step in steps for call in step.tool_calls]
-    row = features.neighbor_features | {
-        "steps": log(len(steps)),
-        "calls": log1p(len(calls)),
-        "no_calls": float(not calls),
-        "writes": log1p(sum(map(is_write, calls))),
-        "replies": log1p(sum([not steps[index].tool_calls for index in parsed.chats])),
-    }
+    """The run's own features, each residual's highest surprise and each signal's highest value."""
+    row = features.prepared.shape | features.run_features
     peaks = np.log1p(np.minimum(surprises.max(axis=0, initial=0), 10))
     peaks[SIGNAL_COLUMNS] = features.values[:, SIGNAL_COLUMNS].max(axis=0)
     row.update(zip(features.table.columns, peaks.tolist(), strict=True))
-    if parsed.answer is not None:
-        row["answer_length"] = log1p(len(parsed.texts[parsed.answer].words)) / 2
     return row
 
 
 def detector_score(weights: Mapping[str, float], row: Mapping[str, float]) -> float:
     return sum([weight * row.get(name, 0.0) for name, weight in weights.items()])
+
+
+def explain_score(features: RunFeatures, rises: Mapping[str, float]) -> tuple[int, str]:
+    """The step and the kind of evidence that raised the score most, given each feature's rise."""
+    name, parsed = max(rises, key=rises.__getitem__), features.prepared.parsed
+    step = len(parsed.steps) - 1 if parsed.answer is None else parsed.answer
+    if name == TEXT_SCORE and features.text_model:
+        field, step = features.text_model.explain(features.prepared.terms)
+        what = FIELDS[field].format(operator=parsed.steps[step].operator)
+    elif name in features.table.columns and (values := np.fmax(features.column(name), 0)).any():
+        step, what = int(values.argmax()), f"this step's {name} signal"
+    elif name.startswith(FEATURE_PREFIX):
+        values = np.fmax(features.column(UNUSUAL_CALL.name), 0)
+        step = int(values.argmax()) if values.any() and "answer" not in name else step
+        what = "how it differs from healthy runs of similar tasks"
+    else:
+        what = f"its {name.replace('_', ' ')}"
+    return step, f"the run resembles runs that failed, above all in {what}"

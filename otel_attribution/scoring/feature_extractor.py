@@ -1,7 +1,7 @@
 """Everything that is measured of a run, before any of it is weighed."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from math import log
 from typing import Literal
 
@@ -12,13 +12,16 @@ from otel_attribution._internal.errors import SignalError
 from otel_attribution._internal.gil import pause
 from otel_attribution.schemas.rules import NO_RULES
 from otel_attribution.schemas.steps import Run
-from otel_attribution.scoring import residuals
+from otel_attribution.scoring import residuals, run_shape
 from otel_attribution.scoring.feature_table import RESIDUAL_COLUMNS, FeatureTable, feature_table
 from otel_attribution.scoring.features import Signal, StepEvidence
+from otel_attribution.scoring.known_names import KnownNames, NameMatch
 from otel_attribution.scoring.muting import is_muted, mute_residuals
 from otel_attribution.scoring.parsed_run import ParsedRun, parse_run
+from otel_attribution.scoring.redacted_run import comparable
 from otel_attribution.scoring.run_index import NeighborStats, RunIndex, Sketch, sketch
 from otel_attribution.scoring.text.encoders import Floats, NameEncoder, token_table
+from otel_attribution.scoring.text_model import TEXT_SCORE, Terms, TextModel, hash_terms
 from otel_attribution.scoring.transition_counts import TransitionCounts, transition_residuals
 from otel_attribution.scoring.vae import EXCESS, Vae
 from otel_attribution.scoring.vae_inputs import VaeInputs, featurize, join
@@ -37,13 +40,33 @@ class PreparedRun:
     parsed: ParsedRun
     table: FeatureTable
     evidence: list[tuple[Signal, StepEvidence]]
+    # The run as it is compared with others: redacted, and under old names, where that applies.
+    # The fields below come from it, while the evidence and the reports keep to the real text.
+    compared: ParsedRun
     vae_inputs: VaeInputs
     task: Floats
     signal_errors: Sequence[str] = ()
 
     @cached_property
     def sketch(self) -> Sketch:
-        return sketch(self.parsed, self.task)
+        return sketch(self.compared, self.task)
+
+    @cached_property
+    def terms(self) -> Terms:
+        return hash_terms(self.compared)
+
+    @cached_property
+    def shape(self) -> dict[str, float]:
+        return run_shape.shape(self.compared)
+
+    @cached_property
+    def details(self) -> dict[str, float]:
+        return run_shape.details(self.compared)
+
+    def with_old_names(self, names: NameMatch, embed_name: NameEncoder) -> "PreparedRun":
+        compared = parse_run(names.with_old_names(self.compared.run))
+        inputs = featurize(compared, self.task, embed_name)
+        return replace(self, compared=compared, vae_inputs=inputs)
 
 
 @dataclass(slots=True)
@@ -52,8 +75,10 @@ class RunFeatures:
     table: FeatureTable
     values: Floats  # Steps by the table's columns; NaN where there is no data.
     excess: Floats  # Steps by costs: the logarithm of what was used over what was expected.
-    neighbor_features: dict[str, float]
+    run_features: dict[str, float]  # For the detector: those that need more than the run itself.
     familiarity: Familiarity = "new_app"
+    names: NameMatch = field(default_factory=NameMatch)
+    text_model: TextModel | None = None
 
     def column(self, name: str) -> Floats:
         """A view, so writing to it sets the feature."""
@@ -61,7 +86,10 @@ class RunFeatures:
 
 
 def prepare(
-    runs: Iterable[Run], embed_name: NameEncoder, table: FeatureTable | None = None
+    runs: Iterable[Run],
+    embed_name: NameEncoder,
+    table: FeatureTable | None = None,
+    redacts: bool = False,
 ) -> list[PreparedRun]:
     """Stage by stage, which keeps each stage's code and tables in the CPU's cache."""
     table, parsed_runs = table or feature_table(), list(map(parse_run, runs))
@@ -76,11 +104,18 @@ def prepare(
                         found.append((signal, piece))
             except SignalError as error:
                 failed.append(str(error))
-    tasks = [token_table().embed_words(parsed.task) for parsed in parsed_runs]
+    compared = list(map(_redacted, parsed_runs)) if redacts else parsed_runs
+    tasks = [token_table().embed_words(parsed.task) for parsed in compared]
+    parts = zip(parsed_runs, evidence, compared, tasks, errors, strict=True)
     return [
-        PreparedRun(parsed, table, found, featurize(parsed, task, embed_name), task, failed)
-        for parsed, found, task, failed in zip(parsed_runs, evidence, tasks, errors, strict=True)
+        PreparedRun(parsed, table, found, seen, featurize(seen, task, embed_name), task, failed)
+        for parsed, found, seen, task, failed in parts
     ]
+
+
+def _redacted(parsed: ParsedRun) -> ParsedRun:
+    run = comparable(parsed.run)
+    return parsed if run is parsed.run else parse_run(run)
 
 
 def content_of(runs: Sequence[PreparedRun]) -> Content:
@@ -101,11 +136,22 @@ class FeatureExtractor:
     run_index: RunIndex
     transition_counts: TransitionCounts
     content: Content = "mixed"
+    known_names: KnownNames = field(default_factory=KnownNames)
+    redacts: bool = False  # It was fitted on a recording, so it must read redacted text.
+    text_model: TextModel | None = None
+
+    def prepare(self, runs: Iterable[Run]) -> list[PreparedRun]:
+        return prepare(runs, self.vae.embed_name, redacts=self.redacts)
 
     def extract(self, runs: Sequence[PreparedRun]) -> list[RunFeatures]:
         """The runs share one table, and go through the VAE together."""
         if not runs:
             return []
+        matches = [self.known_names.match(run.compared.run) for run in runs]
+        runs = [
+            run.with_old_names(names, self.vae.embed_name) if names.agents or names.tools else run
+            for run, names in zip(runs, matches, strict=True)
+        ]
         table, by_name = runs[0].table, self.vae.residuals(join([run.vae_inputs for run in runs]))
         excess = by_name.pop(EXCESS)
         values = np.zeros((len(excess), len(table.columns)), np.float32)
@@ -113,7 +159,7 @@ class FeatureExtractor:
         for name, column in by_name.items():
             values[:, table.columns[name]] = column
         batch, start, spec = [], 0, self.vae.spec
-        for run in runs:
+        for run, names in zip(runs, matches, strict=True):
             pause()
             rows = slice(start, start := start + len(run.parsed.steps))
             batch.append(features := RunFeatures(run, table, values[rows], excess[rows], {}))
@@ -122,6 +168,7 @@ class FeatureExtractor:
                 values[cell] = max(values.item(cell), piece.value)
             if self._knows_app(run):
                 features.familiarity = "new_task"
+                features.names = names
                 counted = transition_residuals(self.transition_counts, run.vae_inputs, spec.general)
                 for name, residual in counted.items():
                     features.column(name)[:] = residual
@@ -133,6 +180,12 @@ class FeatureExtractor:
         for features, stats in zip(known, neighbors, strict=True):
             if stats:
                 _compare_with_neighbors(features, stats, spec.predictive or spec.general)
+            _mark_new_names(features)
+            if self.text_model:
+                run, features.text_model = features.prepared, self.text_model
+                features.run_features |= run.details | {
+                    TEXT_SCORE: self.text_model.score(run.terms)
+                }
         for features in batch:
             mute_residuals(features.prepared.parsed.run, features.values, table.columns)
         return batch
@@ -148,7 +201,7 @@ class FeatureExtractor:
 
 def _compare_with_neighbors(features: RunFeatures, stats: NeighborStats, has_action: bool) -> None:
     run, share = features.prepared, stats.shares.item
-    features.neighbor_features = stats.features
+    features.run_features = stats.features
     features.familiarity = "known_task" if stats.familiar else "new_task"
     calls = features.column(residuals.UNUSUAL_CALL.name)
     arguments = features.column(residuals.UNUSUAL_ARGUMENT.name)
@@ -164,6 +217,14 @@ def _compare_with_neighbors(features: RunFeatures, stats: NeighborStats, has_act
         features.column(residuals.MISSING_CALL.name)[due] = stats.features[
             "memory_calls_most_missed"
         ]
+
+
+def _mark_new_names(features: RunFeatures) -> None:
+    for index, foreignness in features.names.first_calls.items():
+        features.column(residuals.NEW_TOOL.name)[index] = foreignness
+    if not features.names.is_certain:
+        for residual in residuals.PATH_RESIDUALS:
+            features.column(residual.name)[:] = np.nan
 
 
 def _compare_with_own_steps(features: RunFeatures) -> None:

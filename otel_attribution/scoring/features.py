@@ -18,6 +18,9 @@ Kind = Literal[
     "repetition",  # It is downstream of the step that it repeats. Not hard on a polling tool.
     "cost",  # It was slow or costly, but its result is right, so nothing is downstream of it.
 ]
+# The kinds of evidence that have a threshold each, the plainest first. A peak is high for any
+# step of the app, while "cost" and "time" are high for that step's action.
+Family = Literal["tool", "peak_cost", "cost", "peak_time", "time", "content", "path", "outcome"]
 
 
 class StepEvidence(NamedTuple):
@@ -50,6 +53,10 @@ class Signal(Feature):
     # added to the ranker's output: 20 outweighs all soft evidence, and the higher takes precedence.
     hard_weight: float = 0.0
     is_symptom: bool = True  # An error in its own right, for the chain and the error graph.
+
+    @property
+    def family(self) -> Family:
+        return "path" if self.kind == "repetition" else "content"
 
 
 def signal(category: str, **fields: Any) -> Callable[..., Signal]:

@@ -48,6 +48,9 @@ def model_card(manifest: Manifest) -> str:
         "- The bundle holds the names of agents and tools, task vectors and hashed counts. It",
         "  holds no prompt text, though a task's vector hints at its topic.",
     ]
+    if made.set_aside:
+        lines += ["", "## Runs that were set aside", "", "| trace | signal |", "|---|---|"]
+        lines += [f"| {trace} | `{signal}` |" for trace, signal in made.set_aside]
     if made.sources:
         lines += ["", "## Data", "", *(f"- {source}" for source in made.sources)]
     return "\n".join(lines) + "\n"

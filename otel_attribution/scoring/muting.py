@@ -32,6 +32,11 @@ def mute_residuals(run: Run, values: Floats, columns: Mapping[str, int]) -> None
                     values[index, muted] = np.nan
 
 
+def is_residual_muted(run: Run, index: int, name: str) -> bool:
+    step = run.steps[index]
+    return any(mute.covers(name, step.agent, _tools(step)) for mute in run.rules.mutes)
+
+
 def _tools(step: Step) -> list[str]:
     """The tool that ran, or those that a model call asked for."""
     return [step.operator] if is_call(step) else [call.name for call in step.tool_calls]

@@ -3,12 +3,13 @@
 from dataclasses import dataclass
 from functools import partial
 
-from otel_attribution.scoring.features import Feature
+from otel_attribution.scoring.features import Family, Feature
 
 
 @dataclass(frozen=True, eq=False)
 class Residual(Feature):
     reason: str = ""  # A template. Without one, the residual is never shown as evidence.
+    family: Family = "path"
     unit: float = 0.7  # The rise that adds 1 to its surprise, before any data.
     is_sparse: bool = False  # 0 on most steps, as a signal is.
     is_ranked: bool = False  # The ranker reads its surprise even where that is not notable.
@@ -16,7 +17,7 @@ class Residual(Feature):
 
 
 _OTHER_PATH = "Check this choice against a healthy run; if it is right, calibrate again."
-_cost = partial(Residual, kind="cost", alarm_share=1.0)
+_cost = partial(Residual, kind="cost", family="cost", alarm_share=1.0)
 _choice = partial(Residual, category="Tool Selection Errors", about_choice=True)
 
 # From the VAE, or from the transition counts where the VAE was not trained on the app.
@@ -42,6 +43,7 @@ COSTS = (
         "Timeout Issues",
         "{subject} took {times} times as long as expected",
         advice="Find out why this step was slow, and give it a timeout.",
+        family="time",
     ),
 )
 ACTION = _choice(
@@ -92,5 +94,22 @@ MISSING_CALL = Residual(
     unit=0.1,
 )
 
+# From the known names. Its value is compared with its threshold as it is.
+NEW_TOOL = Residual(
+    "new_tool",
+    "Tool Selection Errors",
+    advice="Check that the agent may use this tool; if it may, calibrate again.",
+    family="tool",
+    is_sparse=True,
+)
+# From the detector. It has no values, and names the evidence of an alarm.
+LIKE_FAILURES = Residual(
+    "like_failures",
+    "Goal Deviation",
+    advice="Compare this step with the same step in runs that were reported as failed.",
+    family="outcome",
+)
+
 INDEX_RESIDUALS = (UNUSUAL_CALL, UNUSUAL_ARGUMENT, MISSING_CALL)
-RESIDUALS = (VAE, NAMES, CONTENT, *COSTS, ACTION, NEW_TURN, STOP, *INDEX_RESIDUALS)
+PATH_RESIDUALS = (VAE, NAMES, CONTENT, ACTION, NEW_TURN, STOP, *INDEX_RESIDUALS)
+RESIDUALS = (*PATH_RESIDUALS, *COSTS, NEW_TOOL, LIKE_FAILURES)

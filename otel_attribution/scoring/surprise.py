@@ -112,5 +112,9 @@ class EmpiricalCDF(BaseModel):
         way = (value - values[knot - 1]) / (values[knot] - values[knot - 1])
         return surprises[knot - 1] + way * (surprises[knot] - surprises[knot - 1])
 
+    def value_at(self, surprise: float) -> float:
+        beyond = max(surprise - self.surprises[-1], 0) * self.unit
+        return float(np.interp(surprise, self.surprises, self.values)) + beyond
+
     def share_below(self, value: float) -> float:
         return -expm1(-self.surprise(value))

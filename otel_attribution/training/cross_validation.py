@@ -1,16 +1,19 @@
 """Extract each training run's features with models that were not fitted on it.
 
-Each fold holds out some tasks whole and some runs of the other tasks. So a run is seen once as a
-new task and once as a known one, and each case gets thresholds of its own.
+Each fold holds out some tasks whole and some conversations of the others. So a run is seen once
+as a new task and once as a known one, and each case gets thresholds of its own.
 """
 
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
+from otel_attribution.schemas.steps import Run
 from otel_attribution.scoring.feature_extractor import FeatureExtractor, RunFeatures, content_of
+from otel_attribution.scoring.known_names import KnownNames
 from otel_attribution.scoring.run_index import MAX_RUNS, SAME_TASK, RunIndex
 from otel_attribution.scoring.transition_counts import count_transitions
 from otel_attribution.scoring.vae import Vae
@@ -37,8 +40,32 @@ class OutOfFoldExample:
     fold: int
 
 
+def mark_groups(examples: Sequence[Example]) -> None:
+    """Number each example's conversation and its task, which is that of its earliest turn."""
+    runs = [example.prepared.parsed.run for example in examples]
+    openings = [_opening(run) for run in runs]
+    continued = set(filter(None, openings))
+    keys = [
+        run.conversation_id or opening or (run.task if run.task in continued else None)
+        for run, opening in zip(runs, openings, strict=True)
+    ]
+    sizes, turns = Counter(keys), defaultdict(list)
+    for index, (key, example) in enumerate(zip(keys, examples, strict=True)):
+        # An id that most runs share is a deployment's or a batch's, and would leave nothing to fit.
+        turns[key if key and sizes[key] <= len(runs) / FOLDS else index].append(example)
+    first = [min(own, key=lambda e: e.prepared.parsed.steps[0].start_ns) for own in turns.values()]
+    for number, (own, group) in enumerate(zip(turns.values(), _task_groups(first), strict=True)):
+        for example in own:
+            example.conversation, example.task_group = number, int(group)
+
+
+def _opening(run: Run) -> str | None:
+    """Without an id, the user's first message tells which turns belong together."""
+    earlier = run.history.messages if run.history else ()
+    return next((message.text for message in earlier if message.role == "user"), None)
+
+
 def _task_groups(examples: Sequence[Example]) -> Indices:
-    """The same number for runs of the same task."""
     tasks = np.array([example.prepared.task for example in examples])
     groups = np.arange(len(tasks))
     representatives: list[int] = []
@@ -58,6 +85,7 @@ def fit_extractor(vae: Vae, healthy: Sequence[Example]) -> FeatureExtractor:
         RunIndex.of([run.sketch for run in real]),
         count_transitions([run.vae_inputs for run in real]),
         content_of(real),
+        KnownNames.of([run.compared.run for run in real]),
     )
 
 
@@ -66,13 +94,15 @@ def cross_extract(
 ) -> list[OutOfFoldExample]:
     """Each example at most once for each familiarity; `by_app` holds out whole apps."""
     rng, apps = np.random.default_rng(seed), [e.prepared.parsed.run.service or "" for e in examples]
-    groups = np.unique(apps, return_inverse=True)[1] if by_app else _task_groups(examples)
+    conversations = np.array([example.conversation for example in examples])
+    groups = np.array([example.task_group for example in examples])
+    groups = np.unique(apps, return_inverse=True)[1] if by_app else groups
     healthy = np.array([example.healthy for example in examples])
-    as_new, as_known = _folds(groups, healthy, rng)
+    as_new, as_known = _folds(groups, conversations, healthy, rng)
     steps = sum(len(example.prepared.parsed.steps) for example in examples)
     parts = min(max(_PARTED_STEPS // steps, 1), _MAX_PARTS)
     by_group = rng.integers(parts, size=groups.max() + 1)[groups]
-    by_run = rng.integers(parts, size=len(groups))
+    by_run = rng.integers(parts, size=conversations.max() + 1)[conversations]
 
     def without(held: Mask) -> list[Example]:
         # A single healthy run leaves nothing else to fit on.
@@ -93,7 +123,7 @@ def cross_extract(
                 if held.any()
             ]
             # Without counts, an extractor takes each run for one of a new app.
-            chosen += [(replace(each, transition_counts={}), held & new) for each, held in chosen]
+            chosen.append((FeatureExtractor(vae, RunIndex.of([]), {}), new))
         for extractor, held in chosen:
             rows = np.flatnonzero(held).tolist()
             for start in range(0, len(rows), _BATCH_RUNS):
@@ -105,16 +135,19 @@ def cross_extract(
     return list(held_out.values())
 
 
-def _folds(groups: Indices, healthy: Mask, rng: np.random.Generator) -> tuple[Indices, Indices]:
-    """For each run, the fold that holds out its task, and the fold that holds it out alone."""
+def _folds(
+    groups: Indices, conversations: Indices, healthy: Mask, rng: np.random.Generator
+) -> tuple[Indices, Indices]:
+    """For each run, the fold that holds out its task, and that for its conversation alone."""
     as_new = _assign_folds(groups, healthy, rng)
     # Without its commonest task, an app with few kinds of task is another app.
     sizes = np.bincount(as_new[healthy], minlength=FOLDS)
     if sizes.min() == 0 or sizes.max() > healthy.sum() / 2:
-        by_run = _assign_folds(np.arange(len(groups)), healthy, rng)
-        return by_run, by_run
-    elsewhere = (as_new + rng.integers(1, FOLDS, len(as_new))) % FOLDS
-    return as_new, np.where(np.bincount(groups)[groups] == 1, as_new, elsewhere)
+        by_conversation = _assign_folds(conversations, healthy, rng)
+        return by_conversation, by_conversation
+    elsewhere = (as_new + rng.integers(1, FOLDS, conversations.max() + 1)[conversations]) % FOLDS
+    is_alone = np.bincount(groups)[groups] == np.bincount(conversations)[conversations]
+    return as_new, np.where(is_alone, as_new, elsewhere)
 
 
 def _assign_folds(groups: Indices, healthy: Mask, rng: np.random.Generator) -> Indices:

@@ -1,6 +1,6 @@
 """Training runs, with what is known about each."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from heapq import heappop, heappush
@@ -9,10 +9,11 @@ from random import Random
 from otel_attribution._internal.errors import AttributionError, Warn
 from otel_attribution.attribution.evidence import is_hard
 from otel_attribution.schemas.labels import Label
-from otel_attribution.schemas.steps import Run, Trace
+from otel_attribution.schemas.steps import Run, Step, Trace
 from otel_attribution.scoring.feature_extractor import PreparedRun, prepare
 from otel_attribution.scoring.feature_table import feature_table
 from otel_attribution.scoring.features import Signal
+from otel_attribution.scoring.manifest import Calibration
 from otel_attribution.scoring.text.encoders import NameEncoder
 
 # More steps than this add time and memory, and little else.
@@ -20,6 +21,10 @@ MAX_STEPS = 100_000
 # A tool that loops in this share of the runs not known to have failed is taken to be polling.
 POLLING_SHARE = 0.05
 MIN_POLLING_RUNS = 3
+# Evidence that was reported as fine in this many conversations is normal for the app.
+CLEARED_CONVERSATIONS = 3
+# Unless more than this share of the labelled conversations that have it failed.
+MAX_CLEARED_FAILURES = 0.2
 # What a run's other labelled errors weigh together, against its root cause.
 OTHER_ERRORS_WEIGHT = 0.5
 
@@ -29,6 +34,7 @@ class LabeledRun:
     run: Run
     success: bool | None  # None if nothing is known: most such runs are healthy.
     cause_weights: dict[int, float] = field(default_factory=dict)  # Each labelled step's share.
+    trace_id: str = ""
 
 
 @dataclass(slots=True)
@@ -36,12 +42,22 @@ class Example:
     prepared: PreparedRun
     success: bool | None
     cause_weights: dict[int, float]
+    trace_id: str = ""
+    conversation: int = 0  # The same number for the turns of one conversation.
+    task_group: int = 0  # And for the conversations that have the same task.
     has_hard_evidence: bool = False  # Other than a fatal error, which counts as its outcome.
-    set_aside: bool = False  # Unlabelled, and too anomalous to pass for healthy.
+    set_aside: str = ""  # Why it cannot pass for healthy, though it is unlabelled.
+    is_lesson: bool = False  # The text model and the detector learn from its outcome.
 
     @property
     def healthy(self) -> bool:
         return self.success is not False and not self.set_aside
+
+    @property
+    def is_cleared(self) -> bool:
+        """Feedback said that it was fine."""
+        outcome = self.prepared.parsed.run.outcome
+        return bool(self.success and outcome and outcome.is_feedback)
 
     @property
     def synthetic(self) -> bool:
@@ -62,8 +78,10 @@ def label_runs(
         has_cause = any(labeled.cause_weights for labeled in runs)
         lost += bool(label and label.root_cause_span_id and not has_cause)
         for labeled in runs:
-            # Runs with a labelled cause are scarce, so they are the last to go.
-            heappush(kept, (bool(labeled.cause_weights) - rng.random(), total, labeled))
+            labeled.trace_id, outcome = trace.trace_id, labeled.run.outcome
+            # Labelled causes and feedback are scarce, so those runs are the last to go.
+            is_scarce = bool(labeled.cause_weights or (outcome and outcome.is_feedback))
+            heappush(kept, (is_scarce - rng.random(), total, labeled))
             total += 1
             steps += len(labeled.run.steps)
             while steps - len(kept[0][-1].run.steps) >= MAX_STEPS:
@@ -81,34 +99,58 @@ def label_runs(
     return [labeled for _, _, labeled in sorted(kept, reverse=True)]
 
 
-def prepare_examples(runs: Iterable[LabeledRun], embed_name: NameEncoder) -> list[Example]:
-    table = feature_table()
+def prepare_examples(runs: Sequence[LabeledRun], embed_name: NameEncoder) -> list[Example]:
+    """If any run comes from a recording, all are read as redacted."""
+    table, redacts = feature_table(), any(labeled.run.redacted for labeled in runs)
     return [
-        Example(prepare([r.run], embed_name, table)[0], r.success, r.cause_weights) for r in runs
+        Example(
+            prepare([r.run], embed_name, table, redacts)[0], r.success, r.cause_weights, r.trace_id
+        )
+        for r in runs
     ]
 
 
-def mark_hard_evidence(examples: Sequence[Example]) -> list[str]:
-    """Returns the polling tools, whose repeats are not hard evidence."""
+def mark_hard_evidence(examples: Sequence[Example], calibration: Calibration) -> None:
+    """Set in `calibration` what is normal for this app, and so no hard evidence."""
     healthy = [example for example in examples if example.healthy and not example.synthetic]
-    loops = [{tool for s, tool in _hard(e, []) if s.kind == "repetition"} for e in healthy]
+    loops = [
+        {step.operator for s, step in hard_evidence(e) if s.kind == "repetition"} for e in healthy
+    ]
     counts = Counter(tool for tools in loops for tool in tools)
     least = max(MIN_POLLING_RUNS, POLLING_SHARE * len(healthy))
-    polling = sorted(tool for tool, count in counts.items() if count >= least)
+    calibration.polling_tools = sorted(tool for tool, count in counts.items() if count >= least)
+    calibration.accepted = _accepted([example for example in examples if not example.synthetic])
     # If a handful of healthy runs all have some, they are still all there is to calibrate on.
-    if not all(_hard(example, polling) for example in healthy):
+    if not all(hard_evidence(example, calibration) for example in healthy):
         for example in examples:
-            example.has_hard_evidence = bool(_hard(example, polling))
-    return polling
+            example.has_hard_evidence = bool(hard_evidence(example, calibration))
 
 
-def _hard(example: Example, polling: list[str]) -> list[tuple[Signal, str]]:
+def hard_evidence(
+    example: Example, calibration: Calibration | None = None
+) -> list[tuple[Signal, Step]]:
     steps = example.prepared.parsed.steps
     return [
-        (signal, steps[piece.step].operator)
+        (signal, steps[piece.step])
         for signal, piece in example.prepared.evidence
-        if signal.kind != "fatal_error" and is_hard(signal, piece, steps[piece.step], polling)
+        if signal.kind != "fatal_error" and is_hard(signal, piece, steps[piece.step], calibration)
     ]
+
+
+def _accepted(examples: Sequence[Example]) -> list[tuple[str, str, str]]:
+    fine: dict[tuple[str, str, str], set[int]] = defaultdict(set)
+    failed: dict[tuple[str, str, str], set[int]] = defaultdict(set)
+    for example in examples:
+        if example.success is not None:
+            for signal, step in hard_evidence(example):
+                key = signal.name, step.agent, step.operator
+                (fine if example.success else failed)[key].add(example.conversation)
+    return sorted(
+        key
+        for key, cleared in fine.items()
+        if len(cleared) >= CLEARED_CONVERSATIONS
+        and len(failed[key]) <= MAX_CLEARED_FAILURES * len(failed[key] | cleared)
+    )
 
 
 def _labeled(run: Run, label: Label | None, trace: Trace) -> LabeledRun:

@@ -1,11 +1,12 @@
 """From examples to a bundle. Only the VAE needs torch, and that part is passed in."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from importlib.metadata import version
 from typing import get_args
 
 from otel_attribution._internal.errors import AttributionError, Warn
+from otel_attribution._internal.text import plural
 from otel_attribution.attribution.position_features import POSITION_PRIOR
 from otel_attribution.attribution.ranker import ranker_prior
 from otel_attribution.bundle import Bundle
@@ -14,10 +15,11 @@ from otel_attribution.scoring.detector import RUN_PRIOR, detector_prior
 from otel_attribution.scoring.feature_extractor import Familiarity, FeatureExtractor
 from otel_attribution.scoring.feature_table import feature_table
 from otel_attribution.scoring.manifest import Calibration, Manifest, Provenance
-from otel_attribution.scoring.residuals import RESIDUALS
+from otel_attribution.scoring.residuals import PATH_RESIDUALS
 from otel_attribution.scoring.run_index import FEATURE_PREFIX, RunIndex
+from otel_attribution.scoring.text_model import TEXT_SCORE
 from otel_attribution.scoring.vae import Vae
-from otel_attribution.training import cross_validation, outliers
+from otel_attribution.training import cross_validation, outcomes, outliers, trouble
 from otel_attribution.training.calibration import Filter, fit_baseline, runs_needed
 from otel_attribution.training.cross_validation import OutOfFoldExample, VaeLearner
 from otel_attribution.training.examples import (
@@ -29,7 +31,9 @@ from otel_attribution.training.examples import (
 from otel_attribution.training.ranker_fitting import fit_ranking
 
 DEFAULT_RATE = 0.01
-_TASK_BOUND = {each.name for each in RESIDUALS if each.kind != "cost"}
+_TASK_BOUND = {each.name for each in PATH_RESIDUALS}
+_LISTED_RUNS = 20
+_MIN_OWN_RUNS = 20
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,7 +52,8 @@ class FitConfig:
 
     def detector(self, familiarity: Familiarity) -> Weights:
         unfitted = RUN_PRIOR | detector_prior(feature_table().features.values())
-        return self.detectors.get(familiarity, unfitted)
+        general = self.detectors.get("new_app", unfitted)
+        return self.detectors.get(familiarity, RUN_PRIOR | general)
 
     def uses_without_task(self, name: str) -> bool:
         """Where new tasks were too few to learn from, being new must not count against a run."""
@@ -68,37 +73,53 @@ def starting_from(manifest: Manifest) -> FitConfig:
     )
 
 
-def calibrate(runs: Sequence[LabeledRun], vae: Vae, config: FitConfig, warn: Warn) -> Bundle:
+def calibrate(
+    runs: Sequence[LabeledRun],
+    vae: Vae,
+    config: FitConfig,
+    warn: Warn,
+    no_worse_than: Bundle | None = None,
+) -> Bundle:
     """Fit to one app around a VAE that stays as it is."""
     real = [labeled for labeled in runs if not labeled.run.synthetic]
-    if all(labeled.success is False for labeled in real):
+    examples = prepare_examples(real, vae.embed_name)
+    if no_worse_than and examples:
+        trouble.refuse_worse(examples, no_worse_than)
+    if not any(example.healthy for example in examples):
         raise AttributionError("no real run is healthy; calibration needs successful runs")
-    return fit_bundle(prepare_examples(real, vae.embed_name), lambda _: vae, config, warn)
+    return fit_bundle(examples, lambda _: vae, config, warn)
 
 
 def fit_bundle(
     examples: Sequence[Example], learn_vae: VaeLearner, config: FitConfig, warn: Warn
 ) -> Bundle:
     """Fit to one app. Synthetic examples train the VAE, and nothing else."""
-    polling = mark_hard_evidence(examples)
-    outliers.set_aside_faults(examples)
+    calibration = Calibration(false_alarm_rate=config.rate, requested_rate=config.rate)
+    cross_validation.mark_groups(examples)
+    mark_hard_evidence(examples, calibration)
+    calibration.trouble = trouble.shares(examples)
+    outliers.set_aside_faults(examples, calibration)
     held_out = cross_validation.cross_extract(examples, learn_vae, config.seed)
     held_out = [each for each in held_out if not each.example.synthetic]
     outliers.set_aside_outliers(_most_familiar(held_out), examples, config.uses)
-    if count := sum(example.set_aside for example in examples):
-        warn(
-            f"{count} unlabelled runs look faulty and were set aside, so their like will be "
-            "flagged on top of the false-alarm rate; label any that are healthy"
-        )
     held_out = [each for each in held_out if not each.example.set_aside]
+    outcomes.choose_lessons(examples)
+    text_model = outcomes.fit_text_model(held_out) if config.uses(TEXT_SCORE) else None
     healthy = [example for example in examples if example.healthy]
     vae = learn_vae([example.prepared.vae_inputs for example in healthy])
-    baselines, rate = _fit_baselines(held_out, config, warn)
+    baselines, calibration.false_alarm_rate = _fit_baselines(held_out, config, warn)
+    redacts = any(example.prepared.parsed.run.redacted for example in examples)
     extractor = cross_validation.fit_extractor(vae, healthy)
+    extractor = replace(extractor, redacts=redacts, text_model=text_model)
     bundle = _assemble(examples, held_out, extractor, baselines, config)
-    bundle.manifest.calibration = Calibration(
-        false_alarm_rate=rate, requested_rate=config.rate, polling_tools=polling
-    )
+    bundle.manifest.calibration = calibration
+    if aside := bundle.manifest.provenance.set_aside:
+        warn(
+            f"{plural(len(aside), 'unlabelled run')} looked faulty, so their like will be flagged "
+            "on top of the false-alarm rate; label any that are healthy. Set aside, by trace id: "
+            + ", ".join(f"{trace} ({reason})" for trace, reason in aside[:_LISTED_RUNS])
+            + " and the rest in the bundle's README.md" * (len(aside) > _LISTED_RUNS)
+        )
     return bundle
 
 
@@ -107,10 +128,9 @@ def fit_general_bundle(
 ) -> Bundle:
     """Fit to apps at large, holding out whole apps, for use on apps that it has never seen."""
     held_out = cross_validation.cross_extract(examples, learn_vae, config.seed, by_app=True)
-    # Failed runs come from other apps than the healthy, so the detector would learn the apps.
+    detector = outcomes.fit_general_detector(examples, config.detector("new_app"))
     healthy = [each for each in held_out if each.example.healthy]
-    baseline = fit_baseline(healthy, config.detector("new_app"), config.rate, config.uses)
-    baseline.thresholds = []
+    baseline = fit_baseline(healthy, detector, None, config.uses)
     vae = learn_vae([example.prepared.vae_inputs for example in examples if example.healthy])
     extractor = FeatureExtractor(vae, RunIndex.of([]), {})
     return _assemble(examples, held_out, extractor, {"new_app": baseline}, config)
@@ -132,6 +152,7 @@ def _assemble(
         failed_runs=sum(example.success is False for example in examples),
         labelled_causes=sum(bool(example.cause_weights) for example in examples),
         synthetic_runs=sum(example.synthetic for example in examples),
+        set_aside=[(e.trace_id, e.set_aside) for e in examples if e.set_aside],
     )
     labelled = _most_familiar(held_out) if config.refits_ranker else []
     ranker, confidence = fit_ranking(
@@ -146,6 +167,8 @@ def _assemble(
         baselines=baselines,
         habits=extractor.transition_counts,
         content=extractor.content,
+        known_names=extractor.known_names,
+        redacted=extractor.redacts,
         signals=[s.name for s in examples[0].prepared.table.signals if config.uses(s.name)],
     )
     return Bundle(manifest, extractor)
@@ -157,25 +180,31 @@ def _fit_baselines(
     """A baseline for each familiarity, and the false-alarm rate that the runs support."""
     pooled = _most_familiar(held_out)
     healthy = [each.example for each in pooled if each.example.healthy]
-    needed = runs_needed(config.rate)
-    if len(healthy) < needed:
+    needed, count = runs_needed(config.rate), len({example.conversation for example in healthy})
+    if count < needed:
+        unit = "runs" if count == len(healthy) else "conversations"
         warn(
-            f"a false-alarm rate of {config.rate:.2%} needs {needed} healthy runs; "
-            f"{len(healthy)} give {1 / (len(healthy) + 1):.2%}, so that rate is used"
+            f"a false-alarm rate of {config.rate:.2%} needs {needed} healthy {unit}; "
+            f"{count} support only {1 / (count + 1):.2%}, so record more"
         )
     # Hard evidence flags a run whatever its score, so healthy runs with it spend part of the rate.
     spent = sum(example.has_hard_evidence for example in healthy) / len(healthy)
     rate = max(config.rate - spent, config.rate / 2)
-    baselines = {}
+    common = fit_baseline(pooled, config.detector("known_task"), rate, config.uses)
+    baselines: dict[Familiarity, Baseline] = {}
     for familiarity in get_args(Familiarity):
         own = [each for each in held_out if each.features.familiarity == familiarity]
-        count, uses = sum(each.example.healthy for each in own), config.uses
-        if familiarity != "new_app" and count < needed:
-            own = pooled
-            if familiarity == "new_task" and count < len(healthy) / 2:
-                uses = config.uses_without_task
-        baselines[familiarity] = fit_baseline(own, config.detector(familiarity), rate, uses)
-    return baselines, max(config.rate, 1 / (len(healthy) + 1))
+        own_count, prior = sum(e.example.healthy for e in own), config.detector(familiarity)
+        if familiarity == "new_app":
+            baselines[familiarity] = fit_baseline(own, prior, None, config.uses)
+        elif own_count >= max(needed, _MIN_OWN_RUNS):
+            baselines[familiarity] = fit_baseline(own, prior, rate, config.uses, common)
+        elif familiarity == "new_task" and own_count < len(healthy) / 2:
+            uses = config.uses_without_task
+            baselines[familiarity] = fit_baseline(pooled, prior, rate, uses, common)
+        else:
+            baselines[familiarity] = common
+    return baselines, max(config.rate, 1 / (count + 1))
 
 
 def _most_familiar(held_out: Sequence[OutOfFoldExample]) -> list[OutOfFoldExample]:

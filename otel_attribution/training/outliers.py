@@ -5,20 +5,22 @@ runs go only in proportion to the plain ones, which show how many faults the run
 """
 
 from collections.abc import Sequence
-from math import log
+from math import ceil, inf, log
 
 import numpy as np
 
-from otel_attribution.scoring.baseline import novelty
+from otel_attribution.scoring.families import alarm_terms, novelty
+from otel_attribution.scoring.manifest import Calibration
 from otel_attribution.scoring.residuals import NEW_TURN, VAE
 from otel_attribution.scoring.surprise import Reals, Tails
 from otel_attribution.scoring.vae_inputs import MEASURES
 from otel_attribution.training.calibration import Filter, fit_tails
 from otel_attribution.training.cross_validation import OutOfFoldExample
-from otel_attribution.training.examples import Example
+from otel_attribution.training.examples import Example, hard_evidence
 
 # Unreported errors are faults if they are this rare, and normal for the app otherwise.
-_MAX_UNREPORTED_SHARE = 0.03
+_MAX_UNREPORTED_SHARE = 0.01
+_USUAL_FAULT_SHARE = 0.01
 _MAX_OUTLIER_SHARE = 0.1
 # If more runs than this take a turn that no other took, new paths are normal, and only cost tells.
 _MAX_NEW_TURN_SHARE = 0.05
@@ -29,19 +31,22 @@ _SUBTLE_PER_PLAIN = 2
 _MARGIN = 1.0
 
 
-def set_aside_faults(examples: Sequence[Example]) -> None:
+def set_aside_faults(examples: Sequence[Example], calibration: Calibration) -> None:
     unlabelled = [e for e in examples if e.success is None and not e.synthetic]
-    faulty = [example for example in unlabelled if example.has_hard_evidence]
-    unreported = [
-        example
-        for example in unlabelled
-        if any(signal.kind == "unreported_error" for signal, _ in example.prepared.evidence)
-    ]
-    if len(unreported) <= _MAX_UNREPORTED_SHARE * len(unlabelled):
-        faulty += unreported
-    if len(faulty) < len(unlabelled):
-        for example in faulty:
-            example.set_aside = True
+    faults = {
+        place: signal.name
+        for place, example in enumerate(unlabelled)
+        for signal, _ in example.prepared.evidence
+        if signal.kind == "unreported_error"
+    }
+    if len(faults) > _MAX_UNREPORTED_SHARE * len(unlabelled):
+        faults = {}
+    for place, example in enumerate(unlabelled):
+        if example.has_hard_evidence:
+            faults[place] = hard_evidence(example, calibration)[0][0].name
+    if len(faults) < len(unlabelled):
+        for place, name in faults.items():
+            unlabelled[place].set_aside = name
 
 
 def set_aside_outliers(
@@ -57,29 +62,35 @@ def set_aside_outliers(
         uses = set(filter(uses, MEASURES)).__contains__
     novelties, _, plain = _compare(unlabelled, healthy, uses)
     most_anomalous = [unlabelled[index] for index in np.argsort(-novelties)[:limit].tolist()]
-    certain = sum(e.set_aside or e.prepared.parsed.run.crashed for e in examples)
+    certain = sum(bool(e.set_aside) or e.prepared.parsed.run.crashed for e in examples)
+    # Healthy runs have some hard evidence too.
+    certain = max(certain - ceil(_USUAL_FAULT_SHARE * len(unlabelled)), 0)
     # Faults of one kind hide each other, so the suspects are measured against the rest alone.
     suspects: list[OutOfFoldExample] = []
     while len(suspects) < (count := min(limit, plain + _SUBTLE_PER_PLAIN * (plain + certain))):
         suspects = most_anomalous[:count]
         ids = set(map(id, suspects))
         _, beyond, plain = _compare(suspects, [h for h in healthy if id(h) not in ids], uses)
-        for each, is_beyond in zip(suspects, beyond, strict=True):
-            each.example.set_aside = is_beyond
+        for each, name in zip(suspects, beyond, strict=True):
+            each.example.set_aside = name
 
 
 def _compare(
     suspects: Sequence[OutOfFoldExample], others: Sequence[OutOfFoldExample], uses: Filter
-) -> tuple[Reals, list[bool], int]:
-    """Each suspect's novelty, whether it is beyond the others, and how many are plain outliers."""
+) -> tuple[Reals, list[str], int]:
+    """Each suspect's novelty, the feature that is beyond the others, and the plain outliers."""
     table, tails = others[0].features.table, {}
     for familiarity in {each.features.familiarity for each in suspects}:
         alike = [each for each in others if each.features.familiarity == familiarity]
         tails[familiarity] = Tails(fit_tails(alike or others, uses), table.columns)
     surprises = [tails[s.features.familiarity].surprises(s.features.values) for s in suspects]
-    novelties = np.array([novelty(each, table, table.total_share) for each in surprises])
-    columns = [table.columns[each.name] for each in table.alarms if each is not VAE]
+    novelties = np.array(
+        [novelty(alarm_terms(s, table, table.total_share, inf)) for s in surprises]
+    )
+    names = [each.name for each in table.alarms if each is not VAE]
     limit = log(sum(len(each.features.values) for each in others)) + _MARGIN
-    beyond = [bool(each[:, columns].max() > limit) for each in surprises]
+    peaks = [each[:, [table.columns[name] for name in names]].max(axis=0) for each in surprises]
+    beyond = [names[peak.argmax()] if peak.max() > limit else "" for peak in peaks]
     # A run that would itself stay is no reason for others to go.
-    return novelties, beyond, int((novelties[beyond] > log(_OUTLIER_ODDS * len(others))).sum())
+    plain = novelties[list(map(bool, beyond))] > log(_OUTLIER_ODDS * len(others))
+    return novelties, beyond, int(plain.sum())
