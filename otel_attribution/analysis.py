@@ -47,12 +47,15 @@ class Analyzer:
         extractor = self.bundle.extractor
         traces = [trace.under(self.rules) for trace in traces]
         runs = extractor.prepare([run for trace in traces for run in trace.runs])
-        verdicts = reach_verdicts(extractor.extract(runs), self.bundle.manifest, self._links)
-        analyses, prepared = [], iter(runs)
+        features = extractor.extract(runs)
+        verdicts = reach_verdicts(features, self.bundle.manifest, self._links)
+        analyses, remaining = [], iter(features)
         for trace in traces:
             count = len(trace.runs)
             report = self._report(trace, [*islice(verdicts, count)], rank_healthy)
-            errors = tuple(error for run in islice(prepared, count) for error in run.signal_errors)
+            own = [*islice(remaining, count)]
+            report.changes = [*dict.fromkeys(each for run in own for each in run.names.changes)]
+            errors = tuple(error for run in own for error in run.prepared.signal_errors)
             report.warnings += dict.fromkeys(errors)
             analyses.append(Analysis(trace, report, errors))
         return analyses

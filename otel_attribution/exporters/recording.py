@@ -1,37 +1,37 @@
 """Record a live app's runs for `train` and `calibrate`.
 
-The steps are written, not the app's spans. So no attribute that we do not know can leak, no history
-is repeated, and a dialect that only the app registered needs no reader on the command line.
+The steps are written, not the app's spans. So no attribute that we do not know can leak, the
+history is written once, and a dialect that only the app registered needs no reader elsewhere.
 """
 
 import io
 import json
 import logging
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import asdict, replace
 from typing import Any
 
-from otel_attribution._internal.redaction import redact, redactions
+from otel_attribution._internal.redaction import redact
 from otel_attribution._internal.rotating_file import LineFile
 from otel_attribution.exporters.otlp_file import write_spans
+from otel_attribution.exporters.recorded_text import redacted_run
 from otel_attribution.ingest.failures import returned_error
-from otel_attribution.ingest.text import ELISION, digest
+from otel_attribution.ingest.text import digest
 from otel_attribution.schemas import attributes as names
 from otel_attribution.schemas.report import Analysis
 from otel_attribution.schemas.span import Event, Resource, Scope, Span, Status
 from otel_attribution.schemas.steps import (
-    TEXT_LIMIT,
     ErrorKind,
     Feedback,
+    PastMessage,
     Run,
     Step,
     StepKind,
-    ToolCall,
 )
 
 FORMAT_VERSION = "1"
 
-_SCOPE = Scope("otel_attribution.recording", FORMAT_VERSION)
+_SCOPE = Scope(names.RECORDING_SCOPE, FORMAT_VERSION)
 _CALLS = {StepKind.TOOL: "TOOL", StepKind.RETRIEVAL: "RETRIEVER", StepKind.GUARDRAIL: "GUARDRAIL"}
 _OPERATIONS = {
     StepKind.AGENT: "invoke_agent",
@@ -43,8 +43,6 @@ _INTERRUPTIONS = {
     ErrorKind.CANCELLED: "CancelledError",
     ErrorKind.BLOCKED: "InputGuardrailTripwireTriggered",
 }
-_CONTENT = ("input", "output", "instructions", "tool_results")
-_TEXTS = ("agent", "operator", "model", "error_message", *_CONTENT)
 
 _logger = logging.getLogger("otel_attribution")
 
@@ -77,7 +75,8 @@ def to_spans(trace_id: str, run: Run) -> Iterator[Span]:
     """Spans that read back as this run, redacted."""
     service = {"service.name": run.service, "service.version": run.service_version}
     resource = Resource(_present(service))
-    steps = _redacted(run.steps)
+    run = redacted_run(run)
+    steps = run.steps
     spans = [
         Span(
             trace_id,
@@ -95,6 +94,7 @@ def to_spans(trace_id: str, run: Run) -> Iterator[Span]:
     for span, step in zip(spans, steps, strict=True):
         _set_error(span, step)
     root = spans[0]
+    _add_conversation(spans, run)
     if run.outcome:
         outcome = _present({"success": run.outcome.success, "score": run.outcome.score})
         root.events = [Event(names.OUTCOME_EVENT, root.end_ns or 0, outcome)]
@@ -122,31 +122,41 @@ def _feedback_span(trace_id: str, feedback: Feedback) -> Span:
     return Span(trace_id, span_id, feedback.parent_id, name, at, at, _present(values), scope=_SCOPE)
 
 
-def _redacted(steps: list[Step]) -> list[Step]:
-    """All texts together: a secret that one step names goes from the others too."""
-    texts = [getattr(step, name) for step in steps for name in _TEXTS]
-    for step in steps:
-        texts += (*step.documents, *step.tools_offered)
-        texts += (text for call in step.tool_calls for text in (call.name, call.arguments))
-    found = redactions(texts)
-    clean: dict[str, Any] = {"": ""} | {text: _as_clipped(text, found[text]) for text in found}
-    return [
-        replace(
-            step,
-            documents=tuple(map(clean.__getitem__, step.documents)),
-            tools_offered=tuple(map(clean.__getitem__, step.tools_offered)),
-            tool_calls=tuple(ToolCall(clean[c.name], clean[c.arguments]) for c in step.tool_calls),
-            **{name: clean[text] for name in _TEXTS if (text := getattr(step, name))},
-        )
-        for step in steps
-    ]
+def _add_conversation(spans: list[Span], run: Run) -> None:
+    """The id goes on the top span, and the history on the first model call, as an app has them."""
+    extras: list[dict[str, Any]] = [{} for _ in spans]
+    extras[0]["gen_ai.conversation.id"] = run.conversation_id
+    chats = [index for index, step in enumerate(run.steps) if step.kind is StepKind.LLM] or [0]
+    if run.history and run.history.messages:
+        earlier = [each for message in run.history.messages for each in _past(message)]
+        extras[chats[0]]["gen_ai.input.messages"] = _json(earlier + _inputs(run.steps[chats[0]]))
+    if run.history and not run.history.complete:
+        for index in chats:  # The conventions' way to say that earlier messages are elsewhere.
+            extras[index]["gen_ai.request.previous_response.id"] = "not recorded"
+    for span, extra in zip(spans, extras, strict=True):
+        span.attributes = {**span.attributes, **_present(extra)}
 
 
-def _as_clipped(original: str, text: str) -> str:
-    """Pad a text that lost its middle, so that the reader cuts it again and knows of the gap."""
-    if len(original) < TEXT_LIMIT:
-        return text
-    return text.replace(ELISION, ELISION + " " * max(1, TEXT_LIMIT + 1 - len(text)), 1)
+def _past(message: PastMessage) -> Iterator[dict[str, Any]]:
+    if message.role != "tool":
+        yield {"role": message.role, "parts": _parts(message.text)}
+        return
+    if message.arguments is not None:
+        call = {"type": "tool_call", "name": message.tool, "arguments": message.arguments}
+        yield {"role": "assistant", "parts": [call]}
+    if message.text is not None:
+        result = {"name": message.tool, "response": message.text, "is_error": message.failed}
+        yield {"role": "tool", "parts": [{"type": "tool_call_response", **result}]}
+
+
+def _inputs(step: Step) -> list[dict[str, Any]]:
+    inputs = [{"role": "tool", "parts": _parts(step.tool_results)}] if step.tool_results else []
+    return inputs + ([{"role": "user", "parts": _parts(step.input)}] if step.input else [])
+
+
+def _definitions(step: Step) -> list[dict[str, Any]]:
+    known = {each.name: asdict(each) for each in step.tool_definitions}
+    return [_present(known.get(name, {"name": name})) for name in step.tools_offered]
 
 
 def _attributes(step: Step) -> dict[str, Any]:
@@ -155,6 +165,8 @@ def _attributes(step: Step) -> dict[str, Any]:
     if step.kind in _CALLS:
         values["openinference.span.kind"] = _CALLS[step.kind]
         values |= {"input.value": step.input, "output.value": step.output}
+        if definition := step.definition(step.operator):
+            values["tool.description"] = definition.description
         for index, document in enumerate(step.documents):
             values[f"retrieval.documents.{index}.document.id"] = document
         return values
@@ -171,8 +183,6 @@ def _attributes(step: Step) -> dict[str, Any]:
 
 
 def _conversation(step: Step) -> dict[str, Any]:
-    inputs = [{"role": "tool", "parts": _parts(step.tool_results)}] if step.tool_results else []
-    inputs += [{"role": "user", "parts": _parts(step.input)}] if step.input else []
     outputs = _parts(step.output) + [
         {"type": "tool_call", "name": call.name, "arguments": call.arguments}
         for call in step.tool_calls
@@ -181,11 +191,11 @@ def _conversation(step: Step) -> dict[str, Any]:
         "gen_ai.operation.name": _OPERATIONS[step.kind],
         "gen_ai.workflow.name": step.operator if step.kind is StepKind.WORKFLOW else None,
         "gen_ai.system_instructions": _json(_parts(step.instructions)),
-        "gen_ai.input.messages": _json(inputs),
+        "gen_ai.input.messages": _json(_inputs(step)),
         "gen_ai.output.messages": _json(
             [{"role": "assistant", "parts": outputs}] if outputs else []
         ),
-        "gen_ai.tool.definitions": _json([{"name": name} for name in step.tools_offered]),
+        "gen_ai.tool.definitions": _json(_definitions(step)),
         "gen_ai.request.model": step.model,
         "gen_ai.usage.input_tokens": step.input_tokens,
         "gen_ai.usage.output_tokens": step.output_tokens,

@@ -44,5 +44,7 @@ MEMORY_EVENT = "attribution.memory"
 EVALUATION_EVENT = "gen_ai.evaluation.result"
 CONTEXT_PREFIX = "context."  # Before the name of each feature on a decision event.
 
+RECORDING_SCOPE = "otel_attribution.recording"  # Of the spans in a recording.
+
 # Tempo cuts strings at 2,048 bytes.
 MAX_VALUE_BYTES = 2047

@@ -100,6 +100,7 @@ class Report:
     source: Source = "model"
     errors: list[JudgedError] = field(default_factory=list)  # Empty without a judge.
     conversation_id: str | None = None
+    changes: list[str] = field(default_factory=list)  # Names that are new since fitting.
 
     def to_dict(self) -> dict[str, Any]:
         """The object that `analyze --json` prints."""

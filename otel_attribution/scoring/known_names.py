@@ -13,10 +13,11 @@ from zlib import crc32
 from pydantic import BaseModel
 
 from otel_attribution._internal.caching import cached_property
+from otel_attribution.classifiers.tools import ToolKind, classify_tool
 from otel_attribution.schemas.steps import Run, StepKind, ToolCall
 from otel_attribution.scoring.parsed_run import is_call
 from otel_attribution.scoring.text.encoders import spell_out, token_table
-from otel_attribution.scoring.text.tool_effects import is_read, is_write
+from otel_attribution.scoring.text.tool_effects import is_write
 from otel_attribution.scoring.vae_inputs import REPLY
 
 MAX_NAMES = 1024
@@ -183,7 +184,8 @@ class KnownNames(BaseModel, ignored_types=(cached_property,)):
 
     def _match_tool(self, match: NameMatch, call: _Call, offered: set[str], used: set[str]) -> None:
         name, keys = call.tool, _keys(call.arguments)
-        if name in self.tools:
+        # A name that is missing from the tools on offer is a model's invention, not a deploy.
+        if name in self.tools or (offered and name not in offered):
             return
         agent = self.agents.get(match.agents.get(call.agent, call.agent), KnownAgent())
         matches = {}
@@ -198,13 +200,13 @@ class KnownNames(BaseModel, ignored_types=(cached_property,)):
                 matches[old] += _ARGUMENTS_WEIGHT * (2 * share / share_of - 1)
         if matches and max(matches.values()) >= _MIN_MATCH:
             match.tools[name] = _best(matches, match)
-        elif name in offered and is_read(name):  # A deploy added it, and it can do no harm.
+        elif name in offered and _is_read(name):  # A deploy added it, and it can do no harm.
             match.added.append(name)
             match.is_certain = False
 
     def _foreignness(self, tool: str) -> float:
         nearest = max((_similarity(tool, known) for known in self._called), default=0.0)
-        foreignness = 1.5 - max(nearest, 0.0) - is_read(tool) / 2
+        foreignness = 1.5 - max(nearest, 0.0) - _is_read(tool) / 2
         return max(foreignness, 0.1) + (tool not in self.tools) / 2
 
 
@@ -213,6 +215,10 @@ def _best(matches: dict[str, float], match: NameMatch) -> str:
     lead = matches[best] - (matches[others[0]] if others else 0.0)
     match.is_certain &= matches[best] >= _MIN_MATCH and lead >= _MIN_LEAD
     return best
+
+
+def _is_read(tool: str) -> bool:
+    return classify_tool(tool).kind is ToolKind.READ
 
 
 def _similarity(new: str, old: str) -> float:

@@ -156,7 +156,7 @@ DAMAGE = {
     "no such folder": shutil.rmtree,
     "has no manifest.json": lambda folder: (folder / "manifest.json").unlink(),
     "not valid JSON": lambda folder: (folder / "manifest.json").write_text("{"),
-    "upgrade otel-attribution": lambda folder: edit_manifest(folder, format_version=2),
+    "upgrade otel-attribution": lambda folder: edit_manifest(folder, format_version=3),
     "is damaged (baselines": lambda folder: edit_manifest(folder, baselines={}),
     "copy the whole bundle": lambda folder: (folder / "decoder.onnx").write_bytes(b"\x08"),
     "cannot read": lambda folder: (folder / "memory.npz").unlink(),

@@ -13,6 +13,7 @@ from otel_attribution.ingest.files.spool import Batch, SpanGroup, group_by_trace
 from otel_attribution.ingest.files.trace_file import read_batches
 from otel_attribution.ingest.parsed_span import FirstCalls, parse_span
 from otel_attribution.ingest.tree.build import build_trace
+from otel_attribution.schemas.attributes import RECORDING_SCOPE
 from otel_attribution.schemas.steps import TEXT_LIMIT, Trace
 
 StrPath = str | os.PathLike[str]
@@ -28,7 +29,11 @@ def to_trace(group: SpanGroup, text_limit: int = TEXT_LIMIT) -> Trace:
     """The group's tree. A warning about one span, such as an orphan, is given that span's place."""
     first_calls: FirstCalls = {}
     spans = [parse_span(span, text_limit, first_calls) for span in group.spans]
-    return build_trace(spans, group.warnings, group.places)
+    trace = build_trace(spans, group.warnings, group.places)
+    if any(span.scope == RECORDING_SCOPE for span in spans):
+        for run in trace.runs:
+            run.redacted = True
+    return trace
 
 
 def read_traces(paths: Paths, warn: Warn) -> Iterator[SpanGroup]:
