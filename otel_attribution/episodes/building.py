@@ -37,7 +37,7 @@ def build_episodes(
         episode = Episode(
             version=EPISODE_VERSION,
             episode_id=f"{report.trace_id}-{run_report.span_id}",
-            timestamp=_start(run),
+            timestamp=start_time(run),
             trace_id=report.trace_id,
             conversation_id=optional_name(run.conversation_id),
             task=Task(
@@ -57,7 +57,7 @@ def build_episodes(
     return episodes
 
 
-def _start(run: Run) -> datetime | None:
+def start_time(run: Run) -> datetime | None:
     start_ns = run.steps[0].start_ns
     return _EPOCH + timedelta(microseconds=start_ns // 1000) if start_ns > _EARLIEST_NS else None
 

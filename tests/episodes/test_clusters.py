@@ -114,7 +114,7 @@ def test_a_group_is_described_by_what_most_of_it_shares():
     ]
     others = [episode(f"x{version}", service_version=version) for version in "12"]
     group = cluster_episodes(slow + others).groups[0]
-    assert (group.size, group.cause, group.summary) == (5, "tool", "took 0 times as long")
+    assert (group.size, group.cause, group.heading) == (5, "tool", "latency at tool lookup in desk")
     assert group.places == {"tool lookup in desk": 5}
     (shared,) = group.shared_state
     assert (shared.field, shared.count, shared.count_elsewhere) == ("service_version", 5, 1)

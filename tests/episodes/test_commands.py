@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from otel_attribution.attribution.root_cause import issue_id
 from tests.support.episodes import episode, lines, run_command
 from tests.support.spans import agent, span
 from tests.support.trace_files import crashed_run, healthy_run, otlp_line, write
@@ -66,6 +67,7 @@ def test_cluster_describes_each_group(file):
         "   Kind     c\n"
         "   Where    tool lookup in desk\n"
         "   Shared   service_version=1.1 (100%; 25% in other groups)\n"
+        f"   Issues   {issue_id('c', 'desk', 'lookup')}\n"
         "   Examples 11  task 11\n"
     ) in text
 

@@ -7,15 +7,13 @@ from dataclasses import dataclass
 
 from otel_attribution._internal.errors import AttributionError
 from otel_attribution.reports.clusters.grouping import assign_groups
-from otel_attribution.reports.clusters.members import STATE_FIELDS, Member
+from otel_attribution.reports.clusters.headings import heading, shared_summary
+from otel_attribution.reports.clusters.members import STATE_FIELDS, Counts, Member, examples, tally
 from otel_attribution.schemas.episode import Episode
 
 # A value is shared if this much of a group has it.
 SHARED = 0.8
-_EXAMPLES = 3
 _NUMBER = re.compile(r"\b\d[\d.,]*(st|nd|rd|th)?")
-
-Counts = dict[str, int]  # The commonest first.
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,7 +28,9 @@ class SharedValue:
 class Group:
     number: int  # From 1, the largest first.
     members: list[Member]
-    summary: str | None  # The commonest, numbers aside.
+    heading: str  # True of every member.
+    reasons: Counts  # The members' summaries, if they are too unlike to give the heading.
+    issues: Counts
     modes: Counts
     causes: Counts
     places: Counts
@@ -59,13 +59,21 @@ class Clustering:
     def size(self) -> int:
         return sum(group.size for group in self.groups)
 
+    @property
+    def members(self) -> list[Member]:
+        return [member for group in self.groups for member in group.members]
+
 
 def cluster_episodes(episodes: Iterable[Episode]) -> Clustering:
     """Group episodes by how they failed. Their order does not matter, and a repeat counts once.
 
     Without scikit-learn it groups by failure mode and cause alone, and says so in `notes`.
     """
-    by_id = {episode.episode_id: Member.of(episode) for episode in episodes}
+    return cluster_members(map(Member.of, episodes))
+
+
+def cluster_members(given: Iterable[Member]) -> Clustering:
+    by_id = {member.episode_id: member for member in given}
     members = [by_id[key] for key in sorted(by_id)]
     notes: list[str] = []
     by_label: dict[Hashable, list[Member]] = defaultdict(list)
@@ -86,17 +94,14 @@ def _labels(members: list[Member], notes: list[str]) -> Sequence[Hashable]:
 
 
 def _describe(number: int, members: list[Member], everywhere: Counter[tuple[str, str]]) -> Group:
-    modes, places = _counts(m.mode for m in members), _counts(m.place for m in members)
-    templates = _counts(map(_summary_template, members))
+    modes, places = tally(m.mode for m in members), tally(m.place for m in members)
+    templates = tally(map(_summary_template, members))
 
     def typicality(member: Member) -> tuple[int, ...]:
         mode, place = member.mode or "", member.place or ""
         return modes.get(mode, 0), templates.get(_summary_template(member), 0), places.get(place, 0)
 
     typical = sorted(members, key=typicality, reverse=True)
-    by_task: dict[str, Member] = {}
-    for member in typical:
-        by_task.setdefault(member.task or member.episode_id, member)
     state = Counter(pair for member in members for pair in member.state.items())
     shared = [
         SharedValue(field, value, count, everywhere[field, value] - count)
@@ -106,18 +111,16 @@ def _describe(number: int, members: list[Member], everywhere: Counter[tuple[str,
     return Group(
         number,
         members,
-        typical[0].summary,
+        heading(members),
+        {} if shared_summary(members) else tally(member.summary for member in members),
+        tally(member.issue for member in members),
         modes,
-        _counts(member.cause for member in members),
+        tally(member.cause for member in members),
         places,
         sorted(shared, key=lambda each: STATE_FIELDS.index(each.field)),
-        list(by_task.values())[:_EXAMPLES],
+        examples(typical),
     )
 
 
 def _summary_template(member: Member) -> str:
     return _NUMBER.sub("#", member.summary or "")
-
-
-def _counts(values: Iterable[str | None]) -> Counts:
-    return dict(Counter(filter(None, values)).most_common())

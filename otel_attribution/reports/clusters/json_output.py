@@ -9,18 +9,25 @@ from otel_attribution._internal.text import plural
 from otel_attribution.ingest.text import ELISION
 from otel_attribution.reports.clusters.comparison import VersionComparison
 from otel_attribution.reports.clusters.groups import Clustering, Group
-from otel_attribution.reports.clusters.members import Member
+from otel_attribution.reports.clusters.issues import Issue, clustering_issues
+from otel_attribution.reports.clusters.members import Member, tally
+from otel_attribution.reports.clusters.timeline import Timeline
 
 VERSION = 1
 
 
 def summary(clustering: Clustering, comparison: VersionComparison | None) -> dict[str, Any]:
     sides = comparison and {"old": comparison.old.name, "new": comparison.new.name}
+    issues, timeline = clustering_issues(clustering)
     return {
         "version": VERSION,
         "episodes": clustering.size,
         "comparison": sides,
         "groups": [_group(group, comparison) for group in clustering.groups],
+        "issues": [
+            issue_json(issue) | _episodes(issue.members, issue.examples) for issue in issues
+        ],
+        "timeline": timeline and timeline_json(timeline),
         "warnings": clustering.notes,
     }
 
@@ -48,8 +55,8 @@ def regression_set(group: Group) -> Iterator[dict[str, Any]]:
             "input": task,
             "clipped": ELISION in task,
             "group": group.number,
-            "failure_mode": members[0].mode,
-            "suspected_cause": members[0].cause,
+            "failure_mode": next(iter(tally(member.mode for member in members)), None),
+            "suspected_cause": next(iter(tally(member.cause for member in members)), None),
             "episode_ids": [member.episode_id for member in members],
         }
 
@@ -63,7 +70,8 @@ def _group(group: Group, comparison: VersionComparison | None) -> dict[str, Any]
     return {
         "group": group.number,
         "size": group.size,
-        "summary": group.summary,
+        "summary": group.heading if any(member.summary for member in group.members) else None,
+        "issues": group.issues,
         "failure_mode": group.mode,
         "suspected_cause": group.cause,
         "failure_modes": group.modes,
@@ -71,9 +79,39 @@ def _group(group: Group, comparison: VersionComparison | None) -> dict[str, Any]
         "places": group.places,
         "shared_state": list(map(asdict, group.shared_state)),
         "comparison": counts,
+        **_episodes(group.members, group.examples),
+    }
+
+
+def issue_json(issue: Issue) -> dict[str, Any]:
+    return {
+        "issue": issue.id,
+        "size": issue.size,
+        "summary": issue.heading,
+        "signal": issue.signal,
+        "place": issue.place,
+        "advice": issue.advice,
+        "first_seen": issue.first_seen and issue.first_seen.isoformat(),
+        "last_seen": issue.last_seen and issue.last_seen.isoformat(),
+        "counts": issue.counts,
+        "tokens": issue.tokens,
+        "wasted_tokens": issue.wasted_tokens,
+    }
+
+
+def timeline_json(timeline: Timeline) -> dict[str, Any]:
+    return {
+        "start": timeline.start.isoformat(),
+        "period_seconds": int(timeline.period.total_seconds()),
+        "totals": timeline.totals,
+    }
+
+
+def _episodes(members: list[Member], examples: list[Member]) -> dict[str, Any]:
+    return {
         "examples": [
             {"episode_id": member.episode_id, "trace_id": member.trace_id, "task": member.task}
-            for member in group.examples
+            for member in examples
         ],
-        "episode_ids": [member.episode_id for member in group.members],
+        "episode_ids": [member.episode_id for member in members],
     }

@@ -1,27 +1,50 @@
-"""The page's data about many runs at once: their clusters, and the error graphs."""
+"""The page's data about many runs at once: their issues and clusters, and the error graphs."""
 
 from base64 import b64encode
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict
+from datetime import datetime
 
 from otel_attribution._internal.errors import AttributionError
 from otel_attribution._internal.unicode import repair_surrogates
 from otel_attribution.error_graph.building import Onsets, build_graph, require_enough
 from otel_attribution.error_graph.inference import explaining_edges
-from otel_attribution.reports.clusters.groups import cluster_episodes
+from otel_attribution.error_graph.repair import repair_order
+from otel_attribution.reports.clusters.groups import cluster_members
+from otel_attribution.reports.clusters.issues import find_issues
+from otel_attribution.reports.clusters.json_output import issue_json, timeline_json
+from otel_attribution.reports.clusters.members import Member
+from otel_attribution.reports.clusters.timeline import Timeline
 from otel_attribution.reports.graph_svg import graph_svg
 from otel_attribution.reports.html.run_data import Data
-from otel_attribution.schemas.episode import Episode
 from otel_attribution.schemas.graph import ErrorGraph
 
+MAX_ISSUES = 500
 
-def clusters(episodes: Iterable[Episode]) -> Data:
+
+def issues(members: Iterable[Member], run_times: Sequence[datetime]) -> Data:
+    """Of all runs, also those that the page leaves out. `run_times` has the healthy ones too."""
+    timeline = Timeline.of(run_times)
+    found = find_issues(members, timeline)
+    return {
+        "total": len(found),
+        "listed": [
+            issue_json(issue) | {"advice": list(issue.advice.items())}
+            for issue in found[:MAX_ISSUES]
+        ],
+        "timeline": timeline and timeline_json(timeline) | {"period": timeline.period_name},
+    }
+
+
+def clusters(members: Iterable[Member]) -> Data:
     """An episode's id is its run's id on the page."""
-    found = cluster_episodes(episodes)
+    found = cluster_members(members)
     groups = [
         {
-            "summary": group.summary,
-            "cause": group.cause,
+            "heading": group.heading,
+            "reasons": list(group.reasons.items()),
+            "causes": list(group.causes.items()),
+            "issues": list(group.issues.items()),
             "modes": list(group.modes.items()),
             "places": list(group.places.items()),
             "shared": list(map(asdict, group.shared_state)),
@@ -51,5 +74,9 @@ def _graph(graph: ErrorGraph) -> Data:
     return {
         "picture": f"data:image/svg+xml;base64,{picture}",
         "edges": edges,
+        "repairs": [
+            (repair.category, [(edge.target, edge.basis) for edge in repair.edges])
+            for repair in repair_order(graph)
+        ],
         "provenance": graph.provenance,
     }

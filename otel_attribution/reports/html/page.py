@@ -4,17 +4,18 @@ import heapq
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from datetime import datetime
 
 from otel_attribution._internal.text import plural
-from otel_attribution.episodes.building import build_episodes
+from otel_attribution.episodes.building import build_episodes, start_time
 from otel_attribution.episodes.privacy import name
 from otel_attribution.error_graph.building import Onsets
 from otel_attribution.error_graph.events import onsets, signal_events
 from otel_attribution.ingest.files.taxonomy import load_taxonomy
+from otel_attribution.reports.clusters.members import Member
 from otel_attribution.reports.html import overviews
 from otel_attribution.reports.html.document import data_block, document
 from otel_attribution.reports.html.run_data import Data, RunData
-from otel_attribution.schemas.episode import Episode
 from otel_attribution.schemas.graph import ErrorGraph
 from otel_attribution.schemas.report import Analysis, Report
 
@@ -32,7 +33,7 @@ class _Kept:
     priority: Priority
     entry: Data = field(compare=False)
     block: str = field(compare=False)
-    episode: Episode | None = field(compare=False)
+    member: Member | None = field(compare=False)
 
 
 class Page:
@@ -46,6 +47,8 @@ class Page:
         self._counts = Counter(runs=0, flagged=0, traces=0, empty=0)
         self._warnings: Counter[str] = Counter()
         self._onsets: list[Onsets] = []
+        self._members: list[Member] = []
+        self._run_times: list[datetime] = []
         self._model_version = ""
 
     @property
@@ -70,17 +73,21 @@ class Page:
             self._counts.update(runs=1, flagged=int(run_report.anomalous))
             number = self._counts["runs"]
             priority = (run_report.anomalous, run_report.score, run.success is False, -number)
-            if priority < self._best_dropped:
-                continue
             step_reports = [by_id[step.span_id] for step in run.steps]
-            entry, detail = RunData(run, run_report, report, step_reports).build()
-            entry |= {"block": f"data-{number}", "warnings": warnings}
             alone = Analysis(
                 replace(analysis.trace, runs=[run]),
                 replace(report, runs=[run_report], steps=step_reports),
             )
-            episode = next(iter(build_episodes(alone)), None)
-            self._keep(_Kept(priority, entry, data_block(entry["block"], detail), episode))
+            member = next(map(Member.of, build_episodes(alone)), None)
+            if member:
+                self._members.append(member)
+            if time := start_time(run):
+                self._run_times.append(time)
+            if priority < self._best_dropped:
+                continue
+            entry, detail = RunData(run, run_report, report, step_reports).build()
+            entry |= {"block": f"data-{number}", "warnings": warnings}
+            self._keep(_Kept(priority, entry, data_block(entry["block"], detail), member))
 
     def render(self, graph: ErrorGraph) -> Iterator[str]:
         """The page, in pieces. `graph` is the one that the analysis used."""
@@ -94,7 +101,8 @@ class Page:
             "warnings": self._warnings.most_common(),
             "definitions": list(load_taxonomy("trail").categories.items()),
             "runs": [run.entry for run in kept],
-            "clusters": overviews.clusters(run.episode for run in kept if run.episode),
+            "issues": overviews.issues(self._members, self._run_times),
+            "clusters": overviews.clusters(run.member for run in kept if run.member),
             "graphs": overviews.graphs(self._onsets, graph),
         }
         return document([data_block("data", summary), *(run.block for run in kept)])

@@ -6,6 +6,7 @@ from typing import Any
 
 from otel_attribution._internal.redaction import redact_together
 from otel_attribution.episodes.privacy import name
+from otel_attribution.error_graph.symptoms import symptoms
 from otel_attribution.ingest.text import clip
 from otel_attribution.reports.outline import outline
 from otel_attribution.schemas.report import JudgedError, Report, RunReport, StepReport
@@ -91,6 +92,9 @@ class RunData:
                 "agent": name(root_cause.agent),
                 "category": name(root_cause.category),
                 "confidence": root_cause.confidence,
+                "signal": name(root_cause.signal),
+                "advice": name(root_cause.advice),
+                "issue": root_cause.issue,
             }
         return _without_empty(
             id=f"{self.report.trace_id}-{run_report.span_id}",
@@ -100,6 +104,7 @@ class RunData:
             state="failed" if run.success is False else flag,
             score=run_report.score,
             cause=cause,
+            errors=self._errors(),
             steps=len(run.steps),
             started=top.start_ns // 10**6,
             seconds=_seconds(top.start_ns, top.end_ns),
@@ -108,6 +113,14 @@ class RunData:
             calibrated=self.report.calibrated,
             partial=self.report.status == "partial",
         )
+
+    def _errors(self) -> list[tuple[str, int]]:
+        """Each category that the error graph counts in this run, with its first step."""
+        first: dict[str, int] = {}
+        for index, step_report in enumerate(self.step_reports):
+            for piece in symptoms(step_report):
+                first.setdefault(piece.category, index)
+        return list(first.items())
 
     def _step(self, step: Step, step_report: StepReport) -> Data:
         return _without_empty(

@@ -9,10 +9,12 @@ from otel_attribution.judge.verdicts import JudgeRunVerdict, JudgeVerdict
 from otel_attribution.reports.html.page import Page
 from otel_attribution.schemas.report import Analysis, JudgedError
 from tests.support.episodes import analysis_of
-from tests.support.spans import agent, llm, tool
-from tests.support.trace_files import healthy_run
+from tests.support.spans import EPOCH_NS, agent, llm, tool
+from tests.support.trace_files import crashed_run, healthy_run
 
 MARKUP = '</script><!--<script><img src=x onerror="document.title=1">$style &amp;'
+PHONE = {"width": 360, "height": 740}
+SELECTED_STEP = "#step-list [aria-selected=true]"
 
 
 def page_of(traces, **options):
@@ -23,9 +25,31 @@ def page_of(traces, **options):
     return "".join(page.render(load_graph()))
 
 
+def runs(page, **filters):
+    """The rows of a browser's list of runs."""
+    return page.locator("#run-list").get_by_role("option", **filters)
+
+
 def looping_run(task="Find my parcel"):
     top = agent("support", task=task)
     return [top, *(tool(top, "locate", {"id": 7}, "in transit") for _ in range(6))]
+
+
+def mixed():
+    return [healthy_run(), looping_run(), looping_run("Trace my kettle"), crashed_run()]
+
+
+def at_hour(hour, spans):
+    shift = EPOCH_NS + hour * 3600 * 10**9 - spans[0].start_ns
+    for each in spans:
+        each.start_ns, each.end_ns = each.start_ns + shift, each.end_ns + shift
+    return spans
+
+
+def limited_then_looping():
+    spans = looping_run()
+    first = tool(spans[0], "quota", error="HTTPError: 429", start_ns=spans[0].start_ns + 1)
+    return [*spans, first]
 
 
 def run_saying(text):

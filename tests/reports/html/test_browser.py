@@ -1,53 +1,27 @@
-"""The page in Chromium. Any error, policy violation or request fails the test that caused it."""
+"""The page in Chromium: what it draws."""
 
 import re
-import shutil
+from urllib.parse import urlencode
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from otel_attribution.ingest.files.traces import read_traces
-from tests.reports.html.pages import MARKUP, judged_run, long_run, looping_run, page_of, run_saying
+from tests.reports.html.pages import (
+    MARKUP,
+    PHONE,
+    SELECTED_STEP,
+    judged_run,
+    long_run,
+    mixed,
+    run_saying,
+    runs,
+)
 from tests.support.episodes import analysis_of
 from tests.support.spans import agent, llm, span, tool
 from tests.support.trace_files import crashed_run, healthy_run
 
 pytestmark = pytest.mark.browser
-
-PHONE = {"width": 360, "height": 740}
-SELECTED_STEP = "#step-list [aria-selected=true]"
-
-
-@pytest.fixture(scope="module")
-def browser():
-    path = shutil.which("chromium") or shutil.which("chromium-browser")
-    assert path, "chromium is not on PATH; run .ci/install-backends"
-    expect.set_options(timeout=30_000)
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path, args=["--disable-gpu"])
-
-
-@pytest.fixture
-def show(browser, tmp_path):
-    file, problems, pages = tmp_path / "runs.html", [], []
-
-    def open_page(traces, **options):
-        file.write_text(page_of(traces), encoding="utf-8")
-        pages.append(page := browser.new_page(**options))
-        page.on("pageerror", lambda error: problems.append(error))
-        page.on("console", lambda message: problems.append(message.text))
-        page.on("request", lambda r: r.url.startswith(file.as_uri()) or problems.append(r.url))
-        page.goto(file.as_uri())
-        return page
-
-    yield open_page
-    for page in pages:
-        page.close()
-    assert problems == []
-
-
-def mixed():
-    return [healthy_run(), looping_run(), looping_run("Trace my kettle"), crashed_run()]
 
 
 def press(page, *keys):
@@ -116,7 +90,7 @@ def test_the_keyboard_reaches_every_run_and_step(show):
     press(page, "c")
     expect(page.locator(SELECTED_STEP)).to_contain_text("root cause")
     press(page, "/", *"kettle")
-    expect(page.get_by_role("option")).to_have_count(1)
+    expect(runs(page)).to_have_count(1)
     press(page, "Enter", "Enter", "End")
     expect(page.locator("#verdict")).to_contain_text("Trace my kettle")
     expect(step).to_contain_text("Step 7")
@@ -126,7 +100,7 @@ def test_a_cluster_opens_its_runs_and_back_returns(show):
     page = show(mixed())
     page.get_by_role("link", name="Clusters").click()
     page.get_by_role("link", name="2 runs").click()
-    expect(page.get_by_role("option")).to_have_count(2)
+    expect(runs(page)).to_have_count(2)
     expect(page.locator("#verdict")).to_contain_text("identical call to locate")
     page.go_back()
     expect(page.locator("#clusters h2")).to_have_text("3 flagged runs in 2 clusters")
@@ -139,8 +113,8 @@ def test_the_address_points_at_a_step(show):
     page.reload()
     expect(page.locator("#verdict")).to_contain_text("Find my parcel")
     expect(page.locator("#step h3")).to_contain_text("Step 1")
-    page.goto(page.url.partition("#")[0] + "#view=constructor&run=gone&cluster=99&step=%")
-    expect(page.get_by_role("option")).to_have_count(4)
+    page.goto(page.url.partition("#")[0] + "#view=constructor&sort=constructor&step=%")
+    expect(runs(page)).to_have_count(4)
 
 
 def test_the_error_graph_is_drawn_and_spelled_out(show):
@@ -172,10 +146,14 @@ def test_span_text_stays_text_in_every_view(show):
     press(page, "c", "Home", "ArrowDown")
     expect(page.locator("#step pre").first).to_have_text(MARKUP)
     press(page, "j")
-    for view in ["Clusters", "Warnings", "Runs"]:
+    for view in ["Issues", "Clusters", "Warnings", "Runs"]:
         page.locator("#tabs").get_by_role("link", name=view).click()
         expect(page.locator("main > :visible")).to_contain_text("<img src=x")
         assert not overflows(page)
+    page.goto(page.url.partition("#")[0] + "#" + urlencode({"run": MARKUP, "error": MARKUP}))
+    expect(page.locator("#notice code")).to_have_text(MARKUP)
+    page.goto(page.url.partition("#")[0] + "#" + urlencode({"q": MARKUP}))
+    expect(page.locator("#run-list mark").first).to_contain_text("</script>")
     expect(page.locator("img")).to_have_count(0)
 
 
@@ -190,7 +168,7 @@ def test_text_is_not_reordered_and_long_numbers_are_not_rounded(show):
 def test_a_thousand_runs_are_listed_and_searched(show):
     traces = [[agent("desk", task=f"question q{number}x")] for number in range(1000)]
     page = show([*traces, crashed_run()])
-    assert page.get_by_role("option").count() < 50
+    assert runs(page).count() < 50
     page.locator("#run-list").press("End")
     expect(page.locator("#run-list [aria-posinset='1001']")).to_be_in_viewport()
     page.fill("#search", "Q512x")
@@ -225,8 +203,8 @@ def test_a_deep_unfinished_run_is_drawn(show):
 def test_a_narrow_screen_shows_the_list_or_the_run(show):
     page = show(mixed(), viewport=PHONE)
     expect(page.locator("#picker")).to_be_hidden()
-    page.get_by_role("button", name="All 4 runs").click()
-    page.get_by_role("option", name="kettle").click()
+    page.get_by_role("button", name="List of runs").click()
+    runs(page, name="kettle").click()
     expect(page.locator("#verdict h2")).to_be_in_viewport()
     page.get_by_role("treeitem").first.click()
     expect(page.locator("#step h3")).to_be_in_viewport()
@@ -266,6 +244,6 @@ def test_traces_without_runs_give_advice(show):
 def test_every_run_of_the_framework_captures_opens(show, shared):
     files = sorted((shared / "data" / "frameworks").glob("*.jsonl"))
     page = show(group.spans for group in read_traces(files, lambda _: None))
-    for _ in range(int(page.get_by_role("option").first.get_attribute("aria-setsize"))):
+    for _ in range(int(runs(page).first.get_attribute("aria-setsize"))):
         assert not re.search(r"undefined|NaN|\[object", page.inner_text("main"))
         press(page, "j")

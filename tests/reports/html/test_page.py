@@ -10,6 +10,7 @@ from tests.reports.html.pages import (
     MARKUP,
     Parsed,
     judged_run,
+    limited_then_looping,
     long_run,
     looping_run,
     page_of,
@@ -120,6 +121,13 @@ def test_a_full_page_leaves_out_the_lowest_scores_and_says_so():
     assert f"leaves out the {23 - len(page.runs)} runs" in page.data["leftOut"]
 
 
+def test_issues_count_the_runs_that_a_full_page_leaves_out():
+    page = Parsed(page_of([*(crashed_run() for _ in range(9)), looping_run()], max_bytes=1))
+    assert len(page.runs) == 1
+    assert [issue["size"] for issue in page.data["issues"]["listed"]] == [9, 1]
+    assert sum(page.data["issues"]["timeline"]["totals"]) == 10
+
+
 @pytest.mark.parametrize("has_sklearn", [True, False])
 def test_like_failures_are_grouped_in_any_install(monkeypatch, has_sklearn):
     if not has_sklearn:
@@ -133,11 +141,6 @@ def test_like_failures_are_grouped_in_any_install(monkeypatch, has_sklearn):
 
 
 def test_enough_runs_give_a_graph_of_their_own():
-    def limited_then_looping():
-        spans = looping_run()
-        first = tool(spans[0], "quota", error="HTTPError: 429", start_ns=spans[0].start_ns + 1)
-        return [*spans, first]
-
     assert "too little data" in Parsed(page_of([crashed_run()])).data["graphs"]["own"]["problem"]
     traces = [make() for make in [limited_then_looping, healthy_run] * 6]
     own = Parsed(page_of(traces)).data["graphs"]["own"]

@@ -31,7 +31,8 @@ const set = Object.assign;
 const hinted = (node, hint) => set(node, { title: visible(hint ?? "") });
 const button = (classes, onclick, ...children) =>
   set(el(`button${classes}`, children), { type: "button", onclick });
-const address = (place) => `#${new URLSearchParams(place)}`;
+const address = (place) =>
+  `#${new URLSearchParams(Object.entries(place).filter(([, value]) => value))}`;
 const link = (classes, place, ...children) =>
   set(el(`a${classes}`, children), { href: address(place) });
 
@@ -44,6 +45,7 @@ function facts(pairs) {
 const count = (number) => number.toLocaleString("en-US");
 const plural = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
 const percent = (share) => `${Math.round(share * 100)}%`;
+const rate = (share) => `${Number((share * 100).toPrecision(2))}%`;
 const clamp = (value, low, high) => Math.max(low, Math.min(high, value));
 // Rounded down, so that a figure never claims a colour's threshold that the score has not reached.
 const scoreText = (score) => (Math.floor(score * 100 + 1e-6) / 100).toFixed(2);
@@ -64,13 +66,25 @@ function duration(seconds) {
   return seconds < 7200 ? `${(seconds / 60).toFixed(1)} min` : `${(seconds / 3600).toFixed(1)} h`;
 }
 
-/** A test of whether a text holds every word of the query. */
-function matcher(query) {
-  const words = query.toLowerCase().split(/\s+/).filter(Boolean);
-  return (...parts) => {
-    const text = words.length ? parts.flat(Infinity).join(" ").toLowerCase() : "";
-    return words.every((word) => text.includes(word));
-  };
+// Steps without a clock, such as a chat log's, are numbered from the epoch.
+const hasClock = (run) => run.started > Date.UTC(1971, 0);
+const utc = (time) => new Date(time).toJSON().slice(0, 19).replace("T", " ");
+
+/** A query's words in lower case. Words in double quotes stay together. */
+function wordsOf(query) {
+  const found = query.toLowerCase().matchAll(/(?<!\S)"([^"]+)"(?!\S)|\S+/g);
+  return Array.from(found, ([word, phrase]) => phrase ?? word);
+}
+
+/** Texts, which may be nested in arrays, as one in which to look for a query's words. */
+const searchable = (...texts) =>
+  visible(texts.flat(Infinity).filter(Boolean).join(" ")).replace(/\s+/g, " ").toLowerCase();
+
+function highlighted(text, words) {
+  if (!words.length) return text;
+  const pattern = words.map((word) => word.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&")).join("|");
+  const parts = text.split(new RegExp(`(${pattern})`, "i"));
+  return parts.map((part, index) => (index % 2 ? el("mark", part) : part));
 }
 
 const DEFINITIONS = new Map(page.definitions);

@@ -1,50 +1,134 @@
-// What is shown follows the address, so Back works and a link can point at a step.
+// All that is shown follows the address, so Back works and a link can point at a step.
 
 const VIEWS = {
   runs: { title: "Runs" },
+  issues: { title: "Issues", size: page.issues.total, draw: issuesView },
   clusters: { title: "Clusters", size: page.clusters.groups.length, draw: clustersView },
   graph: { title: "Error graph", draw: graphView },
   warnings: { title: "Warnings", size: allWarnings().length, draw: warningsView },
 };
-const now = { run: null, cluster: 0 };
+// Browsers limit how often the address may be rewritten, and a held key would pass that limit.
+const REWRITE_MS = 350;
+// A narrow screen has room for the list or the run, and a wide one shows both.
+const narrow = matchMedia("(max-width: 860px)");
+// `missing` is the run and step of a link to a run that is not in the page.
+const now = { view: "runs", run: null, subset: {}, missing: null, isPicking: false, written: 0 };
 
-function remember(step) {
-  const place = { run: now.run.entry.id, step: step.id };
-  if (now.cluster) place.cluster = now.cluster;
-  // Browsers limit how often this may be done, and a held key would pass that limit.
-  clearTimeout(now.timer);
-  const from = location.hash;
-  now.timer = setTimeout(() => {
-    if (location.hash === from) history.replaceState(null, "", address(place));
-  }, 100);
+function currentPlace() {
+  if (!now.run) return { view: now.view };
+  return {
+    view: now.view !== "runs" && now.view,
+    ...(now.missing ?? { run: now.run.entry.id, step: waterfall.list.selected.id }),
+    ...now.subset,
+    q: $("search").value,
+    flagged: $("flagged").checked && 1,
+    sort: $("sort").value !== "score" && $("sort").value,
+    list: now.isPicking && narrow.matches && 1,
+  };
 }
 
-function goToStep(step, reveal) {
+function linkTabs() {
+  for (const [view, { tab }] of Object.entries(VIEWS)) {
+    tab.href = address({ ...currentPlace(), view: view !== "runs" && view });
+  }
+}
+
+/** Put a move of the reader's in the address, in place of the last one. */
+function remember() {
+  linkTabs();
+  clearTimeout(now.timer);
+  now.unwrittenAt = location.hash;
+  const wait = now.written + REWRITE_MS - Date.now();
+  if (wait > 0) now.timer = setTimeout(writeAddress, wait);
+  else writeAddress();
+}
+
+function writeAddress() {
+  if (now.unwrittenAt !== location.hash) return;
+  history.replaceState(null, "", address(currentPlace()));
+  set(now, { unwrittenAt: null, written: Date.now() });
+}
+
+/** Make a move that Back undoes. */
+function advance(move) {
+  writeAddress();
+  move();
+  const next = address(currentPlace());
+  if (next !== location.hash) history.pushState(null, "", next);
+  linkTabs();
+}
+
+function selectStep(step, reveal) {
   waterfall.select(step);
   showStep(now.run, step);
-  remember(step);
   const isStacked = $("step").offsetTop > $("waterfall").offsetTop;
   if (reveal && isStacked) $("step").firstChild.scrollIntoView({ block: "nearest" });
 }
 
-function goToRun(entry, leaveList, spanId) {
-  if (entry !== now.run?.entry) {
-    now.run = openRun(entry);
-    showVerdict(now.run);
-    waterfall.open(now.run);
-    $("run").scrollTop = 0;
-  }
-  if (leaveList) showList(false);
-  runList.select(entry);
-  goToStep(now.run.steps.find((step) => step.id === spanId) ?? now.run.first);
+function goToStep(step, reveal) {
+  showNotice();
+  selectStep(step, reveal);
+  remember();
 }
 
-/** A narrow screen has room for the list or the run, and a wide one ignores this. */
+function selectRun(entry) {
+  showNotice();
+  runList.select(entry);
+  if (entry === now.run?.entry) return;
+  now.run = openRun(entry);
+  showVerdict(now.run);
+  waterfall.open(now.run);
+  $("run").scrollTop = 0;
+  selectStep(firstStep());
+}
+
+/** In a list of the runs with one kind of error, a run opens where it has that error. */
+const firstStep = () =>
+  now.run.steps[stepWithError(now.run.entry, now.subset.error)] ?? now.run.first;
+
+function pickRun(entry, byPointer) {
+  // On a narrow screen, Back then returns to the list at this run.
+  if (!byPointer || narrow.matches) {
+    selectRun(entry);
+    remember();
+  }
+  if (byPointer) advance(() => (selectRun(entry), showList(false), ($("run").scrollTop = 0)));
+}
+
 function showList(isShown) {
+  now.isPicking = isShown;
   $("runs").classList.toggle("picking", isShown);
 }
 
+function goToList(isShown) {
+  if (narrow.matches && isShown !== now.isPicking) advance(() => showList(isShown));
+}
+
+function showAllRuns() {
+  advance(() => {
+    filterRuns((now.subset = {}));
+    runList.select(runList.selected);
+  });
+}
+
+/** With `missing`, the notice stands in for the run, so that no other run is taken for it. */
+function showNotice(words = null, missing = null) {
+  now.missing = missing;
+  fill($("notice"), words);
+  $("run").classList.toggle("missing", Boolean(missing));
+}
+
+function showMissingRun(missing) {
+  const why = page.leftOut
+    ? "The page was full, so it may have been left out. "
+    : "The link may be for a report on other traces. ";
+  const open = link("", { run: page.runs[0].id }, "Open the worst run");
+  showNotice(["Run ", el("code", missing.run), " is not in this page. ", why, open], missing);
+  runList.select(null);
+}
+
 function showView(view) {
+  now.view = view;
   for (const [name, { tab, draw }] of Object.entries(VIEWS)) {
     $(name).hidden = name !== view;
     tab.ariaCurrent = name === view ? "page" : null;
@@ -52,42 +136,61 @@ function showView(view) {
   }
 }
 
+/** It writes nothing, so that a rewritten page that was only looked at opens on its worst run. */
 function followAddress() {
-  const place = new URLSearchParams(location.hash.slice(1));
-  const view = Object.hasOwn(VIEWS, place.get("view")) ? place.get("view") : "runs";
-  showView(view);
-  if (view !== "runs" || !page.runs.length) return;
-  const number = Number(place.get("cluster"));
-  now.cluster = page.clusters.groups[number - 1] ? number : 0;
-  const wanted = runsById.get(place.get("run"));
-  if (wanted || now.cluster) [$("search").value, $("flagged").checked] = ["", false];
-  filterRuns(now.cluster);
-  if (!wanted && runList.items.includes(now.run?.entry)) {
-    goToRun(now.run.entry, false, waterfall.list.selected.id);
-  } else {
-    goToRun(wanted ?? runList.items[0] ?? page.runs[0], true, place.get("step"));
+  const place = Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
+  now.unwrittenAt = null;
+  showView(Object.hasOwn(VIEWS, place.view) ? place.view : "runs");
+  if (page.runs.length) {
+    followFilters(place);
+    followRun(place);
   }
-  if (now.cluster && !wanted) showList(true);
-  // Only the reader's own moves are remembered, so that a rewritten page opens on its worst run.
-  clearTimeout(now.timer);
+  linkTabs();
+}
+
+function followFilters(place) {
+  const keys = Object.keys(SUBSETS).filter((key) => place[key]);
+  now.subset = Object.fromEntries(keys.map((key) => [key, place[key]]));
+  $("search").value = place.q ?? "";
+  $("flagged").checked = Boolean(place.flagged);
+  $("sort").value = place.sort;
+  $("sort").value ||= "score";
+  showList(Boolean(place.list || (!place.run && (keys.length || place.q))));
+  filterRuns(now.subset);
+}
+
+function followRun({ run: id, step: spanId }) {
+  const wanted = runsById.get(id) ?? page.runs.find((run) => run.trace === id);
+  const before = waterfall.list.selected;
+  selectRun(wanted ?? runList.items[0] ?? page.runs[0]);
+  if (id && !wanted) return showMissingRun({ run: id, step: spanId });
+  const step = now.run.steps.find((each) => each.id === spanId);
+  selectStep(step ?? firstStep(), step && step.id !== before?.id);
+  if (spanId && !step) showNotice(["Step ", el("code", spanId), " is not in this run."]);
 }
 
 function onFilter() {
-  filterRuns(now.cluster);
-  if (runList.items.includes(now.run.entry)) runList.select(now.run.entry);
-  else runList.move(1);
+  filterRuns(now.subset);
+  const { items, selected } = runList;
+  if (items.length) selectRun(items.includes(selected) ? selected : items[0]);
+  remember();
+}
+
+function onSort() {
+  runList.selected = null;
+  onFilter();
 }
 
 function enterRun() {
-  showList(false);
+  goToList(false);
   $("step-list").focus({ preventScroll: true });
 }
 
 const SHORTCUTS = {
   j: () => runList.move(1),
   k: () => runList.move(-1),
-  c: () => (goToStep(now.run.first, true), enterRun()),
-  "/": () => (showList(true), $("search").select()),
+  c: () => now.missing || (enterRun(), goToStep(now.run.first, true)),
+  "/": () => (goToList(true), $("search").select()),
 };
 
 function onKey(event) {
@@ -97,9 +200,9 @@ function onKey(event) {
   if (list && (key === "ArrowDown" || key === "Enter")) {
     if (!list.items.includes(list.selected)) list.move(1);
     list.node.focus();
-  } else if (list) return;
+  } else if (list || target.id === "sort") return;
   else if (key === "Enter" && target === runList.node) enterRun();
-  else if (key.startsWith("Arrow") && target.matches("body, .chip, .place")) {
+  else if (key.startsWith("Arrow") && !now.missing && target.matches("body, .chip, .place")) {
     enterRun();
     waterfall.list.onKey(event);
   } else if (Object.hasOwn(SHORTCUTS, key)) SHORTCUTS[key]();
@@ -135,12 +238,15 @@ prefersDark.addEventListener("change", () => setTheme(prefersDark.matches));
 $("theme").addEventListener("click", () => document.documentElement.classList.toggle("dark"));
 drawHeader();
 if (page.runs.length) {
-  fill($("to-list"), `‹ All ${plural(page.runs.length, "run")}`);
+  drawOrders();
   $("to-list").hidden = page.runs.length === 1;
   $("runs").classList.toggle("single", page.runs.length === 1 && !page.leftOut);
-  $("to-list").addEventListener("click", () => (showList(true), runList.node.focus()));
+  $("to-list").addEventListener("click", () => (goToList(true), runList.node.focus()));
   for (const id of ["search", "flagged"]) $(id).addEventListener("input", onFilter);
+  $("sort").addEventListener("input", onSort);
   addEventListener("keydown", onKey);
+  // Before a link is followed, so that Back returns to the latest move.
+  addEventListener("click", writeAddress, true);
 } else {
   const advice = "otel-attribution doctor says what is missing.";
   fill($("runs"), el("p.empty", `These traces hold no agent, model or tool spans. ${advice}`));

@@ -5,7 +5,7 @@ const FOLDED = new Set(["Instructions", "Tool results read"]);
 
 /** The words and the class that mark a step, as in the terminal. */
 function markOf(run, step) {
-  if (step === run.cause) return ["root cause", "cause"];
+  if (step === run.cause) return [isGuess(run.entry.cause) ? "guess" : "root cause", "cause"];
   if (step.role === "downstream") return ["downstream", "downstream"];
   if (step.anomalous) return ["anomalous", "downstream"];
   if (step.recovered) return ["recovered", "plain"];
@@ -54,25 +54,26 @@ function evidence(run, step) {
   ];
 }
 
-function content(run, step) {
+function content(run, step, words) {
   if (step.textLeftOut) {
     return el("p.note", "This run is very long, so only its likeliest causes keep their text.");
   }
   if (!step.content) return el("p.note", "No text was recorded for this step.");
   return step.content.map(([label, text]) => {
     if (label === "Error") return null;
-    const body = el("pre", readable(run.texts[text]));
-    return set(el("details", el("summary", label), body), { open: !FOLDED.has(label) });
+    const body = el("pre", highlighted(readable(run.texts[text]), words));
+    const open = !FOLDED.has(label) || Boolean(body.firstElementChild);
+    return set(el("details", el("summary", label), body), { open });
   });
 }
 
-function showStep(run, step) {
+/** `words` are highlighted in its texts. */
+function stepDetails(run, step, words) {
   const counts = [step.tokensIn, step.tokensOut];
   const tokens = counts.map((each) => (each === undefined ? "?" : count(each))).join(" → ");
   const place = el("span.soft", `Step ${step.number} · ${step.kind} `);
   const error = step.content?.find(([label]) => label === "Error");
-  fill(
-    $("step"),
+  return [
     el("h3", place, stepName(step), " ", mark(run, step)),
     facts({
       Score: [el(`i.${heat(step.score)}`), scoreText(step.score)],
@@ -82,10 +83,14 @@ function showStep(run, step) {
       Agent: step.agent !== stepName(step) && step.agent,
       Model: step.kind === "llm" && step.name !== "chat" && step.name,
     }),
-    error && el("pre.error", run.texts[error[1]]),
+    error && el("pre.error", highlighted(run.texts[error[1]], words)),
     evidence(run, step),
-    content(run, step),
+    content(run, step, words),
     el("p.note", "span ", el("code", step.id)),
-  );
+  ];
+}
+
+function showStep(run, step) {
+  fill($("step"), stepDetails(run, step, wordsOf($("find").value)));
   $("step").scrollTop = 0;
 }

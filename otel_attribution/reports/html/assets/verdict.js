@@ -3,8 +3,6 @@
 const OTHER_SUSPECTS = 3;
 const SURE = 0.8;
 const CHAIN_LINKS = 3;
-// Steps without a clock, such as a chat log's, are numbered from the epoch.
-const EARLIEST_MS = Date.UTC(1971, 0);
 
 /** A run's steps are read only when it is opened. */
 function openRun(entry) {
@@ -42,8 +40,16 @@ function placeOf(step) {
 function causeLines({ cause, entry, texts, why }) {
   const { category: name, confidence } = entry.cause;
   const sureness = ` ${percent(confidence)} confidence${entry.judged ? ", by the judge" : ""}. `;
+  const state = el("span.state", STATES[entry.state].word);
+  if (isGuess(entry.cause)) {
+    return [
+      el("h2", state, ", perhaps at ", placeOf(cause)),
+      el("p.why", texts[why]),
+      el("p.soft", el("span.category", "Guess"), sureness, "No signal backs it."),
+    ];
+  }
   return [
-    el("h2", el("span.state", STATES[entry.state].word), " at ", placeOf(cause)),
+    el("h2", state, " at ", placeOf(cause)),
     el("p.why", texts[why]),
     el("p.soft", category(name), sureness, DEFINITIONS.get(name)),
   ];
@@ -79,6 +85,16 @@ function chain(run) {
   ];
 }
 
+function issueLine({ issue, signal }) {
+  const size = issuesById.get(issue)?.size;
+  return el(
+    "span.spaced",
+    el("code", issue),
+    el("span", el("span.soft", "signal "), el("code", signal)),
+    size > 1 && link("", { issue }, `${plural(size, "run")} have it`),
+  );
+}
+
 function judgedErrors(run) {
   const item = ({ step, category: name, confidence, evidence, causedBy, edge }) =>
     el(
@@ -100,7 +116,6 @@ function judgedErrors(run) {
 }
 
 function totals({ entry }) {
-  const time = entry.started > EARLIEST_MS && new Date(entry.started).toJSON();
   const parts = [
     entry.service,
     plural(entry.steps, "step"),
@@ -108,7 +123,7 @@ function totals({ entry }) {
     entry.tokens && plural(entry.tokens, "token"),
     `score ${scoreText(entry.score)}${entry.calibrated ? "" : " (uncalibrated)"}`,
     entry.partial && "partial trace",
-    time && `${time.slice(0, 19).replace("T", " ")} UTC`,
+    hasClock(entry) && `${utc(entry.started)} UTC`,
     ["trace ", el("code", entry.trace)],
   ];
   return el("p.totals", parts.filter(Boolean).map((part) => el("span", part)));
@@ -131,6 +146,8 @@ function showVerdict(run) {
     cause ? causeLines(run) : suspectLines(run),
     facts({
       Task: task && el("details.task", el("summary", el("span", task))),
+      Advice: entry.cause?.advice,
+      Issue: cause && issueLine(entry.cause),
       Chain: cause && chain(run),
       Judge: judgedErrors(run),
       "Other suspects": isUnsure && el("span.chips", others.map((step) => stepLink(step))),

@@ -62,22 +62,33 @@ const waterfall = {
   },
 
   filter() {
-    const { order, texts, first } = this.run;
-    const [query, notableOnly] = [$("find").value.trim(), $("notable").checked];
-    const matches = matcher(query);
+    const { order, first } = this.run;
+    const [words, notableOnly] = [wordsOf($("find").value), $("notable").checked];
+    const matches = (step) => words.every((word) => this.textOf(step).includes(word));
     const isNotable = (step) => step === first || step.evidence || step.role || step.error;
-    const words = (step) => [
-      [step.id, step.kind, step.name, step.agent, step.category, texts[step.reason]],
-      step.content?.map(([, text]) => texts[text]),
-      step.evidence?.map(([signal, , name, reason]) => [signal, name, texts[reason]]),
-    ];
-    this.isFiltered = Boolean(query || notableOnly);
+    this.isFiltered = Boolean(words.length || notableOnly);
     for (const step of order) step.isHidden = step.above?.isHidden || step.above?.isFolded;
     const steps = order.filter((step) =>
-      this.isFiltered ? (!notableOnly || isNotable(step)) && matches(words(step)) : !step.isHidden,
+      this.isFiltered ? (!notableOnly || isNotable(step)) && matches(step) : !step.isHidden,
     );
     this.list.show(steps);
     fill($("found"), this.isFiltered && `${count(steps.length)} of ${count(order.length)}`);
+  },
+
+  /** Taken from what is drawn for the step, so that all text on screen can be found. */
+  textOf(step) {
+    const texts = (node) => (node.hasChildNodes() ? [...node.childNodes].map(texts) : node.data);
+    if (step.text === undefined) {
+      const drawn = el("div", this.row(step), stepDetails(this.run, step, []));
+      step.text = searchable(texts(drawn), step.category);
+    }
+    return step.text;
+  },
+
+  onFilter() {
+    this.filter();
+    const { items, selected } = this.list;
+    if (items.length) goToStep(items.includes(selected) ? selected : items[0]);
   },
 
   select(step) {
@@ -146,4 +157,4 @@ const waterfall = {
 };
 
 $("step-list").addEventListener("keydown", (event) => waterfall.onKey(event));
-for (const id of ["find", "notable"]) $(id).addEventListener("input", () => waterfall.filter());
+for (const id of ["find", "notable"]) $(id).addEventListener("input", () => waterfall.onFilter());
