@@ -9,7 +9,8 @@ from otel_attribution.reports.html.page import MAX_BYTES
 from tests.reports.html.pages import page_of
 
 
-@pytest.fixture(scope="package")
+# No wider: while Playwright runs, no other test can start an event loop.
+@pytest.fixture(scope="module")
 def browser():
     path = shutil.which("chromium") or shutil.which("chromium-browser")
     assert path, "chromium is not on PATH; run .ci/install-backends"
