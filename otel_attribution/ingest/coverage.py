@@ -4,9 +4,10 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterable
 
+from otel_attribution.ingest import hints
 from otel_attribution.ingest.parsed_span import VALUES_CUT, parse_span
 from otel_attribution.ingest.tempo_limits import STRINGS_CUT, tempo_warnings
-from otel_attribution.ingest.tree import build
+from otel_attribution.ingest.tree import build, gaps
 from otel_attribution.schemas.span import Span
 from otel_attribution.schemas.steps import Step, StepKind
 
@@ -16,19 +17,12 @@ _ARGUMENTS = "tool calls with arguments"
 _OUTCOMES = "runs with a reported outcome"
 _FIELDS: dict[str, tuple[StepKind, Callable[[Step], object]]] = {
     _TOKENS: (StepKind.LLM, lambda step: step.input_tokens is not None),
-    _MESSAGES: (StepKind.LLM, build.has_messages),
+    _MESSAGES: (StepKind.LLM, gaps.has_messages),
     _ARGUMENTS: (StepKind.TOOL, lambda step: step.input is not None),
 }
-_IF_NEVER_RECORDED = {
-    _TOKENS: "no model call has token counts, so blow-ups go unseen; for streamed calls, ask for "
-    'usage with stream_options={"include_usage": True}',
-    _ARGUMENTS: "no tool call has its arguments, so a loop looks like progress; "
-    + build.CONTENT_HINT,
-}
-_NO_RUNS = (
-    "no span is an agent, a model call or a tool call; instrument your framework "
-    "(docs/reference/frameworks.md), or describe your own spans with register_dialect"
-)
+_NO_TOKENS = "no model call has token counts, so blow-ups go unseen; "
+_NO_ARGUMENTS = "no tool call has its arguments, so a loop looks like progress; "
+_NO_RUNS = "no span is an agent, a model call or a tool call; "
 _NO_TOOL_SPANS = (
     "models ask for tools, but no tool call is recorded, so tool errors go unseen; wrap each in a "
     "span with gen_ai.operation.name=execute_tool and gen_ai.tool.name"
@@ -51,7 +45,8 @@ class Coverage:
         self._examples: dict[str, str] = {}
         self._lone_calls: Counter[_CallKey] = Counter()
         self._other_calls: set[_CallKey] = set()
-        self._asks_for_tools = False
+        self._languages: Counter[str] = Counter()
+        self._asks_for_tools = self._has_unread_calls = False
 
     def add(self, spans: list[Span], warnings: Iterable[str] = ()) -> None:
         """Take one trace."""
@@ -60,6 +55,8 @@ class Coverage:
         self.traces += 1
         self.spans += len(spans)
         self.dialects.update(span.dialect for span in parsed if span.dialect)
+        self._languages.update(span.language for span in parsed)
+        self._has_unread_calls |= bool(trace.unread)
         limits = list(tempo_warnings(spans, trace.complete, VALUES_CUT in trace.warnings))
         explained = VALUES_CUT if STRINGS_CUT in limits else None
         for warning in [*limits, *(each for each in trace.warnings if each != explained)]:
@@ -68,17 +65,19 @@ class Coverage:
             self._examples.setdefault(kind, warning)
         for run in trace.runs:
             for step in run.steps:
-                self._add_step(step, is_lone=build.LONE_MODEL_CALL in trace.warnings)
+                self._add_step(step, is_lone=gaps.LONE_MODEL_CALL in trace.warnings)
             self.runs += 1
             self.possible[_OUTCOMES] += 1
             self.recorded[_OUTCOMES] += run.outcome is not None
 
     def problems(self) -> list[str]:
         """Each with its fix."""
-        found = [] if self.runs else [_NO_RUNS]
+        language = next((name for name, _ in self._languages.most_common(1)), "")
+        is_explained = self.runs or self._has_unread_calls
+        found = [] if is_explained else [_NO_RUNS + hints.dialect_hint(language)]
         warnings = self._warnings.copy()
         if doubled := self._doubled_calls():
-            warnings -= Counter({build.LONE_MODEL_CALL: doubled})
+            warnings -= Counter({gaps.LONE_MODEL_CALL: doubled})
             found.append(
                 f"model calls are recorded twice, the second time in a trace of their own "
                 f"({doubled:,} seen); keep the framework's instrumentor and turn off the client's"
@@ -86,10 +85,12 @@ class Coverage:
         for kind, count in warnings.most_common(_MAX_WARNINGS):
             share = f" (in {count:,} of {self.traces:,} traces)" if self.traces > 1 else ""
             found.append(self._examples[kind] + share)
-        lacking = [f for f in _IF_NEVER_RECORDED if self.possible[f] and not self.recorded[f]]
-        if build.NO_MESSAGES in warnings and _ARGUMENTS in lacking:
-            lacking.remove(_ARGUMENTS)  # One switch fixes both.
-        found += [_IF_NEVER_RECORDED[field] for field in lacking]
+        if self.possible[_TOKENS] and not self.recorded[_TOKENS]:
+            found.append(_NO_TOKENS + hints.usage_hint(language))
+        lacks_arguments = self.possible[_ARGUMENTS] and not self.recorded[_ARGUMENTS]
+        # One switch fixes both.
+        if lacks_arguments and not any(kind.startswith(hints.NO_MESSAGES) for kind in warnings):
+            found.append(_NO_ARGUMENTS + hints.content_hint(self.dialects, language))
         if self._asks_for_tools and not self.kinds[StepKind.TOOL]:
             found.append(_NO_TOOL_SPANS)
         return found

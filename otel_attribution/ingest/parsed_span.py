@@ -7,6 +7,7 @@ from otel_attribution.ingest import dialects
 from otel_attribution.ingest.conversation import conversation_id, read_history
 from otel_attribution.ingest.dialects.evaluations import read_evaluations
 from otel_attribution.ingest.dialects.span_fields import SpanFields
+from otel_attribution.ingest.dialects.unread import looks_like_call
 from otel_attribution.ingest.step_content import as_label, fill_content, fill_error
 from otel_attribution.ingest.values import as_boolean, as_name, as_number, as_text
 from otel_attribution.schemas import attributes as names
@@ -50,6 +51,8 @@ class ParsedSpan:
     is_part_of_parent: bool = False
     is_mcp: bool = False
     is_evaluator: bool = False
+    is_unread: bool = False  # It looks like a model or tool call, but no dialect reads it.
+    language: str = ""  # Of the sender's SDK.
     dialect: str = ""
     scope: str = ""
     delegate: str | None = None
@@ -109,6 +112,8 @@ def parse_span(
     if span.events or evaluations:
         result.events = tuple(filter(_is_kept, [*span.events, *evaluations]))
     resource = span.resource.attributes
+    result.language = (as_name(resource.get("telemetry.sdk.language")) or "").lower()
+    result.is_unread = (fields is None or fields.unknown) and looks_like_call(span)
     result.service = as_label(resource.get("service.name"))
     result.service_version = as_label(resource.get("service.version"))
     result.size_bytes += _content_bytes(result)

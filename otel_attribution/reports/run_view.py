@@ -93,7 +93,9 @@ class RunView:
         yield from self._explanation(console)
 
     def _badge(self) -> tuple[str, str]:
-        return ("✗", "bold red") if self.is_flagged else ("✓", "green")
+        if self.is_flagged:
+            return "✗", "bold red"
+        return ("?", "yellow") if self.report.status == "partial" else ("✓", "green")
 
     def _totals(self) -> list[str]:
         steps = self.run.steps

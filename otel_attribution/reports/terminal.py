@@ -62,6 +62,7 @@ class TerminalReport:
                 self._show(RunView(run, run_report, report, by_id))
             if not report.runs and (self._whole or not self._are_many()):
                 self._print([Text(f"· trace {report.trace_id} has no agent steps", "dim")], True)
+            self._counts["unread"] += bool(analysis.trace.unread)
             self._show_warnings(report)
 
     def finish(self) -> None:
@@ -116,6 +117,8 @@ class TerminalReport:
         notes = {
             "empty": f"{plural(counts['empty'], 'trace')} had no agent, model or tool spans; "
             "`otel-attribution doctor` says what is missing.",
+            "unread": f"{plural(counts['unread'], 'trace')} had model or tool calls that could "
+            "not be read, and may have failed unseen.",
             "unlisted": f"Not listed: {plural(counts['unlisted'], 'run')}; see --all or --json.",
             "repeated warnings": f"Not shown: {plural(counts['repeated warnings'], 'warning')}, "
             "repeated or past the first few; --json has each trace's.",

@@ -198,6 +198,7 @@ class Trace:
     complete: bool = True  # No span is open or known to be missing.
     warnings: list[str] = field(default_factory=list)
     feedback: list[Feedback] = field(default_factory=list)  # Oldest first. Its runs have it too.
+    unread: list[str] = field(default_factory=list)  # The warnings of calls that no dialect reads.
 
     def under(self, rules: Rules) -> "Trace":
         """With these rules on each run. The steps are shared."""

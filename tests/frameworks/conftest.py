@@ -9,8 +9,8 @@ from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
+from otel_attribution.ingest import hints
 from otel_attribution.ingest.sdk import from_sdk
-from otel_attribution.ingest.tree.build import NO_MESSAGES
 from tests.support.scripted_model import ScriptedModel
 from tests.support.spans import trace_of
 
@@ -52,7 +52,7 @@ class Rig:
     def run(self):
         """The only run, which must have raised no warning but that content is off."""
         (trace,) = self.traces()
-        assert set(trace.warnings) <= {NO_MESSAGES}
+        assert set(trace.warnings) <= {hints.no_messages((), "python")}
         (run,) = trace.runs
         return run
 

@@ -3,8 +3,8 @@
 import json
 from dataclasses import replace
 
+from otel_attribution.ingest import hints
 from otel_attribution.ingest.files.traces import load_traces, read_traces
-from otel_attribution.ingest.tree.build import NO_MESSAGES
 from otel_attribution.schemas.span import Scope
 from tests.support.spans import trace_of
 
@@ -15,7 +15,7 @@ def test_every_capture_is_counted_right_or_warns(shared):
         traces = list(load_traces([folder / name], print))
         runs = [run for trace in traces for run in trace.runs]
         steps = {step.span_id: step for run in runs for step in run.steps}
-        warned = any(set(trace.warnings) - {NO_MESSAGES} for trace in traces)
+        warned = any(set(trace.warnings) - {hints.no_messages((), "python")} for trace in traces)
         assert warned == bool(truth["usage_not_in_spans"]), name
         assert any(run.crashed for run in runs) == ("fatal" in name), name
         if not warned:

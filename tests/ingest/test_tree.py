@@ -2,7 +2,8 @@
 
 import pytest
 
-from otel_attribution.ingest.tree.build import LONE_MODEL_CALL, NO_MODEL_CALLS
+from otel_attribution.ingest import hints
+from otel_attribution.ingest.tree.gaps import LONE_MODEL_CALL
 from otel_attribution.schemas.span import Event, Scope
 from otel_attribution.schemas.steps import Outcome
 from tests.support.spans import agent, llm, only_run, outcome, outline, span, tool, trace_of
@@ -146,7 +147,7 @@ def test_last_error_ended_the_run_unless_there_is_an_answer(answer, crashed):
 def test_last_error_is_no_crash_where_model_calls_are_not_recorded():
     top = agent("a")
     trace = trace_of([top, tool(top, "f", error="Timeout: slow")])
-    assert (trace.runs[0].crashed, trace.warnings) == (False, [NO_MODEL_CALLS])
+    assert (trace.runs[0].crashed, trace.warnings) == (False, [hints.no_model_calls("python")])
 
 
 def test_pause_is_no_failure():

@@ -5,8 +5,8 @@ import json
 import pytest
 
 from otel_attribution import analyze
+from otel_attribution.ingest import hints
 from otel_attribution.ingest.parsed_span import ATTRIBUTES_DROPPED
-from otel_attribution.ingest.tree.build import NO_MESSAGES
 from otel_attribution.otlp import spans_from_json
 from tests.support.spans import agent, llm, trace_of
 from tests.support.trace_files import otlp_line, write
@@ -29,7 +29,7 @@ def test_report_names_the_setting_that_turns_content_on(tmp_path):
     ids=["prompt", "reply", "tool call", "failed", "open"],
 )
 def test_content_is_not_said_to_be_off_without_proof(call):
-    assert NO_MESSAGES not in trace_of(run_with(**call)).warnings
+    assert hints.no_messages((), "python") not in trace_of(run_with(**call)).warnings
 
 
 def test_content_lost_to_the_attribute_limit_gets_that_cure_alone():

@@ -1,5 +1,6 @@
 """OpenTelemetry's GenAI conventions, old and new, with content in attributes or in span events."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -32,6 +33,7 @@ _KINDS = {
     "invoke_agent": StepKind.AGENT,
     "execute_tool": StepKind.TOOL,
 }
+_NO_STEP = re.compile("embed|rerank|image|audio|speech|transcri|moderat|handoff|step|cycle")
 # Older spans name no operation, and a full span may have lost it.
 _KINDS_BY_KEY = {
     "gen_ai.tool.name": StepKind.TOOL,
@@ -64,7 +66,10 @@ def read(span: Span) -> SpanFields | None:
     attributes = span.attributes
     operation = attributes.get(OPERATION) or attributes.get("llm.request.type")
     if isinstance(operation, str):
-        return read_as(span, _KINDS.get(operation.strip().lower()))
+        operation = operation.strip().lower()
+        fields = read_as(span, _KINDS.get(operation))
+        fields.unknown = operation not in _KINDS and not _NO_STEP.search(operation)
+        return fields
     for key, kind in _KINDS_BY_KEY.items():
         if key in attributes:
             named = _KINDS.get(span.name.partition(" ")[0])

@@ -32,6 +32,7 @@ class SpanFields:
     wrapper: bool = False  # It only surrounds the real step, and is nothing without one beneath.
     node: bool = False  # A node of a graph, which is never a run of its own.
     part_of_parent: bool = False  # An internal span whose error is that of the step above it.
+    unknown: bool = False  # The dialect has no such operation.
     mcp: bool = False  # An MCP call, which its caller, client and server may each record.
     evaluator: bool = False  # It judges a run, so nothing in it is part of one.
     model: Any = None

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
 from otel_attribution.ingest.interruptions import is_timeout
-from otel_attribution.ingest.parsed_span import ATTRIBUTES_DROPPED, ParsedSpan
+from otel_attribution.ingest.parsed_span import ParsedSpan
 from otel_attribution.ingest.tree.backfill import fill_agents, fill_arguments, fill_definitions
 from otel_attribution.ingest.tree.conversations import attach_conversations
 from otel_attribution.ingest.tree.dedupe import merge_duplicates
@@ -13,29 +13,13 @@ from otel_attribution.ingest.tree.error_propagation import (
     drop_propagating_internal_spans,
 )
 from otel_attribution.ingest.tree.feedback import attach_feedback, gather_feedback
+from otel_attribution.ingest.tree.gaps import missing_data, unread_spans
 from otel_attribution.ingest.tree.invented_names import is_plain_name, replace_invented_names
 from otel_attribution.ingest.tree.outcomes import attach_events
 from otel_attribution.ingest.tree.parents import Node, link
-from otel_attribution.schemas.steps import Run, Step, StepKind, Trace
+from otel_attribution.schemas.steps import Run, StepKind, Trace
 
 _MOST_ENCLOSING_SPANS = 32  # Keeps the search above each run from growing with the trace.
-NO_MODEL_CALLS = (
-    "no model call is recorded, so tokens and replies cannot be scored; instrument the model's "
-    "client too, for example with opentelemetry-instrumentation-openai-v2"
-)
-LONE_MODEL_CALL = (
-    "this model call is a trace of its own; if a framework's instrumentor records it too, turn "
-    "off the client's, and otherwise wrap each request's calls in one span"
-)
-CONTENT_HINT = (
-    "set OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT=SPAN_ONLY and "
-    "OTEL_SEMCONV_STABILITY_OPT_IN=gen_ai_latest_experimental, or your instrumentor's own switch "
-    "(docs/reference/frameworks.md)"
-)
-NO_MESSAGES = (
-    "no model call has its messages, so only structure, tokens and timing are scored; "
-    + CONTENT_HINT
-)
 
 
 def build_trace(
@@ -68,25 +52,12 @@ def build_trace(
         fill_agents(run)
         replace_invented_names(run.steps)
     feedback = gather_feedback(spans, has_runs=bool(runs))
-    found = [*warnings, *link_warnings, *attach_feedback(feedback, owners, runs)]
-    found += [node.span.warning for node in nodes if node.span.warning]
-    found += _missing_data(nodes, all_runs) if is_complete else []
-    # Messages that were lost to the limit on attributes have another fix.
-    if ATTRIBUTES_DROPPED not in found and _is_content_off(all_runs):
-        found.append(NO_MESSAGES)
+    unread = unread_spans(nodes)
+    is_complete = is_complete and not unread
+    found = [*unread, *warnings, *link_warnings, *attach_feedback(feedback, owners, runs)]
+    found += missing_data(nodes, all_runs, is_complete)
     trace_id = spans[0].trace_id if spans else ""
-    return Trace(trace_id, all_runs, is_complete, list(dict.fromkeys(found)), feedback)
-
-
-def has_messages(step: Step) -> bool:
-    return step.output is not None or bool(step.input or step.tool_calls or step.tool_results)
-
-
-def _is_content_off(runs: Iterable[Run]) -> bool:
-    calls = [step for run in runs for step in run.steps if step.kind is StepKind.LLM]
-    # Some instrumentors record messages only once a call has succeeded.
-    has_succeeded = any(call.end_ns is not None and call.error is None for call in calls)
-    return has_succeeded and not any(map(has_messages, calls))
+    return Trace(trace_id, all_runs, is_complete, list(dict.fromkeys(found)), feedback, unread)
 
 
 def _drop_evaluators(nodes: list[Node]) -> None:
@@ -192,12 +163,3 @@ def _is_beneath_timeout(top: Node) -> bool:
             return True
         above = above.parent
     return False
-
-
-def _missing_data(nodes: list[Node], runs: list[Run]) -> list[str]:
-    """What the spans of a complete trace cannot tell us."""
-    kinds = [step.kind for run in runs for step in run.steps]
-    if kinds == [StepKind.LLM] and nodes[0].is_step and nodes[0].span.parent_id is None:
-        return [LONE_MODEL_CALL]
-    lacks_model_calls = runs and StepKind.LLM not in kinds and not any(run.crashed for run in runs)
-    return [NO_MODEL_CALLS] if lacks_model_calls else []

@@ -1,5 +1,6 @@
 """Analyse what the release policy's actions need, in small batches."""
 
+import logging
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Self
@@ -17,6 +18,9 @@ from otel_attribution.schemas.steps import Trace
 
 # Larger batches cost less per step, but keep the GIL from the app for longer.
 BATCH_SPANS = 128
+_MAX_LOGGED = 16  # A sender chooses its scopes' names.
+
+_logger = logging.getLogger("otel_attribution")
 
 
 @dataclass(slots=True)
@@ -37,6 +41,7 @@ class BatchScorer:
     def __init__(self, host: Host, analyze: Analyze) -> None:
         self._host = host
         self._analyze = analyze
+        self._logged: set[str] = set()
 
     def score(self, actions: Iterable[Action]) -> Iterator[tuple[Action, ScoreResult | None]]:
         """Each action with its result, or with None if it needs no analysis or that failed."""
@@ -80,10 +85,17 @@ class BatchScorer:
             self._host.failed("tree", error)
             return None
         # The tree cannot tell: spans may be open above a complete run, or may have been shed.
-        tree.complete = action.complete
+        tree.complete = action.complete and not tree.unread
+        self._log_once(tree.unread)
         if isinstance(action, ReleaseRun):
             tree.runs = [run for run in tree.runs if run.steps[0].span_id in action.span_ids]
         return tree
+
+    def _log_once(self, warnings: list[str]) -> None:
+        for warning in warnings:
+            if warning not in self._logged and len(self._logged) < _MAX_LOGGED:
+                self._logged.add(warning)
+                _logger.warning("otel-attribution: %s", warning)
 
     def _results(self, trees: list[Trace]) -> list[ScoreResult | None]:
         pause()
