@@ -60,7 +60,7 @@ class Trigger(Enum):
 
 def close_trace(trace: TraceBuffer, check: Check) -> Actions:
     tree = trace.tree
-    if not any(span.is_step for span in tree.ended.values()):
+    if not any(span.is_step or span.is_unread for span in tree.ended.values()):
         return [actions.CloseUnscored(trace)]
     scope = tree.known(tree.with_ancestors(tree.ended)) if tree.open else tree.ended
     complete = trace.state is TraceState.COMPLETE and not (trace.has_gaps or tree.missing)
