@@ -424,3 +424,28 @@ def test_langchain_runnables_and_parsers_are_not_agents(keys):
         "agent AgentExecutor AgentExecutor",
         "  llm AgentExecutor chat",
     ]
+
+
+@pytest.mark.parametrize(
+    "emit", [vercel, langfuse, mlflow, haystack, haystack_2, any_agent, monocle]
+)
+def test_no_value_makes_a_dialect_raise(emit):
+    nested = [{"role": [], "type": {}, "content": [{"type": []}], "toolName": 1}, None, [[]]]
+    keys = (
+        "messages",
+        "choices",
+        "generations",
+        "replies",
+        "output",
+        "documents",
+        "args",
+        "kwargs",
+    )
+    values = [None, 3, "", '"', "[" * 99, b"x", [], dumps(nested), dumps(nested[:1])]
+    values += [dumps({key: each}) for key in keys for each in (nested, nested[1:], [[]], 3)]
+    for each in emit():
+        for holder in (each.attributes, *(event.attributes for event in each.events)):
+            for key, original in list(holder.items()):
+                for holder[key] in values:
+                    assert "raised" not in (parse_span(each).warning or ""), (key, holder[key])
+                holder[key] = original

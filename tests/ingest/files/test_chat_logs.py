@@ -197,3 +197,8 @@ def test_a_misspelled_role_is_not_an_agent(tmp_path, position, role):
     spans, (warning,) = read(write(tmp_path / "t", log))
     assert spans == read(write(tmp_path / "u", OPENAI))[0]
     assert f"the role {role!r} is read as {OPENAI[position]['role']!r}" in warning
+
+
+def test_a_log_with_ids_and_a_time_is_not_taken_for_a_span(run_of):
+    log = {"id": 1, "trace_id": "ab" * 16, "timestamp": 1750000000, "messages": OPENAI}
+    assert len(run_of(log).steps) == 5

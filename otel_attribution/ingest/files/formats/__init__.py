@@ -25,10 +25,11 @@ FORMATS: dict[str, tuple[Matches, Read]] = {
     "OTLP": (otlp_json.matches, otlp_json.read),
     "Jaeger": (jaeger.matches, jaeger.read),
     "TRAIL": (trail.matches, trail.read),
+    "chat log": (chat.matches, chat.read),
+    # These have no fixed envelope, and are known by a few field names, so they come last.
     "Langfuse": (langfuse.matches, langfuse.read),
     "Phoenix": (phoenix.matches, phoenix.read),
     "span list": (span_list.matches, span_list.read),
-    "chat log": (chat.matches, chat.read),
 }
 
 
