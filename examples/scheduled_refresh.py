@@ -24,7 +24,8 @@ def serve(scenario: str, seed: int) -> dict:
 
 
 def show(verdict: dict) -> None:
-    print("   flagged:", verdict.get("attribution.root_cause.summary", "no"), flush=True)
+    cause = verdict.get("attribution.root_cause.summary", "no")
+    print(f"   calibrated: {verdict['attribution.calibrated']}; flagged: {cause}", flush=True)
 
 
 with tempfile.TemporaryDirectory() as folder:
@@ -32,16 +33,16 @@ with tempfile.TemporaryDirectory() as folder:
     # The setting. Its variable is OTEL_ATTRIBUTION_DATA_DIR.
     provider.add_span_processor(AttributionSpanProcessor(backend, data_dir=folder))
 
-    print("1. Serve 200 ordinary runs, and one that spends far too many tokens.")
+    print("1. Serve 200 ordinary runs, with the bundled model.")
     for seed in range(1000, 1200):
-        serve("healthy", seed)
-    show(serve("token blow-up", 0))
+        verdict = serve("healthy", seed)
+    show(verdict)
 
     print("2. The scheduled command runs.", flush=True)
     command = ["calibrate", f"{folder}/runs", "--out", f"{folder}/model", "--refuse-worse"]
     subprocess.run([sys.executable, "-m", "otel_attribution", *command], check=True)
 
-    print("3. Within seconds the app has the new bundle. The same fault happens again.")
+    print("3. Within seconds the app has the new bundle. A run spends far too many tokens.")
     for seed in range(2000, 2120):
         if serve("healthy", seed)["attribution.calibrated"]:
             break

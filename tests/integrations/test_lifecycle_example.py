@@ -19,6 +19,6 @@ def test_recorded_runs_fit_a_bundle_that_alerts_on_the_silent_fault(receiver, co
 
 def test_running_app_takes_up_the_bundle_that_the_scheduled_command_writes(receiver):
     output = run_python(["examples/scheduled_refresh.py"], receiver).stdout
-    before, after = re.findall(r"flagged: (.*)", output)
-    assert before == "no"
-    assert "tokens" in after
+    before, after = re.findall(r"calibrated: (.*)", output)
+    assert before == "False; flagged: no"
+    assert re.fullmatch("True; flagged: .* tokens", after)

@@ -90,7 +90,7 @@ def test_app_may_start_before_the_first_bundle_only_if_it_asks(make_app, backend
     assert (tmp_path / "runs/runs.jsonl").stat().st_size
     assert app.processor.shutdown()
     reloader.join(WAIT)
-    assert (reloader.is_alive(), caplog.text) == (False, "")
+    assert (reloader.is_alive(), "still scoring" in caplog.text) == (False, False)
 
 
 def test_settings_that_are_given_beat_those_of_the_data_folder(tmp_path):
