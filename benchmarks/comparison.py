@@ -25,7 +25,7 @@ from otel_attribution.comparison.summaries import summarize
 from otel_attribution.ingest.files.traces import read_traces, to_trace
 
 RESULT, TOOL = "gen_ai.tool.call.result", "gen_ai.tool.name"
-TRACES, PAIRS, TRIALS, WINDOW_RUNS = 600, 100, 20, 10_000
+TRACES, PAIRS, TRIALS, WINDOW_RUNS = 600, 40, 10, 10_000
 
 
 def conversations_of(groups, tool=None, result=None):

@@ -148,7 +148,8 @@ def _amounts(subject: Subject, activity: Activity) -> dict[str, list[float]]:
 def _summed(measure: Measure, values: "array[float]") -> Series:
     indices, totals, counts = np.frombuffer(values).reshape(-1, 3).T
     conversations, rows = np.unique(indices.astype(np.intp), return_inverse=True)
-    return Series(measure, conversations, np.bincount(rows, totals), np.bincount(rows, counts))
+    sums = (np.bincount(rows, column).astype(np.float64) for column in (totals, counts))
+    return Series(measure, conversations, *sums)
 
 
 def _out_of(events: Series, base: Series) -> Series:

@@ -28,7 +28,7 @@ class Test(NamedTuple):
 
 def is_testable(series: Series) -> bool:
     means = series.totals / series.counts
-    return np.count_nonzero(~np.isclose(means, np.median(means))) >= _MIN_CONVERSATIONS
+    return int((~np.isclose(means, np.median(means))).sum()) >= _MIN_CONVERSATIONS
 
 
 def threshold(tests: int) -> float:
