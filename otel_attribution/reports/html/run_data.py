@@ -134,7 +134,7 @@ class RunData:
             tokensIn=step.input_tokens,
             tokensOut=step.output_tokens,
             error=step.error,
-            recovered=step.recovered,
+            recovered=step.resolved,
             score=step_report.score,
             anomalous=step_report.anomalous,
             role=step_report.role,

@@ -7,6 +7,7 @@ import pytest
 from playwright.sync_api import expect
 
 from otel_attribution.ingest.files.traces import read_traces
+from otel_attribution.schemas.steps import ErrorKind
 from tests.reports.html.pages import (
     MARKUP,
     PHONE,
@@ -56,6 +57,17 @@ def test_the_chain_leads_to_the_steps_downstream(show):
     expect(page.locator("#step h3")).to_contain_text("Step 1")
     page.click("#step .chip")
     expect(page.locator("#step h3")).to_contain_text("root cause")
+
+
+def test_every_kind_of_error_has_a_mark(show):
+    top = agent("desk")
+    analysis = analysis_of([top, *(tool(top, kind.value) for kind in ErrorKind), tool(top, "z")])
+    for step, kind in zip(analysis.trace.runs[0].steps[1:], ErrorKind, strict=False):
+        step.error = kind
+    marks = show([analysis]).locator("#step-list .mark")
+    expect(marks).to_contain_text(
+        ["error", "passed it on", "error", "paused", "cancelled", "blocked"]
+    )
 
 
 def test_bars_are_placed_by_time_and_coloured_by_score(show):

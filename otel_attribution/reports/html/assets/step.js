@@ -1,6 +1,13 @@
 // The selected step: its evidence, and what went in and came out.
 
-const ERROR_MARKS = { raised: "error", returned: "error", echo: "passed it on", pause: "paused" };
+const ERROR_MARKS = {
+  raised: ["error", "downstream"],
+  returned: ["error", "downstream"],
+  echo: ["passed it on", "downstream"],
+  pause: ["paused", "plain"],
+  cancelled: ["cancelled", "plain"],
+  blocked: ["blocked", "plain"],
+};
 const FOLDED = new Set(["Instructions", "Tool results read"]);
 
 /** The words and the class that mark a step, as in the terminal. */
@@ -9,7 +16,7 @@ function markOf(run, step) {
   if (step.role === "downstream") return ["downstream", "downstream"];
   if (step.anomalous) return ["anomalous", "downstream"];
   if (step.recovered) return ["recovered", "plain"];
-  if (step.error) return [ERROR_MARKS[step.error], step.error === "pause" ? "plain" : "downstream"];
+  if (step.error) return ERROR_MARKS[step.error];
   if (step === run.first && run.steps.length > 2) return ["ranked first", "plain"];
   return step.seconds === undefined ? ["open", "plain"] : null;
 }
