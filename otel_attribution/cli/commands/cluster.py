@@ -43,7 +43,7 @@ def command(
     export: Path | None,
     numbers: tuple[int, ...],
 ) -> None:
-    """Group failure episodes by how they failed.
+    """Group failure episodes by how they failed, and list their issues.
 
     PATH is an episode file, a folder of them, or - for standard input. To start from traces:
 

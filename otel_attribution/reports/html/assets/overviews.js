@@ -48,6 +48,8 @@ function issueCard(issue) {
   const { issue: id, size, first_seen: first, last_seen: last, counts, tokens } = issue;
   const share = size / page.counts.runs;
   const [from, to] = first ? [utc(first), utc(last)] : [];
+  const whole = (text) => el("span.unbroken", text);
+  const lastSeen = whole(`last ${to} UTC`);
   const byTask = Map.groupBy(runsIn("issue", id), runTitle);
   const examples = [...byTask.values()].slice(0, EXAMPLES);
   return el(
@@ -66,7 +68,7 @@ function issueCard(issue) {
         Advice: tally(issue.advice, size),
         Where: issue.place,
         Signal: [el("code", issue.signal), isGuess(issue) && ", so the cause is a guess"],
-        Seen: first && (from === to ? `${from} UTC` : `first ${from}, last ${to} UTC`),
+        Seen: first && (from === to ? `${from} UTC` : [whole(`first ${from},`), " ", lastSeen]),
         Rate: counts.length > 1 && counts.some(Boolean) && rateChart(counts),
         Wasted: tokens && [
           plural(issue.wasted_tokens, "token"),

@@ -59,8 +59,8 @@ function causeLines({ cause, entry, texts, why }) {
 function suspectLines({ first, entry, steps, texts }) {
   const reason = texts[first.evidence?.[0][3]];
   const hardOnly =
-    "The model is not calibrated to this app, so only a loop, a reported failure or a fatal " +
-    "error flags a run. To catch more, run `calibrate` or `train` on your own runs";
+    "The model is not calibrated to this app, so only hard evidence, such as a loop or a " +
+    "fatal error, flags a run. To catch more, run `calibrate` or `train` on your own runs";
   return [
     el("h2", el("span.state", STATES[entry.state].word)),
     steps.length > 2 &&
