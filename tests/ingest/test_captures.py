@@ -31,3 +31,14 @@ def test_trees_are_the_same_without_scopes_as_the_console_exporter_writes_them(s
         for group in read_traces([path], print):
             bare = [replace(span, scope=Scope()) for span in group.spans]
             assert trace_of(bare) == trace_of(group.spans), path.name
+
+
+def test_other_emitters_files_are_counted_right(shared):
+    folder = shared / "data" / "cases" / "emitters"
+    for name, truth in json.loads((folder / "expected.json").read_text()).items():
+        traces = list(load_traces([folder / name], print))
+        kinds = [step.kind for trace in traces for run in trace.runs for step in run.steps]
+        counts = {"llm_steps": kinds.count("llm"), "tool_steps": kinds.count("tool")}
+        assert kinds, name
+        assert not any(trace.unread for trace in traces), name
+        assert counts == {key: truth.get(key, count) for key, count in counts.items()}, name
