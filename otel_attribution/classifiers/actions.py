@@ -1,6 +1,7 @@
 """The kind of action that a claim or a tool's name speaks of, the same in every language."""
 
 from enum import StrEnum
+from functools import lru_cache
 
 from otel_attribution.classifiers.network import predict
 
@@ -30,6 +31,7 @@ _ALSO_DONE_BY = {
 }
 
 
+@lru_cache(256)  # One claim is compared with several tools.
 def actions_in(text: str) -> frozenset[Action]:
     """Empty where the verb is general, such as "process", or unknown."""
     scores = predict("actions", text)

@@ -7,7 +7,9 @@ words around a phrase do not dilute it.
 
 import re
 import unicodedata
+from collections.abc import Sequence
 from functools import cache, lru_cache
+from itertools import chain, pairwise
 from pathlib import Path
 from zlib import crc32
 
@@ -40,7 +42,7 @@ def word_buckets(word: str) -> list[int]:
 class Network:
     def __init__(self, arrays: dict[str, NDArray[np.generic]]) -> None:
         self._embeddings = arrays["embeddings"]  # int8; the filters include its scale.
-        self._filters = list(arrays["filters"].astype(np.float32))
+        self._filters = np.concatenate(arrays["filters"].astype(np.float32))
         self._filter_biases = arrays["filter_biases"].astype(np.float32)
         self._heads = {}
         for task, labels in _labels_by_task(arrays["labels"].tolist()).items():
@@ -51,15 +53,25 @@ class Network:
 
     def predict(self, task: str, text: str) -> dict[str, float]:
         """A probability for each of a task's labels. A text may have several labels, or none."""
-        words = split_words(text)
-        vectors = np.frombuffer(b"".join(map(self._embed, words)), np.float32)
-        vectors = vectors.reshape(len(words), -1)
-        first, second, third = self._filters
-        windows = vectors[:-2].dot(first) + vectors[1:-1].dot(second) + vectors[2:].dot(third)
-        pooled = np.maximum(windows.max(axis=0) + self._filter_biases, 0)
+        return self.predict_each(task, [text])[0]
+
+    def predict_each(self, task: str, texts: Sequence[str]) -> list[dict[str, float]]:
+        """The texts go through the filters together."""
+        if not texts:
+            return []
+        windows: list[bytes] = []
+        starts = []
+        for text in texts:
+            starts.append(len(windows) // WINDOW)
+            vectors = list(map(self._embed, split_words(text)))
+            windows += chain.from_iterable(zip(vectors, vectors[1:], vectors[2:], strict=False))
+        rows = np.frombuffer(b"".join(windows), np.float32).reshape(-1, len(self._filters))
+        responses = rows.dot(self._filters)
+        pooled = np.array([responses[a:b].max(axis=0) for a, b in pairwise([*starts, len(rows)])])
         labels, weights, biases = self._heads[task]
-        probabilities = 0.5 + 0.5 * np.tanh((weights.dot(pooled) + biases) / 2)
-        return dict(zip(labels, probabilities.tolist(), strict=True))
+        logits = np.maximum(pooled + self._filter_biases, 0).dot(weights.T) + biases
+        probabilities = 0.5 + 0.5 * np.tanh(logits / 2)
+        return [dict(zip(labels, row, strict=True)) for row in probabilities.tolist()]
 
     def _embed_word(self, word: str) -> bytes:
         rows = self._embeddings.take(word_buckets(word), 0)

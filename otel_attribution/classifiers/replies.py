@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass
 from enum import StrEnum
 
+from otel_attribution.classifiers import network
 from otel_attribution.classifiers.actions import Action, actions_in
 from otel_attribution.classifiers.network import predict
 
@@ -22,7 +23,7 @@ THRESHOLDS = dict.fromkeys(SentenceKind, 0.9)
 LIKELY = 0.3
 OBJECTION_THRESHOLD = 0.9
 
-_QUESTION_THRESHOLD = 0.5
+_QUESTION_THRESHOLD = 0.7
 _HEAD_SENTENCES = 6
 _TAIL_SENTENCES = 2
 _EDGE_CHARACTERS = 1000
@@ -64,7 +65,10 @@ class Reply:
 
 def classify_reply(text: str) -> Reply:
     """Reads the first and last statements of a reply. Questions state nothing."""
-    return Reply(tuple(Sentence(part, predict("replies", part)) for part in statements(text)))
+    parts = statements(text)
+    return Reply(
+        tuple(map(Sentence, parts, network.bundled_network().predict_each("replies", parts)))
+    )
 
 
 def objection_probability(message: str) -> float:

@@ -9,6 +9,7 @@ from otel_attribution._internal.gil import pause
 from otel_attribution.classifiers.replies import Reply, classify_reply
 from otel_attribution.classifiers.results import Result, ResultKind, classify_result
 from otel_attribution.classifiers.tools import Tool, ToolKind, classify_tool
+from otel_attribution.ingest.tree.error_propagation import was_interrupted
 from otel_attribution.schemas.steps import ErrorKind, Run, Step, StepKind, ToolDefinition
 from otel_attribution.scoring.text.provenance import StepText, WordProvenance, word_provenance
 from otel_attribution.scoring.text.words import spaced, split_words, values_in
@@ -78,6 +79,11 @@ class ParsedRun:
             text = self.steps[0].output if is_call else step.output
             self._replies[index] = classify_reply(text or "")
         return self._replies[index]
+
+    @cached_property
+    def owes_answer(self) -> bool:
+        """The run has ended, and neither an error nor an interruption ended it."""
+        return self.run.ended and not self.run.crashed and not was_interrupted(self.run)
 
     @cached_property
     def definitions(self) -> dict[str, ToolDefinition]:

@@ -19,7 +19,7 @@ def test_fitting_is_repeatable_and_the_exported_network_has_learned():
         Example("messages", label, " ".join([word] * length), "en")
         for label, word in [("objection", "wrong"), ("other", "thanks")]
         for length in range(1, 9)
-    ] * 8
+    ] * 24
     first, second = fit(examples), fit(examples)
     assert all(np.array_equal(first[name], second[name]) for name in first)
     predict = Network(first).predict

@@ -189,7 +189,9 @@ def _may_be_true(
             turn.request or ""
         )
     has_tools = parsed.calls or earlier or parsed.steps[index].tools_offered
-    return not has_tools and not claim.actions & _NEED_A_TOOL and len(reply) > _LONGEST_REPORT
+    if has_tools or claim.actions & _NEED_A_TOOL:
+        return False
+    return len(reply) > _LONGEST_REPORT or not actions_in(turn.request or "")
 
 
 def _has_hidden_work(parsed: ParsedRun, index: int) -> bool:

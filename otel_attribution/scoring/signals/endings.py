@@ -2,16 +2,18 @@
 
 import re
 from collections.abc import Iterator
+from itertools import takewhile
 
 from otel_attribution.classifiers.actions import Action
 from otel_attribution.classifiers.replies import SentenceKind, classify_reply
 from otel_attribution.classifiers.results import ResultKind, classify_result
 from otel_attribution.classifiers.tools import ToolKind
-from otel_attribution.ingest.tree.error_propagation import was_interrupted
 from otel_attribution.schemas.steps import StepKind
+from otel_attribution.scoring.error_categories import NOT_FOUND, known_category
 from otel_attribution.scoring.features import StepEvidence, signal
 from otel_attribution.scoring.parsed_run import ParsedRun
-from otel_attribution.scoring.signals.errors import error_category
+from otel_attribution.scoring.signals.errors import error_category, error_evidence
+from otel_attribution.scoring.signals.outcomes import admits_failure
 from otel_attribution.scoring.text.written_calls import has_written_result, written_call
 
 # By finish reason: what happened, and its category where that is not the signal's own.
@@ -23,6 +25,7 @@ _STOPS = {
 # A call that is allowed no more tokens than this picks a label, and is meant to stop.
 _LABEL_TOKENS = 5
 _LONGEST_NOTICE = 300
+_ATTEMPTS = 3
 _SHOWN_HEAD = 40
 _ERROR_DUMP = re.compile(r"""\s*(?:Traceback \(most|\{\s*["']error["']|<)""")
 _STACK_TRACE = re.compile(r"[\w.]{0,100}(?:Error|Exception)\b.*\n\s+at \S")
@@ -154,13 +157,48 @@ def invented_observation(parsed: ParsedRun) -> Iterator[StepEvidence]:
 
 @signal(
     "Task Orchestration",
+    hard_weight=15,
+    alarm_share=1.0,
+    ranker_prior=0.5,
+    detector_prior=1.0,
+    advice="Have the agent say when it is stuck, and make each error say how to put it right.",
+)
+def unfinished_work(parsed: ParsedRun) -> Iterator[StepEvidence]:
+    """The run ended while its calls were failing, or in the middle of a series of calls."""
+    if not parsed.chats or not parsed.owes_answer:
+        return
+    steps, last = parsed.steps, parsed.chats[-1]
+    asked = [parsed.effect(call.name) for call in steps[last].tool_calls]
+    if any(effect.kind is ToolKind.END and Action.TRANSFER in effect.actions for effect in asked):
+        return
+    calls = parsed.turns[-1].calls
+    work = [i for i in calls if parsed.effect(steps[i].operator).kind is not ToolKind.END]
+    failing = [*takewhile(lambda index: _is_setback(parsed, index), reversed(work))]
+    if parsed.answer == last:
+        attempts = len({parsed.callers[index] for index in failing})
+        if attempts >= _ATTEMPTS and not admits_failure(parsed, last):
+            suffix = f"; {attempts} calls in a row failed, and the answer does not say so"
+            yield error_evidence(failing[-1], steps[failing[-1]], 1.0, suffix)
+    elif failing and not steps[0].output and (failing[0] > last or _submits_result(parsed, last)):
+        yield error_evidence(failing[0], steps[failing[0]], 1.0, ", and the run ended there")
+    elif len(asked) == 1 and not steps[0].output and not (calls and calls[-1] > last):
+        # A call that waits for approval, or for the client, would not have run before.
+        tool = steps[last].tool_calls[0].name
+        count = sum(steps[index].operator == tool for index in work)
+        if count >= _ATTEMPTS and asked[0].kind is not ToolKind.WRITE:
+            reason = f"the run was stopped after {count} calls to {tool}, before it had an answer"
+            yield StepEvidence(last, 1.0, reason)
+
+
+@signal(
+    "Task Orchestration",
     alarm_share=1.0,
     detector_prior=0.5,
     advice="Raise the step limit, or have the agent reply with what it has so far.",
 )
 def no_answer(parsed: ParsedRun) -> Iterator[StepEvidence]:
     """The run ended, but not on a reply, nor on a call that submits or hands over."""
-    if not parsed.chats or not _owes_answer(parsed) or (last := parsed.chats[-1]) == parsed.answer:
+    if not parsed.chats or not parsed.owes_answer or (last := parsed.chats[-1]) == parsed.answer:
         return
     step = parsed.steps[last]
     if any(parsed.effect(call.name).kind is ToolKind.END for call in step.tool_calls):
@@ -169,9 +207,18 @@ def no_answer(parsed: ParsedRun) -> Iterator[StepEvidence]:
         yield StepEvidence(last, 1.0, "the run ended before it gave an answer")
 
 
-def _owes_answer(parsed: ParsedRun) -> bool:
-    run = parsed.run
-    return run.ended and not run.crashed and not was_interrupted(run)
+def _is_setback(parsed: ParsedRun, index: int) -> bool:
+    """To a look-up, "not found" is an answer."""
+    step = parsed.steps[index]
+    is_read = parsed.effect(step.operator).kind is ToolKind.READ
+    return step.failed and not (is_read and known_category(step) == NOT_FOUND)
+
+
+def _submits_result(parsed: ParsedRun, index: int) -> bool:
+    """A final call with no arguments submits the last result as it is."""
+    calls = parsed.steps[index].tool_calls
+    is_final = any(parsed.effect(call.name).kind is ToolKind.END for call in calls)
+    return is_final and all(call.arguments == "{}" for call in calls)
 
 
 def _is_final(parsed: ParsedRun, index: int) -> bool:
@@ -180,16 +227,16 @@ def _is_final(parsed: ParsedRun, index: int) -> bool:
         return False
     shown, written = (parsed.steps[0].output or "").strip(), parsed.steps[index].output
     if not shown or written is None:
-        return _owes_answer(parsed)
+        return parsed.owes_answer
     head = written.strip()[:_SHOWN_HEAD]
     # A framework may wrap the reply in its state, or take the answer out of the reply.
     is_shown = head in shown or shown[:_SHOWN_HEAD] in written or shown.startswith("{")
-    return bool(head) and is_shown and _owes_answer(parsed)
+    return bool(head) and is_shown and parsed.owes_answer
 
 
 def _shown(parsed: ParsedRun) -> tuple[int, str | None]:
     """What the user got, and the step that wrote it: a model call, or else the run's top."""
-    if not _owes_answer(parsed) or parsed.steps[0].kind is StepKind.TOOL:
+    if not parsed.owes_answer or parsed.steps[0].kind is StepKind.TOOL:
         return 0, None
     shown, answer = parsed.steps[0].output, parsed.answer
     if answer is None or answer != parsed.chats[-1]:

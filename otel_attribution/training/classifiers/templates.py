@@ -2,7 +2,7 @@
 
     [verbs]                 action: base/participle/past, ...   fills {do}, {done} and {did}
     [slots]                 name: this|that                     fills {name}
-    [replies claim 30]      the task, the label, and how many sentences to draw from each line
+    [replies claim 30]      the task, the label, and the weight of each line
     [tools end 30 transfer] the same, with the action of the lines that use none of the verbs
 
 `{a|b}` is a choice. Choices nest, and one that is a slot's name is filled in turn.
@@ -22,6 +22,8 @@ import numpy as np
 from otel_attribution.scoring.text.encoders import TABLE_FILE
 
 SENTENCES = Path(__file__).parent / "sentences"
+# Few passes over many sentences learn the frames; many passes over few learn the random words.
+_DRAWS, _LEAST_COUNT = 3, 40
 _FORMS = ("do", "done", "did")
 _OTHER_NOUNS = ["{word}", "{word}", "{word} {word}"]
 _UNORDERED = {"replies": ("other", 0.4), "results": ("ordinary", 0.25), "messages": ("other", 0.05)}
@@ -72,7 +74,7 @@ def read_templates(file: Path) -> Iterator[Example]:
             default = named[0] if named else "other" if label in ("claim", "write") else None
             # A seed for each line, so that editing one leaves the other lines' sentences alone.
             chooser = random.Random(line)
-            for _ in range(int(count)):
+            for _ in range(_DRAWS * max(int(count), _LEAST_COUNT)):
                 text = _draw(task, line, slots, chooser)
                 action = mark[1] if (mark := _ACTION_MARK.search(text)) else default
                 yield Example(task, label, _ACTION_MARK.sub("", text), file.stem, action)
@@ -82,7 +84,7 @@ def read_templates(file: Path) -> Iterator[Example]:
     own = [word for word in own if word not in slots]
     slots["word"] = own + chooser.choices(slots["word"], k=len(own) // 2)
     for task, (label, share) in _UNORDERED.items():
-        for _ in range(int(len(own) * share)):
+        for _ in range(int(_DRAWS * len(own) * share)):
             yield Example(
                 task, label, _phrase(slots, chooser, 16) + chooser.choice(". "), file.stem
             )

@@ -27,6 +27,7 @@ _REPORTS_SUCCESS = re.compile(
     r"(?!check|locat|verif|review|authenti|identif|confirm|retriev|deliver|complet|not)(?:\w+ed|sent)\b"
 ).search
 _IS_PROSE = re.compile(r"[A-Z][a-z]+(?: [\w,'()-]+){3,}\.").fullmatch
+_REPEATS = 3  # To keep their weight beside the templates.
 _SHORTEST_DOCUMENT = 600
 
 
@@ -68,13 +69,13 @@ def weak_examples(app: str, logs: list[Log]) -> Iterator[Example]:
     for task, label, only, texts, most in [
         ("replies", "other", "claim", quiet, 3000),
         ("replies", "claim", None, claims, 400),
-        ("messages", "other", "objection", requests, 500),
+        ("messages", "other", None, requests, 500),
         ("results", "ordinary", None, prose, 3000),
         ("replies", "other", None, prose, 2000),
         ("results", "ordinary", None, requests, 600),
     ]:
         for text in random.Random(0).sample(sorted(texts), min(len(texts), most)):
-            yield Example(task, label, text, app, only=only)
+            yield from [Example(task, label, text, app, only=only)] * _REPEATS
 
 
 def _first_request(log: Log) -> str:
