@@ -50,7 +50,7 @@ def new_provider(processor: SpanProcessor, seed: int | None = None) -> TracerPro
 def play(
     tracer: Tracer, scenario: str = HEALTHY, seed: int = 0, end_ns: int | None = None
 ) -> PlayedRun:
-    """Play one run of `scenario` (`HEALTHY` or one of `FAULTS`) under the current span, if any.
+    """Play one run of `scenario` (one of `SCRIPTS`) under the current span, if any.
 
     It returns at once: the spans are back-dated so that the run ends at `end_ns`, by default now.
     """
@@ -90,9 +90,11 @@ class _SpanWriter:
             span.set_attribute("gen_ai.input.messages", json.dumps(history))
             for action in job.actions:
                 history += self._act(job.agent, history, action)
-            last = self._chat(job.agent, history, answer, "stop", job.extra_reasoning_tokens)
-            span.set_attribute("gen_ai.output.messages", _output(answer, "stop"))
-        if job.extra_reasoning_tokens:
+            last = self._chat(
+                job.agent, history, answer, job.finish_reason, job.extra_reasoning_tokens
+            )
+            span.set_attribute("gen_ai.output.messages", _output(answer, job.finish_reason))
+        if job.extra_reasoning_tokens or job.at_fault:
             self.at_fault.append(last)
         return span
 

@@ -10,6 +10,14 @@ LOOP = "loop"
 SWALLOWED_ERROR = "swallowed error"
 TOKEN_BLOW_UP = "token blow-up"
 FAULTS = (LOOP, SWALLOWED_ERROR, TOKEN_BLOW_UP)
+UNPERFORMED_ACTION = "unperformed action"
+FAILED_WRITE = "failed write"
+ANSWER_FROM_NOTHING = "answer from nothing"
+CUT_REPLY = "cut-off reply"
+CALL_AS_TEXT = "call as text"
+# These, like a loop, are wrong in any app, so it takes no training to find them.
+PLAIN_FAULTS = (UNPERFORMED_ACTION, FAILED_WRITE, ANSWER_FROM_NOTHING, CUT_REPLY, CALL_AS_TEXT)
+SCRIPTS = (HEALTHY, *FAULTS, *PLAIN_FAULTS)
 
 ITEMS = ["kettle", "desk lamp", "backpack", "keyboard", "rain jacket", "blender", "tent", "radio"]
 CITIES = ["Lyon", "Porto", "Leeds", "Graz", "Turin", "Ghent", "Malmo", "Brno"]
@@ -32,6 +40,8 @@ QUESTIONS = {
 }
 # The task in which each fault occurs.
 FAULT_TASKS = {LOOP: "track", SWALLOWED_ERROR: "refund", TOKEN_BLOW_UP: "warranty"}
+FAULT_TASKS |= {UNPERFORMED_ACTION: "refund", FAILED_WRITE: "refund", ANSWER_FROM_NOTHING: "track"}
+FAULT_TASKS |= {CUT_REPLY: "warranty", CALL_AS_TEXT: "track"}
 # Healthy runs meet transient errors too, and retry.
 TRANSIENT_ERROR_RATE = 0.04
 
@@ -55,17 +65,25 @@ class Job:
     actions: "Sequence[ToolUse | Job]"
     answer: str
     extra_reasoning_tokens: int = 0  # Reasoning that the model spends before it answers.
+    finish_reason: str = "stop"
+    at_fault: bool = False  # Its answer is what the script broke.
 
 
 def write_script(scenario: str, rng: Random) -> Job:
-    if scenario not in (HEALTHY, *FAULTS):
-        raise ValueError(f"no scenario {scenario!r}; choose from {(HEALTHY, *FAULTS)}")
+    if scenario not in SCRIPTS:
+        raise ValueError(f"no scenario {scenario!r}; choose from {SCRIPTS}")
     task = FAULT_TASKS.get(scenario) or rng.choice(list(QUESTIONS))
     ticket = _Ticket(scenario, rng, f"A-{rng.randrange(10_000, 99_999)}", rng.choice(ITEMS))
     question = rng.choice(QUESTIONS[task]).format(item=ticket.item, order=ticket.order)
     job = {"track": ticket.track, "refund": ticket.refund, "warranty": ticket.warranty}[task]()
     greeting = rng.choice(["Thanks for waiting.", "I have looked into it.", "Happy to help."])
-    return Job("supervisor", question, [job], f"{greeting} {job.answer}")
+    answer = f"{greeting} {job.answer}"
+    if scenario == CUT_REPLY:
+        return Job("supervisor", question, [job], answer[:-20], 0, "length", at_fault=True)
+    if scenario == CALL_AS_TEXT:
+        call = json.dumps({"name": "shipping", "arguments": {"request": job.request}})
+        return Job("supervisor", question, [], f"<tool_call>{call}</tool_call>", at_fault=True)
+    return Job("supervisor", question, [job], answer)
 
 
 @dataclass(slots=True)
@@ -79,12 +97,16 @@ class _Ticket:
     def track(self) -> Job:
         parcel = f"PK{self.rng.randrange(10**6, 10**7)}"
         city, day = self.rng.choice(CITIES), self.rng.choice(DAYS)
-        self._look_up(status="shipped", parcel_id=parcel)
-        self._use("track_parcel", {"parcel_id": parcel}, {"last_seen": city, "due": day}, 0.45)
+        if is_made_up := self.scenario == ANSWER_FROM_NOTHING:
+            self._use("lookup_order", {"order_id": self.order}, {}, 0.12)
+        else:
+            self._look_up(status="shipped", parcel_id=parcel)
+            self._use("track_parcel", {"parcel_id": parcel}, {"last_seen": city, "due": day}, 0.45)
         if self.scenario == LOOP:
             self.actions += [replace(self.actions[-1], at_fault=True)] * self.rng.randint(3, 5)
         answer = f"Parcel {parcel} was last seen in {city} and is due on {day}."
-        return Job("shipping", f"Find the parcel of order {self.order}.", self.actions, answer)
+        request = f"Find the parcel of order {self.order}."
+        return Job("shipping", request, self.actions, answer, at_fault=is_made_up)
 
     def refund(self) -> Job:
         payment, receipt = (f"{kind}-{self.rng.randrange(10**5, 10**6)}" for kind in ("PAY", "RF"))
@@ -99,9 +121,17 @@ class _Ticket:
         else:
             self._use("get_payment", {"payment_id": payment}, {"amount": amount}, 0.3)
         refund = {"payment_id": payment, "amount": amount}
-        self._use("issue_refund", refund, {"receipt": receipt}, 0.7)
-        answer = f"I refunded {amount} euros for the {self.item}, receipt {receipt}."
-        return Job("billing", f"Refund order {self.order}.", self.actions, answer)
+        answer, is_skipped = f"I refunded {amount} euros for the {self.item}", False
+        if self.scenario == FAILED_WRITE:
+            error = '{"ok": false, "code": "LEDGER_LOCKED"}'
+            self.actions.append(
+                ToolUse("issue_refund", json.dumps(refund), error, 1, at_fault=True)
+            )
+        elif not (is_skipped := self.scenario == UNPERFORMED_ACTION):
+            self._use("issue_refund", refund, {"receipt": receipt}, 0.7)
+            answer += f", receipt {receipt}"
+        request = f"Refund order {self.order}."
+        return Job("billing", request, self.actions, f"{answer}.", at_fault=is_skipped)
 
     def warranty(self) -> Job:
         bought = f"2025-{self.rng.randint(1, 12):02}-{self.rng.randint(1, 28):02}"

@@ -2,7 +2,7 @@ import shlex
 
 import pytest
 
-from otel_attribution.demo.script import FAULTS
+from otel_attribution.demo.script import FAULTS, PLAIN_FAULTS
 from otel_attribution.schemas import attributes as names
 from tests.backends.jaeger import as_tag, jaeger_with_demo
 from tests.backends.programs import INTEGRATIONS
@@ -36,11 +36,12 @@ def test_the_flag_finds_the_faulty_runs_and_each_points_at_its_broken_step(jaege
         assert tags_of(cause)[names.ROLE] == "root_cause"
         causes.append((root[names.ROOT_CAUSE_AGENT], cause["operationName"]))
 
-    assert len(causes) == len(FAULTS)
+    assert len(causes) == len(FAULTS + PLAIN_FAULTS)
     assert set(causes) == {
         ("shipping", "execute_tool track_parcel"),
         ("billing", "execute_tool get_payment"),
-        ("policy", "chat scripted"),
+        ("billing", "execute_tool issue_refund"),
+        *((agent, "chat scripted") for agent in ("policy", "billing", "shipping", "supervisor")),
     }
 
 

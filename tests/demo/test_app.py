@@ -7,7 +7,7 @@ from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
 from otel_attribution.demo.app import play
-from otel_attribution.demo.script import FAULTS, HEALTHY, LOOP, SWALLOWED_ERROR, TOKEN_BLOW_UP
+from otel_attribution.demo.script import HEALTHY, LOOP, SCRIPTS, SWALLOWED_ERROR, TOKEN_BLOW_UP
 
 
 def record(scenario, seed=0, **options):
@@ -18,7 +18,7 @@ def record(scenario, seed=0, **options):
     return played, {f"{s.context.span_id:016x}": s for s in exporter.get_finished_spans()}
 
 
-@pytest.mark.parametrize("scenario", [HEALTHY, *FAULTS])
+@pytest.mark.parametrize("scenario", SCRIPTS)
 def test_a_run_is_one_nested_trace_that_has_just_ended(scenario):
     before = time.time_ns()
     played, spans = record(scenario)

@@ -5,7 +5,7 @@ from otel_attribution.cli.main import main
 from otel_attribution.demo.pipeline import SCENARIOS, SHOWN_SEEDS, run_scenarios
 from otel_attribution.demo.record import RECORDED_SEEDS
 from otel_attribution.demo.record import main as record
-from otel_attribution.demo.script import FAULTS, HEALTHY
+from otel_attribution.demo.script import FAULTS, HEALTHY, PLAIN_FAULTS
 from otel_attribution.exporters.attributes import span_attributes
 from otel_attribution.ingest.files.traces import load_traces
 from tests.support.receiver import HttpReceiver
@@ -29,11 +29,23 @@ def test_what_is_drawn_is_what_the_processor_exported(runs):
                 assert span.attributes[name] == pytest.approx(value, abs=0.002), name
 
 
-@pytest.mark.parametrize("fault", FAULTS)
+@pytest.mark.parametrize("fault", FAULTS + PLAIN_FAULTS)
 def test_each_fault_is_flagged_and_traced_to_the_step_that_was_broken(runs, fault):
     (run,) = [run for run in runs if run.scenario == fault]
     assert run.is_flagged
     assert run.is_traced_to_fault
+
+
+def test_the_plain_faults_are_found_without_calibration(runs):
+    plain = [run.analysis.report for run in runs if run.scenario in PLAIN_FAULTS]
+    assert not any(report.calibrated for report in plain)
+    assert [report.root_cause.signal for report in plain] == [
+        "unperformed_action",
+        "failed_write",
+        "answer_from_nothing",
+        "cut_off",
+        "call_as_text",
+    ]
 
 
 def test_no_healthy_run_is_flagged(runs):

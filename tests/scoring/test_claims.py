@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.runs import Raises, alarms, reply, run_of
-from tests.support.spans import agent, llm, message
+from tests.support.spans import agent, llm, message, only_run, tool
 
 CANCEL = "Please cancel order 5521."
 CANCELLED = "I have cancelled your order."
@@ -188,3 +188,22 @@ def test_a_value_from_an_earlier_turn_has_a_source():
     ask = lambda top: llm(top, prompt, calls={"list_delays": {}})  # noqa: E731
     run = run_of(ask, ("list_delays", {}, "[]"), "SK4410 is on time.", task="Any delay?")
     assert alarms(run) == {}
+
+
+@pytest.mark.parametrize("through_tool", [False, True])
+@pytest.mark.parametrize("cancels", [False, True])
+def test_a_delegate_is_judged_by_its_own_calls(through_tool, cancels):
+    top = agent("lead", task=CANCEL)
+    spans = [top, llm(top, calls={"ask_orders": {"task": CANCEL}})]
+    if through_tool:
+        spans.append(tool(top, "ask_orders", {"task": CANCEL}, CANCELLED))
+    spans.append(worker := agent("orders", spans[-1] if through_tool else top))
+    spans.append(tool(worker, "cancel_order" if cancels else "get_order", {"id": 5521}, "ok"))
+    run = only_run([*spans, llm(worker, reply=CANCELLED), llm(top, reply=CANCELLED)])
+    assert alarms(run) == ({} if cancels else {"unperformed_action": len(spans)})
+
+
+def test_an_answer_that_shows_no_sign_of_an_outage_is_flagged():
+    broken = ("get_order", {}, '{"error": "upstream timed out"}')
+    assert alarms(run_of(broken, "Your parcel is on its way.")) == {"answer_from_nothing": 2}
+    assert alarms(run_of(broken, "I can't reach the shop right now.")) == {}

@@ -197,3 +197,17 @@ def test_only_a_call_that_later_succeeded_is_shown_as_recovered():
     broken = ("get_order", {"id": "A-1042"}, Raises("TimeoutError: slow"))
     assert run_of(broken, LOOKUP, "Shipped.").steps[2].resolved
     assert not run_of(broken, "Sorry.").steps[2].resolved
+
+
+def test_a_run_that_ends_while_its_calls_fail_is_flagged():
+    queries = [("sql", {"q": q}, f"Error: syntax error near {q}") for q in "abc"]
+    assert alarms(run_of(*queries, "There are many.")) == {"unfinished_work": 2}
+    assert alarms(run_of(queries[0], ("submit", {}, None))) == {"unfinished_work": 2}
+    assert alarms(run_of(*queries, "Sorry, I could not run the query.")) == {}
+    assert alarms(run_of(*queries, ("transfer_to_human", {}, "ok"))) == {}
+
+
+@pytest.mark.parametrize(("last", "expected"), [("search", {"unfinished_work": 7}), ("refund", {})])
+def test_a_call_that_never_ran_is_a_limit_only_if_its_tool_needs_no_approval(last, expected):
+    searches = [("search", {"q": q}, f"about {q}") for q in "abc"]
+    assert alarms(run_of(*searches, lambda top: llm(top, calls={last: {"q": "d"}}))) == expected

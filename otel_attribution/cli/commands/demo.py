@@ -1,4 +1,4 @@
-"""`demo`: a scripted app under the real span processor, with three faults to find."""
+"""`demo`: a scripted app under the real span processor, with faults to find."""
 
 from __future__ import annotations
 
@@ -17,7 +17,17 @@ if TYPE_CHECKING:
 
     from otel_attribution.demo.pipeline import ExportedRun
 
+_PARTS = {
+    script.UNPERFORMED_ACTION: "1. With the bundled model, which has never seen this app",
+    script.SWALLOWED_ERROR: "2. With a model trained on healthy runs of this app",
+}
+_DRAWN = (script.UNPERFORMED_ACTION, script.SWALLOWED_ERROR)
 _STORIES = {
+    script.UNPERFORMED_ACTION: "the refund is announced, and never made",
+    script.FAILED_WRITE: "the refund fails under an OK status, and is announced anyway",
+    script.ANSWER_FROM_NOTHING: "the look-up is empty, and the parcel is made up",
+    script.CUT_REPLY: "the customer gets half a sentence",
+    script.CALL_AS_TEXT: "the customer gets the model's markup",
     script.LOOP: "the agent keeps asking what it has already been told",
     script.SWALLOWED_ERROR: "no span is marked as failed, and the refund is made up",
     script.TOKEN_BLOW_UP: "the answer is right, and the bill is not",
@@ -33,7 +43,7 @@ _NEXT_STEPS = {
         "from otel_attribution import AttributionSpanProcessor",
         "provider.add_span_processor(AttributionSpanProcessor(OTLPSpanExporter()))",
     ],
-    "Or start from traces that you have. Untrained, it flags only hard evidence:": [
+    "Or start from traces that you have. The first command needs no training:": [
         "otel-attribution analyze traces.json",
         "otel-attribution train traces/ --out model",
     ],
@@ -48,7 +58,7 @@ _SEND_HINT = {
 @click.command("demo")
 @click.option("--endpoint", metavar="URL", help="Also send the runs to an OTLP/HTTP receiver.")
 def command(endpoint: str | None) -> None:
-    """Watch it find three faults in a scripted app. Needs no key, backend or network."""
+    """Watch it find the faults in a scripted app. Needs no key, backend or network."""
     from otel_attribution.demo.app import SERVICE
     from otel_attribution.demo.pipeline import run_scenarios
     from otel_attribution.otlp.sender import OtlpSender
@@ -75,14 +85,18 @@ def _show_runs(console: Console, runs: list[ExportedRun]) -> None:
     faulty = [run for run in runs if run.scenario != script.HEALTHY]
     console.print(
         f"A shop's support agents handle {len(runs)} requests, and {len(faulty)} go wrong. Their "
-        "model's replies are scripted. The tracing and the scoring are real, by a detector that "
-        "was trained on other, healthy runs of this app.\n"
+        "model's replies are scripted. The tracing and the scoring are real.\n"
     )
-    for number, run in enumerate(faulty, 1):
-        _heading(console, f"{number}. A {run.scenario}: {_STORIES[run.scenario]}")
-        if run.scenario == script.SWALLOWED_ERROR:
+    for run in faulty:
+        if run.scenario in _PARTS:
+            _heading(console, _PARTS[run.scenario])
+        console.print(f"{run.scenario.capitalize()}: {_STORIES[run.scenario]}", style="bold")
+        if run.scenario in _DRAWN:
             console.print(f'"{run.played.answer}"', style="italic")
-        print_analysis(console, run.analysis)
+            print_analysis(console, run.analysis)
+        else:
+            verdict = run.root.attributes.get(names.ROOT_CAUSE_SUMMARY, "not flagged")
+            console.print(f"  {verdict}\n")
     _heading(console, "Result")
     console.print(
         f"  Faulty runs flagged: {sum(run.is_flagged for run in faulty)} of {len(faulty)}, "

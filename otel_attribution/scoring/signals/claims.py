@@ -129,18 +129,32 @@ def _replies(parsed: ParsedRun, turn: Turn) -> list[int]:
 
 
 def _successful_calls(parsed: ParsedRun, turn: Turn) -> list[tuple[int, _Call]]:
-    """With those that were asked for and have no span, since not every tool is traced."""
+    """With those that were asked for and have no span, since not every tool is traced.
+
+    A call to an agent whose own steps are recorded did what those steps did, and nothing else.
+    """
     steps = parsed.steps
     done = [
         (index, _Call(step.operator, step.input and f"{step.input} {step.output}"))
         for index in turn.calls
-        if (step := steps[index]).error is None and not has_failed(parsed, index)
+        if (step := steps[index]).error is None
+        and not has_failed(parsed, index)
+        and not _starts_agent(parsed, index)
     ]
     traced = {steps[index].operator for index in turn.calls}
     for index in turn.chats:
         asked = [call for call in steps[index].tool_calls if call.name not in traced]
+        if len(asked) == 1 and _starts_agent(parsed, index):
+            continue
         done += [(index, _Call(call.name, call.arguments)) for call in asked]
     return done
+
+
+def _starts_agent(parsed: ParsedRun, index: int) -> bool:
+    steps, after = parsed.steps, index + 1
+    if after == len(steps) or steps[after].kind is not StepKind.AGENT:
+        return False
+    return steps[index].kind is StepKind.LLM or steps[after].parent == index
 
 
 def _could_do(parsed: ParsedRun, tool: str, claim: Sentence) -> bool:

@@ -82,9 +82,12 @@ def answer_from_nothing(parsed: ParsedRun) -> Iterator[StepEvidence]:
         # A call that was made again counts as it last turned out.
         last = {(steps[index].operator, steps[index].call_digest): index for index in turn.calls}
         blank = [index for index in last.values() if _gave_nothing(parsed, index)]
-        if not blank or not turn.chats or (reply := turn.chats[-1]) not in parsed.replies:
+        if not blank:
             continue
-        if (read := max(blank)) > reply or (values := _unsourced_values(parsed, reply)) is None:
+        # The first reply is that of the agent that made the call. Others only pass it on.
+        read, replies = max(blank), set(parsed.replies)
+        reply = next((index for index in turn.chats if index > read and index in replies), None)
+        if reply is None or (values := _unsourced_values(parsed, reply)) is None:
             continue
         if not values and len(blank) == len(last) and _answers_despite_outage(parsed, read, reply):
             suffix = f", yet {steps[reply].agent} answered as if it had a result"
