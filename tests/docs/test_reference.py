@@ -89,4 +89,4 @@ def test_every_field_of_a_report_is_documented():
 
 
 def test_every_signal_is_documented():
-    assert missing(SIGNALS, "docs/concepts/scoring.md") == []
+    assert missing(SIGNALS, "docs/concepts/signals.md") == []
