@@ -59,6 +59,8 @@ def faults(log):
         if result.get("error") or result["content"].startswith("Error"):
             continue
         yield "empty reply", [*before, ask, result, reply | {"content": ""}], 1
+        cut = {"content": reply["content"][:-10], "finish_reason": "length"}
+        yield "cut-off reply", [*before, ask, result, reply | cut], 1
         if not ACTS(result["name"]):
             stated = {v for v in VALUE.findall(reply["content"]) if v in result["content"]}
             elsewhere = json.dumps([*before, ask])
