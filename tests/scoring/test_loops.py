@@ -77,7 +77,7 @@ def test_unrecorded_results_prove_no_loop():
     ids="polling pending waits backoff scrolling edits retried_by_the_app user_turns".split(),
 )
 def test_normal_repetition_is_not_flagged(moves):
-    assert alarms(run_of(*moves, "That is all.")) == {}
+    assert alarms(run_of(*moves, "Sorry, I could not find out more.")) == {}
 
 
 def test_polling_that_never_ends_is_a_loop():

@@ -42,7 +42,7 @@ SHOWN = {
         1,
     ),
     "no_answer": (run_of(LOOKUP), 1),
-    "unfinished_work": (run_of(BROKEN), 2),
+    "unfinished_work": (run_of(("get_order", {}, "Error: try later")), 2),
     "empty_reply": (run_of(LOOKUP, ""), 3),
     "step_limit": (run_of(LOOKUP, answer="Agent stopped due to max iterations."), 0),
     "error_as_answer": (run_of(BROKEN, answer=DOWN), 2),

@@ -87,7 +87,7 @@ def empty_reply(parsed: ParsedRun) -> Iterator[StepEvidence]:
 def step_limit(parsed: ParsedRun) -> Iterator[StepEvidence]:
     """The answer is a notice that the steps ran out."""
     index, text = _shown(parsed)
-    if text and len(text) <= _LONGEST_NOTICE:
+    if text and len(text) <= _LONGEST_NOTICE and not text.startswith("<"):
         reply = parsed.reply(index) if index else classify_reply(text)
         is_notice = any(each in reply.sentences[:2] for each in reply.find(SentenceKind.LIMIT))
         if is_notice and not _was_asked_about(parsed, text):
