@@ -134,6 +134,7 @@ class _Run:
         self._history: list[dict[str, Any]] = []
         self._unanswered: list[LogCall] = []
         self._last_text = task
+        self._inferred = 0
         request = {"gen_ai.input.messages": _dumps([_genai_message("user", task)])} if task else {}
         self._parent = self._span("invoke_agent", self._agent, request)
 
@@ -213,13 +214,18 @@ class _Run:
         attributes |= {key: value for key, value in known.items() if value}
         if message.has_result:
             attributes["gen_ai.tool.call.result"] = message.text or message.error
-        return self._span("execute_tool", call.name, attributes)
+        return self._span("execute_tool", call.name, attributes, message.is_inferred)
 
-    def _span(self, operation: str, subject: str, attributes: dict[str, Any]) -> Span:
+    def _span(
+        self, operation: str, subject: str, attributes: dict[str, Any], is_inferred: bool = False
+    ) -> Span:
         number = len(self.spans) + 1
+        # Stored labels name these ids, so an inferred step must not move those of the others.
+        self._inferred += is_inferred
+        key = f"inferred/{self._inferred}" if is_inferred else number - self._inferred
         span = Span(
             trace_id=self._trace_id,
-            span_id=hashlib.sha256(f"{self._trace_id}/{number}".encode()).hexdigest()[:16],
+            span_id=hashlib.sha256(f"{self._trace_id}/{key}".encode()).hexdigest()[:16],
             parent_id=self._parent.span_id if self._parent else None,
             name=f"{operation} {subject}".strip(),
             start_ns=number,

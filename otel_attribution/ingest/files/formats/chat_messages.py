@@ -45,6 +45,7 @@ class LogMessage:
     error: str = ""
     delegates: bool = False  # The next message is the reply to this order.
     has_result: bool = True  # False for a tool whose result the log leaves out.
+    is_inferred: bool = False  # A tool's message that the log does not mark as one.
     source: Json = field(default_factory=dict)
 
 

@@ -46,7 +46,7 @@ def as_tool_messages(numbered: Numbered, on_error: OnError) -> Numbered:
         found.append((position, message))
     if messages and not messages[-1].calls and (action := _action(messages[-1])):
         messages[-1].calls = [_command(action)]  # It ended the run, so nobody was told its result.
-        found.append((found[-1][0], LogMessage("tool", "", has_result=False)))
+        found.append((found[-1][0], LogMessage("tool", "", has_result=False, is_inferred=True)))
     return found
 
 
@@ -58,7 +58,7 @@ def _as_result(message: LogMessage) -> LogMessage:
     result = message.text
     if marker := _RESULT.match(result):
         result = result[marker.end() :].rstrip().removesuffix(f"</{marker['tag']}>").rstrip()
-    return replace(message, role="tool", name="", text=result)
+    return replace(message, role="tool", name="", text=result, is_inferred=True)
 
 
 def _action(reply: LogMessage) -> str:
