@@ -14,6 +14,7 @@ from otel_attribution.exporters import recording
 from otel_attribution.ingest.files.episodes import read_episodes
 from otel_attribution.ingest.files.traces import load_traces
 from otel_attribution.scoring.parsed_run import parse_run
+from otel_attribution.scoring.redacted_run import comparable, run_texts
 from tests.processors.harness import blame
 from tests.support import spans
 
@@ -40,7 +41,7 @@ def read_back(run):
 def essence(run):
     """All that scoring reads."""
     steps = [replace(step, tool_definitions=()) for step in run.steps]
-    return steps, run.task, run.success, run.service
+    return steps, run.task, run.success, run.service, run.conversation_id
 
 
 def test_recording_is_private_redacted_and_leaves_the_spans_alone(make_app, backend, tmp_path):
@@ -75,11 +76,11 @@ def test_every_framework_reads_back_as_it_ran(shared):
         assert essence(read_back(run)) == essence(run)
 
 
-@pytest.mark.xfail(strict=True, reason="recordings are redacted, and live text is scored as it is")
-def test_run_with_an_email_address_reads_back_as_it_ran():
+def test_run_with_an_email_address_is_compared_as_its_recording_is():
     root = spans.agent("mail", task=f"Write to {EMAIL}.")
     run = spans.only_run([root, spans.tool(root, "send", {"to": EMAIL}, "sent")])
-    assert essence(read_back(run)) == essence(run)
+    live, read = comparable(run), comparable(read_back(run))
+    assert [*run_texts(read)] == [*run_texts(live)] != [*run_texts(run)]
 
 
 def test_redacted_value_can_still_be_followed_and_an_invented_one_still_has_no_source():

@@ -1,0 +1,1 @@
+"""What calibration catches, what labels add, and what `train` adds over `calibrate`."""
