@@ -1,5 +1,6 @@
 """`python -m benchmarks.calibration CORPORA TABLE`, on the output of `benchmarks.datasets`."""
 
+from functools import partial
 from pathlib import Path
 
 import click
@@ -8,9 +9,8 @@ from benchmarks.calibration import incidents, labels
 
 TABLES = {
     "incidents": incidents.rows,
-    "untrained": labels.untrained_rows,
-    "labels": labels.learning_curve_rows,
-    "train": labels.train_rows,
+    "labels": labels.rows,
+    "train": partial(labels.rows, trains=True),
 }
 
 

@@ -1,32 +1,29 @@
-"""Telling real failures from successes, on tasks that were not fitted on, by number of labels.
+"""Telling real failures from successes, on a third of the tasks, after fitting on the others.
 
-Each fit starts from a general detector that was fitted without the app.
+Each fit starts from a general detector that was fitted on the other apps alone.
 """
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
+from random import Random
 from statistics import mean
 from typing import NamedTuple
 
-from otel_attribution.training.default_corpora import read_apps
-
 from benchmarks.accuracy import cases
-from benchmarks.accuracy.cases import Case
-from otel_attribution.analysis import Analyzer
+from otel_attribution.attribution.verdict import reach_verdicts
 from otel_attribution.bundle import Bundle, load_bundle
 from otel_attribution.evaluation.metrics import auroc
 from otel_attribution.scoring.text.encoders import name_encoder
+from otel_attribution.training.cross_validation import VaeLearner
 from otel_attribution.training.examples import Example, LabeledRun, prepare_examples
-from otel_attribution.training.fitting import FitConfig, calibrate, starting_from
+from otel_attribution.training.fitting import FitConfig, fit_bundle, starting_from
 from otel_attribution.training.outcomes import fit_general_detector
-from otel_attribution.training.train import CONFIGURATIONS, train
+from otel_attribution.training.train import CONFIGURATIONS
 
 CORPORA = ("intercode-sql", "mint-reasoning", "sentinel-organic", "tau-retail", "tau2-airline")
 CORPORA += ("workbench-gpt4",)
 COUNTS = {"0": 0, "50": 50, "200": 200, "all": None}
-GENERAL_STEPS = 4000  # Of each corpus, for the general detector.
-Fit = Callable[[list[LabeledRun]], Bundle]
 
 
 class Result(NamedTuple):
@@ -35,104 +32,75 @@ class Result(NamedTuple):
     false_alarms: float
 
     def __str__(self) -> str:
-        return f"{self.auroc:.2f} / {self.failed_flagged:.0%} / {self.false_alarms:.1%}"
+        return f"{self.auroc:.3f} / {self.failed_flagged:.0%} / {self.false_alarms:.1%}"
 
 
-def untrained_rows(folder: Path, names: Sequence[str]) -> Iterator[list[str]]:
-    general = _general_examples(folder)
+@dataclass
+class App:
+    fitted: list[Example]
+    scored: list[Example]
+    general: Bundle  # The bundled model, with a detector that was fitted without this app.
 
-    def results(corpus: list[Case]) -> Iterator[Result]:
-        bundle = load_bundle()
-        bundle.manifest.baselines["new_app"].detector = _detector_without(corpus, general)
-        yield _result(corpus, _scores(bundle, corpus))
+    def result(self, bundle: Bundle) -> Result:
+        features = bundle.extractor.extract([example.prepared for example in self.scored])
+        runs = [verdict.run for verdict in reach_verdicts(features, bundle.manifest, {})]
+        failed, passed = (
+            [run for run, each in zip(runs, self.scored, strict=True) if each.success is success]
+            for success in (False, True)
+        )
+        area = auroc([run.score for run in failed], [run.score for run in passed])
+        flagged = (mean(run.anomalous for run in side) for side in (failed, passed))
+        return Result(area.value if area else 0.5, *flagged)
 
-    names = names or (*CORPORA, "workbench-others", "swebench-mini")
-    return _table(folder, names, ["the bundled model"], results)
-
-
-def learning_curve_rows(folder: Path, names: Sequence[str]) -> Iterator[list[str]]:
-    general = _general_examples(folder)
-
-    def results(corpus: list[Case]) -> Iterator[Result]:
-        fit = _calibrator(_config(corpus, general))
-        return (_cross_validate(corpus, fit, count) for count in COUNTS.values())
-
-    return _table(folder, names or CORPORA, [f"{name} labels" for name in COUNTS], results)
-
-
-def train_rows(folder: Path, names: Sequence[str]) -> Iterator[list[str]]:
-    general, model = _general_examples(folder), CONFIGURATIONS["predictive"]
-
-    def results(corpus: list[Case]) -> Iterator[Result]:
-        config = _config(corpus, general)
-        yield _cross_validate(corpus, _calibrator(config))
-        yield _cross_validate(corpus, lambda runs: train(runs, model, config, lambda _: None))
-
-    return _table(folder, names or CORPORA, ["`calibrate`", "`train`"], results)
+    def after(self, labels: int | None = None, learner: VaeLearner | None = None) -> Result:
+        """Every run is fitted on, failed or not, and only the first `labels` are labelled."""
+        examples = [replace(example) for example in self.fitted]
+        for example in examples[len(examples) if labels is None else labels :]:
+            example.success = example.prepared.parsed.run.success
+        learner = learner or (lambda _: self.general.extractor.vae)
+        config = starting_from(self.general.manifest)
+        return self.result(fit_bundle(examples, learner, config, lambda _: None))
 
 
-def _table(
-    folder: Path,
-    names: Sequence[str],
-    columns: list[str],
-    results: Callable[[list[Case]], Iterator[Result]],
-) -> Iterator[list[str]]:
-    yield ["app", "runs", *columns]
+def rows(folder: Path, names: Sequence[str], trains: bool = False) -> Iterator[list[str]]:
+    columns = ["bundled", *(f"{name} labels" for name in COUNTS)]
+    yield ["app", "runs fitted", *(["`calibrate`", "`train`"] if trains else columns)]
     table = []
-    for name in names:
-        corpus = cases.load(folder, [name])
-        table.append(list(results(corpus)))
-        yield [name, f"{len(corpus):,}", *map(str, table[-1])]
+    for name, app in _apps(folder, names or CORPORA):
+        if trains:
+            learner = CONFIGURATIONS["predictive"].learner(0, lambda _: None)
+            table.append([app.after(), app.after(learner=learner)])
+        else:
+            table.append([app.result(app.general), *map(app.after, COUNTS.values())])
+        yield [name, str(len(app.fitted)), *map(str, table[-1])]
     means = [Result(*map(mean, zip(*column, strict=True))) for column in zip(*table, strict=True)]
-    yield [
-        "mean",
-        "",
-        *(str(each).replace(f"{each.auroc:.2f}", f"{each.auroc:.3f}", 1) for each in means),
-    ]
+    yield ["mean", "", *map(str, means)]
 
 
-def _general_examples(folder: Path) -> list[Example]:
-    apps = read_apps(folder, 0, lambda _: None, GENERAL_STEPS)
-    return prepare_examples([run for runs in apps.values() for run in runs], name_encoder("table"))
+def _apps(folder: Path, names: Sequence[str]) -> Iterator[tuple[str, App]]:
+    splits = {
+        name: [
+            _examples(name, part) for part in next(cases.folds(cases.load(folder, [name]), True))
+        ]
+        for name in names
+    }
+    for name, (fitted, scored) in splits.items():
+        others = [
+            e for other in names if _app(other) != _app(name) for p in splits[other] for e in p
+        ]
+        general, prior = load_bundle(), FitConfig().detector("new_app")
+        general.manifest.detector_priors = {}
+        baseline = general.manifest.baselines["new_app"]
+        baseline.detector = fit_general_detector(others, prior) if others else prior
+        yield name, App(fitted, scored, general)
 
 
-def _detector_without(corpus: list[Case], general: list[Example]) -> dict[str, float]:
-    others = [each for each in general if each.prepared.parsed.run.service != corpus[0].app]
-    return fit_general_detector(others, FitConfig().detector("new_app"))
+def _app(corpus: str) -> str:
+    """Corpora whose names begin alike share tools, as tau-bench's do."""
+    return corpus[:3]
 
 
-def _config(corpus: list[Case], general: list[Example]) -> FitConfig:
-    detectors = {"new_app": _detector_without(corpus, general)}
-    return replace(starting_from(load_bundle().manifest), detectors=detectors)
-
-
-def _calibrator(config: FitConfig) -> Fit:
-    vae = load_bundle().extractor.vae
-    return lambda runs: calibrate(runs, vae, config, lambda _: None)
-
-
-def _cross_validate(corpus: list[Case], fit: Fit, labels: int | None = None) -> Result:
-    """All the fitted runs are given, in random order, and only the first `labels` are labelled."""
-    scored, scores = [], []
-    for fitted, held_out in cases.folds(corpus, by_task=True):
-        runs = cases.known(fitted)
-        for each in runs[len(runs) if labels is None else labels :]:
-            each.success, each.cause_weights = each.run.success, {}
-        scored += held_out
-        scores += _scores(fit(runs), held_out)
-    return _result(scored, scores)
-
-
-def _scores(bundle: Bundle, corpus: list[Case]) -> list[tuple[float, bool]]:
-    analyses = Analyzer(bundle).stream(case.trace for case in corpus)
-    return [(each.report.score, each.report.anomalous) for each in analyses]
-
-
-def _result(corpus: list[Case], scores: list[tuple[float, bool]]) -> Result:
-    failed, passed = (
-        [score for case, score in zip(corpus, scores, strict=True) if case.label.success is success]
-        for success in (False, True)
-    )
-    area = auroc([score for score, _ in failed], [score for score, _ in passed])
-    assert area
-    return Result(area.value, mean(flag for _, flag in failed), mean(flag for _, flag in passed))
+def _examples(corpus: str, part: list[cases.Case]) -> list[Example]:
+    runs = [LabeledRun(replace(c.trace.runs[0], service=corpus), c.label.success) for c in part]
+    Random(0).shuffle(runs)
+    return prepare_examples(runs, name_encoder("table"))

@@ -15,7 +15,7 @@ from otel_attribution.schemas.steps import Run
 from otel_attribution.scoring import residuals, run_shape
 from otel_attribution.scoring.feature_table import RESIDUAL_COLUMNS, FeatureTable, feature_table
 from otel_attribution.scoring.features import Signal, StepEvidence
-from otel_attribution.scoring.known_names import KnownNames, NameMatch
+from otel_attribution.scoring.known_names import KnownNames, NameMatch, RunNames
 from otel_attribution.scoring.muting import is_muted, mute_residuals
 from otel_attribution.scoring.parsed_run import ParsedRun, parse_run
 from otel_attribution.scoring.redacted_run import comparable
@@ -50,6 +50,10 @@ class PreparedRun:
     @cached_property
     def sketch(self) -> Sketch:
         return sketch(self.compared, self.task)
+
+    @cached_property
+    def names(self) -> RunNames:
+        return RunNames(self.compared.run)
 
     @cached_property
     def terms(self) -> Terms:
@@ -147,7 +151,7 @@ class FeatureExtractor:
         """The runs share one table, and go through the VAE together."""
         if not runs:
             return []
-        matches = [self.known_names.match(run.compared.run) for run in runs]
+        matches = [self.known_names.match(run.names) for run in runs]
         runs = [
             run.with_old_names(names, self.vae.embed_name) if names.agents or names.tools else run
             for run, names in zip(runs, matches, strict=True)

@@ -5,7 +5,7 @@ A deploy is a change, not a failure, so a renamed agent or tool is scored under 
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 from zlib import crc32
@@ -53,6 +53,46 @@ class _Call(NamedTuple):
     arguments: str
 
 
+class RunNames:
+    """The names in one run. The bundled model knows none, so each is worked out on demand."""
+
+    def __init__(self, run: Run) -> None:
+        self.run, self.tops = run, {run.steps[0].agent, run.steps[0].operator}
+
+    @cached_property
+    def agents(self) -> list[str]:
+        """A workflow and its nodes count as agents."""
+        steps = self.run.steps
+        nodes = [s.operator for s in steps if s.kind is not StepKind.LLM and not is_call(s)]
+        return [*dict.fromkeys([step.agent for step in steps] + nodes)]
+
+    @cached_property
+    def calls(self) -> list[_Call]:
+        """Where only the model calls are traced, what they asked for stands in."""
+        calls, ran = [], {step.operator for step in self.run.steps}
+        for index, step in enumerate(self.run.steps):
+            if is_call(step):
+                calls.append(_Call(index, step.agent, step.operator, step.input or ""))
+            for call in step.tool_calls:
+                if call.name not in ran:
+                    calls.append(_Call(index, step.agent, call.name, call.arguments))
+        return calls
+
+    @cached_property
+    def keys(self) -> list[set[int]]:
+        """For each call, the hashed names of its arguments."""
+        found = [_KEY.findall(call.arguments, 0, _KEY_CHARACTERS) for call in self.calls]
+        return [{crc32(key.encode(errors="replace")) & 0xFFFF for key in own} for own in found]
+
+    @cached_property
+    def offered(self) -> dict[str, set[str]]:
+        """By agent."""
+        offered: dict[str, set[str]] = {name: set() for name in self.agents}
+        for agent, tools in {(step.agent, step.tools_offered) for step in self.run.steps}:
+            offered[agent].update(tools)
+        return offered
+
+
 @dataclass(slots=True)
 class NameMatch:
     agents: dict[str, str] = field(default_factory=dict)  # The old name of each renamed one.
@@ -90,20 +130,20 @@ class KnownNames(BaseModel, ignored_types=(cached_property,)):
     services: list[str] = []
 
     @classmethod
-    def of(cls, runs: Sequence[Run]) -> "KnownNames":
+    def of(cls, runs: Sequence[RunNames]) -> "KnownNames":
         agents, calls = Counter[str](), Counter[str]()
         own: dict[str, set[str]] = defaultdict(set)
         keys: dict[str, Counter[int]] = defaultdict(Counter)
-        offers = {(step.agent, step.tools_offered) for run in runs for step in run.steps}
-        for agent, names in offers:
-            own[agent].update(names)
-        offered = set().union(*own.values())
+        offered: set[str] = set()
         for run in runs:
-            agents.update(list(_agents(run)))
-            for call in _calls(run):
+            agents.update(run.agents)
+            for agent, names in run.offered.items():
+                own[agent] |= names
+                offered |= names
+            for call, own_keys in zip(run.calls, run.keys, strict=True):
                 calls[call.tool] += 1
                 own[call.agent].add(call.tool)
-                keys[call.tool].update(_keys(call.arguments))
+                keys[call.tool].update(own_keys)
 
         def keys_in(share: float, tool: str) -> list[int]:
             return sorted(key for key, count in keys[tool].items() if count >= share * calls[tool])
@@ -117,14 +157,14 @@ class KnownNames(BaseModel, ignored_types=(cached_property,)):
             )
             for name in sorted({*calls, *offered}, key=lambda n: (-calls[n], n))[:MAX_NAMES]
         }
-        tops = {name for run in runs for name in _tops(run)}
+        tops = {name for run in runs for name in run.tops}
         return cls(
             agents={
                 name: KnownAgent(tools=sorted(own[name] & tools.keys()), is_top=name in tops)
                 for name in sorted(agents, key=lambda n: (-agents[n], n))[:MAX_NAMES]
             },
             tools=tools,
-            services=sorted({run.service for run in runs if run.service})[:MAX_NAMES],
+            services=sorted({each.run.service for each in runs if each.run.service})[:MAX_NAMES],
         )
 
     @classmethod
@@ -143,47 +183,46 @@ class KnownNames(BaseModel, ignored_types=(cached_property,)):
     def _called(self) -> set[str]:
         return {name for name, tool in self.tools.items() if tool.called}
 
-    def match(self, run: Run) -> NameMatch:
-        match, calls, agents = NameMatch(), list(_calls(run)), _agents(run)
-        new_agents = [name for name in agents if name not in self.agents]
-        new_calls = [call for call in calls if call.tool not in self._called]
-        if not self.agents or not (new_agents or new_calls):
+    def match(self, names: RunNames) -> NameMatch:
+        match = NameMatch()
+        if not self.agents:
             return match
-        if len(new_agents) + len({call.tool for call in new_calls}) > _MAX_UNKNOWN:
+        new_agents = [name for name in names.agents if name not in self.agents]
+        new_calls = {i: call for i, call in enumerate(names.calls) if call.tool not in self._called}
+        new_tools = {call.tool: place for place, call in new_calls.items()}
+        if len(new_agents) + len(new_tools) > _MAX_UNKNOWN:
             return NameMatch(is_certain=False)
-        offered: dict[str, set[str]] = defaultdict(set)
-        for agent, names in {(step.agent, step.tools_offered) for step in run.steps}:
-            offered[agent].update(names)
         for name in new_agents:
-            tools = offered[name] | {call.tool for call in calls if call.agent == name}
-            self._match_agent(match, name, tools, run)
-        for call in {call.tool: call for call in new_calls}.values():
-            self._match_tool(match, call, offered[call.agent], {each.tool for each in calls})
-        for call in new_calls:
+            self._match_agent(match, name, names)
+        for place in new_tools.values():
+            self._match_tool(match, new_calls[place], names.keys[place], names)
+        for call in new_calls.values():
             is_change = call.tool in match.tools or call.tool in match.added
-            if not is_change and not run.steps[call.step].failed:
+            if not is_change and not names.run.steps[call.step].failed:
                 match.first_calls[call.step] = self._foreignness(call.tool)
         return match
 
-    def _match_agent(self, match: NameMatch, name: str, tools: set[str], run: Run) -> None:
-        present, is_top = {*_agents(run), *match.agents.values()}, name in _tops(run)
-        is_same_app = run.service in self.services or not present.isdisjoint(self.agents)
+    def _match_agent(self, match: NameMatch, name: str, names: RunNames) -> None:
+        present, is_top = {*names.agents, *match.agents.values()}, name in names.tops
+        is_same_app = names.run.service in self.services or not present.isdisjoint(self.agents)
+        tools = names.offered[name] | {call.tool for call in names.calls if call.agent == name}
         matches = {}
         for old, known in self.agents.items():
             if old not in present and (known.is_top or not is_top):
-                shared = len(tools.intersection(known.tools)) / len(tools) if tools else None
-                evidence = 0.0 if shared is None else shared if is_same_app else shared**4
-                matches[old] = _similarity(name, old) + evidence
-        # A reply that calls nothing, or only a new tool, has no tools to be recognised by.
-        is_only_one = len(matches) == 1 and is_same_app and is_top and len(tools) <= 1
+                shared = len(tools.intersection(known.tools)) / max(len(tools), 1)
+                # In another service, it takes nearly all of the tools.
+                matches[old] = _similarity(name, old) + (shared if is_same_app else shared**4)
+        # One that only replies, or calls one new tool, has too few tools to be recognised by.
+        is_only_one = len(matches) == 1 and is_same_app and is_top
+        is_only_one &= len(tools - self.tools.keys()) <= 1
         if matches and (max(matches.values()) >= _MIN_MATCH or is_only_one):
             match.agents[name] = _best(matches, match)
         else:
             match.added.append(name)
             match.is_certain = False
 
-    def _match_tool(self, match: NameMatch, call: _Call, offered: set[str], used: set[str]) -> None:
-        name, keys = call.tool, _keys(call.arguments)
+    def _match_tool(self, match: NameMatch, call: _Call, keys: set[int], names: RunNames) -> None:
+        name, offered, used = call.tool, names.offered[call.agent], {c.tool for c in names.calls}
         # A name that is missing from the tools on offer is a model's invention, not a deploy.
         if name in self.tools or (offered and name not in offered):
             return
@@ -225,32 +264,3 @@ def _similarity(new: str, old: str) -> float:
     embed = token_table().embed_name
     is_extended = f" {spell_out(old)} " in f" {spell_out(new)} "
     return max(float(embed(new) @ embed(old)), _EXTENDED_NAME * is_extended)
-
-
-def _agents(run: Run) -> dict[str, None]:
-    """In order. A workflow and its nodes count as agents."""
-    names = dict.fromkeys([step.agent for step in run.steps])
-    for step in run.steps:
-        if step.kind is not StepKind.LLM and not is_call(step):
-            names[step.operator] = None
-    return names
-
-
-def _tops(run: Run) -> set[str]:
-    return {run.steps[0].agent, run.steps[0].operator}
-
-
-def _calls(run: Run) -> Iterator[_Call]:
-    """Where only the model calls are traced, what they asked for stands in."""
-    ran = {step.operator for step in run.steps}
-    for index, step in enumerate(run.steps):
-        if is_call(step):
-            yield _Call(index, step.agent, step.operator, step.input or "")
-        for call in step.tool_calls:
-            if call.name not in ran:
-                yield _Call(index, step.agent, call.name, call.arguments)
-
-
-def _keys(arguments: str) -> set[int]:
-    found = _KEY.findall(arguments, 0, _KEY_CHARACTERS)
-    return {crc32(key.encode(errors="replace")) & 0xFFFF for key in found}

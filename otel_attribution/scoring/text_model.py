@@ -6,6 +6,7 @@ counts as 0, and many words share each weight, so no text can be read back from 
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from math import log1p
 from typing import NamedTuple, TypeVar
 from zlib import crc32
@@ -47,7 +48,6 @@ _FIRST_IDEOGRAPH = 0x2E80
 _CLASSES = np.full(_FIRST_IDEOGRAPH + 1, _LETTER, np.uint8)
 _CLASSES[[code for code in range(128) if not chr(code).isalnum()]] = _MARK
 _CLASSES[[ord(" "), ord("_"), _FIRST_IDEOGRAPH]] = _SPACE, _LETTER, _MARK
-_DIGITS = str.maketrans("123456789", "0" * 9)
 
 
 class Terms(NamedTuple):
@@ -93,23 +93,28 @@ def hash_terms(parsed: ParsedRun) -> Terms:
     """All texts go through numpy at once: a loop over their words costs several times more."""
     pause()
     names, steps, texts = zip(*_texts(parsed), strict=True)
-    joined = " ".join(texts).translate(_DIGITS).encode("utf-32-le", "replace")
-    codes = np.frombuffer(joined, np.uint32)
+    codes = np.frombuffer(" ".join(texts).encode("utf-32-le", "replace"), np.uint32).copy()
+    codes[codes - ord("0") < 10] = ord("0")  # Lower codes wrap around.
     classes = _CLASSES[np.minimum(codes, _FIRST_IDEOGRAPH)]
     letters = classes == _LETTER
-    continues = letters & np.r_[False, letters[:-1]]
-    starts = np.flatnonzero(~continues & (classes != _SPACE))
+    continues = letters.copy()
+    continues[0] = False
+    continues[1:] &= letters[:-1]
+    is_read = classes != _SPACE
+    starts = np.flatnonzero(is_read & ~continues)
     # A word's hash is the sum over its pairs of characters.
-    pairs = codes + (np.roll(codes, 1) * continues).astype(np.uint64) * np.uint64(1 << 21)
-    words = np.add.reduceat(_mix(pairs) * (classes != _SPACE), starts)
+    pairs = codes.astype(np.uint64)
+    pairs[1:] += (pairs[:-1] << np.uint64(21)) * continues[1:]
+    words = np.add.reduceat(_mix(pairs) * is_read, starts)
     owners: Indices = np.cumsum([len(text) + 1 for text in texts]).searchsorted(starts, "right")
     fields = np.array([_FIELD_NUMBERS[name] for name in names])[owners]
     is_pair = fields[1:] == fields[:-1]
-    hashes = _mix(np.r_[words, (words[:-1] * _MIXER + words[1:])[is_pair]])
+    hashes = _mix(np.concatenate([words, (words[:-1] * _MIXER + words[1:])[is_pair]]))
+    owners = np.concatenate([owners, owners[1:][is_pair]])
     columns = (hashes % np.uint64(FIELD_WIDTH)).astype(np.int32)
-    columns += np.r_[fields, fields[1:][is_pair]] * FIELD_WIDTH
+    columns += np.concatenate([fields, fields[1:][is_pair]]) * FIELD_WIDTH
     distinct, first = np.unique(columns, return_index=True)
-    return Terms(distinct, np.array(steps, np.int32)[np.r_[owners, owners[1:][is_pair]][first]])
+    return Terms(distinct, np.array(steps, np.int32)[owners[first]])
 
 
 def _mix(values: NDArray[np.uint64]) -> NDArray[np.uint64]:
@@ -159,6 +164,7 @@ def _size(count: int) -> int:
     return round(2 * log1p(count))
 
 
+@lru_cache(4096)
 def _word(*parts: object) -> str:
     """One word, without digits, that stands for the parts."""
     code = crc32(ascii(parts).encode())

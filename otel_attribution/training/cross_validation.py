@@ -25,7 +25,7 @@ _BATCH_RUNS = 64
 # Counts are cheap to refit, so each fold is split again for them. With half of a small set held
 # out, a rare branch would look new, and lift the threshold.
 _MAX_PARTS = 4
-_PARTED_STEPS = 50_000
+_PARTED_STEPS = 20_000
 
 VaeLearner = Callable[[list[VaeInputs]], Vae]
 Mask = NDArray[np.bool_]
@@ -85,7 +85,7 @@ def fit_extractor(vae: Vae, healthy: Sequence[Example]) -> FeatureExtractor:
         RunIndex.of([run.sketch for run in real]),
         count_transitions([run.vae_inputs for run in real]),
         content_of(real),
-        KnownNames.of([run.compared.run for run in real]),
+        KnownNames.of([run.names for run in real]),
     )
 
 

@@ -5,13 +5,14 @@ runs go only in proportion to the plain ones, which show how many faults the run
 """
 
 from collections.abc import Sequence
+from itertools import compress
 from math import ceil, inf, log
 
 import numpy as np
 
 from otel_attribution.scoring.families import alarm_terms, novelty
 from otel_attribution.scoring.manifest import Calibration
-from otel_attribution.scoring.residuals import NEW_TURN, VAE
+from otel_attribution.scoring.residuals import COSTS, NEW_TURN, VAE
 from otel_attribution.scoring.surprise import Reals, Tails
 from otel_attribution.scoring.vae_inputs import MEASURES
 from otel_attribution.training.calibration import Filter, fit_tails
@@ -29,6 +30,7 @@ _OUTLIER_ODDS = 20
 _SUBTLE_PER_PLAIN = 2
 # Plain or subtle, it must have a step this far beyond the surprise that the other runs support.
 _MARGIN = 1.0
+_PEAK_SHARE, _PEAK_GAP = 0.02, log(4)
 
 
 def set_aside_faults(examples: Sequence[Example], calibration: Calibration) -> None:
@@ -54,14 +56,21 @@ def set_aside_outliers(
 ) -> None:
     """`held_out` holds each real example once."""
     healthy = [each for each in held_out if each.example.healthy]
+    _set_aside_peaks(healthy, uses)
+    healthy = [each for each in healthy if each.example.healthy]
     unlabelled = [each for each in healthy if each.example.success is None]
     if not (limit := int(_MAX_OUTLIER_SHARE * len(unlabelled))):
         return
     new_turns = sum((each.features.column(NEW_TURN.name) > 0).any() for each in unlabelled)
     if new_turns > _MAX_NEW_TURN_SHARE * len(unlabelled):
         uses = set(filter(uses, MEASURES)).__contains__
-    novelties, _, plain = _compare(unlabelled, healthy, uses)
-    most_anomalous = [unlabelled[index] for index in np.argsort(-novelties)[:limit].tolist()]
+    # Without its own fold, since an outlier stretches the tails that it is part of.
+    plain, scored = 0, []
+    for fold in sorted({each.fold for each in unlabelled}):
+        own = [each for each in unlabelled if each.fold == fold]
+        novelties, _, count = _compare(own, [h for h in healthy if h.fold != fold] or own, uses)
+        plain, scored = plain + count, [*scored, *zip(novelties.tolist(), own, strict=True)]
+    most_anomalous = [each for _, each in sorted(scored, key=lambda pair: -pair[0])[:limit]]
     certain = sum(bool(e.set_aside) or e.prepared.parsed.run.crashed for e in examples)
     # Healthy runs have some hard evidence too.
     certain = max(certain - ceil(_USUAL_FAULT_SHARE * len(unlabelled)), 0)
@@ -73,6 +82,18 @@ def set_aside_outliers(
         _, beyond, plain = _compare(suspects, [h for h in healthy if id(h) not in ids], uses)
         for each, name in zip(suspects, beyond, strict=True):
             each.example.set_aside = name
+
+
+def _set_aside_peaks(healthy: Sequence[OutOfFoldExample], uses: Filter) -> None:
+    """A few unlabelled runs with far more tokens in a step than the rest ever have."""
+    usages = [each.features.prepared.vae_inputs.usage for each in healthy]
+    highest = np.array([np.fmax.reduce(usage) for usage in usages])
+    for cost, column in zip(COSTS, highest.T, strict=True):
+        known = np.sort(column[~np.isnan(column)])
+        if cost.family == "cost" and uses(cost.name) and (few := int(_PEAK_SHARE * len(known))):
+            for each in compress(healthy, column > known[-few - 1] + _PEAK_GAP):
+                if each.example.success is None:
+                    each.example.set_aside = cost.name
 
 
 def _compare(

@@ -9,7 +9,7 @@ import pytest
 from otel_attribution.bundle import load_bundle
 from otel_attribution.exporters.drift import DriftWatch
 from otel_attribution.ingest.files.traces import load_traces
-from otel_attribution.scoring.known_names import KnownNames, NameMatch
+from otel_attribution.scoring.known_names import KnownNames, NameMatch, RunNames
 from tests.support.shop import cause, fitted, reports, shop_run
 
 FORMATS = Path(__file__).parents[1] / "formats"
@@ -78,8 +78,8 @@ def test_a_first_ever_tool_is_not_flagged_in_an_app_that_keeps_calling_new_ones(
     [(offer("zeta"), {"zeta": "get_order"}), (offer("zeta", "get_order"), {}), (None, {})],
 )
 def test_the_tools_on_offer_show_a_rename_to_an_unlike_name(offered, renames):
-    names = KnownNames.of([shop_run(1, offered=offer("get_order"))])
-    assert names.match(shop_run(2, lookup="zeta", offered=offered)).tools == renames
+    names = KnownNames.of([RunNames(shop_run(1, offered=offer("get_order")))])
+    assert names.match(RunNames(shop_run(2, lookup="zeta", offered=offered))).tools == renames
 
 
 def test_a_reading_tool_that_a_deploy_added_is_a_change(bundle):
@@ -90,8 +90,9 @@ def test_a_reading_tool_that_a_deploy_added_is_a_change(bundle):
 
 
 def test_a_rename_is_logged_once_and_then_sets_the_drift_gauge(bundle):
-    watch, report = DriftWatch(bundle.manifest), report_on(bundle, name="concierge")
-    first, second = filter(None, [watch.add(report) for _ in range(150)])
+    watch = DriftWatch(bundle.manifest)
+    renamed = reports(bundle, [in_shop(shop_run(n, name="concierge")) for n in range(200, 320)])
+    first, second = filter(None, map(watch.add, renamed))
     assert "desk seems to be renamed to concierge" in first
     assert "no longer fits: 100% of the last 100 runs" in second
     assert watch.is_drifting

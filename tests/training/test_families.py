@@ -75,13 +75,20 @@ def test_one_id_on_every_run_is_no_conversation():
     assert fitted(runs).manifest.calibration.false_alarm_rate == pytest.approx(0.05)
 
 
-def test_runs_that_were_set_aside_are_listed_with_the_reason(tmp_path):
+@pytest.mark.parametrize("signal", ["output_tokens", "latency"])
+def test_one_unlabelled_fault_is_set_aside_and_listed_with_the_reason(tmp_path, signal):
+    def faulty(number):
+        run = shop_run(number, tokens=2000 if signal == "output_tokens" else None)
+        run.steps[2].end_ns += 100 * 10**9 * (signal == "latency")
+        return run
+
     runs = [LabeledRun(shop_run(number), None) for number in range(110)]
-    runs.append(LabeledRun(shop_run(200, tokens=90_000), None, trace_id="ab" * 16))
+    runs.append(LabeledRun(faulty(200), None, trace_id="ab" * 16))
     warnings = []
     save_bundle(fitted(runs, warn=warnings.append), tmp_path)
-    assert warnings[-1].endswith(f"{'ab' * 16} (output_tokens)")
-    assert f"| {'ab' * 16} | `output_tokens` |" in (tmp_path / "README.md").read_text()
+    assert warnings[-1].endswith(f"{'ab' * 16} ({signal})")
+    assert f"| {'ab' * 16} | `{signal}` |" in (tmp_path / "README.md").read_text()
+    assert reports(load_bundle(tmp_path), [faulty(500)])[0].root_cause.signal == signal
 
 
 @pytest.mark.parametrize("fault", ["token blow-up", "latency blow-up", "wrong tool"])

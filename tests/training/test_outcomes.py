@@ -3,15 +3,18 @@
 import zipfile
 from dataclasses import replace
 from random import Random
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from otel_attribution.bundle import load_bundle, save_bundle
 from otel_attribution.schemas.steps import Outcome
+from otel_attribution.scoring.families import FLOOR
 from otel_attribution.scoring.parsed_run import parse_run
 from otel_attribution.scoring.text.encoders import name_encoder
 from otel_attribution.scoring.text_model import FIELDS, hash_terms
+from otel_attribution.training.calibration import _cleared
 from otel_attribution.training.examples import LabeledRun, prepare_examples
 from otel_attribution.training.outcomes import fit_general_detector
 from tests.support.shop import cause, fitted, reports, shop_run
@@ -112,10 +115,18 @@ def test_hard_evidence_stays_hard_where_it_also_goes_with_failure():
     assert fitted([*map(shop_run, range(30)), *runs]).manifest.calibration.accepted == []
 
 
-@pytest.mark.parametrize("has_feedback", [False, True])
-def test_an_unusual_cost_that_feedback_calls_fine_stops_flagging(has_feedback):
-    costly = [shop_run(200 + number, tokens=900 + number) for number in range(3)]
-    labeled = map(said_fine, costly) if has_feedback else (LabeledRun(r, True) for r in costly)
-    bundle = fitted([*map(shop_run, range(110)), *labeled], rate=0.3)
-    usual, huge = reports(bundle, [shop_run(500, tokens=600), shop_run(501, tokens=90_000)])
-    assert (usual.anomalous, huge.anomalous) == (not has_feedback, True)
+def test_an_unusual_cost_that_feedback_calls_fine_stops_flagging():
+    def flagged_after(report):
+        costly = [report(shop_run(200 + number, tokens=900 + number)) for number in range(3)]
+        bundle = fitted([*map(shop_run, range(110)), *costly], rate=0.3)
+        fresh = [shop_run(500, tokens=800), shop_run(501, tokens=90_000)]
+        return [each.anomalous for each in reports(bundle, fresh)]
+
+    assert flagged_after(lambda run: run) == [True, True]
+    assert flagged_after(said_fine) == [False, True]
+
+
+@pytest.mark.parametrize(("cleared", "lowest"), [([0, 0, 1], FLOOR), ([0, 1, 2], 7.0)])
+def test_no_threshold_is_under_what_feedback_cleared_in_three_conversations(cleared, lowest):
+    examples = [SimpleNamespace(conversation=n, is_cleared=n < 5) for n in [*cleared, 5]]
+    assert _cleared(np.array([9.0, 8.0, 7.0, 20.0]), examples) == lowest
