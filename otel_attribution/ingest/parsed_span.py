@@ -27,7 +27,7 @@ ATTRIBUTES_DROPPED = (
 )
 VALUES_CUT = (
     "some steps' content is cut short; raise or unset OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT and "
-    "OTEL_SPAN_ATTRIBUTE_VALUE_LENGTH_LIMIT"
+    "OTEL_SPAN_ATTRIBUTE_VALUE_LENGTH_LIMIT, or for a download from Tempo, its max_attribute_bytes"
 )
 
 
