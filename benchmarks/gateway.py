@@ -24,8 +24,9 @@ import requests
 from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
-from overhead import App, fresh_trace
 
+from benchmarks.live.app import App
+from benchmarks.live.loads import fresh_trace
 from otel_attribution.demo.app import play
 from otel_attribution.ingest.sdk import from_sdk
 from otel_attribution.otlp import spans_to_json, spans_to_proto

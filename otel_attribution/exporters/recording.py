@@ -47,8 +47,13 @@ _INTERRUPTIONS = {
 _logger = logging.getLogger("otel_attribution")
 
 
+def is_recorded(analysis: Analysis) -> bool:
+    """Runs with gaps would teach the gaps."""
+    return analysis.trace.complete
+
+
 class RunRecorder:
-    """An observer of the pipeline. It leaves out runs with gaps, which would teach the gaps."""
+    """An observer of the pipeline, for the analyses that `is_recorded` accepts."""
 
     def __init__(self, file: LineFile) -> None:
         self._file = file
@@ -56,8 +61,6 @@ class RunRecorder:
 
     def __call__(self, analysis: Analysis) -> None:
         trace, lines = analysis.trace, io.StringIO()
-        if not trace.complete:
-            return
         spans = [span for run in trace.runs for span in to_spans(trace.trace_id, run)]
         write_spans(lines, spans + [_feedback_span(trace.trace_id, f) for f in trace.feedback])
         try:

@@ -106,9 +106,9 @@ def _files(analyzer: ReloadingAnalyzer, settings: Settings) -> list[Observer]:
         )
         observers.append(Observer("episode_file", Delivery.FILE, writer, is_failure))
     if runs:
-        from otel_attribution.exporters.recording import RunRecorder
+        from otel_attribution.exporters.recording import RunRecorder, is_recorded
 
-        observers.append(Observer("record_file", Delivery.FILE, RunRecorder(runs)))
+        observers.append(Observer("record_file", Delivery.FILE, RunRecorder(runs), is_recorded))
     return observers
 
 

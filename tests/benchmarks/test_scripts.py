@@ -7,7 +7,6 @@ import benchmarks
 from benchmarks import reading
 
 MODULES = [module.name for module in pkgutil.iter_modules(benchmarks.__path__, "benchmarks.")]
-MODULES.remove("benchmarks.gateway")  # It runs only as a script.
 
 
 @pytest.mark.parametrize("name", [*MODULES, "benchmarks.accuracy.__main__"])
