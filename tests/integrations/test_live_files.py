@@ -133,7 +133,8 @@ def test_rotated_files_are_read_as_a_folder_and_runs_with_gaps_are_left_out(tmp_
     record = recording.RunRecorder(LineFile(tmp_path / "runs.jsonl", max_bytes=1))
     for complete in (True, False, True, True):
         trace = replace(spans.trace_of([spans.agent("desk")]), complete=complete)
-        record(blame(trace, lambda run: None))
+        if recording.is_recorded(analysis := blame(trace, lambda run: None)):
+            record(analysis)
     assert len(list(tmp_path.glob("runs.jsonl*"))) == len(recorded(tmp_path)) == 3
 
 

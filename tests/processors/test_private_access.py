@@ -12,7 +12,8 @@ PACKAGE = Path(otel_attribution.__file__).parent
 PRIVATE = re.compile(r"_[A-Za-z][\w.]*")
 # Those of named tuples and enums, suffixes, and our own.
 ALLOWED = """_replace _value_ _EVENT _ENDPOINT _EXPORTER
-    _is_shut_down _check_provider _provider _drift _start_at_zero _grow _repeats _steps _Key""".split()
+    _is_shut_down _check_provider _provider _drift _start_at_zero _grow _repeats
+    _steps _Key""".split()
 
 
 def private_uses(source):
