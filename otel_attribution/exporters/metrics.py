@@ -55,7 +55,7 @@ class RunMetrics:
         meter.create_observable_gauge(
             "attribution.drift",
             [partial(_collect, meter_provider)],
-            description="1 while scores no longer look as they did at calibration.",
+            description="1 while the bundle no longer fits the app.",
         )
 
     def watch_with(self, drift: DriftWatch) -> None:

@@ -23,7 +23,7 @@ POLLING_SHARE = 0.05
 MIN_POLLING_RUNS = 3
 # Evidence that was reported as fine in this many conversations is normal for the app.
 CLEARED_CONVERSATIONS = 3
-# Unless more than this share of the labelled conversations that have it failed.
+# Unless more than this share of those that have it failed, and it fits in the false-alarm rate.
 MAX_CLEARED_FAILURES = 0.2
 # What a run's other labelled errors weigh together, against its root cause.
 OTHER_ERRORS_WEIGHT = 0.5
@@ -112,14 +112,15 @@ def prepare_examples(runs: Sequence[LabeledRun], embed_name: NameEncoder) -> lis
 
 def mark_hard_evidence(examples: Sequence[Example], calibration: Calibration) -> None:
     """Set in `calibration` what is normal for this app, and so no hard evidence."""
-    healthy = [example for example in examples if example.healthy and not example.synthetic]
+    real = [example for example in examples if not example.synthetic]
+    healthy = [example for example in real if example.healthy]
     loops = [
         {step.operator for s, step in hard_evidence(e) if s.kind == "repetition"} for e in healthy
     ]
     counts = Counter(tool for tools in loops for tool in tools)
     least = max(MIN_POLLING_RUNS, POLLING_SHARE * len(healthy))
     calibration.polling_tools = sorted(tool for tool, count in counts.items() if count >= least)
-    calibration.accepted = _accepted([example for example in examples if not example.synthetic])
+    calibration.accepted = _accepted(real, calibration.requested_rate)
     # If a handful of healthy runs all have some, they are still all there is to calibrate on.
     if not all(hard_evidence(example, calibration) for example in healthy):
         for example in examples:
@@ -137,7 +138,7 @@ def hard_evidence(
     ]
 
 
-def _accepted(examples: Sequence[Example]) -> list[tuple[str, str, str]]:
+def _accepted(examples: Sequence[Example], rate: float) -> list[tuple[str, str, str]]:
     fine: dict[tuple[str, str, str], set[int]] = defaultdict(set)
     failed: dict[tuple[str, str, str], set[int]] = defaultdict(set)
     for example in examples:
@@ -145,12 +146,13 @@ def _accepted(examples: Sequence[Example]) -> list[tuple[str, str, str]]:
             for signal, step in hard_evidence(example):
                 key = signal.name, step.agent, step.operator
                 (fine if example.success else failed)[key].add(example.conversation)
-    return sorted(
-        key
-        for key, cleared in fine.items()
-        if len(cleared) >= CLEARED_CONVERSATIONS
-        and len(failed[key]) <= MAX_CLEARED_FAILURES * len(failed[key] | cleared)
-    )
+    allowed = rate * len({example.conversation for example in examples if example.healthy})
+
+    def is_normal(cleared: set[int], others: set[int]) -> bool:
+        is_mostly_fine = len(others) <= MAX_CLEARED_FAILURES * len(others | cleared)
+        return len(cleared) >= CLEARED_CONVERSATIONS and (is_mostly_fine or len(cleared) > allowed)
+
+    return sorted(key for key, cleared in fine.items() if is_normal(cleared, failed[key]))
 
 
 def _labeled(run: Run, label: Label | None, trace: Trace) -> LabeledRun:

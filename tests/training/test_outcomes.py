@@ -110,9 +110,11 @@ def test_hard_evidence_that_feedback_calls_fine_three_times_stops_flagging(count
     assert reports(bundle, [cut_off(shop_run(500))])[0].anomalous is is_flagged
 
 
-def test_hard_evidence_stays_hard_where_it_also_goes_with_failure():
+@pytest.mark.parametrize(("rate", "stays"), [(0.2, True), (0.05, False)])
+def test_hard_evidence_that_also_goes_with_failure_stays_hard_if_the_rate_allows(rate, stays):
     runs = [LabeledRun(cut_off(shop_run(200 + number)), number < 3) for number in range(6)]
-    assert fitted([*map(shop_run, range(30)), *runs]).manifest.calibration.accepted == []
+    bundle = fitted([*map(shop_run, range(30)), *runs], rate)
+    assert (bundle.manifest.calibration.accepted == []) is stays
 
 
 def test_an_unusual_cost_that_feedback_calls_fine_stops_flagging():
