@@ -20,7 +20,6 @@ from otel_attribution.ingest.files.traces import load_traces
 
 FILLS = 10
 RUNS = 100
-PIECE = 6  # A secret has leaked if this many of its characters in a row are left.
 
 _LETTERS = string.ascii_letters + string.digits
 _ALPHABETS = {
@@ -29,44 +28,67 @@ _ALPHABETS = {
     "u": string.ascii_uppercase + string.digits,
     "d": "123456789",
     "w": _LETTERS + "-_",
+    "b": _LETTERS + "+/",
 }
 _NAMED = {"KEY": "a24", "HEX": "h32", "PIN": "d4"}
 _WORDS = ("walnut", "Falcon", "juniper", "Orchid", "glacier", "Tundra")
 
 
 def _secret(kind: str, chance: random.Random) -> str:
-    if kind == "PASSWORD":
-        first, second = chance.sample(_WORDS, 2)
-        return f"{first}{chance.choice(['', '-', '_', '!', '#'])}{second}{chance.randrange(9999)}"
+    first, second, *others = chance.sample(_WORDS, 4)
+    number = chance.randrange(10, 9999)
+    typed = {
+        "PASSWORD": f"{first}{chance.choice(['', *'-_!#@$%&*+'])}{second}{number}",
+        "WORD": f"{first}{number}",
+        "LETTERS": first,
+        "PHRASE": " ".join([first, second, *others]).lower(),
+    }
+    if kind in typed:
+        return typed[kind]
+    if kind == "RECOVERY":
+        return f"{_secret('h5', chance)}-{_secret('h5', chance)}"
     kind = _NAMED.get(kind, kind)
     return "".join(chance.choices(_ALPHABETS[kind[0]], k=int(kind[1:])))
 
 
-def _forms() -> Iterator[tuple[str, str]]:
+def forms(path: Path) -> Iterator[tuple[str, str]]:
+    """Each form, after its group."""
     group = ""
-    for line in Path(__file__).with_name("redaction_forms.txt").read_text("utf-8").splitlines():
+    for line in path.read_text("utf-8").splitlines():
         if "«" not in line:
             group = line.strip("[]")
         elif not line.startswith("# "):
             yield group, line.replace("¦", "").replace("⏎", "\n")
 
 
-def _is_removed(form: str, chance: random.Random) -> bool:
-    """Both as it is, and as a string in JSON."""
+def is_removed(form: str, chance: random.Random) -> bool:
+    """Whether placeholders cover all of each secret, in the text itself and as a string in JSON."""
     parts = re.split("[«»]", form)
     parts[1::2] = [_secret(kind, chance) for kind in parts[1::2]]
-    text, secret = "".join(parts), max(parts[1::2], key=len)
-    left = redact(text) + redact(json.dumps({"content": text}))
-    pieces = (secret[at : at + PIECE] for at in range(max(len(secret) - PIECE, 0) + 1))
-    return not any(piece in left for piece in pieces)
+    escaped = [json.dumps(part)[1:-1] for part in parts]
+    escaped[0] = '{"content": "' + escaped[0]
+    escaped[-1] += '"}'
+    return _is_covered(parts) and _is_covered(escaped)
+
+
+def _is_covered(parts: list[str]) -> bool:
+    """What is left between the placeholders must all come from the text around the secrets."""
+    around, at = "\0".join(parts[::2]), 0
+    for kept in PLACEHOLDER.sub("\0", redact("".join(parts))).split("\0"):
+        # A number in JSON gains quotes.
+        kept = kept.strip('"\\')
+        if (at := around.find(kept, at)) < 0:
+            return False
+        at += len(kept)
+    return True
 
 
 def recall(show_misses: bool) -> None:
     chance = random.Random(0)
     removed: Counter[str] = Counter()
     tried: Counter[str] = Counter()
-    for group, form in _forms():
-        count = sum(_is_removed(form, chance) for _ in range(FILLS))
+    for group, form in forms(Path(__file__).with_name("redaction_forms.txt")):
+        count = sum(is_removed(form, chance) for _ in range(FILLS))
         removed.update({group: count, "all": count})
         tried.update({group: FILLS, "all": FILLS})
         if show_misses and count < FILLS:

@@ -1,10 +1,13 @@
 import json
+import random
 import re
+from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from benchmarks.redaction import forms, is_removed
 from otel_attribution._internal.redaction import redact, redact_together, scanning, without_suffixes
 
 # Built from parts, so that secret scanners do not take this file for a leak.
@@ -119,10 +122,35 @@ def test_a_value_inside_json_text_is_found(template, value):
         "we pass `dtype=self.dtype` on; annual pass: $300",
         '{"key": "order_total", "next_page_token": "a1B2c3D4e5F6", "password": null}',
         "git@ is no address; mkdir -p build1; commit 3f786850e387550fdab836ed7e6dc881de23001b",
+        "The secret is patience. My password is incorrect. The password is case sensitive.",
+        "columns = ('password', 'username'); git push -u origin:main2024",
+        'password = self.cleaned_data["password1"]',
+        "the login code in auth.py line 1234",
+        "def log_in(password: Optional[str]):",
+        "Use the --password option, or --password PASSWORD",
+        "confirmation code 482913, zip code 94107, error code 500123, the code is 404",
+        "mkdir -p results2024; docker run -u app -p 8080:80 web; ssh -p 2222 host; ls -a build",
+        "docker run -u 1000:1000 web; sort -k 2 a.txt; grep -c orders2024 log; mysql -P 3306 -p",
+        'sqlite3.connect("orders2024"); connect(host, database="orders2024")',
+        "see the [API keys dashboard](https://example.com/wiki/Special:Keys2)",
+        '{"keys": ["order_2024_01", "W2378156"], "codes": ["482913"], "answer": "Orchid2024"}',
+        "GET /tokens/3f2b8c1e-7a4d-4e9b-8c55-0d1e2f3a4b5c, author('Ann', 'report2024')",
     ],
 )
 def test_ordinary_text_is_kept(text):
     assert redact(text) == text
+
+
+FORMS = [form for _, form in forms(Path(__file__).parent / "data" / "secret_forms.txt")]
+
+
+@pytest.mark.parametrize("form", FORMS, ids=range(len(FORMS)))
+def test_no_part_of_a_secret_is_left(form):
+    assert is_removed(form, random.Random(form))
+
+
+def test_a_secret_that_is_half_masked_does_not_count_as_removed():
+    assert not is_removed("pwd=«WORD» and then «d2»", random.Random(0))
 
 
 def test_placeholders_count_values_and_say_nothing_about_them():
@@ -189,6 +217,13 @@ def test_a_named_secret_is_also_removed_where_it_has_no_name():
         "key",
         "cookie:a=",
         "mysql -p-",
+        " -p'",
+        ' -p"a',
+        " -u a:",
+        "auth('",
+        "pins:1111,",
+        "password is ",
+        ":5432:a:a",
     ],
 )
 def test_long_repetitive_text_is_handled(unit):

@@ -1,4 +1,4 @@
-"""Secrets known by their place: in a URL, a header, a command's arguments or a call's."""
+"""Secrets known by their place: in a URL, a header, a statement or a command's arguments."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -6,26 +6,35 @@ from collections.abc import Callable, Iterator
 from otel_attribution._internal.redaction import values
 from otel_attribution._internal.redaction.findings import Finding
 
-_QUOTE = r"""\\{0,15}+["']"""
-_VALUE = rf"""(?:{values.QUOTED}|(?P<bare>[^\s"'`\\]{{1,2000}}+))"""
+_QUOTE, _VALUE, _BARE = values.QUOTE, values.ARGUMENT, values.BARE
 _ARGUMENTS = r"[^\n|;]{0,200}?"
 _HEADER = rf"(?:{_QUOTE})?\]? ?[:=,] ?(?:{_QUOTE})?"
 _FIRST_ARGUMENTS = r"\((?:[^,()\n]{1,100}+, ?){1,2}"
 _LAST_ARGUMENT = rf"{_FIRST_ARGUMENTS}{values.QUOTED}(?={_QUOTE}\))"
 _NEXT_ARGUMENT = rf"(?:{_QUOTE}, ?(?={_QUOTE})|:| / ){_VALUE}"
-_USER_AND_PASSWORD = rf"(?::| with| as| using| is) [\w.@-]{{1,80}}+(?: / |:){_VALUE}"
+_USER_AND_PASSWORD = rf"(?::|=| with| as| using| is) ?[\w.@-]{{1,80}}+(?: / |[:/]){_VALUE}"
+_AFTER_USER = rf" (?:{_QUOTE})?[\w.@-]{{1,80}}+(?:{_QUOTE})?,? {_VALUE}"
+_PIPED = (
+    rf"(?:{_QUOTE})?(?:\w{{1,32}}+:)?{_BARE}(?=(?:{_QUOTE})? ?\| ?"
+    rf"(?:sudo -S|{_ARGUMENTS}(?:passwd|-stdin|with-token|passphrase|secret|kinit|cryptsetup)))"
+)
+_ORACLE_LOGIN = r"\w{1,80}+/(?P<bare>[^\s@\"'\\]{1,200}+)"
+_Rule = tuple[str, Callable[[str], bool]]
 
 
 def _is_any(value: str) -> bool:
     return not value.startswith("-")
 
 
-def _option(command: str, option: str) -> tuple[str, Callable[[str], bool]]:
-    return rf"\b{command}{_ARGUMENTS} {option}{_VALUE}", _is_any
+def _logging_in(verb: str) -> list[_Rule]:
+    return [
+        (rf"(?i:{verb}){_USER_AND_PASSWORD}", values.looks_typed),
+        (rf"(?i:{verb}) (?:with|using) {_VALUE}", values.looks_strong),
+    ]
 
 
 # By the stem at which each pattern begins: the pattern, and what its value must be like.
-_RULES: dict[str, list[tuple[str, Callable[[str], bool]]]] = {
+_RULES: dict[str, list[_Rule]] = {
     "begin": [
         (
             r"(?<=-----)(?P<block>BEGIN[ A-Z0-9]{0,30}PRIVATE KEY[ A-Z]{0,6}-----"
@@ -33,7 +42,7 @@ _RULES: dict[str, list[tuple[str, Callable[[str], bool]]]] = {
             _is_any,
         )
     ],
-    "bearer": [(r"(?i:bearer) (?P<bare>[\w.~+/=|:-]{8,}+)", values.is_no_word)],
+    "bearer": [(r"(?i:bearer),? (?P<bare>[\w.~+/=|:-]{8,}+)", values.is_no_word)],
     "basic": [(r"Basic (?P<bare>[A-Za-z0-9+/]{8,}+={0,2})", values.is_no_word)],
     "authorization": [
         (
@@ -50,47 +59,37 @@ _RULES: dict[str, list[tuple[str, Callable[[str], bool]]]] = {
             values.is_no_word,
         )
     ],
-    "curl": [
-        (
-            rf"""curl{_ARGUMENTS} (?:-[a-zA-Z]?[uU] ?|--(?:proxy-)?user[ =])"""
-            rf"""(?:{_QUOTE})?[^\s:]{{0,100}}+:(?P<bare>[^\s"'`\\]{{1,2000}}+)""",
-            _is_any,
-        )
-    ],
-    "mysql": [_option("mysql", "-p")],
-    "mariadb": [_option("mariadb", "-p")],
-    "mongo": [_option("mongo", "-p ")],
-    "sshpass": [_option("sshpass", "-p ?")],
-    "redis": [_option("redis-cli", "-a ")],
-    "sqlcmd": [_option("sqlcmd", "-P ?")],
-    "ldap": [_option("ldap[a-z]{3,6} ?", "-w ")],
-    "zip": [(rf"zip(?: -\w{{1,4}}){{0,3}} -P {_VALUE}", _is_any)],
-    "smbclient": [_option("smbclient", r"-U ?[^\s%]{1,80}+%")],
     "htpasswd": [
         (rf"htpasswd -\w{{0,3}}b\w{{0,3}} (?:\S{{1,200}}+ ){{1,2}}{_VALUE}", values.looks_typed)
     ],
-    "echo": [
-        (
-            rf"""echo (?:-n )?(?:{_QUOTE})?(?:\w{{1,32}}+:)?(?P<bare>[^\s"'`\\]{{1,200}}+)"""
-            rf"""(?=(?:{_QUOTE})? ?\| ?"""
-            rf"(?:sudo -S|{_ARGUMENTS}(?:passwd|password-stdin|with-token)))",
-            _is_any,
-        )
-    ],
+    "echo": [(rf"echo (?:-[ne] )?{_PIPED}", _is_any)],
+    "printf": [(rf"printf (?:{_QUOTE}%s\\*+\n?{_QUOTE} )?{_PIPED}", _is_any)],
     "securestring": [(rf"SecureString (?:-String )?{values.QUOTED}", _is_any)],
     "login": [
-        (rf"(?i:login){_USER_AND_PASSWORD}", values.looks_typed),
+        *_logging_in("login"),
         (rf"login {_VALUE}", values.looks_generated),
         (rf"(?i:login){_LAST_ARGUMENT}", _is_any),
-        (rf"login(?= -| \S{{1,80}} -){_ARGUMENTS} -p {_VALUE}", _is_any),
+        (rf"(?<=add)login{_AFTER_USER}", _is_any),
     ],
-    "log in": [(rf"(?i:log in){_USER_AND_PASSWORD}", values.looks_typed)],
-    "sign in": [(rf"(?i:sign in){_USER_AND_PASSWORD}", values.looks_typed)],
+    **{verb: _logging_in(verb) for verb in ("log in", "logging in", "sign in", "signing in")},
+    "add_user": [(rf"add_user{_AFTER_USER}", values.looks_typed)],
+    "alias set": [(rf"alias set \S{{1,80}}+ http\S{{1,200}}+{_AFTER_USER}", _is_any)],
+    "snmp": [(rf"snmp(?:-server)? community {_VALUE}", _is_any)],
+    "freerdp": [(rf"freerdp{_ARGUMENTS} /p:{_VALUE}", _is_any)],
     "net user": [(rf"net user \S{{1,80}}+ {_VALUE}", values.looks_typed)],
-    "sqlplus": [(r"sqlplus (?:-\w++ )?\w{1,80}+/(?P<bare>[^\s@\"'\\]{1,200}+)", _is_any)],
-    "code": [(r"(?<=[?&])code=(?P<bare>[\w.%/-]{16,2000}+)", values.looks_generated)],
-    "root": [(rf"root{_NEXT_ARGUMENT}", values.looks_strong)],
-    "admin": [(rf"admin{_NEXT_ARGUMENT}", values.looks_strong)],
+    "sqlplus": [(rf"sqlplus (?:-\w++ )?{_ORACLE_LOGIN}", _is_any)],
+    "oracle": [(rf"oracle:\w{{3,4}}:{_ORACLE_LOGIN}", _is_any)],
+    "code": [
+        (r"(?<=[?&])code=(?P<bare>[\w.%/-]{16,2000}+)", values.looks_generated),
+        # With no word before it to make it a postal code or an error code.
+        (
+            r"(?i:(?<=the )|(?<=your )|(?<=my )|(?<=enter ))code(?: is| was)?:? \**+"
+            r"(?P<bare>[0-9]{6}|[0-9]{3}[ -][0-9]{3})(?![\w-])",
+            _is_any,
+        ),
+    ],
+    "root": [(rf"root{_NEXT_ARGUMENT}", values.looks_chosen)],
+    "admin": [(rf"admin{_NEXT_ARGUMENT}", values.looks_chosen)],
     "jwt": [
         (rf"(?i:jwt)\.(?:sign|verify|encode|decode){_FIRST_ARGUMENTS}{values.QUOTED}", _is_any)
     ],
@@ -109,9 +108,9 @@ RULES = {
     for stem, rules in _RULES.items()
 }
 _USER_INFO = re.compile(
-    r"""://(?:[^\s:/@"'\\]{0,200}+:(?P<password>[^\s/"'\\]{1,200})|(?P<token>[\w-]{16,200}+))@"""
+    r""":\\*+/\\*+/(?:[^\s:/@"'\\]{0,200}+:(?P<password>[^\s/"'\\]{1,200})|(?P<token>[\w-]{16,200}+))@"""
 )
-_PASSWORD_OPTION = re.compile(rf" -(?:[pP] ?|[au] [\w.@-]{{1,80}}+:){_VALUE}")
+_PGPASS_LINE = re.compile(rf":[56]432:[\w*-]{{1,63}}+:[\w*.@-]{{1,63}}+:{_BARE}")
 _BEFORE_HOST = re.compile(r"@(?:(?:tcp|unix)\(|[a-z][\w.-]{0,200}+:[0-9]{2,5}\b)")
 _PASSWORD_BACKWARDS = re.compile(r"""([^\s:/"'\\]++):\w""")
 
@@ -123,19 +122,14 @@ def find(text: str, at: int, stem: str) -> Iterator[Finding]:
             value = text[start:end]
             if match.lastgroup == "block":
                 yield Finding(start - len("-----"), start + len(value.rstrip("\\")))
-            elif not values.is_stand_in(value) and holds(value):
-                yield Finding(start, end, spreads=values.is_no_word(value))
-
-
-def find_in_options(text: str) -> Iterator[Finding]:
-    """In any command. `-p` is as often a port or a path, so the value must look like a password."""
-    for match in _PASSWORD_OPTION.finditer(text):
-        value = match[group := match.lastgroup or 0]
-        if values.looks_strong(value) and "/" not in value and not values.is_stand_in(value):
-            yield Finding(*match.span(group), spreads=True)
+            elif holds(value):
+                yield from values.secret(match)
 
 
 def find_in_urls(text: str) -> Iterator[Finding]:
+    if "432:" in text:
+        for line in _PGPASS_LINE.finditer(text):
+            yield from values.secret(line)
     if "@" not in text:
         return
     for host in _BEFORE_HOST.finditer(text):  # An address without a scheme.
@@ -144,6 +138,4 @@ def find_in_urls(text: str) -> Iterator[Finding]:
         if match and not values.is_stand_in(match[1][::-1]):
             yield Finding(at - match.end(1), at)
     for match in _USER_INFO.finditer(text):
-        group = match.lastgroup or 0
-        if not values.is_stand_in(value := match[group]):
-            yield Finding(*match.span(group), spreads=values.is_no_word(value))
+        yield from values.secret(match)

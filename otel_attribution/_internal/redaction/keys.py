@@ -11,7 +11,7 @@ _PREFIXES = (
     r"|xapp-|hf_|gsk_|xai-|pplx-|npm_|pypi-|AIza|ya29\.|SG\.|GOCSPX-|shp(?:at|ca|pa|ss)_|do[opr]_v1_"
     r"|sq0[a-z]{3}-|hv[sb]\.|r8_|tvly-|lsv2_|gl(?:sa|c)_|nvapi-|pcsk_|sbp_|sntry[su]_|ntn_|ATATT"
     r"|AGE-SECRET-KEY-|dp\.(?:pt|st)\.|tskey-|pscale_|rubygems_|figd_|fc-|PMAK-|NRAK-|pul-"
-    r"|xkeysib-|dckr_pat_"
+    r"|xkeysib-|dckr_pat_|fw_|ppa_|waka_|csk-|jina_|phx_|lin_api_|rnd_|nfp_|sgp_|e2b_|bkua_"
 )
 _KNOWN = re.compile(
     rf"(?<![A-Za-z0-9])(?:(?:{_PREFIXES})(?P<body>[\w-]{{16,}}+(?:\.[\w-]{{16,}}+)*+)"

@@ -15,7 +15,7 @@ _TYPE = r"(?:\??: ?[&\w][\w.\[\]|<>?&' ]{0,40}?(?= ?= ?[a-z]?\\*[\"'`]| = )| (?i
 _OPERATOR = r"(?::=|=>|<-|[?+|]{0,2}=(?!=)|:-(?=\S)|:(?!:)|\uff1a|%3[Dd])"
 _YAML_PREFIX = (
     rf"(?:!!?[a-z]++ |&\w++ |[|>][+-]?\\*+\r?\\*+\n{_BREAK}|\\*+\n{_BREAK}- "
-    rf"|\[{_BREAK}(?={_QUOTE}))"
+    rf"|\[{_BREAK}(?={_QUOTE})|\[\[)"
 )
 _LOOKUP = r"[\w.]{0,30}(?i:env|get|input|read|open|field|prompt)"
 _WRAPPER = rf"(?:new )?(?!{_LOOKUP})[\w.:]{{1,30}}+\("
@@ -43,7 +43,8 @@ _FORMS = [
             rf"{_QUOTE}?(?i:[a-z:]{{0,10}}value|default){_QUOTE}?{_GAP}[:=]{_GAP}{_VALUE}",
             False,
         ),
-        (rf"</\w{{1,20}}>{_BREAK}<(?:value|string)>(?P<text>[^<\n]{{1,2000}}+)<", True),
+        (rf"(?:</\w{{1,20}})?>{_BREAK}<(?:[Vv]alue|string)>(?P<text>[^<\n]{{1,2000}}+)<", True),
+        (rf":?</t[dh]>{_BREAK}<td>(?P<text>[^<\n]{{1,2000}}+)<", False),
         # set("password", "x"), setPassword("x"), password == "x", env.PASSWORD || "x"
         (
             rf"(?:{_QUOTE},|\(|{_CLOSE}\)? ?(?:[=!]==?|\|\||\?\?|or |\.equals\()){_BREAK}"
@@ -61,13 +62,16 @@ _REST_OF_VALUE = re.compile(r"""[^\s"'`\\]*+""")
 _NEXT_ITEM = re.compile(r"[&;,][\w.%-]{1,40}+[=:]|&quot;|&amp;|</|<br|[\uff0c。]")
 _KEY_QUOTE = re.compile(r'(\\*+")\s*+:\s*+')
 _NUMBER = re.compile(r"-?[0-9][0-9.]*+(?=[,}\]\s\\]|$)")
-_SHORT_CODE = re.compile(r"[0-9]{3,10}|[0-9]{3}[ -][0-9]{3}").fullmatch
+_SHORT_CODE = re.compile(r"[0-9]{3,10}|[0-9]{3,5}(?:[ -][0-9]{3,5}){1,3}").fullmatch
+_CODE_GROUPS = re.compile(r"[0-9]{3,4}(?: [0-9]{3,4}){1,3}(?![\w-])")
+_RECOVERY_CODE = re.compile(r"(?=.*[0-9])[^\W_]{4,6}(?:-[^\W_]{4,6})++").fullmatch
 _SENTENCE = re.compile(r"(?:[^\n.!?。\"]|[.!?](?=[^\s\\\"])|(?<=[ \\])\"|\"(?= )){0,160}+")
 _SENTENCE_WORD = re.compile(r"""[!#-&(-\[\]-_a-~]++""")
 _LINKS = re.compile(r"(?i)\b(?:is|to|was|be|now|ist|lautet|es|est|é|è):? \\*[\"'`“\u2018«]$")
+_CODE_LINK = re.compile(r"""(?:\b(?:is|was|to|be|ist|lautet|es|est)|:) [\\"'*]*+$""")
 _CAN_PRECEDE = re.compile(r" as | is |[Nn]ame\b|[Kk]ey\b")
 _BEFORE_NAME = (
-    re.compile(r"""(?<![^\s"'`])([^\s"'`\\]++)\\*["'`]? (?:as|is) (?:\w++ ){1,2}$"""),
+    re.compile(r"""(?<![^\s"'`])([^\s"'`\\]++)\\*["'`]? (?:as|is) (?:[\w-]++ ){1,4}$"""),
     re.compile(r"""(?i)value[\\"']*+ ?[:=][ \\"']*+([^\s"'\\]++)[\s\\,"']++(?:name|key)\W++$"""),
 )
 _WORD_START = re.compile(r"""(?<![!#-&)+-~])|[^ -~]""")
@@ -75,14 +79,32 @@ _SET_APART = re.compile(
     r"""(?:["'`>\n]|[:,] )[ \t]{0,20}+([^\s"'`\\<>()\[\]{},;=/]{8,}+)"""
     r"""(?=[\]}]?(?:["'`<\\\r\n]|\Z))"""
 )
+_WORDS_TO_END = r"(?P<words>[^\W_]{1,30}+(?: [^\W_]{1,30}+){%d,23}+)"
+_END = r"""(?=[.,!]?(?:[\\\r\n"]|\Z)|[.,!] )"""
+_PASS_PHRASES = (
+    re.compile(rf"\*{{0,2}}{_GAP}[:=]\*{{0,2}}{_GAP}{_WORDS_TO_END % 2}{_END}"),
+    re.compile(rf": (?P<words>[A-Z][a-z]{{5,30}}+){_END}"),
+    re.compile(rf" is:? {_WORDS_TO_END % 0}{_END}"),
+    re.compile(rf"[ (]{_QUOTE}{_WORDS_TO_END % 0}(?={_QUOTE}(?:[);]| -|$))"),
+)
+_NEXT_IN_LIST = re.compile(
+    rf"{_QUOTE}?(?:[\s\\,]|and ){{1,40}}+(?:[0-9]{{1,2}}[.)] |[-*] )?{_QUOTE}?"
+    r"(?P<item>[\w+/-]{6,200}+=*+)(?![:@(]|\.\w|\\*+[\"']:)"
+)
+_IN_PATH = re.compile(r"/(?P<item>[\w-]{20,}+)")
+_MAX_LIST_ITEMS = 20
 _NEARBY_CHARACTERS = 70
 _MAX_SENTENCE_WORDS = 9
+_MAX_CODE_WORDS = 6
 
 
 def find(text: str, start: int, end: int) -> Iterator[Finding]:
     """The values of the name between `start` and `end`."""
     if level := level_at(text, start, end):
-        yield from find_after(text, start, end, level)
+        found = list(find_after(text, start, end, level))
+        yield from found
+        if text[end - 1] in "sS" and level is not Level.PERSONAL:
+            yield from _list_items(text, found[-1].end if found else end, level, bool(found))
         if level in (Level.PASSWORD, Level.LIKELY):
             yield from tables.find(text, start, end)
 
@@ -93,6 +115,12 @@ def find_after(text: str, start: int, end: int, level: Level) -> Iterator[Findin
     if not _CAN_FOLLOW.match(text, end):
         yield from _before(text, start, level)
         return
+    name = text[start:end].lower()  # "The secret is patience", and "the API key is useful".
+    takes_words = level is Level.PASSWORD and name != "secret" and not name.endswith("key")
+    if takes_words and (phrase := _pass_phrase(text, end)):
+        yield from values.secret(phrase)
+        return
+    is_option = level is Level.PASSWORD and text.startswith("--", start)
     for pattern, is_sure in _FORMS:
         if match := pattern.match(text, end):
             first, last = _value_span(match)
@@ -100,6 +128,8 @@ def find_after(text: str, start: int, end: int, level: Level) -> Iterator[Findin
             if values.is_stand_in(match[match.lastgroup or 0]) and value != "{":
                 return
             is_private = _is_private(value, level, is_sure, is_literal or text[first - 1] == "=")
+            if is_option and not is_private and (is_literal or value.islower()):
+                is_private = values.is_pass_phrase(value)
             if is_private and (is_literal or not _is_expression(value)):
                 yield _finding(text, end, first, last, level)
                 return
@@ -111,6 +141,28 @@ def find_after(text: str, start: int, end: int, level: Level) -> Iterator[Findin
         found = list(_in_sentence(text, end, level))
     yield from found or _nearby(text, end, level)
     yield from _before(text, start, level)
+
+
+def _pass_phrase(text: str, at: int) -> re.Match[str] | None:
+    """Plain words, which are a secret only if nothing else follows them."""
+    for pattern in _PASS_PHRASES:
+        if (match := pattern.match(text, at)) and values.is_pass_phrase(match["words"]):
+            return None if _is_expression(match["words"]) else match
+    return None
+
+
+def _list_items(text: str, at: int, level: Level, has_begun: bool) -> Iterator[Finding]:
+    """The values of a name in the plural, such as "backup codes"."""
+    if not has_begun:
+        if not text.startswith(":", at):
+            return
+        at += 1
+    for _ in range(_MAX_LIST_ITEMS):
+        match = _NEXT_IN_LIST.match(text, at)
+        if not match or not _is_private(match["item"], level, level is Level.CODE, True):
+            return
+        yield from values.secret(match)
+        at = match.end()
 
 
 def _value_span(match: re.Match[str]) -> tuple[int, int]:
@@ -143,7 +195,8 @@ def _is_private(value: str, level: Level, is_assigned: bool, is_literal: bool) -
     if level is Level.PERSONAL:
         return is_assigned and sum(map(str.isdigit, value)) >= 4
     if level is Level.CODE:
-        return bool(_SHORT_CODE(value)) or (is_assigned and values.looks_typed(value))
+        is_code = _SHORT_CODE(value) or _RECOVERY_CODE(value)
+        return bool(is_code) or (is_assigned and values.looks_typed(value))
     if level is Level.POSSIBLE:
         return values.looks_generated(value)
     if not is_assigned:
@@ -170,6 +223,8 @@ def _finding(text: str, name_end: int, start: int, end: int, level: Level) -> Fi
     value = text[start:end]
     if len(value) > 250 and (rest := _REST_OF_VALUE.match(text, end)):
         end = rest.end()
+    if level is Level.CODE and (groups := _CODE_GROUPS.match(text, start)):
+        end = groups.end()
     key = _KEY_QUOTE.fullmatch(text, name_end, start) if _NUMBER.fullmatch(value) else None
     kind = "PERSONAL" if level is Level.PERSONAL else SECRET
     return Finding(start, end, kind, values.is_no_word(value), key[1] if key else "")
@@ -193,7 +248,9 @@ def _in_sentence(text: str, start: int, level: Level) -> Iterator[Finding]:
             value = text[first:closed].rstrip("\\")
         # "Token" and "key" have other senses, so more is asked of their values.
         asked = Level.POSSIBLE if level is Level.LIKELY and count > 1 else level
-        if level is Level.CODE and count > 3:
+        if level is Level.CODE and count > 1 and not _CODE_LINK.search(text, start, first):
+            continue
+        if level is Level.CODE and count > _MAX_CODE_WORDS:
             return
         if _is_private(value, asked, bool(is_linked) or level is Level.PERSONAL, True):
             yield _finding(text, start, first, first + len(value), level)
@@ -203,19 +260,26 @@ def _in_sentence(text: str, start: int, level: Level) -> Iterator[Finding]:
 
 def _nearby(text: str, start: int, level: Level) -> Iterator[Finding]:
     """Whatever the syntax, a value soon after the name that could hardly be anything else."""
-    if level not in (Level.PASSWORD, Level.LIKELY) or text.startswith("/", start):
+    if level not in (Level.PASSWORD, Level.LIKELY):
         return
+    if text.startswith("/", start):  # A link that resets a password.
+        match = _IN_PATH.match(text, start)
+        if match and level is Level.PASSWORD and values.looks_generated(match["item"]):
+            yield from values.secret(match)
+        return
+    holds = values.looks_chosen if level is Level.PASSWORD else values.looks_strong
     for match in _SET_APART.finditer(text, start, start + 4 * _NEARBY_CHARACTERS):
         if match.start() > start + _NEARBY_CHARACTERS or "[SECRET_" in text[start : match.end()]:
             return
-        if values.looks_strong(match[1]) and not values.is_stand_in(match[1]):
+        is_field = _is_expression(match[1][:-1])  # Such as `password2`.
+        if holds(match[1]) and not is_field and not values.is_stand_in(match[1]):
             yield Finding(*match.span(1), spreads=True)
             return
 
 
 def _before(text: str, start: int, level: Level) -> Iterator[Finding]:
     """As in "type x as your password", and in {"value": x, "name": "PASSWORD"}."""
-    near = text[max(start - 24, 0) : start]
+    near = text[max(start - 36, 0) : start]
     if level is Level.PERSONAL or not _CAN_PRECEDE.search(near):
         return
     for pattern in _BEFORE_NAME:

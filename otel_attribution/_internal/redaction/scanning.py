@@ -12,7 +12,15 @@ from string import ascii_lowercase
 import numpy as np
 
 from otel_attribution._internal.gil import pause
-from otel_attribution._internal.redaction import contexts, keys, named_values, names, personal
+from otel_attribution._internal.redaction import (
+    calls,
+    commands,
+    contexts,
+    keys,
+    named_values,
+    names,
+    personal,
+)
 from otel_attribution._internal.redaction.findings import Finding, merged
 
 _MAX_CACHED_TEXTS = 4096
@@ -20,7 +28,7 @@ _MAX_CACHED_FINDINGS = 16
 _BATCH_CHARACTERS = 100_000
 
 _STEM_LENGTH = 4
-_STEMS = {*names.STEMS, *contexts.RULES}
+_STEMS = {*names.STEMS, *contexts.RULES, *calls.STEMS}
 _STEM = re.compile("|".join(sorted(map(re.escape, _STEMS), key=len, reverse=True)))
 # Five bits for each character: a letter's place in the alphabet, or 0.
 _LETTERS = bytes(ascii_lowercase.find(chr(code).lower()) + 1 for code in range(256))
@@ -79,7 +87,7 @@ def _find(text: str, places: list[int]) -> list[Finding]:
     text = _unescaped(text)
     ascii_text = text.encode("ascii", "replace")
     found = [*keys.find(text, ascii_text), *personal.find(text, ascii_text)]
-    found += (*contexts.find_in_urls(text), *contexts.find_in_options(text))
+    found += (*contexts.find_in_urls(text), *commands.find(text))
     lowered = ascii_text.lower().decode() if places else ""
     name_end = covered = 0
     for at in places:
@@ -88,14 +96,17 @@ def _find(text: str, places: list[int]) -> list[Finding]:
         count = len(found)
         if stem[0] in contexts.RULES:
             found += contexts.find(text, at, stem[0])
-        if stem[0] in names.STEMS and at >= name_end:
+        if stem[0] in calls.STEMS:
+            found += calls.find(text, at, stem[0])
+        if at >= name_end and names.can_be_name(lowered, at, stem[0]):
             name_start, name_end = names.around(text, at)
             found += named_values.find(text, name_start, name_end)
-        covered = _end_of_long_value(found[count:])
+        if len(found) > count:
+            covered = _end_of_long_value(found[count:])
     covered = 0
-    for name in () if text.isascii() else names.NON_ASCII_PASSWORD.finditer(text):
-        if name.start() >= covered:
-            new = list(named_values.find_after(text, *name.span(), names.Level.PASSWORD))
+    for start, end, level in names.non_ascii(text):
+        if start >= covered:
+            new = list(named_values.find_after(text, start, end, level))
             found += new
             covered = _end_of_long_value(new)
     return found
