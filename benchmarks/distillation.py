@@ -72,7 +72,7 @@ def cross_validate(folder: Path) -> Iterator[tuple[str, Measured]]:
     model = LiteLLM(MODEL)  # Never called. It imports litellm without fetching a price list.
     longer = {case.key: case.trace for case in cases.load(folder, list(CORPORA), JUDGE_TEXT_LIMIT)}
     for fitted, held_out in cases.folds(cases.load(folder, list(CORPORA)), by_task=True):
-        analyzer = Analyzer(cases.fit(cases.known(fitted)))
+        analyzer = Analyzer(cases.fit(cases.known(fitted), cases.configuration()))
         for case in held_out:
             if cause_id := case.label.root_cause_span_id:
                 report = analyzer.analyze([case.trace])[0].report

@@ -27,35 +27,54 @@ class Paths:
 
 @click.command()
 @click.argument("data", type=click.Path(exists=True, file_okay=False, path_type=Path))
+@click.option(
+    "--token-table", "distills", is_flag=True, help="Also distil the token table. Downloads MiniLM."
+)
+@click.option("--without", metavar="APP", multiple=True, help="Leave an app out. Needs --out.")
+@click.option(
+    "--out",
+    type=click.Path(file_okay=False, path_type=Path),
+    help="Write only the model, to this folder.",
+)
 @click.pass_context
-def main(context: click.Context, data: Path) -> None:
-    """Replace the token table, the model, the error graph and the demo's bundle in this checkout.
+def main(
+    context: click.Context, data: Path, distills: bool, without: tuple[str, ...], out: Path | None
+) -> None:
+    """Replace the model, the error graph and the demo's bundle in this checkout.
 
     DATA holds the public runs, as benchmarks/datasets/README.md describes. Nothing is written
     unless it holds every listed run.
     """
+    if without and not out:
+        raise click.UsageError("--without needs --out, since the bundled model has every app")
+    if distills and out:
+        raise click.UsageError("--token-table changes this checkout, so it cannot go with --out")
+    paths = context.ensure_object(Paths)
     try:
-        rebuild(data, context.ensure_object(Paths))
+        with TemporaryDirectory() as scratch:
+            corpora = Path(scratch, "corpora")
+            click.echo("Checking and converting the listed runs")
+            write_corpora(run_lists.listed_runs(read_corpora(data), paths.run_lists), corpora)
+            if distills:
+                click.echo("Distilling the token table")
+                token_table.write_table(paths.table)
+            click.echo("Training the model")
+            save_bundle(default.build(corpora, without), out or paths.model)
+            if not out:
+                _rebuild_from_model(corpora, paths)
     except (AttributionError, OSError) as error:
         raise click.ClickException(str(error)) from None
 
 
-def rebuild(data: Path, paths: Paths) -> None:
-    """Each stage reads the installed files of the stages before it."""
-    with TemporaryDirectory() as scratch:
-        corpora, demo_runs = Path(scratch, "corpora"), Path(scratch, "demo.jsonl")
-        click.echo("1/5 Checking and converting the listed runs")
-        write_corpora(run_lists.listed_runs(read_corpora(data), paths.run_lists), corpora)
-        click.echo("2/5 Distilling the token table")
-        token_table.write_table(paths.table)
-        click.echo("3/5 Training the model")
-        save_bundle(default.build(corpora), paths.model)
-        click.echo("4/5 Building the error graph")
-        paths.graph.write_text(default_graph.build(corpora).to_json(), encoding="utf-8")
-        click.echo("5/5 Training the demo's bundle")
-        record.main([str(demo_runs)], standalone_mode=False)
-        if cli(["train", str(demo_runs), "--out", str(paths.demo)], standalone_mode=False):
-            raise AttributionError("the demo's bundle was not written")
+def _rebuild_from_model(corpora: Path, paths: Paths) -> None:
+    """These read the installed model."""
+    click.echo("Building the error graph")
+    paths.graph.write_text(default_graph.build(corpora).to_json(), encoding="utf-8")
+    click.echo("Training the demo's bundle")
+    demo_runs = corpora.with_name("demo.jsonl")
+    record.main([str(demo_runs)], standalone_mode=False)
+    if cli(["train", str(demo_runs), "--out", str(paths.demo)], standalone_mode=False):
+        raise AttributionError("the demo's bundle was not written")
 
 
 if __name__ == "__main__":

@@ -134,5 +134,5 @@ def _rank(verdicts: list[Verdict]) -> None:
     """Rank across the trace, worst run first, so that rank 1 is the trace's root cause."""
     rank = 0
     for verdict in sorted(verdicts, key=lambda each: (not each.run.anomalous, -each.run.score)):
-        for index in (-verdict.log_probabilities()).argsort(kind="stable").tolist():
+        for index in verdict.order():
             verdict.steps[index].rank = rank = rank + 1

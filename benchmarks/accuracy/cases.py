@@ -7,7 +7,7 @@ from hashlib import sha256
 from pathlib import Path
 from zlib import crc32
 
-from otel_attribution.bundle import Bundle
+from otel_attribution.bundle import Bundle, load_bundle
 from otel_attribution.ingest.files.traces import load_traces
 from otel_attribution.schemas.labels import Label
 from otel_attribution.schemas.steps import TEXT_LIMIT, Trace
@@ -15,7 +15,7 @@ from otel_attribution.scoring.vae import Vae
 from otel_attribution.scoring.vae_inputs import VaeInputs
 from otel_attribution.training.cross_validation import VaeLearner
 from otel_attribution.training.examples import LabeledRun, label_runs
-from otel_attribution.training.fitting import FitConfig
+from otel_attribution.training.fitting import FitConfig, calibrate, starting_from
 from otel_attribution.training.train import CONFIGURATIONS, Configuration, OnProgress, train
 
 FOLDS = 3
@@ -79,8 +79,14 @@ def known(cases: Sequence[Case]) -> list[LabeledRun]:
 
 def fit(
     runs: Sequence[LabeledRun],
-    chosen: Configuration | None = None,
+    chosen: Configuration | None,
     uses: Callable[[str], bool] = lambda _: True,
 ) -> Bundle:
-    """As `train --from-scratch` does, since the bundled ranker has seen these corpora."""
-    return train(runs, chosen or configuration(), FitConfig(uses=uses), lambda _: None)
+    """As `train --from-scratch` does, since the bundled ranker has seen these corpora.
+
+    Without a configuration, as `calibrate` does.
+    """
+    if chosen is None:
+        bundle = load_bundle()
+        return calibrate(runs, bundle.extractor.vae, starting_from(bundle.manifest), lambda _: None)
+    return train(runs, chosen, FitConfig(uses=uses), lambda _: None)

@@ -20,4 +20,6 @@ def read(folder: Path) -> Iterator[Log]:
             seen[suite] += 1
             if any(message["role"] == "assistant" for message in run["messages"]):
                 dialogue = tool_dialogue(run["messages"])
-                yield Log(f"agentdojo_{suite}", key, task, bool(run["utility"]), dialogue)
+                yield Log(
+                    "agentdojo", f"agentdojo_{suite}", key, task, bool(run["utility"]), dialogue
+                )

@@ -14,7 +14,9 @@ def read(folder: Path) -> Iterator[Log]:
     runs = {str(run["task_id"]): run for path in paths if path.exists() for run in records(path)}
     for task, run in runs.items():
         key = f"tau_retail/{task}/{run['trial']}"
-        log = Log("tau_retail", key, task, run["reward"] >= 1, tool_dialogue(run["traj"]))
+        log = Log(
+            "tau-retail", "tau_retail", key, task, run["reward"] >= 1, tool_dialogue(run["traj"])
+        )
         if not log.success and task in truths:
             add_errors(log, truths[task], len(run["traj"]), "root_cause_span_id")
         yield log

@@ -23,8 +23,8 @@ def read(folder: Path) -> Iterator[Log]:
 
 def _log(corpus: str, run: Json, model_label: Json) -> Log:
     dialogue = {"messages": list(map(_message, run["messages"])), "tools": run["tools"]}
-    log = Log(corpus, f"{run['app']}/{run['id']}", str(run["task"]), run["success"], dialogue)
-    log.details["app"] = run["app"].partition("/")[0]
+    app, key = run["app"].partition("/")[0], f"{run['app']}/{run['id']}"
+    log = Log(app, corpus, key, str(run["task"]), run["success"], dialogue)
     if run["root_cause"] is not None and run["success"] is None:
         log.pointers["root_cause_span_id"] = run["root_cause"]
         log.details["labelled_by"] = "fault injector"

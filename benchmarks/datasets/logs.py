@@ -20,6 +20,7 @@ _EPOCH_NS = 1_750_000_000 * 10**9
 class Log:
     """One run. Its labels point at messages, by their index in the dialogue."""
 
+    app: str  # Equal for corpora that share tasks or tools.
     corpus: str
     key: str  # Unique to the run.
     task: str  # Equal for the runs of one task.
@@ -58,7 +59,7 @@ class Log:
             return next(later, spans[-1]).span_id
 
         label = {"trace_id": self.trace_id, "key": self.key, "task": self.task}
-        label |= {"success": self.success, **self.details}
+        label |= {"app": self.app, "success": self.success, **self.details}
         for name, index in self.pointers.items():
             label[name] = span_id(index) if isinstance(index, int) else list(map(span_id, index))
         if self.errors is not None:

@@ -19,7 +19,7 @@ def read(folder: Path) -> Iterator[Log]:
             for run in records(path):
                 key, task = f"who_and_when/{part}/{path.name}", run["question_ID"]
                 dialogue = {"question": run["question"], "history": run["history"]}
-                log = Log(corpus, key, task, False, dialogue)
+                log = Log("who-and-when", corpus, key, task, False, dialogue)
                 log.pointers["root_cause_span_id"] = int(run["mistake_step"])
                 log.details["root_cause_agent"] = run["mistake_agent"]
                 # AgentRx labelled Magentic-One's run of a task, not the generated team's.

@@ -91,6 +91,8 @@ class _ChainBuilder:
             return
         self._mark(index, source, category, observed=bool(edge and not edge.validated))
         self._by_work.setdefault(_work(step), index)
+        if self._shows(index, "repetition"):
+            self._mark_limit(index)
         if category:
             self._by_category.setdefault(category, index)
             self._note_fault(index)
@@ -119,7 +121,7 @@ class _ChainBuilder:
     def _mark_limit(self, loop: int) -> None:
         """The agent above a loop that then ran out of turns."""
         index = loop
-        while (index := self._steps[index].parent) >= 0:
+        while (index := self._steps[index].parent) >= 0 and index not in self.chains:
             raised = self._steps[index].error is ErrorKind.RAISED
             if raised and self._has_category(index, self._reports[loop].category):
                 self._mark(index, loop, None)

@@ -1,9 +1,6 @@
-"""Build the bundled error graph.
+"""Build the bundled error graph. `python -m benchmarks.rebuild` calls this."""
 
-Run as `python -m otel_attribution.training.default_graph CORPORA`, on the folder that the default
-model is built from.
-"""
-
+from heapq import nsmallest
 from itertools import chain
 from pathlib import Path
 
@@ -12,15 +9,16 @@ import click
 from otel_attribution.analysis import Analyzer
 from otel_attribution.error_graph.building import Onsets, build_graph
 from otel_attribution.error_graph.events import label_events, onsets, signal_events
-from otel_attribution.error_graph.inference import DEFAULT_GRAPH
 from otel_attribution.ingest.files.labels import read_labels
 from otel_attribution.ingest.files.taxonomy import load_taxonomy
 from otel_attribution.ingest.files.traces import load_traces, read_traces
 from otel_attribution.schemas.graph import ErrorGraph
+from otel_attribution.schemas.steps import Trace
+from otel_attribution.training.default_corpora import corpus_files, labels_file
 
+_RUNS_PER_CORPUS = 200
 _CREDITS = [
-    "Runs: Who&When (ag2ai/Agents_Failure_Attribution), AgentRx's tau-bench retail runs "
-    "(microsoft/AgentRx) and AgentDojo's published runs, all under the MIT licence.",
+    "Runs: those of the bundled model. The package's NOTICE file credits each source.",
     "Every edge is observed. None has been validated by counterfactual rollout.",
 ]
 
@@ -28,14 +26,12 @@ _CREDITS = [
 def build(folder: Path) -> ErrorGraph:
     """Only a few runs have labelled errors. Pooling them with the rest would link any two labelled
     categories, so the two kinds of event are screened apart, and their edges joined."""
-    files = sorted(folder.glob("*.otlp.jsonl"))
-    if not files:
-        raise click.UsageError(f"{folder} holds no *.otlp.jsonl files")
+    files = corpus_files(folder)
     analyzer = Analyzer()
     found = (
         onsets(signal_events(analysis))
         for file in files
-        for analysis in analyzer.analyze(list(load_traces([file], click.echo)))
+        for analysis in analyzer.analyze(_sample(file), rank_healthy=False)
     )
     graph = build_graph(found, bootstraps=100, shuffles=50)
     labelled = build_graph(chain(*map(_labelled, files)), bootstraps=100, shuffles=50)
@@ -52,9 +48,15 @@ def build(folder: Path) -> ErrorGraph:
     return graph
 
 
+def _sample(file: Path) -> list[Trace]:
+    """The same number of runs from each corpus, so that no one app's habits become edges."""
+    traces = load_traces([file], click.echo)
+    return nsmallest(_RUNS_PER_CORPUS, traces, key=lambda trace: trace.trace_id)  # Ids are hashes.
+
+
 def _labelled(file: Path) -> list[Onsets]:
     """Runs with labelled errors, and the successful runs beside them."""
-    labels = read_labels(file.with_name(file.name.replace(".otlp.", ".labels.")))
+    labels = read_labels(labels_file(file))
     if not any(label.errors for label in labels.values()):
         return []
     known = {name: label for name, label in labels.items() if label.errors or label.success}
@@ -67,15 +69,3 @@ def _labelled(file: Path) -> list[Onsets]:
             trace.setdefault(agentrx.trail[name], events[name].onset)
         traces.append(trace)
     return traces
-
-
-@click.command()
-@click.argument("corpora", type=click.Path(exists=True, file_okay=False, path_type=Path))
-def main(corpora: Path) -> None:
-    graph = build(corpora)
-    DEFAULT_GRAPH.write_text(graph.to_json(), encoding="utf-8")
-    click.echo(f"Wrote {len(graph.edges)} edges to {DEFAULT_GRAPH}")
-
-
-if __name__ == "__main__":
-    main()

@@ -12,56 +12,70 @@ Objective = Callable[[Reals], tuple[float, Reals, Reals]]
 
 _MAX_ITERATIONS = 30
 _TOLERANCE = 1e-4
-_BIAS = "bias"
-_DETECTOR_L2, _RANKER_L2 = 5.0, 1.5
 
 
-def fit_detector(rows: Sequence[Weights], failed: Sequence[bool], prior: Weights) -> Weights:
-    """Logistic regression over the prior's names. Only order matters, so the bias is dropped."""
+def fit_logistic(
+    rows: Sequence[Weights], outcomes: Sequence[bool], counts: Reals, prior: Weights, l2: float
+) -> Weights:
+    """Over the prior's names, with no bias but what the rows hold. `counts` weigh the rows."""
     names = sorted(prior)
-    matrix = np.array([[row.get(name, 0.0) for name in names] for row in rows])
-    matrix = np.c_[matrix - matrix.mean(axis=0), np.ones(len(rows))]
-    target = np.array(failed)
-
-    def objective(weights: Reals) -> tuple[float, Reals, Reals]:
-        logits = matrix @ weights
-        chance = np.exp(-np.logaddexp(0, -logits))
-        loss = float((np.logaddexp(0, logits) - target * logits).sum())
-        return loss, matrix.T @ (chance - target), matrix.T * (chance * (1 - chance)) @ matrix
-
-    fitted = _minimise(objective, [*names, _BIAS], prior, _DETECTOR_L2)
-    del fitted[_BIAS]
-    return fitted
+    return _minimise(_logistic(_matrix(rows, names), outcomes, counts), names, prior, l2)
 
 
-def fit_ranker(runs: Sequence[Mapping[str, Reals]], causes: list[Reals], prior: Weights) -> Weights:
-    """Listwise, over the prior's names: a softmax over each run's steps should match its causes."""
+def fit_ranker(
+    runs: Sequence[Mapping[str, Reals]], causes: list[Reals], prior: Weights, l2: Weights
+) -> Weights:
+    """Listwise, over the prior's names: a softmax over each run's steps should match its causes.
+
+    A run counts for the sum of its causes.
+    """
     names, sizes = sorted(prior), np.array(list(map(len, causes)))
-    blocks = [
-        np.column_stack([run.get(name, np.zeros(size)) for name in names])
-        for run, size in zip(runs, sizes, strict=True)
-    ]
-    starts, matrix = sizes.cumsum() - sizes, np.concatenate(blocks)
-    chosen = np.concatenate(causes) @ matrix
+    starts, targets = sizes.cumsum() - sizes, np.concatenate(causes)
+    matrix, columns = np.zeros((len(targets), len(names))), {n: c for c, n in enumerate(names)}
+    for run, start, size in zip(runs, starts.tolist(), sizes.tolist(), strict=True):
+        known = [name for name in run if name in columns]
+        matrix[start : start + size, [columns[name] for name in known]] = np.transpose(
+            [run[name] for name in known]
+        )
+    chosen, counts = targets @ matrix, np.add.reduceat(targets, starts)
 
     def objective(weights: Reals) -> tuple[float, Reals, Reals]:
         logits = matrix @ weights
         totals = np.logaddexp.reduceat(logits, starts)
-        weighted = matrix * np.exp(logits - totals.repeat(sizes))[:, None]
+        weighted = matrix * (np.exp(logits - totals.repeat(sizes)) * counts.repeat(sizes))[:, None]
         means = np.add.reduceat(weighted, starts)
-        loss = float(totals.sum() - chosen @ weights)
-        return loss, means.sum(axis=0) - chosen, weighted.T @ matrix - means.T @ means
+        loss = float(counts @ totals - chosen @ weights)
+        return loss, means.sum(axis=0) - chosen, weighted.T @ matrix - means.T / counts @ means
 
-    return _minimise(objective, names, prior, _RANKER_L2)
+    return _minimise(objective, names, prior, np.array([l2[name] for name in names]))
 
 
-def _minimise(objective: Objective, names: Sequence[str], prior: Weights, l2: float) -> Weights:
+def _matrix(rows: Sequence[Weights], names: Sequence[str]) -> Reals:
+    return np.array([[row.get(name, 0.0) for name in names] for row in rows])
+
+
+def _logistic(matrix: Reals, outcomes: Sequence[bool], counts: Reals) -> Objective:
+    target = np.array(outcomes)
+
+    def objective(weights: Reals) -> tuple[float, Reals, Reals]:
+        logits = matrix @ weights
+        chance = np.exp(-np.logaddexp(0, -logits))
+        loss = float(counts @ (np.logaddexp(0, logits) - target * logits))
+        curvature = counts * chance * (1 - chance)
+        return loss, matrix.T @ (counts * (chance - target)), matrix.T * curvature @ matrix
+
+    return objective
+
+
+def _minimise(
+    objective: Objective, names: Sequence[str], prior: Weights, l2: float | Reals
+) -> Weights:
     start = np.array([prior.get(name, 0.0) for name in names])
     best, lowest, move = start, np.inf, np.zeros_like(start)
     for _ in range(_MAX_ITERATIONS):
         weights = best + move
         loss, gradient, hessian = objective(weights)
-        loss += l2 * float(np.square(weights - start).sum()) / 2
+        loss += float((l2 * np.square(weights - start)).sum()) / 2
         if loss > lowest:  # The step overshot.
             move /= 2
             continue

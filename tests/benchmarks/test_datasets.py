@@ -103,13 +103,14 @@ def test_public_corpora_equal_an_independent_conversion(shared, tmp_path):
         reference["write"](runs, tmp_path / name)
         both = zip(runs, read_back(tmp_path, name), read_back(tmp_path / "ours", name), strict=True)
         for run, (expected_steps, expected_label), (steps, label) in both:
+            assert label.pop("app") in ("who-and-when", "tau-retail", "agentdojo")
             assert label == expected_label | {"key": run.key, "task": run.task}
             if run.key != MONOLOGUE:
                 assert list(map(comparable, steps)) == list(map(comparable, expected_steps))
 
 
 def test_the_listed_runs_are_the_public_ones(shared):
-    corpora = datasets.read_corpora(shared / "data", BUNDLED_SOURCES)
+    corpora = datasets.read_corpora(shared / "data")
     assert run_lists.listed_runs(corpora) == corpora
 
 

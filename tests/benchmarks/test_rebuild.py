@@ -47,7 +47,6 @@ def paths(tmp_path, monkeypatch):
     monkeypatch.setitem(CONFIGURATIONS, "predictive", brief)
     monkeypatch.setattr(default, "MAX_UPDATES", 2)
     monkeypatch.setattr(default, "SYNTHETIC_RUNS", 10)
-    monkeypatch.setattr(default, "RUNS_PER_FAULT", {"loop": 3})
     monkeypatch.setattr(record, "RECORDED_SEEDS", range(20))
     names = ("lists", "table.npz", "model", "graph.json", "demo")
     paths = rebuild.Paths(*(tmp_path / name for name in names))
@@ -59,7 +58,7 @@ def paths(tmp_path, monkeypatch):
 def test_one_command_builds_every_file_from_the_listed_runs_alone(paths, tmp_path):
     save_runs(tmp_path / "data", reversed(range(RUNS + 10)))
 
-    result = CliRunner().invoke(rebuild.main, [str(tmp_path / "data")], obj=paths)
+    result = CliRunner().invoke(rebuild.main, [str(tmp_path / "data"), "--token-table"], obj=paths)
 
     assert result.exit_code == 0, result.output
     with np.load(paths.table) as table:
@@ -67,7 +66,10 @@ def test_one_command_builds_every_file_from_the_listed_runs_alone(paths, tmp_pat
         assert table["vectors"].shape == (len(TOKENS), 128)
     model, demo = load_bundle(paths.model).manifest, load_bundle(paths.demo).manifest
     assert (model.calibration, model.provenance.healthy_runs) == (None, RUNS * 3 // 4)
-    assert model.provenance.labelled_causes == 3
+    assert [source.split()[0] for source in model.provenance.sources] == [
+        "AgentDojo's",
+        "Successful",
+    ]
     assert load_graph(paths.graph).traces == RUNS
     assert demo.calibration
     assert demo.provenance.healthy_runs == 20

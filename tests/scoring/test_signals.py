@@ -9,6 +9,7 @@ from tests.support.spans import agent, llm, only_run, tool
 
 DOWN = Raises("ConnectionError: carrier is down")
 LOOKUP = ("get_order", {"id": "A-1042"}, '{"parcel": 77120}')
+TRACEBACK = "Traceback (most recent call last):\nNameError: name 'x' is not defined"
 BROKEN = ("get_order", {"id": "A-1042"}, DOWN)
 LONG_REPLY = "I am going to look at the order and then tell you about it."
 OFFERED = {"gen_ai.tool.definitions": '[{"name": "get_order"}]'}
@@ -20,7 +21,12 @@ SHOWN = {
     "error": (run_of(BROKEN, LOOKUP, "Parcel 77120."), 2),
     "unresolved_error": (run_of(BROKEN, "Sorry, I cannot tell."), 2),
     "swallowed_error": (run_of(BROKEN, "It is on its way."), 2),
-    "failing_request": (run_of(BROKEN, "Sorry."), 1),
+    "failing_request": (run_of(("get_order", {"id": "A-1042"}, "Error: not found"), "Sorry."), 1),
+    "malformed_request": (
+        run_of(("get_order", {"id": "A-1042"}, "Error: invalid id"), "Sorry."),
+        1,
+    ),
+    "failing_code": (run_of(("python", {"code": "print(x)"}, TRACEBACK), "Sorry."), 1),
     "empty_result": (run_of(("search_orders", {"id": "A-1042"}, "[]"), "None."), 2),
     "blind_write": (run_of(BROKEN, ("send_refund", {"id": "A-1042"}, "ok"), "Done."), 4),
     "repeat": (run_of(LOOKUP, LOOKUP, "Parcel 77120."), 4),

@@ -9,12 +9,13 @@ from otel_attribution.scoring.signals import (
     grounding,
     language,
     repetition,
+    requests,
 )
 
 # Of equally rare evidence on a step, the later here is shown first: it is the more specific.
 SIGNALS: dict[str, Signal] = {
     member.name: member
-    for module in (errors, repetition, grounding, language, arguments, endings, claims)
+    for module in (errors, requests, repetition, grounding, language, arguments, endings, claims)
     for member in vars(module).values()
     if isinstance(member, Signal)
 }

@@ -80,19 +80,6 @@ def swallowed_error(parsed: ParsedRun) -> Iterator[StepEvidence]:
 
 
 @signal(
-    "Tool Selection Errors",
-    is_symptom=False,
-    advice="Describe the tool's arguments better, with an example of a valid call.",
-)
-def failing_request(parsed: ParsedRun) -> Iterator[StepEvidence]:
-    """The model call that asked for a call that failed. It restates that call's error."""
-    for count, index in enumerate(parsed.errors):
-        if (caller := parsed.callers[index]) is not None:
-            reason = f"asked for a call to {parsed.steps[index].operator} that failed"
-            yield StepEvidence(caller, 0.5 if count else 1.0, reason)
-
-
-@signal(
     "Poor Information Retrieval",
     advice="Check the query and the data, and tell the agent what to do with no result.",
 )
@@ -145,7 +132,12 @@ def error_evidence(index: int, step: Step, value: float, suffix: str = "") -> St
     if step.error is ErrorKind.RETURNED:
         event = "returned an error as its result"
     else:
-        # The message may quote private text; the exception's type does not.
-        named = _EXCEPTION_TYPE.match(step.error_message or "")
-        event = f"raised {named[1]}" if named else "failed"
+        named = exception_type(step)
+        event = f"raised {named}" if named else "failed"
     return StepEvidence(index, value, f"{subject} {event}{suffix}", error_category(step))
+
+
+def exception_type(step: Step) -> str | None:
+    """An error's message may quote private text; its type does not."""
+    named = _EXCEPTION_TYPE.match(step.error_message or "")
+    return named[1] if named else None
