@@ -104,11 +104,19 @@ def rank_steps(run: RankerInput, weights: Weights) -> Ranking:
             cause, evidence = request, fault
     else:
         cause, evidence = order[0], _explanation(run, weights, order[0])
-        if (alarm := run.alarm) and (run.is_measured or evidence is None):
+        if (alarm := run.alarm) and _leads(run, alarm, cause if evidence else None):
             own = (piece for piece in run.evidence[alarm.step] if piece.signal == alarm.signal)
             cause, evidence = alarm.step, next(own, None)
     order = list(dict.fromkeys([cause, *(step for step, _ in hard), *order]))
     return Ranking(order, probabilities, evidence, hard[0][1] if hard else None, named is not None)
+
+
+def _leads(run: RankerInput, alarm: Alarm, explained: int | None) -> bool:
+    """Whether an alarm's step goes before the one that the linear model has evidence for."""
+    if alarm.family == "outcome":  # It says no more than a reported failure does.
+        return explained is None and run.features.prepared.parsed.run.success is not False
+    is_earlier = explained is None or (alarm.family == "content" and alarm.step < explained)
+    return run.is_measured or is_earlier
 
 
 def _named_by_feedback(parsed: ParsedRun) -> int | None:
