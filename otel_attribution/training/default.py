@@ -15,8 +15,8 @@ from otel_attribution.training.synthetic import generate_runs
 from otel_attribution.training.train import CONFIGURATIONS, train_general
 
 SEED = 0
-SYNTHETIC_RUNS = 600
-MAX_UPDATES = 1000
+SYNTHETIC_RUNS = 300
+MAX_UPDATES = 600
 _MODEL_LABELLED = "with outcomes from {} and model-labelled causes."
 SOURCES = {
     "who-and-when": "Who&When (ag2ai/Agents_Failure_Attribution, MIT), labelled by its authors' "

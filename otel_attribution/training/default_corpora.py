@@ -14,8 +14,8 @@ from otel_attribution.training.examples import LabeledRun, label_runs
 
 Apps = dict[str, list[LabeledRun]]
 
-# Only the coding agent's corpus is larger. Whole, it would be a third of all steps.
-MAX_CORPUS_STEPS = 12_000
+# So that no one app outweighs the others. Whole, the coding agent's would be a third of all steps.
+MAX_CORPUS_STEPS = 7000
 
 
 class _CorpusLabel(Label):
