@@ -41,8 +41,8 @@ def test_an_error_that_was_worked_around_is_no_hard_evidence(report_on):
 @pytest.mark.parametrize(("calls", "is_loop"), [(3, False), (4, True)])
 def test_four_like_calls_are_a_loop(report_on, calls, is_loop):
     top = agent("support", task=TASK)
-    spans = [top, *(span for _ in range(calls) for span in call(top, result="pending"))]
-    assert report_on([*spans, llm(top, reply="It is pending.")]).anomalous is is_loop
+    spans = [top, *(span for _ in range(calls) for span in call(top, result="in Oslo"))]
+    assert report_on([*spans, llm(top, reply="It is in Oslo.")]).anomalous is is_loop
 
 
 def test_an_outage_is_blamed_rather_than_the_value_invented_after_it(report_on):
@@ -55,7 +55,7 @@ def test_an_outage_is_blamed_rather_than_the_value_invented_after_it(report_on):
 
 def test_a_loop_explains_the_crash_that_ends_it(report_on):
     top = agent("support", task=TASK, error="GraphRecursionError: recursion limit reached")
-    spans = [top, *(span for _ in range(6) for span in call(top, result="pending"))]
+    spans = [top, *(span for _ in range(6) for span in call(top, result="in Oslo"))]
     assert report_on(spans).root_cause.summary.startswith("4th identical call to track")
 
 

@@ -18,7 +18,7 @@ from otel_attribution.schemas.rules import Rules
     "--config",
     type=click.Choice(["predictive", "paper"]),
     default="predictive",
-    help="`paper` is DUOTRACE's VAE alone, as a baseline.",
+    help="`paper` is our reading of DUOTRACE's first version, as a baseline.",
 )
 def command(
     paths: tuple[Path, ...],
