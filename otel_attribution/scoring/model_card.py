@@ -15,7 +15,7 @@ def model_card(manifest: Manifest) -> str:
         "Failed runs": f"{made.failed_runs:,}, {made.labelled_causes:,} with a labelled cause",
         "Synthetic runs": f"{made.synthetic_runs:,}",
         "Started from": f"bundle `{made.prior}`" if made.prior else "scratch",
-        "VAE": ("predictive" if vae.predictive else "our reading of the DUOTRACE paper's first version")
+        "VAE": ("predictive" if vae.predictive else "our reading of DUOTRACE's first version")
         + (", trained on other apps" if vae.general else ""),
         "Names embedded by": MINILM
         if vae.encoder == "minilm"

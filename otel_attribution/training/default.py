@@ -7,7 +7,7 @@ from pathlib import Path
 import click
 
 from otel_attribution._internal.errors import AttributionError
-from otel_attribution.bundle import Bundle
+from otel_attribution.bundle import DEFAULT_BUNDLE, Bundle, save_bundle
 from otel_attribution.training.default_corpora import read_apps
 from otel_attribution.training.examples import LabeledRun
 from otel_attribution.training.fitting import FitConfig
@@ -54,3 +54,14 @@ def build(folder: Path, without: Collection[str] = ()) -> Bundle:
 def synthetic_runs() -> list[LabeledRun]:
     """The public logs have no nesting, and few have tokens or timings."""
     return [LabeledRun(run, success=True) for run in generate_runs(SYNTHETIC_RUNS, SEED)]
+
+
+@click.command()
+@click.argument("corpora", type=click.Path(exists=True, file_okay=False, path_type=Path))
+def main(corpora: Path) -> None:
+    """Train the default model on the corpora that `benchmarks.datasets` wrote."""
+    save_bundle(build(corpora), DEFAULT_BUNDLE)
+
+
+if __name__ == "__main__":
+    main()

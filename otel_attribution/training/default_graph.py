@@ -9,6 +9,7 @@ import click
 from otel_attribution.analysis import Analyzer
 from otel_attribution.error_graph.building import Onsets, build_graph
 from otel_attribution.error_graph.events import label_events, onsets, signal_events
+from otel_attribution.error_graph.inference import DEFAULT_GRAPH
 from otel_attribution.ingest.files.labels import read_labels
 from otel_attribution.ingest.files.taxonomy import load_taxonomy
 from otel_attribution.ingest.files.traces import load_traces, read_traces
@@ -69,3 +70,13 @@ def _labelled(file: Path) -> list[Onsets]:
             trace.setdefault(agentrx.trail[name], events[name].onset)
         traces.append(trace)
     return traces
+
+
+@click.command()
+@click.argument("corpora", type=click.Path(exists=True, file_okay=False, path_type=Path))
+def main(corpora: Path) -> None:
+    DEFAULT_GRAPH.write_text(build(corpora).to_json(), encoding="utf-8")
+
+
+if __name__ == "__main__":
+    main()
