@@ -7,7 +7,6 @@ counts as 0, and many words share each weight, so no text can be read back from 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from math import log1p
 from typing import NamedTuple, TypeVar
 from zlib import crc32
 
@@ -15,7 +14,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from otel_attribution._internal.gil import pause
-from otel_attribution.schemas.steps import Step
 from otel_attribution.scoring.parsed_run import ParsedRun
 from otel_attribution.scoring.text.encoders import Floats
 from otel_attribution.scoring.vae_inputs import Indices
@@ -31,7 +29,6 @@ FIELDS = {
     "task": "the request",
     "user": "what the user said before this model call",
     "tools": "the call to {operator}",
-    "sizes": "the size of this step",
 }
 TEXT_SCORE = "text_score"  # Its name among the detector's features.
 FIELD_WIDTH = 1 << 14
@@ -39,8 +36,12 @@ WIDTH = len(FIELDS) * FIELD_WIDTH
 
 _T = TypeVar("_T")
 _FIELD_NUMBERS = {name: number for number, name in enumerate(FIELDS)}
-_FIELD_CHARACTERS = 800
+# What a run ends on says most of its outcome.
+_EMPHASIS = {"answer": 1.5, "last_arguments": 1.5, "replies": 1.0}
+_SQUARED_LENGTHS = np.array([_EMPHASIS.get(name, 0.5) for name in FIELDS])
+_FIELD_CHARACTERS = 400
 _FIELD_STEPS = 12
+_NO_TASK = "?"  # So that every run has a term.
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 _SPACE, _MARK, _LETTER = range(3)
 # From here up, scripts have no spaces between words, so each character counts as one.
@@ -84,9 +85,10 @@ class TextModel:
 
 
 def term_values(terms: Terms, rarities: Floats) -> Floats:
-    """Each field has length 1."""
+    """Each field has a fixed length."""
     values, fields = rarities[terms.columns], terms.fields
-    return np.asarray(values / np.sqrt(np.bincount(fields, values * values))[fields], np.float32)
+    squares = np.bincount(fields, values * values, len(FIELDS)) / _SQUARED_LENGTHS
+    return np.asarray(values / np.sqrt(squares)[fields], np.float32)
 
 
 def hash_terms(parsed: ParsedRun) -> Terms:
@@ -139,12 +141,9 @@ def _texts(parsed: ParsedRun) -> Iterator[tuple[str, int, str]]:
         found = _edges([(i, text) for i in indices if (text := getattr(steps[i], attribute))])
         for index, text in found:
             yield name, index, _shortened(text, _FIELD_CHARACTERS // len(found))
-    yield "task", 0, _shortened(parsed.run.task or "", _FIELD_CHARACTERS)
+    yield "task", 0, _shortened((parsed.run.task or "").strip() or _NO_TASK, _FIELD_CHARACTERS)
     for index in _edges(calls, 4 * _FIELD_STEPS):
         yield "tools", index, _word(steps[index].operator, steps[index].failed)
-    yield "sizes", 0, _word(_size(len(steps)))
-    for index in _edges(sorted([*calls, *chats])):
-        yield "sizes", index, _sizes(steps[index])
 
 
 def _edges(items: Sequence[_T], count: int = _FIELD_STEPS) -> Sequence[_T]:
@@ -155,17 +154,8 @@ def _shortened(text: str, limit: int) -> str:
     return text if len(text) <= limit else f"{text[: limit // 2]} {text[-limit // 2 :]}"
 
 
-def _sizes(step: Step) -> str:
-    counts = len(step.output or ""), step.output_tokens, step.input_tokens
-    return " ".join(_word(step.operator, place, _size(n)) for place, n in enumerate(counts) if n)
-
-
-def _size(count: int) -> int:
-    return round(2 * log1p(count))
-
-
 @lru_cache(4096)
-def _word(*parts: object) -> str:
-    """One word, without digits, that stands for the parts."""
-    code = crc32(ascii(parts).encode())
+def _word(tool: str, failed: bool) -> str:
+    """One word, without digits, that stands for a call."""
+    code = crc32(ascii((tool, failed)).encode())
     return chr(0x400 + (code & 255)) + chr(0x100 + (code >> 8 & 255)) + chr(0x200 + (code >> 25))

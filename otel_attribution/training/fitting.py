@@ -53,7 +53,7 @@ class FitConfig:
     def detector(self, familiarity: Familiarity) -> Weights:
         unfitted = RUN_PRIOR | detector_prior(feature_table().features.values())
         general = self.detectors.get("new_app", unfitted)
-        return self.detectors.get(familiarity, RUN_PRIOR | general)
+        return self.detectors.get(familiarity, unfitted | general)
 
     def uses_without_task(self, name: str) -> bool:
         """Where new tasks were too few to learn from, being new must not count against a run."""

@@ -12,6 +12,7 @@ Objective = Callable[[Reals], tuple[float, Reals, Reals]]
 
 _MAX_ITERATIONS = 30
 _TOLERANCE = 1e-4
+_BIAS_L2 = 0.1
 
 
 def fit_logistic(
@@ -19,7 +20,16 @@ def fit_logistic(
 ) -> Weights:
     """Over the prior's names, with no bias but what the rows hold. `counts` weigh the rows."""
     names = sorted(prior)
-    return _minimise(_logistic(_matrix(rows, names), outcomes, counts), names, prior, l2)
+    return _minimise(_logistic(as_matrix(rows, names), outcomes, counts), names, prior, l2)
+
+
+def fit_with_bias(
+    matrix: Reals, outcomes: Sequence[bool], counts: Reals, prior: Weights, l2: Reals
+) -> tuple[Reals, float]:
+    """Logistic regression's weights, in the order of the prior's sorted names, and its bias."""
+    objective = _logistic(np.c_[matrix, np.ones(len(matrix))], outcomes, counts)
+    *weights, bias = _minimise(objective, [*sorted(prior), ""], prior, np.r_[l2, _BIAS_L2]).values()
+    return np.array(weights), bias
 
 
 def fit_ranker(
@@ -50,7 +60,7 @@ def fit_ranker(
     return _minimise(objective, names, prior, np.array([l2[name] for name in names]))
 
 
-def _matrix(rows: Sequence[Weights], names: Sequence[str]) -> Reals:
+def as_matrix(rows: Sequence[Weights], names: Sequence[str]) -> Reals:
     return np.array([[row.get(name, 0.0) for name in names] for row in rows])
 
 

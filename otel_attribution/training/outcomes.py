@@ -21,7 +21,7 @@ from otel_attribution.scoring.text_model import (
 from otel_attribution.scoring.vae_inputs import Indices
 from otel_attribution.training.cross_validation import Mask, OutOfFoldExample
 from otel_attribution.training.examples import Example
-from otel_attribution.training.linear import _minimise as minimise
+from otel_attribution.training.linear import as_matrix, fit_with_bias
 
 # With fewer failed runs than this, the detector stays as its prior.
 MIN_FAILED_RUNS = 5
@@ -35,7 +35,6 @@ _BLOCK_COLUMNS = 4096
 _DETECTOR_L2S = (30.0, 100.0, 300.0)
 _GENERAL_L2 = 0.15  # For each app.
 _MIN_SPREAD = 0.1
-_BIAS_L2 = 0.1
 
 
 def choose_lessons(examples: Sequence[Example]) -> None:
@@ -102,13 +101,13 @@ def fit_detector(
 
     How near the weights stay to the prior is chosen by the loss on those folds.
     """
-    names, matrix = _matrix(rows, prior)
-    start = np.array([prior[name] for name in names])
+    names = sorted(prior)
+    matrix = as_matrix(rows, names)
     lessons = np.array([each.example.is_lesson for each in held_out])
     failed = np.array([not each.example.healthy for each in held_out])
     folds = np.array([each.fold for each in held_out])
     if not refits or not (lessons & ~failed).any():
-        return prior, matrix @ start
+        return prior, matrix @ [prior[name] for name in names]
     means = matrix[lessons].mean(axis=0)
     matrix = matrix - means
     spreads = matrix[lessons].std(axis=0) + _MIN_SPREAD
@@ -116,7 +115,10 @@ def fit_detector(
         spreads[names.index(TEXT_SCORE)] /= 10  # It is fitted already, and needs only its scale.
 
     def fit(chosen: Mask, l2: float) -> tuple[Reals, float]:
-        return fit_logistic(matrix[chosen], failed[chosen], start, l2 * spreads**2)
+        counts = np.ones(chosen.sum())
+        return fit_with_bias(
+            matrix[chosen], failed[chosen].tolist(), counts, prior, l2 * spreads**2
+        )
 
     trials = []
     for l2 in _DETECTOR_L2S:
@@ -128,7 +130,7 @@ def fit_detector(
             loss += np.logaddexp(0, (1 - 2 * failed[tested]) * (scores[tested] + bias)).sum()
         trials.append((loss, l2, scores))
     _, l2, scores = min(trials, key=lambda trial: trial[0])
-    weights = fit(lessons, l2)[0].round(4)
+    weights = fit(lessons, l2)[0]
     return dict(zip(names, weights.tolist(), strict=True)), scores + means @ weights
 
 
@@ -144,41 +146,22 @@ def fit_general_detector(examples: Sequence[Example], prior: Weights) -> Weights
             apps[example.prepared.parsed.run.service].append(example)
     signals = [signal.name for signal in examples[0].prepared.table.signals]
     prior = {name: prior.get(name, 0.0) for name in (*sorted(GENERAL), *signals)}
-    blocks, outcomes, shares = [], [], []
+    names, blocks, outcomes, shares = sorted(prior), [], [], []
     for own in apps.values():
         failed = np.array([not example.success for example in own])
         if min(failed.sum(), (~failed).sum()) >= MIN_FAILED_RUNS:
-            names, matrix = _matrix(list(map(_general_features, own)), prior)
+            matrix = as_matrix(list(map(_general_features, own)), names)
             share = np.where(failed, 0.5 / failed.sum(), 0.5 / (~failed).sum())
             blocks.append(matrix - share @ matrix)
-            outcomes.append(failed)
+            outcomes += failed.tolist()
             shares.append(share)
     if not blocks:
         return prior
-    matrix, start = np.concatenate(blocks), np.array([prior[name] for name in names])
+    matrix = np.concatenate(blocks)
     l2 = _GENERAL_L2 * len(blocks) * (matrix.std(axis=0) + _MIN_SPREAD) ** 2
-    weights, _ = fit_logistic(matrix, np.concatenate(outcomes), start, l2, np.concatenate(shares))
+    weights, _ = fit_with_bias(matrix, outcomes, np.concatenate(shares), prior, l2)
     # Each is a sign of trouble. That one goes with success in some apps says nothing of others.
-    return dict(zip(names, weights.clip(0).round(4).tolist(), strict=True))
-
-
-def fit_logistic(
-    matrix: Reals, targets: Mask, start: Reals, l2: Reals, shares: Reals | float = 1.0
-) -> tuple[Reals, float]:
-    """Weights that stay near `start`, each by its own `l2`, and the bias."""
-    scales = np.r_[l2, _BIAS_L2] ** -0.5
-    scaled, offsets = np.c_[matrix, np.ones(len(matrix))] * scales, matrix @ start
-
-    def objective(weights: Reals) -> tuple[float, Reals, Reals]:
-        logits = scaled @ weights + offsets
-        chance = np.exp(-np.logaddexp(0, -logits))
-        loss = float((shares * (np.logaddexp(0, logits) - targets * logits)).sum())
-        gradient = scaled.T @ (shares * (chance - targets))
-        return loss, gradient, scaled.T * (shares * chance * (1 - chance)) @ scaled
-
-    moves = minimise(objective, list(map(str, range(len(scales)))), {}, 1.0)
-    weights = np.array(list(moves.values())) * scales
-    return start + weights[:-1], float(weights[-1])
+    return dict(zip(names, weights.clip(0).tolist(), strict=True))
 
 
 def _general_features(example: Example) -> Weights:
@@ -186,11 +169,6 @@ def _general_features(example: Example) -> Weights:
     for signal, piece in example.prepared.evidence:
         row[signal.name] = max(row.get(signal.name, 0.0), piece.value)
     return row
-
-
-def _matrix(rows: Sequence[Weights], prior: Weights) -> tuple[list[str], Reals]:
-    names = sorted(prior)
-    return names, np.array([[row.get(name, 0.0) for name in names] for row in rows], np.float64)
 
 
 def _rarities(terms: Sequence[Terms], conversations: Indices) -> tuple[Floats, Floats]:
