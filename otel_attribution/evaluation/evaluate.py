@@ -51,16 +51,18 @@ class EvaluationResult:
 
 def evaluate(
     paths: Sequence[Path],
-    labels: Path,
+    labels: Path | None,
     model: Path | None,
     warn: Warn,
     for_judge: bool = False,
     rules: Rules = NO_RULES,
 ) -> EvaluationResult:
-    """`for_judge` keeps the traces in memory, for `judges.add_judge`."""
-    matching = Matching(gather_labels([labels]), keeps_cases=for_judge)
+    """Without `labels`, the recorded outcomes are. `for_judge` keeps the traces in memory."""
+    matching = Matching(gather_labels([labels]) if labels else None, keeps_cases=for_judge)
     card = score(matching.cases(read_traces(paths, warn), Analyzer(model, rules)))
-    if len(matching.unknown_traces) == len(matching.labels):
+    if matching.labels is None and not matching.evaluated:
+        raise AttributionError("no run has feedback or a recorded outcome; give --labels FILE")
+    if matching.labels is not None and len(matching.unknown_traces) == len(matching.labels):
         raise AttributionError(
             f"{labels}: no label's trace_id is among the traces; use the ids that `analyze` prints"
         )

@@ -15,6 +15,7 @@ from otel_attribution.error_graph.events import label_events, onsets
 from otel_attribution.error_graph.taxonomy_choice import choose_taxonomy
 from otel_attribution.evaluation.error_scores import error_scores, labelled_errors, lists_errors
 from otel_attribution.evaluation.evaluate import EvaluationResult, JudgeSummary
+from otel_attribution.evaluation.recorded_labels import hide_outcomes
 from otel_attribution.evaluation.scorecard import MODEL, Scorecard, Table, score
 from otel_attribution.judge.config import Judge, edges_in, make_judge
 from otel_attribution.judge.merge import apply_verdict
@@ -55,6 +56,9 @@ def add_judge(
     analyses = [
         with_long_texts(a, matching.groups[a.trace.trace_id].spans) for a, _ in matching.kept
     ]
+    if matching.labels is None:  # The longer texts were read again, and the outcomes with them.
+        for analysis in analyses:
+            hide_outcomes(analysis.trace)
     with opened as offline:
 
         def verdict(method: str, analysis: Analysis) -> JudgeVerdict | None:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from itertools import tee
 
 from otel_attribution.analysis import Analyzer
+from otel_attribution.evaluation.recorded_labels import hide_outcomes, recorded_label
 from otel_attribution.ingest.files.spool import SpanGroup
 from otel_attribution.ingest.files.traces import to_trace
 from otel_attribution.schemas.labels import Label
@@ -16,7 +17,7 @@ from otel_attribution.schemas.steps import Trace
 class Matching:
     """The counts are final once `cases` is exhausted."""
 
-    labels: Mapping[str, Label]
+    labels: Mapping[str, Label] | None  # None for the outcomes that the traces record.
     keeps_cases: bool = False  # In `kept`, and their spans in `groups`: a judge needs both.
     kept: list[tuple[Analysis, Label]] = field(default_factory=list)
     groups: dict[str, SpanGroup] = field(default_factory=dict)
@@ -38,13 +39,16 @@ class Matching:
             yield analysis, label
 
     def _pairs(self, groups: Iterable[SpanGroup]) -> Iterator[tuple[Trace, Label]]:
-        waiting = dict(self.labels)
+        waiting = dict(self.labels or {})
         for group in groups:
             label = waiting.pop(group.trace_id, None)
-            if label is None:
+            trace = to_trace(group) if label or self.labels is None else None
+            if trace and self.labels is None:
+                label = recorded_label(trace)
+                hide_outcomes(trace)
+            if trace is None or label is None:
                 self.unlabelled += 1
                 continue
-            trace = to_trace(group)
             if all(run.synthetic for run in trace.runs):
                 self.unscored_traces.append(trace.trace_id)
                 continue

@@ -7,7 +7,7 @@ from click.testing import CliRunner
 
 from otel_attribution.cli.main import main
 from otel_attribution.otlp import spans_to_json
-from tests.support.spans import agent, llm, span, tool
+from tests.support.spans import agent, feedback, llm, outcome, span, tool
 
 
 @pytest.fixture
@@ -44,6 +44,25 @@ def test_the_tables_show_the_model_beside_the_rules(app):
     assert "first error 100% [2, 100] 100% [2, 100] 100% [2, 100]" in rows
     assert "model 1.00 [1.00, 1.00] 100% [2, 100] 0.0% [0.0, 97.5]" in rows
     assert "errors in top fifth: needs errors with a span_id" in rows
+
+
+def test_feedback_and_outcomes_are_the_default_labels_and_the_model_does_not_see_them(app):
+    quiet = agent("support", task="Where is my order?")
+    wrong = llm(quiet, reply="On its way.")
+    fine = agent("support", task="Where is my order?", events=[outcome(True)])
+    thumb = feedback(quiet, False, span_id=wrong.span_id)
+    app.spans += (quiet, wrong, thumb, fine, llm(fine, reply="On its way."))
+    result = json.loads(CliRunner().invoke(main, [*app.arguments()[:2], "--json"]).stdout)
+    assert (result["traces"], result["unlabelled_traces"]) == (2, 3)  # The crash is no label.
+    detecting = result["detecting"]["model"]
+    assert [detecting[name]["value"] for name in ("failed_flagged", "false_alarms")] == [0, 0]
+    assert result["locating"]["last model call"]["step_accuracy"]["value"] == 1
+
+
+def test_with_no_labels_of_either_kind_it_asks_for_a_file(app):
+    result = CliRunner().invoke(main, app.arguments()[:2])
+    assert result.exit_code == 2
+    assert "no run has feedback or a recorded outcome; give --labels" in result.stderr
 
 
 def test_measures_without_labels_are_left_out_with_what_they_need(app):

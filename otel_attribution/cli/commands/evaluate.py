@@ -19,9 +19,9 @@ _PATH = click.Path(path_type=Path)
 @click.option(
     "--labels",
     metavar="FILE",
-    required=True,
     type=_PATH,
-    help='One JSON object a line, such as {"trace_id": "...", "success": false}; or a folder.',
+    help='One JSON object a line, such as {"trace_id": "...", "success": false}; or a folder. '
+    "By default, the feedback and outcomes in the traces.",
 )
 @model_option
 @rules_options
@@ -30,7 +30,7 @@ _PATH = click.Path(path_type=Path)
 @click.option("--random-graph", is_flag=True, help="As a control, judge again with a random graph.")
 def command(
     paths: tuple[Path, ...],
-    labels: Path,
+    labels: Path | None,
     model: Path | None,
     rules: Rules,
     as_json: bool,
@@ -49,5 +49,6 @@ def command(
         raise click.UsageError("--random-graph is for the judge; add --judge MODEL")
     result = evaluate(paths, labels, model, warn, for_judge=judging is not None, rules=rules)
     if judging:
-        add_judge(result, judging, model, random_graph, open_judge(judging, [*paths, labels]), warn)
+        inputs = [*paths, labels] if labels else [*paths]
+        add_judge(result, judging, model, random_graph, open_judge(judging, inputs), warn)
     click.echo(json.dumps(result.to_dict()) if as_json else "\n".join(evaluation_lines(result)))
