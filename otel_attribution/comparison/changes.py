@@ -19,7 +19,7 @@ from otel_attribution.comparison.measures import (
 )
 from otel_attribution.comparison.renames import Rename
 from otel_attribution.comparison.statistics import Mask
-from otel_attribution.comparison.summaries import Activity, RunSummary
+from otel_attribution.comparison.summaries import UNTIMED_NS, Activity, RunSummary
 from otel_attribution.comparison.tasks import Tasks
 from otel_attribution.schemas.comparison import Change
 from otel_attribution.scoring.signals import SIGNALS
@@ -60,7 +60,7 @@ def describe_shift(shift: Shift, conversations: list[Conversation], dated: bool)
         if reason := next(filter(None, (_reason(run, measure) for run in examples)), None):
             example = f", as in: {reason}"
     else:
-        old, new = (max(exp(mean) - AMOUNT_FLOORS[what], 0) for mean in (old, new))
+        old, new = (round(max(exp(mean) - AMOUNT_FLOORS[what], 0), 6) for mean in (old, new))
         unit = "run" if subject.kind == "agent" or what == "calls" else "call"
         summary = (
             f"takes {_number(new)} {what.replace('_', ' ')} per {unit}, "
@@ -148,6 +148,8 @@ def _number(amount: float) -> str:
     return f"{amount:,.0f}" if amount >= 100 else f"{amount:.3g}"
 
 
-def _time(run: RunSummary) -> str:
+def _time(run: RunSummary) -> str | None:
+    if run.start_ns < UNTIMED_NS:
+        return None
     moment = datetime.fromtimestamp(run.start_ns // 10**9, UTC)
     return moment.strftime("%Y-%m-%dT%H:%M:%SZ")

@@ -61,7 +61,7 @@ Conversation = list[RunSummary]
 def by_conversation(runs: list[RunSummary]) -> list[Conversation]:
     """In order of their first run. Turns are not independent, so these are what is counted."""
     found: dict[tuple[bool, str], Conversation] = defaultdict(list)
-    for run in sorted(runs, key=lambda run: (run.start_ns, run.trace_id)):
+    for run in sorted(runs, key=lambda run: run.start_ns):  # Without times, in the order read.
         found[run.after, run.conversation].append(run)
     return list(found.values())
 

@@ -10,9 +10,12 @@ from otel_attribution.comparison import statistics
 from otel_attribution.comparison.measures import CONSTANT, FAILED, USE, Series
 from otel_attribution.comparison.statistics import Mask
 
+CAPTURE_DIFFERS = (
+    "Only one window records prompts and results, so no signal but crashes was compared."
+)
 _SMALL_SHARE = 0.02  # A rarer fault would not be reported anyway.
 _SMALL_RATIO = 1.25
-_LISTED_TOOLS = 5
+_LISTED_NAMES = 5
 _RECORDED = {
     "output_tokens": "token counts",
     CONSTANT: "tool results",
@@ -32,13 +35,28 @@ def blind_spots(series: list[Series], after: Mask, z: float) -> Iterator[str]:
     compared = [each for each in series if all(_sizes(after[each.conversations]))]
     if (ratio := _smallest_token_ratio(compared, after, z)) > _SMALL_RATIO:
         yield f"Output tokens vary so much that a rise under {ratio:.1f} times may be missed."
-    if rare := sorted(set(_rare_tools(series, after, z))):
-        names = ", ".join(one_line(name, 40) for name in rare[:_LISTED_TOOLS])
-        more = f" and {len(rare) - _LISTED_TOOLS} more" if len(rare) > _LISTED_TOOLS else ""
-        yield f"Called too rarely to show even a total failure: {names}{more}"
-    measured = {each.measure.what for each in compared}
-    if missing := [name for what, name in _RECORDED.items() if what not in measured]:
+    if rare := set(_rare_tools(series, after, z)):
+        yield f"Called too rarely to show even a total failure: {_listed(rare)}"
+    if new := set(_new_agents(series, after)):
+        yield f"Not compared, since only the later runs have these agents: {_listed(new)}"
+    earlier, later = (
+        {each.measure.what for each in series if side[each.conversations].any()}
+        for side in (~after, after)
+    )
+    if missing := [name for what, name in _RECORDED.items() if what not in earlier & later]:
         yield f"Not compared, since the runs do not record them: {', '.join(missing)}"
+
+
+def _listed(names: set[str]) -> str:
+    shown = ", ".join(one_line(name, 40) for name in sorted(names)[:_LISTED_NAMES])
+    return f"{shown} and {len(names) - _LISTED_NAMES} more" if len(names) > _LISTED_NAMES else shown
+
+
+def _new_agents(series: list[Series], after: Mask) -> Iterator[str]:
+    for each in series:
+        what, subject = each.measure
+        if what == USE and subject.kind == "agent" and not each.totals[~after].any():
+            yield subject.agent
 
 
 def _sizes(after: Mask) -> tuple[int, int]:

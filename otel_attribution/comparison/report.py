@@ -4,12 +4,13 @@ import numpy as np
 
 from otel_attribution.comparison import changes, detection, statistics
 from otel_attribution.comparison.detection import Shift
-from otel_attribution.comparison.measures import USE, all_series, by_conversation
-from otel_attribution.comparison.notes import blind_spots
+from otel_attribution.comparison.measures import FLAGGED, USE, Series, all_series, by_conversation
+from otel_attribution.comparison.notes import CAPTURE_DIFFERS, blind_spots
 from otel_attribution.comparison.renames import apply_renames
 from otel_attribution.comparison.summaries import RunSummary
 from otel_attribution.comparison.tasks import Tasks
 from otel_attribution.schemas.comparison import Comparison, Window
+from otel_attribution.scoring.signals import SIGNALS
 
 
 def compare_runs(runs: list[RunSummary], names: list[str]) -> Comparison:
@@ -19,6 +20,9 @@ def compare_runs(runs: list[RunSummary], names: list[str]) -> Comparison:
     conversations = by_conversation(runs)
     after = np.array([conversation[0].after for conversation in conversations])
     series, tasks = all_series(conversations), Tasks(conversations)
+    capture_differs = not dated and _has_content(runs, False) != _has_content(runs, True)
+    if capture_differs:
+        series = [each for each in series if not _depends_on_content(each)]
     testable = list(filter(statistics.is_testable, series))
     z = statistics.threshold(2 * len(testable))  # Overall, and within like tasks.
     windows = [
@@ -30,16 +34,28 @@ def compare_runs(runs: list[RunSummary], names: list[str]) -> Comparison:
         after = np.arange(len(after)) >= len(after) // 2  # The easiest change to see.
     else:
         shifts = detection.between_windows(testable, after, tasks, z)
-        mix = changes.describe_mix(tasks, after, conversations)
+        mix = [] if capture_differs else changes.describe_mix(tasks, after, conversations)
     shifts = [shift for shift in shifts if not any(_covers(other, shift) for other in shifts)]
-    shifts.sort(key=lambda shift: -shift.strength)
+    # A signal that flags its runs is as strong as the flags, and says more.
+    shifts.sort(key=lambda shift: (-shift.strength, shift.before.measure.what == FLAGGED))
     found = [
         *(changes.describe_rename(rename, dated) for rename in renames),
         *mix,
         *(changes.describe_shift(shift, conversations, dated) for shift in shifts),
     ]
     found.sort(key=lambda change: not change.regression)
-    return Comparison(found, windows, list(blind_spots(series, after, z)))
+    notes = list(blind_spots(series, after, z))
+    return Comparison(found, windows, [CAPTURE_DIFFERS, *notes] if capture_differs else notes)
+
+
+def _has_content(runs: list[RunSummary], after: bool) -> bool:
+    return any(run.has_content for run in runs if run.after == after)
+
+
+def _depends_on_content(series: Series) -> bool:
+    """Text shows some faults and clears others, even errors. A crash needs none."""
+    what = series.measure.what
+    return what == FLAGGED or (what in SIGNALS and SIGNALS[what].kind != "fatal_error")
 
 
 def _covers(specific: Shift, general: Shift) -> bool:

@@ -96,6 +96,8 @@ def _wilson_margins(series: Series) -> tuple[float, float]:
 
 def smallest_new_fault(before: int, after: int, z: float) -> float | None:
     """The share of later conversations that a new fault must affect to pass, if any would."""
+    if not (before and after):
+        return None
     size = before + after
     share = after / size
     events = np.arange(1.0, after + 1)

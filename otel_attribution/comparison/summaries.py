@@ -12,6 +12,8 @@ from otel_attribution.scoring.parsed_run import is_call
 from otel_attribution.scoring.signals import SIGNALS
 from otel_attribution.scoring.signals.errors import empty_result
 
+# Runs that record no times, such as chat logs, are numbered from 0 and end before this.
+UNTIMED_NS = 10**6
 _TASK_CHARACTERS = 400
 _EMPTY = empty_result.name
 _BLANK_RESULTS = frozenset({"", "{}", "[]", "null", "None"})
@@ -54,6 +56,7 @@ class RunSummary:
     flagged: bool
     seconds: float | None
     activities: dict[Subject, Activity]
+    has_content: bool
     after: bool = False  # Which window it is in.
 
 
@@ -97,6 +100,7 @@ def _summary(
         verdict.anomalous,
         _seconds(top),
         activities,
+        any(step.input or step.output or step.tool_results for step in run.steps),
     )
 
 
@@ -118,7 +122,9 @@ def _is_blank(step: Step, run: Run) -> bool:
 
 def _call(step: Step, signals: dict[str, str]) -> Call | None:
     if step.kind is StepKind.LLM:
-        return Call(_seconds(step), step.input_tokens, step.output_tokens)
+        tokens = step.input_tokens, step.output_tokens
+        # No call is free. Some instrumentors write zeros for a stream that reports no usage.
+        return Call(_seconds(step), *tokens) if any(tokens) else Call(_seconds(step))
     if not is_call(step):
         return None
     if step.call_digest is None or not step.output or step.failed or _EMPTY in signals:
@@ -127,4 +133,6 @@ def _call(step: Step, signals: dict[str, str]) -> Call | None:
 
 
 def _seconds(step: Step) -> float | None:
-    return None if step.end_ns is None else max(step.end_ns - step.start_ns, 0) / 1e9
+    if step.end_ns is None or step.end_ns < UNTIMED_NS:
+        return None
+    return max(step.end_ns - step.start_ns, 0) / 1e9

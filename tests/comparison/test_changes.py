@@ -1,3 +1,5 @@
+import json
+from dataclasses import replace
 from datetime import UTC, datetime
 
 import pytest
@@ -117,6 +119,59 @@ def test_too_few_runs_say_what_could_not_be_seen(versus):
     ]
     assert "a new fault in fewer than" in some.notes[0]
     assert some.notes[-1].endswith("outcomes")
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_one_run_shows_nothing(tmp_path):
+    (note,) = compare(saved(tmp_path / "runs", desk_runs(1, 1))).notes
+    assert "no change could have been seen" in note
+
+
+def without_times(span):
+    return replace(span, start_ns=0, end_ns=0)
+
+
+def with_zero_tokens(span):
+    zeros = {key: 0 for key in span.attributes if key.startswith("gen_ai.usage.")}
+    return replace(span, attributes=span.attributes | zeros)
+
+
+@pytest.mark.parametrize("unrecorded", [without_times, with_zero_tokens])
+def test_beginning_to_record_an_amount_is_no_rise(tmp_path, unrecorded):
+    old = [list(map(unrecorded, spans)) for spans in desk_runs(25, 1)]
+    new = saved(tmp_path / "new", desk_runs(25, 1))
+    assert compare(saved(tmp_path / "old", old), new).changes == []
+
+
+@pytest.mark.parametrize("is_on", [True, False])
+def test_switching_content_capture_is_no_change(versus, is_on):
+    comparison = versus({"content": not is_on}, {"content": is_on}, size=25)
+    assert comparison.changes == []
+    assert comparison.notes[0].startswith("Only one window records prompts")
+
+
+def test_a_new_agent_is_named_as_not_compared(versus):
+    other = {"name": "billing", "lookup": "charge", "checks_stock": False, "refund_share": 0}
+    assert versus(after=other, size=25).notes[-2:] == [
+        "Not compared, since only the later runs have these agents: billing",
+        "Not compared, since the runs do not record them: outcomes",
+    ]
+
+
+def test_chat_logs_are_searched_in_their_order_and_get_no_date(tmp_path):
+    def log(number):
+        call = {"id": "1", "function": {"name": "get_order", "arguments": f'{{"id": {number}}}'}}
+        result = f'{{"order": {number}}}' if number < 30 else "{}"
+        messages = [
+            {"role": "user", "content": f"Where is order {number}?"},
+            {"role": "assistant", "tool_calls": [call]},
+            {"role": "tool", "tool_call_id": "1", "content": result},
+        ]
+        return json.dumps({"messages": messages})
+
+    (path := tmp_path / "logs.jsonl").write_text("\n".join(map(log, range(60))))
+    first = compare(path).changes[0]
+    assert (first.what, first.before, first.after, first.began) == ("empty_result", 0, 1, None)
 
 
 def test_one_input_is_searched_for_when_each_change_began(tmp_path):
