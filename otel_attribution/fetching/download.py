@@ -14,6 +14,7 @@ from otel_attribution.fetching import jaeger, phoenix, tempo
 from otel_attribution.fetching.api import HEADERS_VARIABLE, Api
 from otel_attribution.fetching.query import Progress, Query
 from otel_attribution.otlp.errors import MALFORMED
+from otel_attribution.schemas.attributes import FEEDBACK_SPAN_NAME
 from otel_attribution.schemas.span import Span
 
 _NO_PARENT = "a span's parent is missing, as when a run is still going or spans were dropped"
@@ -60,7 +61,9 @@ def download(
         stream.flush()
         progress.seen.add(trace_id)
         ids = {None, *(span.span_id for span in spans)}
-        if any(span.parent_id not in ids and not span.parent_is_remote for span in spans):
+        # A feedback span's parent may be made up, and not every backend says that it is remote.
+        local = [s for s in spans if not s.parent_is_remote and s.name != FEEDBACK_SPAN_NAME]
+        if any(span.parent_id not in ids for span in local):
             progress.partial.setdefault(trace_id, _NO_PARENT)
         yield len(spans)
 

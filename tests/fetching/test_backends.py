@@ -81,6 +81,15 @@ def test_a_trace_without_its_root_is_written_and_warned_of(each_backend):
     assert f"warning: 1 partial trace ({orphan.trace_id}): a span's parent" in result.stderr
 
 
+def test_the_made_up_parent_of_feedback_is_not_missed(each_backend):
+    top, child = run_at(0, HOUR_NS)
+    server = each_backend([top, replace(child, name="attribution.feedback", parent_id="f" * 16)])
+
+    result = fetch(server.option, server.url)
+
+    assert (len(spans_of(result.stdout)), "warning" in result.stderr) == (2, False)
+
+
 def test_no_match_is_a_warning(each_backend):
     server = each_backend(runs(1))
 
