@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 
 # Python lets a busy thread keep a waking one waiting for 5 ms; we let go far sooner.
-_TURN_SECONDS = 0.0005
+_TURN_SECONDS = 0.0009
 
 
 class _Turn(threading.local):

@@ -25,6 +25,11 @@ contents_of = attrgetter(
     "_attributes._dict", "_events._dq", "_links._dq", "_name", "_status._description"
 )
 
+_READ_FIELDS = "name start_time end_time status kind context resource instrumentation_scope".split()
+_DROPPED = ("dropped_attributes", "dropped_events", "dropped_links")
+_own_fields = attrgetter(*(f"_{name}" for name in _READ_FIELDS))
+_public_fields = attrgetter(*_READ_FIELDS)
+
 _SPAN_PROPERTIES = """name context parent resource attributes events links kind status start_time
     end_time instrumentation_scope""".split()
 # From a stock processor to its exporter, from the adapter to its processor, and from ours to its.
@@ -39,9 +44,26 @@ def plain_attributes(owner: Any) -> Mapping[str, Any]:
     return getattr(attributes, "_dict", attributes) or {}
 
 
+def fields_of(span: Any) -> tuple[Any, ...]:
+    """Those in `_READ_FIELDS`. A subclass may override a property, so only ours skip them."""
+    fields: tuple[Any, ...] = (_own_fields if type(span) in _PLAIN else _public_fields)(span)
+    return fields
+
+
+def dropped_counts(span: Any) -> tuple[int, int, int]:
+    """Of attributes, events and links. The properties each ask an abstract class, which is slow."""
+    if type(span) is not ReadableSpan:
+        return span.dropped_attributes, span.dropped_events, span.dropped_links
+    return (
+        getattr(span._attributes, "dropped", 0),
+        getattr(span._events, "dropped", 0),
+        getattr(span._links, "dropped", 0),
+    )
+
+
 def events_and_links(span: Any) -> tuple[Sequence[Event], Sequence[Link]]:
     """Without the SDK's locks where we can: a child that inherited one held would hang on it."""
-    if type(span) in (ReadableSpan, SpanCopy) or isinstance(span, Span):
+    if type(span) in _PLAIN or isinstance(span, Span):
         events, links = span._events, span._links
         return tuple(getattr(events, "_dq", events)), tuple(getattr(links, "_dq", links))
     return span.events, span.links
@@ -59,12 +81,14 @@ class SpanCopy(ReadableSpan):
             super().__init__("", resource=original.resource)
             vars(self).update(vars(original))
             self.replace(**{name: getattr(original, name) for name in _SPAN_PROPERTIES})
-        self.dropped_attributes = original.dropped_attributes
-        self.dropped_events, self.dropped_links = original.dropped_events, original.dropped_links
+        self.dropped_attributes, self.dropped_events, self.dropped_links = dropped_counts(original)
 
     def replace(self, **properties: object) -> None:
         for name, value in properties.items():
             setattr(self, "_" + name, value)
+
+
+_PLAIN = (ReadableSpan, SpanCopy)
 
 
 class PackedSpan(dict[str, Any]):
@@ -82,8 +106,7 @@ def pack(span: Any) -> Any:
     fields["_events"], fields["_links"] = events_and_links(span)
     fields["_context"] = context[0], context[1], context[2], int(context[3])
     fields["_trace_state"] = context[4]
-    fields["dropped_attributes"] = span.dropped_attributes
-    fields["dropped_events"], fields["dropped_links"] = span.dropped_events, span.dropped_links
+    fields.update(zip(_DROPPED, dropped_counts(span), strict=False))
     untrack(fields)
     return fields
 
@@ -94,8 +117,9 @@ def unpack(span: Any) -> Any:
         return span
     copy = SpanCopy.__new__(SpanCopy)
     fields = copy.__dict__ = dict(span)
-    *ids, flags = fields["_context"]
-    fields["_context"] = SpanContext(*ids, TraceFlags(flags), fields.pop("_trace_state"))
+    trace_id, span_id, is_remote, flags = fields["_context"]
+    state = fields.pop("_trace_state")
+    fields["_context"] = SpanContext(trace_id, span_id, is_remote, TraceFlags(flags), state)
     return copy
 
 

@@ -31,15 +31,13 @@ class _EventCopy(Event):
 def with_attributes(span: ReadableSpan | PackedSpan, added: Values) -> ReadableSpan:
     """A copy that carries `added`, even past the attribute limit. Others share the original."""
     copy: SpanCopy = unpack(span) if isinstance(span, PackedSpan) else SpanCopy(span)
-    copy.replace(
-        name=_text(copy.name),
-        attributes=_repaired(plain_attributes(copy)) | added,
-        start_time=_time(copy.start_time),
-        end_time=_time(copy.end_time),
-        events=tuple(map(_EventCopy, events_and_links(copy)[0])),
-    )
-    if description := copy.status.description:
-        copy.replace(status=Status(copy.status.status_code, _text(description)))
+    name, start_ns, end_ns, status = fields_of(copy)[:4]
+    events = tuple(map(_EventCopy, events_and_links(copy)[0]))
+    copy.replace(attributes=_repaired(plain_attributes(copy)) | added, events=events)
+    if _text(name) is not name or _time(start_ns) is not start_ns or _time(end_ns) is not end_ns:
+        copy.replace(name=_text(name), start_time=_time(start_ns), end_time=_time(end_ns))
+    if description := status.description:
+        copy.replace(status=Status(status.status_code, _text(description)))
     return copy
 
 

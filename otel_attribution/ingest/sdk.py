@@ -4,13 +4,19 @@ from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any
 
+from opentelemetry.sdk.resources import Resource as SdkResource
 from opentelemetry.sdk.trace import Event as SdkEvent
 from opentelemetry.sdk.trace import ReadableSpan
 from opentelemetry.sdk.util.instrumentation import InstrumentationScope
 from opentelemetry.trace import INVALID_SPAN_CONTEXT
 from opentelemetry.trace import Link as SdkLink
 
-from otel_attribution._internal.sdk import events_and_links
+from otel_attribution._internal.sdk import (
+    dropped_counts,
+    events_and_links,
+    fields_of,
+    plain_attributes,
+)
 from otel_attribution.schemas.attributes import FEEDBACK_SPAN_NAME
 from otel_attribution.schemas.span import Attributes, Event, Link, Resource, Scope, Span, Status
 
@@ -48,36 +54,34 @@ def from_sdk(span: ReadableSpan) -> Span:
     """Convert an ended span, or take a snapshot of an open one."""
     trace_id, span_id, parent_id, is_root = ids_of(span)
     is_remote = is_root and parent_id is not None
-    status, trace_state = span.status, (span.context or INVALID_SPAN_CONTEXT).trace_state
-    resource, scope = _origin(span)
+    name, start_ns, end_ns, status, kind, context, resource, scope = fields_of(span)
+    trace_state = (context or INVALID_SPAN_CONTEXT).trace_state
+    resource, scope = _origin(resource, scope)
     events, links = events_and_links(span)
     return Span(  # By position: so many keywords would double the cost.
         trace_id,
         span_id,
         parent_id,
-        span.name,
-        span.start_time or 0,
-        span.end_time,
-        _plain(span.attributes),
-        tuple(map(_event, events)),
+        name,
+        start_ns or 0,
+        end_ns,
+        _plain(plain_attributes(span) if type(span) is ReadableSpan else span.attributes),
+        tuple(map(_event, events)) if events else (),
         _STATUSES[status.status_code._value_],
         status.description or "",
         is_remote,
-        span.kind._value_ + 1,  # OTLP keeps 0 for "unspecified".
-        tuple(map(_link, links)),
+        kind._value_ + 1,  # OTLP keeps 0 for "unspecified".
+        tuple(map(_link, links)) if links else (),
         resource,
         scope,
         trace_state.to_header() if trace_state else "",
         _flags(is_remote),
-        span.dropped_attributes,
-        span.dropped_events,
-        span.dropped_links,
+        *dropped_counts(span),
     )
 
 
-def _origin(span: ReadableSpan) -> tuple[Resource, Scope]:
+def _origin(resource: SdkResource, scope: InstrumentationScope | None) -> tuple[Resource, Scope]:
     """Converted once for all the spans of a tracer. By identity, as the SDK's hashes are slow."""
-    resource, scope = span.resource, span.instrumentation_scope
     known = _origins.get(key := (id(resource), id(scope)))
     if known is None:
         if len(_origins) >= _CACHED_ORIGINS:

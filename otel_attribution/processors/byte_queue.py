@@ -57,6 +57,11 @@ class ByteQueue(Generic[Item]):
         if not self._sleep(timeout_seconds, 0) and self._items:
             self._sleep(min(timeout_seconds, linger_seconds), enough_bytes)
 
+    def rest(self, seconds: float, enough_bytes: int) -> bool:
+        """Sleep, unless an item is urgent or enough have come. Returns whether any has."""
+        self._sleep(seconds, enough_bytes)
+        return bool(self._items)
+
     def _sleep(self, seconds: float, enough_bytes: int) -> bool:
         # Any item must wake us: one that was overtaken inside `put` already counts as freed.
         self._wake_above = self.freed + enough_bytes if enough_bytes else -1

@@ -54,7 +54,7 @@ class Pipeline:
         # Spans are released this much early, to be scored and exported within their time.
         margin_seconds = min(1.0, settings.max_hold_seconds / 5)
         limits = Limits(source, settings.max_hold_seconds - margin_seconds)
-        self._sender = Sender(exporter, health, budget, margin_seconds / 2, self._publish)
+        self._sender = Sender(exporter, health, budget, margin_seconds / 4, self._publish)
         self._observers = Observers(observers, health, budget)
         self._judge = judge
         self._reloading, self._reload_seconds = reloading, settings.reload_seconds

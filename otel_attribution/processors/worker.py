@@ -32,6 +32,8 @@ from otel_attribution.processors.trace_queue import Command, Message, TraceQueue
 from otel_attribution.schemas.report import Analysis
 
 _LINGER_SECONDS = 0.05
+# Between wake-ups. Work that is done together finds the CPU's caches warm, and takes much less.
+_INTERVAL_SECONDS = 0.4
 _ROUND_MESSAGES = 256
 # Scoring is shed when spans wait this long for the worker, or half the hold if that is longer.
 _MIN_OVERLOAD_SECONDS = 2.0
@@ -81,8 +83,10 @@ class Worker:
         self._observers = observers
         self._judge = judge
         self._overload_seconds = max(_MIN_OVERLOAD_SECONDS, limits.hold_seconds / 2)
-        if limits.source is SpanSource.GATEWAY:  # There an old span is no sign that we are behind.
-            self._overload_seconds = math.inf
+        self._interval_seconds = min(_INTERVAL_SECONDS, limits.hold_seconds / 10)
+        if limits.source is SpanSource.GATEWAY:
+            self._overload_seconds = math.inf  # There an old span is no sign that we are behind,
+            self._interval_seconds = 0.0  # and spans come in batches already.
         self._linger_seconds = min(_LINGER_SECONDS, limits.hold_seconds / 10)
         self._flushes: list[tuple[float, Flush]] = []
         self._lag_seconds = 0.0  # How long the latest span waited for us.
@@ -110,11 +114,13 @@ class Worker:
         self._assembler.reviews.flush_by(review_deadline)
 
     def _run(self) -> None:
-        batch_bytes, wake_at = self._budget.worker_batch, math.inf
+        batch_bytes, wake_at, rest_until = self._budget.worker_batch, math.inf, -math.inf
         pace(lambda: self.queue.size_bytes > batch_bytes)
         while not self._is_stopped:
             if not self._input:
-                self.queue.wait(wake_at - self._clock(), self._linger_seconds, batch_bytes)
+                if not self.queue.rest(rest_until - self._clock(), batch_bytes):
+                    self.queue.wait(wake_at - self._clock(), self._linger_seconds, batch_bytes)
+                rest_until = self._clock() + self._interval_seconds
             try:
                 wake_at = self._round()
             except BaseException as error:  # Each stage is guarded; this is for our own bugs.
