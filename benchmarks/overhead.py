@@ -82,7 +82,7 @@ def table(folder, trace_paths):
     app_thread("the app's thread, flat out", "4 KB spans", flat_out["4 KB spans"])
     for label, costs in flat_out.items():
         total_cpu("total CPU, flat out", label, costs)
-    fitted = BatchSpanProcessor, partial(AttributionSpanProcessor, model=calibrated(folder))
+    fitted = BatchSpanProcessor, partial(AttributionSpanProcessor, model=calibrated(folder, small))
     total_cpu("total CPU, flat out", "4 KB spans, calibrated", side_by_side(fitted, small))
     for path in trace_paths:
         load = iter(recorded(path, RECORDED_TRACES))

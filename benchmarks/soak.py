@@ -33,22 +33,21 @@ OPEN_RUNS = 40  # So a coding run lasts longer than the hold.
 CAP_BYTES = 64 * 2**20
 CRASH_SHARE = 0.1
 BUNDLES = 12
-CALIBRATION_RUNS = 110
 WEIGHTS = {"4 KB spans": 25, "chat": 68, "coding": 5, "long history": 2}
 
 
-def runs(choices):
+def runs(choices, crash_share):
     sources = loads.LOADS | {"long history": loads.endless(lambda: [loads.long_history()])}
     while True:
         (label,) = choices.choices(list(WEIGHTS), list(WEIGHTS.values()))
         plan = next(sources[label])
-        plan.error = "RuntimeError: it crashed" if choices.random() < CRASH_SHARE else None
+        plan.error = "RuntimeError: it crashed" if choices.random() < crash_share else None
         yield plan
 
 
-def play(app, ledger, choices, seconds, each_second):
+def play(app, choices, seconds, each_second):
     """Interleave the runs at a steady rate, and then finish those that are open."""
-    plans, began = runs(choices), time.monotonic()
+    plans, began = runs(choices, CRASH_SHARE), time.monotonic()
     playing = [app.steps(next(plans)) for _ in range(OPEN_RUNS)]
     for tick in range(seconds * SPANS_PER_SECOND):
         time.sleep(max(0.0, began + tick / SPANS_PER_SECOND - time.monotonic()))
@@ -56,17 +55,16 @@ def play(app, ledger, choices, seconds, each_second):
             app.hook_seconds.clear()
             each_second(tick // SPANS_PER_SECOND)
         index = choices.randrange(OPEN_RUNS)
-        while (step := next(playing[index], None)) is None:
+        while next(playing[index], None) is None:
             playing[index] = app.steps(next(plans))
-        ledger.made(*step)
     for steps in playing:
-        for step in steps:
-            ledger.made(*step)
+        list(steps)
 
 
 def soak(folder, seconds, seed):
     loads.RANDOM.seed(seed)
-    bundles = [calibrated(folder / name, CALIBRATION_RUNS) for name in ("first", "second")]
+    healthy = runs(random.Random(seed), 0)
+    bundles = [calibrated(folder / name, healthy) for name in ("first", "second")]
     live = shutil.copytree(bundles[0], folder / "live")
     ledger, reader = Ledger(folder / "recording" / "runs.jsonl"), InMemoryMetricReader()
     backend = FlappingBackend(ledger, random.Random(seed), seconds)
@@ -80,6 +78,8 @@ def soak(folder, seconds, seed):
     )
     app, counted_bytes, resident = App(processor, backend), [], []
 
+    app.before_end = ledger.made
+
     def each_second(second):
         backend.second = second
         counted_bytes.append(totals(reader)["attribution.processor.memory"].total())
@@ -89,7 +89,7 @@ def soak(folder, seconds, seed):
             shutil.copytree(bundles[swaps % 2], live, dirs_exist_ok=True)
 
     began = time.process_time()
-    play(app, ledger, random.Random(seed), seconds, each_second)
+    play(app, random.Random(seed), seconds, each_second)
     backend.second = seconds
     app.provider.shutdown()
     core_share = (time.process_time() - began) / seconds

@@ -7,6 +7,7 @@ import statistics
 import subprocess
 import sys
 import time
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,7 +17,6 @@ from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor, SpanExporter, SpanExportResult
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
-from benchmarks.live.loads import fresh_trace
 from otel_attribution.ingest.sdk import from_sdk
 from otel_attribution.otlp import spans_to_json
 from otel_attribution.schemas.attributes import TRACE_STATUS
@@ -51,9 +51,10 @@ class App:
         self.tracer = self.provider.get_tracer("benchmark")
         self.hook_seconds = []
         self.played = 0
+        self.before_end = lambda span, plan: None
 
     def steps(self, plan, context=None):
-        """Gives each span with its plan, just before it ends."""
+        """Yields as each span ends."""
         began = time.perf_counter()
         span = self.tracer.start_span(plan.name, context, attributes=plan.attributes)
         starting = time.perf_counter() - began
@@ -63,11 +64,12 @@ class App:
             span.add_event(event.name, event.attributes)
         if plan.error is not None:
             span.set_status(trace.StatusCode.ERROR, plan.error)
-        yield span, plan
+        self.before_end(span, plan)
         began = time.perf_counter()
         span.end()
         self.hook_seconds.append(starting + time.perf_counter() - began)
         self.played += 1
+        yield span
 
     def play(self, plan, between=None):
         for _ in self.steps(plan):
@@ -85,14 +87,14 @@ class App:
         return Cost(statistics.median(self.hook_seconds) * 1e6, cpu * 1e6)
 
 
-def calibrated(folder, count=CALIBRATION_RUNS):
-    """A bundle fitted to runs like those that are timed. With it, each run is also recalled."""
+def calibrated(folder, plans):
+    """A bundle fitted to the next of these runs. It compares each run with past ones too."""
     Path(folder).mkdir(exist_ok=True)
     recorded, runs = InMemorySpanExporter(), Path(folder, "runs.jsonl")
     app = App(lambda _: SimpleSpanProcessor(recorded))
     with runs.open("w") as stream:
-        for _ in range(count):
-            app.play(fresh_trace())
+        for plan in islice(plans, CALIBRATION_RUNS):
+            app.play(plan)
             spans = list(map(from_sdk, recorded.get_finished_spans()))
             print(json.dumps(spans_to_json(spans)), file=stream)
             recorded.clear()

@@ -91,7 +91,7 @@ class Health:
         self._lock = threading.RLock()
         self._spans = dict.fromkeys(SpanOutcome, 0)
         self._errors: Counter[str] = Counter()
-        self._omissions: Counter[Omission] = Counter()
+        self._omissions: Counter[_Key] = Counter()
         self._omitted_alerts = 0
         self._last_errors: dict[str, str] = {}
         self._closed_after = math.inf  # This many spans had ended when `close` was called.

@@ -3,7 +3,7 @@
 import os
 import time
 from collections.abc import Callable
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import ReadableSpan
@@ -26,7 +26,8 @@ def stub_of(span: object) -> Callable[[str, Values], ReadableSpan]:
     return _Stub(*origin_of(span))
 
 
-class _Stub(NamedTuple):
+@dataclass(slots=True)
+class _Stub:
     trace_id: int
     flags: int
     state: TraceState

@@ -10,6 +10,7 @@ from otel_attribution._internal.sdk import (
     PackedSpan,
     SpanCopy,
     events_and_links,
+    fields_of,
     plain_attributes,
     unpack,
 )

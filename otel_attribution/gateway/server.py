@@ -37,7 +37,8 @@ async def serve(options: Options, settings: Settings, announce: Announce) -> int
             meters = pushing_provider(_client(options, options.metrics, "metrics"))
             stack.push_async_callback(asyncio.to_thread, meters.shutdown)
         telemetry = Telemetry(meters)
-        spool = options.spool and Spool(options.spool, options.max_spool_bytes, telemetry.warn)
+        folder = options.spool
+        spool = Spool(folder, options.max_spool_bytes, telemetry.warn) if folder else None
         forwarder = Forwarder(backend, telemetry, spool)
         factory = PipelineFactory(settings, SpanSource.GATEWAY, meters)
         pipeline = factory.pipeline(forwarder, WIRE_FORMAT)

@@ -11,9 +11,8 @@ from otel_attribution.ingest.dialects.messages import (
     EarlierMessages,
     Message,
     ResultSource,
-    read_message,
 )
-from otel_attribution.ingest.failures import returned_error
+from otel_attribution.ingest.history_cache import read_repeated
 from otel_attribution.ingest.text import ELISION, clip
 from otel_attribution.ingest.values import as_name, as_text, unquoted
 from otel_attribution.schemas.span import Attributes
@@ -63,7 +62,7 @@ def read_history(earlier: EarlierMessages, attributes: Attributes) -> History:
     if len(earlier.positions) > _FIRST_MESSAGES + _LAST_MESSAGES:
         positions = [*earlier.positions[:_FIRST_MESSAGES], *earlier.positions[-_LAST_MESSAGES:]]
         complete = False
-    messages = [read_message(earlier.message_at(position)) for position in positions]
+    messages = read_repeated(list(map(earlier.message_at, positions)), attributes)
     pause()
     complete &= _opens_conversation(messages[0]) and not any(m.partial for m in messages)
     past = _paired(messages)
@@ -96,8 +95,7 @@ def _paired(messages: list[Message]) -> list[PastMessage]:
     waiting: dict[int, Any] = {}  # The id of each unanswered call, by its place in `past`.
     for message in messages:
         for text, source in zip(message.results, message.sources, strict=False):
-            failed = source.failed or returned_error(text) is not None
-            place = _answered(waiting, past, source)
+            place, failed = _answered(waiting, past, source), source.failed
             if place is None:
                 past.append(PastMessage("tool", text, as_name(source.tool), None, failed))
             else:
@@ -134,7 +132,8 @@ def _clipped(past: list[PastMessage]) -> tuple[tuple[PastMessage, ...], list[str
         limit = TEXT_LIMIT if room > 0 or message is opening else _OLD_MESSAGE_LIMIT
         text, arguments = message.text or "", message.arguments or ""
         size = len(text) + len(arguments)
-        if size > limit or not (text.isascii() and arguments.isascii()):
+        is_valid = repair_surrogates(text) is text and repair_surrogates(arguments) is arguments
+        if size > limit or not is_valid:
             clipped += [each for each in (text, arguments) if len(each) > limit]
             message = message._replace(
                 text=message.text and _clip_words(text, limit),

@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from otel_attribution.ingest import history_cache
 from otel_attribution.ingest.files.formats import chat
 from otel_attribution.ingest.parsed_span import parse_span
 from otel_attribution.ingest.tree.build import build_trace
@@ -181,3 +182,21 @@ def test_tools_own_span_gives_its_schema_if_that_is_whole(recorded, expected):
     own = {"gen_ai.tool.description": "Cancels.", "gen_ai.tool.json_schema": json.dumps(recorded)}
     definition = only_run([tool(None, "cancel", attributes=own)]).steps[0].definition("cancel")
     assert (definition.description, definition.parameters) == ("Cancels.", expected)
+
+
+def test_turns_read_each_earlier_message_once_and_notice_an_edit(monkeypatch):
+    read, original = [], history_cache.read_message
+    monkeypatch.setattr(
+        history_cache, "read_message", lambda raw: original(read.append(raw) or raw)
+    )
+
+    def history(*texts):
+        roles = ("user", "assistant") * len(texts)
+        said = [{"role": r, "content": t} for r, t in zip(roles, (*texts, "next"), strict=False)]
+        call = llm(attributes={"gen_ai.input.messages": json.dumps(said)})
+        return [each.text for each in parse_span(call).history.messages]
+
+    history("Once only?", "one", "two", "three")
+    read.clear()
+    assert history("Once only?", "one", "edited", "three", "four", "five")[1:3] == ["one", "edited"]
+    assert [raw["content"] for raw in read] == ["Once only?", "edited", "four", "five"]

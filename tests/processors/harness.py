@@ -62,6 +62,11 @@ def blame_first_tool(traces):
     return [blame(trace, pick) for trace in traces]
 
 
+class Stub:
+    def __call__(self, *late):
+        return late
+
+
 class FakeHost:
     """Hosts an assembler on plain spans, and records all that it does."""
 
@@ -71,7 +76,7 @@ class FakeHost:
         self.format = SpanFormat(
             None,
             self._read,
-            lambda span: lambda *late: late,
+            lambda span: Stub(),
             lambda s: s.status is Status.ERROR,
             is_feedback=lambda span: span.name == "attribution.feedback",
         )

@@ -15,6 +15,7 @@ Clock = Callable[[], float]
 # A span as it was received: the SDK's object, or the gateway's bytes. Only its format looks inside.
 RawSpan = Any
 # What is kept of an exported span. Given a parent id and attributes, it makes a late span.
+# It is untracked, so it must be an instance of a class of ours.
 Stub = Callable[[str, Values], RawSpan]
 
 

@@ -27,7 +27,8 @@ LATEST_STEPS = 48
 MAX_NON_STEPS = 2048
 
 
-class ExportedSpan(NamedTuple):
+@dataclass(slots=True)
+class ExportedSpan:
     stub: Stub
     added: Values
 
@@ -139,7 +140,9 @@ class TraceBuffer:
                 self._grow(-span.size_bytes)
 
     def record_export(self, span_id: str, stub: Stub, added: Values) -> None:
-        self.exported[span_id] = ExportedSpan(stub, added)
+        self.exported[span_id] = exported = ExportedSpan(stub, added)
+        if self.state is TraceState.INCOMPLETE:  # Any other is about to be freed.
+            untrack(exported, stub)
 
     def record_worst_run(self, root_id: str, values: Values) -> None:
         if root_id not in self.worst_runs:
