@@ -1,7 +1,6 @@
 """Spans in, reports out. The processor, the command line and the gateway all come through here."""
 
 import logging
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from os import PathLike
@@ -12,15 +11,13 @@ from otel_attribution.attribution.feedback import feedback_report
 from otel_attribution.attribution.verdict import Verdict, reach_verdicts
 from otel_attribution.bundle import Bundle, load_bundle
 from otel_attribution.error_graph.inference import bundle_graph, chain_links
-from otel_attribution.ingest.parsed_span import ParsedSpan, parse_span
-from otel_attribution.ingest.tree.build import build_trace
 from otel_attribution.schemas.report import Analysis, Report, RunReport, TraceStatus, worst
 from otel_attribution.schemas.rules import NO_RULES, Rules
 from otel_attribution.schemas.steps import Trace
 from otel_attribution.scoring.rules_file import load_rules
 
 if TYPE_CHECKING:
-    from opentelemetry.sdk.trace import ReadableSpan
+    from otel_attribution.ingest.sources import Source
 
 StrPath = str | PathLike[str]
 
@@ -95,7 +92,7 @@ class Analyzer:
 
 
 def analyze(
-    source: "StrPath | Iterable[StrPath] | Iterable[ReadableSpan]",
+    source: "Source",
     model: StrPath | None = None,
     *,
     rules: StrPath | None = None,
@@ -105,29 +102,14 @@ def analyze(
     `model` is a bundle's folder; without it the bundled model is used. `rules` is a rules file;
     the default is `OTEL_ATTRIBUTION_RULES`. Raises `AttributionError` if any cannot be read.
     """
+    # Imported here because a live app never reads files.
+    from otel_attribution.ingest.files.traces import to_trace
+    from otel_attribution.ingest.sources import read_source
+
     load_plugins()
     analyzer = Analyzer(model, load_rules(rules))
-    return [analysis.report for analysis in analyzer.stream(_traces(source))]
-
-
-def _traces(source: "StrPath | Iterable[StrPath] | Iterable[ReadableSpan]") -> Iterator[Trace]:
-    # Imported here because a live app never reads files.
-    from otel_attribution.ingest.files.traces import load_traces
-    from otel_attribution.ingest.sdk import from_sdk
-
-    paths: list[StrPath] = []
-    spans: dict[str, list[ParsedSpan]] = defaultdict(list)
-    for item in [source] if isinstance(source, str | PathLike) else source:
-        if isinstance(item, str | PathLike):
-            paths.append(item)
-        elif hasattr(item, "get_span_context"):
-            span = from_sdk(item)
-            spans[span.trace_id].append(parse_span(span))
-        else:
-            raise TypeError(f"analyze takes paths or SDK spans, not {type(item).__name__}")
-    if paths:
-        yield from load_traces(paths, logger.warning)
-    yield from map(build_trace, spans.values())
+    traces = map(to_trace, read_source(source, logger.warning))
+    return [analysis.report for analysis in analyzer.stream(traces)]
 
 
 def _rank(verdicts: list[Verdict]) -> None:
