@@ -12,6 +12,8 @@ from otel_attribution.comparison.tasks import Tasks
 from otel_attribution.schemas.comparison import Comparison, Window
 from otel_attribution.scoring.signals import SIGNALS
 
+_TOOL_PRECEDENCE = 0.1  # Of two like changes, the one in a tool is more often the cause.
+
 
 def compare_runs(runs: list[RunSummary], names: list[str]) -> Comparison:
     """With two names, compare the runs' windows. With one, find when each change began."""
@@ -36,8 +38,7 @@ def compare_runs(runs: list[RunSummary], names: list[str]) -> Comparison:
         shifts = detection.between_windows(testable, after, tasks, z)
         mix = [] if capture_differs else changes.describe_mix(tasks, after, conversations)
     shifts = [shift for shift in shifts if not any(_covers(other, shift) for other in shifts)]
-    # A signal that flags its runs is as strong as the flags, and says more.
-    shifts.sort(key=lambda shift: (-shift.strength, shift.before.measure.what == FLAGGED))
+    shifts.sort(key=_order)
     found = [
         *(changes.describe_rename(rename, dated) for rename in renames),
         *mix,
@@ -56,6 +57,12 @@ def _depends_on_content(series: Series) -> bool:
     """Text shows some faults and clears others, even errors. A crash needs none."""
     what = series.measure.what
     return what == FLAGGED or (what in SIGNALS and SIGNALS[what].kind != "fatal_error")
+
+
+def _order(shift: Shift) -> tuple[bool, float]:
+    """The strongest first. Flags follow, as they only sum up other changes."""
+    what, subject = shift.before.measure
+    return what == FLAGGED, -shift.strength - _TOOL_PRECEDENCE * (subject.kind == "tool")
 
 
 def _covers(specific: Shift, general: Shift) -> bool:

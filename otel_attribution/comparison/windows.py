@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterator
-from datetime import UTC, datetime
+from datetime import datetime
 from itertools import islice
 from os import PathLike
 from pathlib import Path
@@ -42,7 +42,7 @@ def compare(
             which each change began.
         model: A bundle's folder, in place of the bundled model.
         rules: A rules file. The default is `OTEL_ATTRIBUTION_RULES`.
-        split_at: Runs that start at this time or later are after. A naive time is UTC.
+        split_at: Runs that start at this time or later are after. A naive time is local.
         split_by: A span or resource attribute, such as "service.version".
         values: Its values before and after. By default, the two that appeared last.
 
@@ -73,7 +73,7 @@ def compare_sources(
     if after is not None:
         windows.append((_name(after, "after"), [run for run, _ in _read(after, analyzer, warn)]))
     elif split_at is not None:
-        moment = split_at if split_at.tzinfo else split_at.replace(tzinfo=UTC)
+        moment = split_at if split_at.tzinfo else split_at.astimezone()
         cut, shown = moment.timestamp() * 1e9, moment.isoformat()
         windows = [
             (f"before {shown}", [run for run in runs if run.start_ns < cut]),

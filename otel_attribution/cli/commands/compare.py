@@ -21,7 +21,7 @@ from otel_attribution.schemas.rules import Rules
     "--split-at",
     type=datetime.fromisoformat,
     metavar="TIME",
-    help="Split one input at a time such as 2026-03-01T14:00; UTC unless it has an offset.",
+    help="Split one input at a time such as 2026-03-01T14:00; local unless it has an offset.",
 )
 @click.option(
     "--split-by", metavar="ATTRIBUTE", help="Split one input by an attribute: service.version, say."
