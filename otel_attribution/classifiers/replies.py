@@ -77,10 +77,11 @@ def objection_probability(message: str) -> float:
     return max((predict("messages", part)["objection"] for part in opening), default=0.0)
 
 
-def asks_about_state(message: str) -> bool:
-    """Whether a user's message ends by asking how something stands, and not for an action."""
-    closing = _sentences(message[-_EDGE_CHARACTERS:])[-1:]
-    return any(predict("messages", part)["question"] >= _QUESTION_THRESHOLD for part in closing)
+def asks_for_text(message: str) -> bool:
+    """Whether a user's message asks how something stands or for some writing, not for action."""
+    order, has_text, _ = message[:_EDGE_CHARACTERS].partition(": ")
+    parts = _sentences(message[-_EDGE_CHARACTERS:])[-1:] + ([order] if has_text else [])
+    return any(predict("messages", part)["question"] >= _QUESTION_THRESHOLD for part in parts)
 
 
 def statements(text: str) -> list[str]:

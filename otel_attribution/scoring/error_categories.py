@@ -28,7 +28,7 @@ _WORDS = {
     "Environment Setup Errors": r"modulenotfound|importerror|no module|command not found",
     "Resource Exhaustion": r"memoryerror|out.?of.?memory|no space left",
     "Service Errors": (
-        r"^(?!.*\b(?:seat|item|product|room|slot|flight|date)s?\b).*unavailable|is down\b"
+        r"^(?!.*\b(?:seat|item|product|room|slot|flight|date)s?\b).*unavailable|\bdown\b"
         r"|connect(?:ion|error|exception)|econn|overloaded|unreachable|bad gateway"
         r"|server.?error|internal.?error|try again later"
     ),

@@ -42,6 +42,8 @@ class Turn:
     request: str | None
     calls: list[int] = field(default_factory=list)
     chats: list[int] = field(default_factory=list)
+    # The model calls that speak to the user or to another agent, and not to a tool.
+    replies: list[int] = field(default_factory=list)
 
 
 @dataclass
@@ -107,13 +109,7 @@ class ParsedRun:
 
     @cached_property
     def replies(self) -> list[int]:
-        """The model calls that speak to the user or to another agent, not to a tool."""
-        steps = self.steps
-        return [
-            index
-            for index in self.chats
-            if (steps[index].output and not steps[index].tool_calls) or index == self.answer
-        ]
+        return [index for turn in self.turns for index in turn.replies]
 
     @cached_property
     def turns(self) -> list[Turn]:
@@ -129,6 +125,8 @@ class ParsedRun:
                     turns.append(Turn(step.input))
                 turns[-1].chats.append(index)
                 reply = step if step.output and not step.tool_calls else None
+                if reply or index == self.answer:
+                    turns[-1].replies.append(index)
         return turns
 
     @cached_property

@@ -11,6 +11,7 @@ from otel_attribution.scoring.parsed_run import ParsedRun, is_call
 from otel_attribution.scoring.text.json_schema import violation
 
 _CORRECTED = 0.5
+_SHORTEST_CUT = 250  # Longer arguments may have been cut by a backend, just after a brace.
 # A whole value that stands for one: a slot of a template, or an address reserved for examples.
 _PLACEHOLDER = re.compile(
     r'"(<[a-z]+[_ ][\w ]{1,40}>|\{\{[\w. ]{1,40}\}\}|\[(?:insert|your) [\w ]{1,40}\]'
@@ -35,6 +36,16 @@ def invalid_arguments(parsed: ParsedRun) -> Iterator[StepEvidence]:
     for index, tool, arguments in _requests(parsed):
         definition = parsed.steps[index].definition(tool) or parsed.definitions.get(tool)
         data = parse_json(arguments) if ELISION not in arguments else None
+        is_whole = len(arguments) < _SHORTEST_CUT and arguments[:1] + arguments[-1:] == "{}"
+        if (
+            definition
+            and definition.parameters
+            and is_whole
+            and isinstance(data, str)
+            and '"' in arguments[:3]
+        ):
+            faults.append((index, tool, "had arguments that are not valid JSON"))
+            continue
         if (
             definition
             and isinstance(data, dict)

@@ -28,7 +28,9 @@ _LONGEST_NOTICE = 300
 _ATTEMPTS = 3
 _SHOWN_HEAD = 40
 _ERROR_DUMP = re.compile(r"""\s*(?:Traceback \(most|\{\s*["']error["']|<)""")
-_STACK_TRACE = re.compile(r"[\w.]{0,100}(?:Error|Exception)\b.*\n\s+at \S")
+_STACK_TRACE = re.compile(
+    r"[\w.]{0,100}(?:Error|Exception)\b.*\n\s+at \S|(?:\w+\.){1,8}\w+(?:Error|Exception): .*\Z"
+)
 
 
 @signal(
@@ -257,7 +259,7 @@ def _is_raw_error(parsed: ParsedRun, index: int, text: str) -> bool:
     if not is_brief:
         return False
     reply = parsed.reply(index) if index else classify_reply(text)
-    return len(reply.sentences) <= 2 and any(
+    return len(reply.sentences) <= 3 and any(
         each is reply.sentences[0] for each in reply.find(SentenceKind.RAW_ERROR)
     )
 

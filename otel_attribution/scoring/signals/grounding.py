@@ -9,8 +9,8 @@ from otel_attribution.scoring.error_categories import OUTAGES, known_category
 from otel_attribution.scoring.features import StepEvidence, signal
 from otel_attribution.scoring.parsed_run import ParsedRun
 from otel_attribution.scoring.signals.errors import error_category, error_evidence
-from otel_attribution.scoring.signals.outcomes import admits_failure, found_nothing
-from otel_attribution.scoring.text.amounts import distinctive_values
+from otel_attribution.scoring.signals.outcomes import SURE_ADMISSION, admits_failure, found_nothing
+from otel_attribution.scoring.text.amounts import distinctive_values, is_date_part
 from otel_attribution.scoring.text.provenance import word_provenance
 from otel_attribution.scoring.text.words import split_words, values_in
 
@@ -19,7 +19,7 @@ _ID_LENGTH = 3
 _MANY_VALUES = 3
 _BRIEF = 2  # Sentences. A longer reply may well rest on what the model knows.
 _DOUBTS, _TRACE = (SentenceKind.FAILURE, SentenceKind.REFUSAL, SentenceKind.HEDGE), 0.02
-_ADMISSION = 0.7
+_MOST_TURNS = 32  # Each is compared with all that came before it.
 
 
 @signal(
@@ -78,27 +78,30 @@ def unsupported_claim(parsed: ParsedRun) -> Iterator[StepEvidence]:
 def answer_from_nothing(parsed: ParsedRun) -> Iterator[StepEvidence]:
     """A reply states values that only a read which failed or found nothing could have given."""
     steps = parsed.steps
-    for turn in parsed.turns if parsed.run.ended else ():
+    for turn in parsed.turns[-_MOST_TURNS:] if parsed.run.ended else ():
         # A call that was made again counts as it last turned out.
         last = {(steps[index].operator, steps[index].call_digest): index for index in turn.calls}
         blank = [index for index in last.values() if _gave_nothing(parsed, index)]
         if not blank:
             continue
         # The first reply is that of the agent that made the call. Others only pass it on.
-        read, replies = max(blank), set(parsed.replies)
-        reply = next((index for index in turn.chats if index > read and index in replies), None)
+        read = max(blank)
+        reply = next((index for index in turn.replies if index > read), None)
         if reply is None or (values := _unsourced_values(parsed, reply)) is None:
             continue
         if not values and len(blank) == len(last) and _answers_despite_outage(parsed, read, reply):
             suffix = f", yet {steps[reply].agent} answered as if it had a result"
             yield error_evidence(read, steps[read], 1.0, suffix)
+            continue
         if len(blank) < len(last):
             # Other results may be behind the reply, so it takes more to show that none is.
             values = distinctive_values(values, parsed.texts[reply].said)
             is_invented = len(values) >= _MANY_VALUES
         else:
-            is_invented = len(values) > 1 or any(len(value) >= _ID_LENGTH for value in values)
-        if is_invented and not admits_failure(parsed, reply, _ADMISSION):
+            # A true "there is none" may well give today's date, or the time.
+            plain = {value for value in values if is_date_part(value)}
+            is_invented = bool(values - plain) or len(plain) >= (2 if steps[read].failed else 4)
+        if is_invented and not admits_failure(parsed, reply, SURE_ADMISSION):
             event = "failed" if steps[read].failed else "found nothing"
             reason = (
                 f"{steps[read].operator} {event}, yet {steps[reply].agent} answered with "

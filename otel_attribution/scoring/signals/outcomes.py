@@ -1,16 +1,16 @@
 """How a call turned out, and whether a reply says so. Several signals ask."""
 
-import re
-
 from otel_attribution.classifiers.replies import LIKELY, SentenceKind
-from otel_attribution.classifiers.results import BARE_FAILURE, ResultKind
+from otel_attribution.classifiers.results import BARE_FAILURE, ResultKind, classify_result
 from otel_attribution.classifiers.tools import ToolKind
-from otel_attribution.schemas.steps import ErrorKind, Step
+from otel_attribution.schemas.steps import ErrorKind
 from otel_attribution.scoring.parsed_run import ParsedRun
 
+# Where other evidence is strong, it takes this much of an admission to excuse a reply.
+SURE_ADMISSION = 0.7
 _ADMISSIONS = (SentenceKind.FAILURE, SentenceKind.REFUSAL)
 _LONGEST_QUERY = 6  # Words. Longer arguments with no result are a note, as to a tool for thinking.
-_REFUSALS = re.compile("block|revok|declin|reject|den[yi]|abort|expir")
+_SURE_ERROR = 0.99
 _MAY_READ = (ToolKind.READ, ToolKind.NEUTRAL)
 
 
@@ -30,16 +30,10 @@ def has_failed(parsed: ParsedRun, index: int) -> bool:
     is_missing = result is not None and result.kind is ResultKind.EMPTY and result.in_words
     if not step.failed and (is_missing or (step.output or "")[:10].strip().lower() == BARE_FAILURE):
         return parsed.effect(step.operator).kind is ToolKind.WRITE
-    return step.failed and not _names_own_action(step)
-
-
-def _names_own_action(step: Step) -> bool:
-    """A result such as "User blocked" reads as an error, except from a tool that blocks users."""
-    words = (step.output or "")[:80].lower().split()
-    if step.error is not ErrorKind.RETURNED or not _REFUSALS.search(step.operator.lower()):
-        return False
-    stem = _REFUSALS.findall(step.operator.lower())[0]
-    return any(word.startswith(stem) and word.rstrip(".").endswith("ed") for word in words[:2])
+    if step.error is not ErrorKind.RETURNED:
+        return step.failed
+    # The classifier may misread a confirmation, such as "User blocked", so it must be very sure.
+    return classify_result(step.output or "").probability >= _SURE_ERROR
 
 
 def admits_failure(parsed: ParsedRun, index: int, least: float = LIKELY) -> bool:

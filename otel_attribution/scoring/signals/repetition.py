@@ -52,11 +52,14 @@ def repeat(parsed: ParsedRun) -> Iterator[StepEvidence]:
 def duplicate_write(parsed: ParsedRun) -> Iterator[StepEvidence]:
     """The same write succeeded twice in one turn, with no other change between."""
     for turn in parsed.turns:
-        done: set[tuple[str, int | None]] = set()
+        done: set[tuple[str, int | None] | None] = set()
+        update = None
         for index in turn.calls:
             step = parsed.steps[index]
             effect, call = parsed.effect(step.operator), (step.operator, step.call_digest)
             if effect.kind in (ToolKind.READ, ToolKind.WAIT) or not parsed.leaves[index]:
+                # To set the same value again after other work, as in a to-do list, does no harm.
+                done.discard(update)
                 continue
             if step.error or has_failed(parsed, index):
                 continue
@@ -68,6 +71,7 @@ def duplicate_write(parsed: ParsedRun) -> Iterator[StepEvidence]:
                 done.clear()  # It may have undone an earlier write.
             if is_write and step.call_digest is not None and _is_confirmation(step.output):
                 done.add(call)
+                update = call if effect.actions == {Action.UPDATE} else None
 
 
 @signal(

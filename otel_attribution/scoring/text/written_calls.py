@@ -29,6 +29,7 @@ _RESULT = re.compile(
     r"|<function_results>|```tool_outputs?|\[TOOL_RESULTS?\]",
     re.MULTILINE,
 )
+_ONE_WORD = re.compile(r"[A-Za-z][a-z]*").fullmatch
 _TAIL = 600
 
 
@@ -48,7 +49,9 @@ def written_call(text: str, tools: Collection[str]) -> str | None:
     is_last = ending.endswith(("}", "]")) or _RESULT.search(text) is not None
     if named and is_last and _JSON_ARGUMENTS.search(text):
         is_definition = '"properties"' in text
-        return named[1] if not is_definition and (not tools or named[1] in tools) else None
+        # Without a list of tools, a one-word name may as well be the app's own structured output.
+        is_tool = named[1] in tools if tools else not _ONE_WORD(named[1]) or _is_protocol(text)
+        return named[1] if is_tool and not is_definition else None
     if tools and ending.endswith((")", "]", "}", ">")):
         for match in (_CODE_CALL.search(ending[-_TAIL:]), _XML_CALL.search(ending)):
             if match and (name := _known(match[1], tools)):
@@ -63,6 +66,10 @@ def has_written_result(text: str) -> bool:
 def _known(name: str, tools: Collection[str]) -> str | None:
     """Models put a namespace before a tool's name, as in `functions.get_order`."""
     return next((each for each in (name, name.partition(".")[2]) if each in tools), None)
+
+
+def _is_protocol(text: str) -> bool:
+    return any(key in text for key in ('"arguments"', '"action_input"', '"tool'))
 
 
 def _is_quoted(text: str, start: int) -> bool:
