@@ -95,6 +95,6 @@ def statements(text: str) -> list[str]:
 
 
 def _sentences(text: str) -> list[str]:
-    text = _QUOTATION.sub(r"\1 x", _QUOTED.sub("", text)).replace("**", "")
+    text = _QUOTATION.sub(r"\1 x", _QUOTED.sub("", text)).replace("**", "").replace(" also ", " ")
     parts = _SENTENCE_BREAK.split(text)
     return [part.strip() for part in parts if _LETTER.search(part)]
