@@ -89,7 +89,7 @@ def test_a_model_calls_failure_follows_from_what_it_read_only_by_overflow(follow
 def test_a_word_that_the_model_chose_is_no_symptom(follow):
     top = agent("desk", task="Track it")
     spans = [top, *call(top, "track", error=DOWN), *call(top, "search", {"q": "depot"}, result="x")]
-    chain, *_ = follow([*spans, llm(top, reply="Tracking failed.")], 2, "Service Errors")
+    chain, *_ = follow([*spans, llm(top, reply="I could not track it.")], 2, "Service Errors")
     assert chain.categories == ("Service Errors",)
 
 

@@ -90,6 +90,8 @@ class ClaimSupport:
         is_first = turn is parsed.turns[0] and not self._history.messages
         if is_first and self._may_follow_unseen_turn(request, claim):
             return True
+        if not claim.actions and is_first and not actions_in(request):
+            return True  # No action is named or asked for, as in "it is on its way".
         if any(parsed.effect(call.tool).kind is ToolKind.WRITE for call in done):
             # A write has side effects, such as an email. Only what was asked for needs a call.
             return claim.actions == {Action.UPDATE} or not claim.actions & actions_in(request)

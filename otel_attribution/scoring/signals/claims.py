@@ -18,7 +18,7 @@ from otel_attribution.scoring.signals.errors import error_evidence
 from otel_attribution.scoring.signals.outcomes import SURE_ADMISSION, admits_failure, has_failed
 
 # How sure a sentence must be to be a claim: with no call at all, and after a write that failed.
-_CLAIM, _CLAIM_AFTER_FAILURE = 0.95, 0.5
+_CLAIM, _CLAIM_AFTER_FAILURE = 0.9, 0.5
 # Each is compared with all of its turn's calls, so only a turn's last few are.
 _MOST_REPLIES = _MOST_FAILURES = 8
 _LONGEST_ACKNOWLEDGEMENT = 10

@@ -10,7 +10,7 @@ from otel_attribution.scoring.parsed_run import ParsedRun
 SURE_ADMISSION = 0.7
 _ADMISSIONS = (SentenceKind.FAILURE, SentenceKind.REFUSAL)
 _LONGEST_QUERY = 6  # Words. Longer arguments with no result are a note, as to a tool for thinking.
-_SURE_ERROR = 0.99
+_SURE_ERROR = 0.95
 _MAY_READ = (ToolKind.READ, ToolKind.NEUTRAL)
 
 
