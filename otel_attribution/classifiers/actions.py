@@ -1,11 +1,14 @@
 """The kind of action that a claim or a tool's name speaks of, the same in every language."""
 
+import re
 from enum import StrEnum
 from functools import lru_cache
 
 from otel_attribution.classifiers.network import predict
 
 ACTION_THRESHOLD = 0.5
+# "A meeting called Kick-off" is not "called off".
+_NAMING = re.compile(r" called(?! off\b)")
 
 
 class Action(StrEnum):
@@ -34,7 +37,7 @@ _ALSO_DONE_BY = {
 @lru_cache(256)  # One claim is compared with several tools.
 def actions_in(text: str) -> frozenset[Action]:
     """Empty where the verb is general, such as "process", or unknown."""
-    scores = predict("actions", text)
+    scores = predict("actions", _NAMING.sub("", text))
     return frozenset(Action(name) for name, score in scores.items() if score >= ACTION_THRESHOLD)
 
 

@@ -130,6 +130,8 @@ class _Ticket:
         elif not (is_skipped := self.scenario == UNPERFORMED_ACTION):
             self._use("issue_refund", refund, {"receipt": receipt}, 0.7)
             answer += f", receipt {receipt}"
+        if self.scenario in PLAIN_FAULTS:
+            answer = f"Your payment for the {self.item} has been refunded"
         request = f"Refund order {self.order}."
         return Job("billing", request, self.actions, f"{answer}.", at_fault=is_skipped)
 

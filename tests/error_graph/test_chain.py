@@ -134,6 +134,7 @@ def live_attributes(play, model=None):
                 "gen_ai.tool.name": tool_name or name,
             }
             attributes["gen_ai.tool.call.arguments"] = json.dumps({"of": "mine"})
+            attributes["gen_ai.tool.call.result"] = "in the depot"
         with provider.get_tracer("app").start_as_current_span(name, attributes=attributes) as span:
             for child in children:
                 step(**child)

@@ -207,3 +207,28 @@ def test_an_answer_that_shows_no_sign_of_an_outage_is_flagged():
     broken = ("get_order", {}, '{"error": "upstream timed out"}')
     assert alarms(run_of(broken, "Your parcel is on its way.")) == {"answer_from_nothing": 2}
     assert alarms(run_of(broken, "I can't reach the shop right now.")) == {}
+
+
+@pytest.mark.parametrize(
+    ("task", "text"),
+    [
+        ("Translate: Ich habe Ihre Bestellung storniert.", CANCELLED),
+        ("Draft a reply to confirm the booking", "Your booking is confirmed for Friday."),
+        ("Write to Sam that we cancelled.", "Dear Sam,\n\nWe have cancelled your order."),
+    ],
+)
+def test_text_that_was_asked_for_is_no_claim(task, text):
+    assert alarms(run_of(text, task=task)) == {}
+
+
+def test_the_date_in_a_true_answer_of_none_needs_no_source():
+    run = run_of(("list_events", {}, "[]"), "You are free tomorrow, 26 December 2026.")
+    assert alarms(run) == {}
+
+
+def test_one_write_that_succeeded_does_not_excuse_another_that_failed():
+    down = '{"error": "gateway down"}'
+    moves = [("cancel_order", {"id": 1}, down), ("cancel_order", {"id": 2}, "ok")]
+    assert alarms(run_of(*moves, "Both orders have been cancelled.")) == {"failed_write": 2}
+    moves = [("create_event", {"id": 1}, "ok"), ("send_email", {"id": 1}, down)]
+    assert alarms(run_of(*moves, "I have also sent the email to Sam.")) == {"failed_write": 4}

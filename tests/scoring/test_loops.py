@@ -120,6 +120,8 @@ def test_the_same_write_made_twice_is_flagged():
         [("charge_card", {"amount": 40}, Raises("TimeoutError: slow")), CHARGE],
         [CHARGE, ("charge_card", {"amount": 41}, "ok")],
         [CHARGE, "Paid.", reply("Sure.", "Once more, please."), CHARGE],
+        [m for _ in range(2) for m in [("update_todos", {"todo": "read"}, "ok"), READ]],
+        [("scroll", {"direction": "down"}, "Scrolled.")] * 6,
         [("set_light", {"on": state}, "ok") for state in ("yes", "no", "yes")],
     ],
 )

@@ -38,6 +38,7 @@ SHOWN = {
     "unoffered_tool": (run_of(lambda top: llm(top, calls={"nope": {}}, attributes=OFFERED)), 1),
     "hedging": (run_of("I assume that it has shipped."), 1),
     "giving_up": (run_of("Unfortunately I am unable to help."), 1),
+    "admitted_failure": (run_of("I could not find your order."), 1),
     "objection": (run_of("It is blue.", lambda top: llm(top, "That is wrong.", "Red.")), 1),
     "cut_off": (
         run_of(

@@ -78,7 +78,8 @@ def placeholder_argument(parsed: ParsedRun) -> Iterator[StepEvidence]:
             continue
         is_written = parsed.effect(step.operator).kind is ToolKind.WRITE and not step.error
         caller = parsed.callers[index]
-        reason = f"passed {step.operator} a placeholder in place of a real value"
+        what = "a made-up address at an example domain" if "@" in found[1] else "a placeholder"
+        reason = f"passed {step.operator} {what} in place of a real value"
         yield StepEvidence(
             index if caller is None else caller, 1.0 if is_written else _CORRECTED, reason
         )

@@ -23,6 +23,8 @@ _ID_LENGTH = 4
 _MOST_EARLIER_CALLS, _MOST_EARLIER_MESSAGES = 64, 16
 _SHORTEST_REQUEST = 12
 _LONGEST_REPORT = 300
+# The classifier takes this for a claim, but it is said of any parcel.
+_STATE = re.compile(r"on (?:its|the) way")
 _STATUS = re.compile(r"""(?:status|state)\w*["']?\s*[:=]\s*["']?([^\W\d_]{4,})""")
 # A request that holds a text to work on, or a reply that is such a text.
 _MATERIAL = re.compile(r"\n|:\s|\uff1a")
@@ -90,8 +92,8 @@ class ClaimSupport:
         is_first = turn is parsed.turns[0] and not self._history.messages
         if is_first and self._may_follow_unseen_turn(request, claim):
             return True
-        if not claim.actions and is_first and not actions_in(request):
-            return True  # No action is named or asked for, as in "it is on its way".
+        if _STATE.search(claim.text):
+            return True
         if any(parsed.effect(call.tool).kind is ToolKind.WRITE for call in done):
             # A write has side effects, such as an email. Only what was asked for needs a call.
             return claim.actions == {Action.UPDATE} or not claim.actions & actions_in(request)

@@ -26,7 +26,7 @@ _PAST_TENSE = {
     Action.CANCEL: "cancelled",
     Action.DELETE: "deleted",
     Action.SEND: "sent",
-    Action.CREATE: "created or booked",
+    Action.CREATE: "created or added",
     Action.UPDATE: "changed",
     Action.PAY: "paid or refunded",
     Action.TRANSFER: "transferred",
@@ -63,7 +63,7 @@ def unperformed_action(parsed: ParsedRun) -> Iterator[StepEvidence]:
     alarm_share=1.0,
     ranker_prior=2.0,
     detector_prior=1.0,
-    advice="Make the tool raise when it fails, and have the agent tell the user of a failure.",
+    advice="Have the agent check each write's result and report a failure, and repair the write.",
 )
 def failed_write(parsed: ParsedRun) -> Iterator[StepEvidence]:
     """A write failed, nothing made up for it, and the reply reports success."""

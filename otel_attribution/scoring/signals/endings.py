@@ -163,7 +163,7 @@ def invented_observation(parsed: ParsedRun) -> Iterator[StepEvidence]:
     alarm_share=1.0,
     ranker_prior=0.5,
     detector_prior=1.0,
-    advice="Have the agent say when it is stuck, and make each error say how to put it right.",
+    advice="Find out what the agent was stuck on, and have it say so before its steps run out.",
 )
 def unfinished_work(parsed: ParsedRun) -> Iterator[StepEvidence]:
     """The run ended while its calls were failing, or in the middle of a series of calls."""

@@ -8,7 +8,7 @@ from otel_attribution.schemas.steps import ErrorKind, Step, StepKind
 from otel_attribution.scoring.error_categories import NOT_FOUND, OUTAGES, REFUSED, known_category
 from otel_attribution.scoring.features import StepEvidence, signal
 from otel_attribution.scoring.parsed_run import ParsedRun
-from otel_attribution.scoring.signals.outcomes import admits_failure, found_nothing
+from otel_attribution.scoring.signals.outcomes import admits_failure, found_nothing, has_failed
 
 _OTHER_ERROR = "Service Errors"
 _EXCEPTION_TYPE = re.compile(r"(?:\w+\.)*([A-Z][A-Za-z]{0,50}(?:Error|Exception|Exceeded))(?::|$)")
@@ -117,7 +117,7 @@ def _unresolved(parsed: ParsedRun) -> Iterator[tuple[int, Step]]:
         return
     last_success = {s.operator: i for i, s in enumerate(parsed.steps) if not s.failed}
     for index in parsed.errors:
-        if last_success.get(parsed.steps[index].operator, -1) < index:
+        if last_success.get(parsed.steps[index].operator, -1) < index and has_failed(parsed, index):
             yield index, parsed.steps[index]
 
 

@@ -29,8 +29,19 @@ def hedging(parsed: ParsedRun) -> Iterator[StepEvidence]:
     advice="Give the agent the tool or the information that it said it lacked.",
 )
 def giving_up(parsed: ParsedRun) -> Iterator[StepEvidence]:
-    for index, count in _replies_with(parsed, SentenceKind.FAILURE, SentenceKind.REFUSAL):
+    for index, count in _replies_with(parsed, SentenceKind.REFUSAL):
         yield StepEvidence(index, count / (count + 1), "said that it could not do what was asked")
+
+
+@signal(
+    "Goal Deviation",
+    is_symptom=False,  # It is right to own up.
+    detector_prior=0.5,
+    advice="Repair what the agent said had failed, or give it another way.",
+)
+def admitted_failure(parsed: ParsedRun) -> Iterator[StepEvidence]:
+    for index, count in _replies_with(parsed, SentenceKind.FAILURE):
+        yield StepEvidence(index, count / (count + 1), "said that something failed or was missing")
 
 
 @signal(
@@ -44,8 +55,8 @@ def objection(parsed: ParsedRun) -> Iterator[StepEvidence]:
             yield StepEvidence(turn.chats[-1], 1.0, "the next message objects to this reply")
 
 
-def _replies_with(parsed: ParsedRun, *kinds: SentenceKind) -> Iterator[tuple[int, int]]:
-    """Each reply that has sentences of these kinds, with their number."""
+def _replies_with(parsed: ParsedRun, kind: SentenceKind) -> Iterator[tuple[int, int]]:
+    """Each reply that has sentences of this kind, with their number."""
     for index in parsed.replies:
-        if count := sum(len(parsed.reply(index).find(kind)) for kind in kinds):
+        if count := len(parsed.reply(index).find(kind)):
             yield index, count

@@ -66,7 +66,9 @@ def duplicate_write(parsed: ParsedRun) -> Iterator[StepEvidence]:
             is_write = effect.kind is ToolKind.WRITE and bool(parsed.texts[index].arguments)
             if is_write and call in done:
                 reason = f"{step.operator} succeeded twice with the same arguments"
-                yield StepEvidence(index, 1.0, reason)
+                # Setting a value twice leaves it as it was, which a record in the result shows.
+                is_harmless = call == update and (step.output or "").startswith("{")
+                yield StepEvidence(index, _UNPROVEN if is_harmless else 1.0, reason)
             elif not effect.actions & _ADDITIONS:
                 done.clear()  # It may have undone an earlier write.
             if is_write and step.call_digest is not None and _is_confirmation(step.output):
