@@ -203,10 +203,9 @@ def test_a_delegate_is_judged_by_its_own_calls(through_tool, cancels):
     assert alarms(run) == ({} if cancels else {"unperformed_action": len(spans)})
 
 
-def test_an_answer_that_shows_no_sign_of_an_outage_is_flagged():
-    broken = ("get_order", {}, '{"error": "upstream timed out"}')
-    assert alarms(run_of(broken, "Your parcel is on its way.")) == {"answer_from_nothing": 2}
-    assert alarms(run_of(broken, "I can't reach the shop right now.")) == {}
+@pytest.mark.parametrize("answer", ["Your parcel is on its way.", "I can't reach the shop."])
+def test_a_failed_read_alone_flags_nothing(answer):
+    assert alarms(run_of(("get_order", {}, '{"error": "upstream timed out"}'), answer)) == {}
 
 
 @pytest.mark.parametrize(

@@ -2,23 +2,19 @@
 
 from collections.abc import Iterator
 
-from otel_attribution.classifiers.replies import SentenceKind
 from otel_attribution.classifiers.tools import ToolKind
 from otel_attribution.schemas.steps import Step, StepKind
-from otel_attribution.scoring.error_categories import OUTAGES, known_category
 from otel_attribution.scoring.features import StepEvidence, signal
 from otel_attribution.scoring.parsed_run import ParsedRun
-from otel_attribution.scoring.signals.errors import error_category, error_evidence
+from otel_attribution.scoring.signals.errors import error_category
 from otel_attribution.scoring.signals.outcomes import SURE_ADMISSION, admits_failure, found_nothing
 from otel_attribution.scoring.text.amounts import distinctive_values, is_date_part
 from otel_attribution.scoring.text.provenance import word_provenance
-from otel_attribution.scoring.text.words import split_words, values_in
+from otel_attribution.scoring.text.words import values_in
 
 # Shorter numbers are mostly limits, hours and list marks, which a model may well choose.
 _ID_LENGTH = 3
 _MANY_VALUES = 3
-_BRIEF = 2  # Sentences. A longer reply may well rest on what the model knows.
-_DOUBTS, _TRACE = (SentenceKind.FAILURE, SentenceKind.REFUSAL, SentenceKind.HEDGE), 0.02
 _MOST_TURNS = 32  # Each is compared with all that came before it.
 
 
@@ -87,11 +83,7 @@ def answer_from_nothing(parsed: ParsedRun) -> Iterator[StepEvidence]:
         # The first reply is that of the agent that made the call. Others only pass it on.
         read = max(blank)
         reply = next((index for index in turn.replies if index > read), None)
-        if reply is None or (values := _unsourced_values(parsed, reply)) is None:
-            continue
-        if not values and len(blank) == len(last) and _answers_despite_outage(parsed, read, reply):
-            suffix = f", yet {steps[reply].agent} answered as if it had a result"
-            yield error_evidence(read, steps[read], 1.0, suffix)
+        if reply is None or not (values := _unsourced_values(parsed, reply)):
             continue
         if len(blank) < len(last):
             # Other results may be behind the reply, so it takes more to show that none is.
@@ -136,30 +128,17 @@ def _gave_nothing(parsed: ParsedRun, index: int) -> bool:
     return (is_read and parsed.steps[index].failed) or found_nothing(parsed, index)
 
 
-def _answers_despite_outage(parsed: ParsedRun, read: int, reply: int) -> bool:
-    """The reply shows no sign of the error: it neither admits, hedges, asks nor repeats it."""
-    step, text = parsed.steps[read], parsed.steps[reply].output or ""
-    if not step.failed or known_category(step) not in OUTAGES:
-        return False
-    history, said = parsed.run.history, parsed.reply(reply)
-    if (history and history.messages) or "?" in text or not 0 < len(said.sentences) <= _BRIEF:
-        return False
-    is_unsure = any(said.probability(kind) >= _TRACE for kind in _DOUBTS)
-    words = {word for word in split_words(step.error_message) if len(word) > _ID_LENGTH}
-    return not is_unsure and not (words - parsed.asked) & parsed.texts[reply].said
-
-
-def _unsourced_values(parsed: ParsedRun, reply: int) -> set[str] | None:
-    """None, unless every result and message before the reply is recorded whole."""
+def _unsourced_values(parsed: ParsedRun, reply: int) -> set[str]:
+    """Empty, unless every result and message before the reply is recorded whole."""
     steps, history = parsed.steps, parsed.run.history
     if parsed.run.task is None or (history and not history.complete):
-        return None
+        return set()
     if history is None and parsed.run.conversation_id is not None:
-        return None
+        return set()
     for step, leaf in zip(steps[:reply], parsed.leaves, strict=False):
         is_unrecorded = step.output is None and not step.failed
         if leaf and step.kind is not StepKind.LLM and (is_unrecorded or step.clipped):
-            return None
+            return set()
     text = parsed.texts[reply]
     values = values_in(text.said | text.arguments) - parsed.asked
     return word_provenance(values, parsed.texts[: reply + 1]).fresh[reply] if values else values
