@@ -11,6 +11,7 @@ from statistics import mean
 from benchmarks.accuracy.tables import Rows, cell
 from benchmarks.accuracy.variants import without_vae
 from otel_attribution.analysis import Analyzer
+from otel_attribution.attribution.confidence import same_action
 from otel_attribution.evaluation import metrics, rules
 from otel_attribution.schemas.report import NO_SIGNAL, RootCause
 from otel_attribution.schemas.steps import Outcome, StepKind, Trace
@@ -20,13 +21,12 @@ from otel_attribution.training import default
 from otel_attribution.training.default_corpora import read_apps
 from otel_attribution.training.examples import Example, prepare_examples
 from otel_attribution.training.fitting import FitConfig, fit_general_bundle
-from otel_attribution.training.ranker_fitting import is_same_action
 from otel_attribution.training.train import Configuration
 from otel_attribution.training.vae.train_loop import Schedule
 
 # Every labelled run is used. Of the others, and of the VAE's updates, fewer than in the real build.
 CORPUS_STEPS = 1000
-MODEL = Configuration(VaeSpec(general=True), Schedule(min_updates=300, max_updates=300))
+MODEL = Configuration(VaeSpec(general=True), Schedule(min_updates=150, max_updates=150))
 BANDS = (0, 0.2, 0.4, 0.6, 0.8, 1)
 
 
@@ -83,7 +83,7 @@ def _score(analyzer: Analyzer, scored: list[Example]) -> Iterator[Result]:
         chats = [index for index, step in enumerate(run.steps) if step.kind is StepKind.LLM]
         hits = {
             "exact": order[0] == cause,
-            "same action": is_same_action(example.prepared.parsed, order[0], cause),
+            "same action": cause in same_action(example.prepared.parsed, order[0]),
             "error": order[0] in causes,
             "top fifth": cause in order[: ceil(len(order) / 5)],
             "random": (cause in chats) / max(len(chats), 1),

@@ -7,10 +7,18 @@ from otel_attribution.attribution.ranker import RankerInput, Ranking
 from otel_attribution.scoring.baseline import Weights
 from otel_attribution.scoring.detector import detector_score
 from otel_attribution.scoring.feature_table import kind_of
+from otel_attribution.scoring.parsed_run import ParsedRun
 
 # For a bundle that stores none, and where fitting starts. The public runs hold few crashes,
 # and nothing that was flagged for its cost, so those two weights stay near these.
-CONFIDENCE_PRIOR = {"bias": -0.2, "odds": 0.7, "hard": 0.5, "fatal": 2.5, "measured": 2.7}
+CONFIDENCE_PRIOR = {
+    "bias": -0.4,
+    "odds": 0.6,
+    "hard": 1.2,
+    "hard_odds": 0.1,
+    "fatal": 1.5,
+    "measured": 2.7,
+}
 # The labels cannot tell a higher rate from this one.
 MAX_CONFIDENCE = 0.95
 _LEAST = 0.02
@@ -25,13 +33,20 @@ def confidence_features(run: RankerInput, ranking: Ranking) -> Weights:
     cause, evidence = ranking.order[0], ranking.evidence
     if run.is_measured and not ranking.hard:
         return {"bias": 1.0, "measured": 1.0}
-    share = min(max(ranking.probabilities.item(cause), _LEAST), 1 - _LEAST)
-    kind = kind_of(evidence.signal) if evidence else None
-    return {
-        "bias": 1.0,
-        "odds": log(share / (1 - share)),
-        "explained": float(evidence is not None),
-        "outage": run.rows[OUTAGE].item(cause) if OUTAGE in run.rows else 0.0,
-        "hard": float(bool(evidence and evidence.hard)),
-        "fatal": float(kind == "fatal_error"),
-    }
+    action = same_action(run.features.prepared.parsed, cause)
+    share = min(max(float(ranking.probabilities[action].sum()), _LEAST), 1 - _LEAST)
+    odds, kind = log(share / (1 - share)), kind_of(evidence.signal) if evidence else None
+    if ranking.hard:  # The linear model did not choose the step, so its odds count apart.
+        return {"bias": 1.0, "hard": 1.0, "hard_odds": odds, "fatal": float(kind == "fatal_error")}
+    outage = run.rows[OUTAGE].item(cause) if OUTAGE in run.rows else 0.0
+    return {"bias": 1.0, "odds": odds, "explained": float(evidence is not None), "outage": outage}
+
+
+def same_action(parsed: ParsedRun, index: int) -> list[int]:
+    """A step and, if it is a call, the model calls that asked for it or for one just like it.
+
+    Labels name the model call that asked for a bad call, where a loop is blamed on the call.
+    """
+    steps, call = parsed.steps, (parsed.steps[index].operator, parsed.steps[index].call_digest)
+    alike = (i for i in parsed.calls if (steps[i].operator, steps[i].call_digest) == call)
+    return [index, *{caller for i in alike if (caller := parsed.callers[i]) is not None}]

@@ -9,6 +9,7 @@ import numpy as np
 
 from otel_attribution.attribution.position_features import OUTAGE, position_features
 from otel_attribution.schemas.report import Evidence
+from otel_attribution.schemas.steps import Step
 from otel_attribution.scoring.baseline import NOTABLE, Weights
 from otel_attribution.scoring.families import Alarm
 from otel_attribution.scoring.feature_extractor import RunFeatures
@@ -97,11 +98,7 @@ def rank_steps(run: RankerInput, weights: Weights) -> Ranking:
     if (named := _named_by_feedback(parsed)) is not None:
         cause, evidence = named, dict(hard[::-1]).get(named) or _explanation(run, weights, named)
     elif hard:
-        cause, evidence = hard[0]
-        request = _first_request(parsed, *hard[0])
-        # A loop that began with a faulty request is that request's symptom.
-        if request is not None and (fault := _explanation(run, weights, request)):
-            cause, evidence = request, fault
+        cause, evidence = _faulty_request(run, weights, *hard[0], order[0]) or hard[0]
     else:
         cause, evidence = order[0], _explanation(run, weights, order[0])
         if (alarm := run.alarm) and _leads(run, alarm, cause if evidence else None):
@@ -136,7 +133,9 @@ def _hard_evidence(run: RankerInput) -> list[tuple[int, Evidence]]:
     return sorted(first.values(), key=lambda found: -precedence[found[1].signal])
 
 
-def _explanation(run: RankerInput, weights: Weights, index: int) -> Evidence | None:
+def _explanation(
+    run: RankerInput, weights: Weights, index: int, least: float = _EXPLAINS
+) -> Evidence | None:
     """The step's evidence that did most to raise it, if that was enough."""
 
     def part(name: str) -> float:
@@ -146,22 +145,37 @@ def _explanation(run: RankerInput, weights: Weights, index: int) -> Evidence | N
         return part(piece.signal) + part(f"rare_{piece.signal}")
 
     best = max(run.evidence[index], key=support, default=None)
-    return best if best and support(best) + part(OUTAGE) >= _EXPLAINS else None
+    return best if best and support(best) + part(OUTAGE) >= least else None
 
 
-def _first_request(parsed: ParsedRun, index: int, evidence: Evidence) -> int | None:
-    """For a call in a loop, the model call that asked for the loop's first."""
-    step = parsed.steps[index]
-    if kind_of(evidence.signal) != "repetition" or not is_call(step):
+def _faulty_request(
+    run: RankerInput, weights: Weights, index: int, hard: Evidence, likeliest: int
+) -> tuple[int, Evidence] | None:
+    """A loop or a dead end that began with a faulty request is that request's symptom."""
+    parsed, kind = run.features.prepared.parsed, kind_of(hard.signal)
+    request, least = None, _EXPLAINS
+    if kind == "repetition" and is_call(parsed.steps[index]):
+        request = parsed.callers[_first_alike(parsed, index)]
+    elif kind == "dead_end" and parsed.steps[index].failed:
+        request = next((e.caller for e in failed_requests(parsed) if e.failed == index), None)
+        least = 0.0  # The error itself shows that the request was faulty.
+    elif kind == "dead_end" and likeliest < index:
+        request = likeliest
+    if request is None or (fault := _explanation(run, weights, request, least)) is None:
         return None
-    for first in parsed.calls:
-        other = parsed.steps[first]
+    return request, fault
+
+
+def _first_alike(parsed: ParsedRun, index: int) -> int:
+    """The first call to the same tool with the same arguments, or with the same error."""
+    step = parsed.steps[index]
+
+    def is_alike(other: Step) -> bool:
         failed_alike = step.failed and other.error_message == step.error_message
-        if other.operator == step.operator and (
-            failed_alike or other.call_digest == step.call_digest
-        ):
-            return parsed.callers[first]
-    return None
+        return failed_alike or other.call_digest == step.call_digest
+
+    same_tool = (each for each in parsed.calls if parsed.steps[each].operator == step.operator)
+    return next(each for each in same_tool if is_alike(parsed.steps[each]))
 
 
 @lru_cache(1)

@@ -16,6 +16,7 @@ Kind = Literal[
     "unreported_error",  # The answer passes over its error, and so is downstream of it.
     "after_failed_read",  # It is downstream of the last read.
     "repetition",  # It is downstream of the step that it repeats. Not hard on a polling tool.
+    "dead_end",  # The run got no further. A faulty request that led there is blamed instead.
     "cost",  # It was slow or costly, but its result is right, so nothing is downstream of it.
 ]
 # The kinds of evidence that have a threshold each, the plainest first. A peak is high for any

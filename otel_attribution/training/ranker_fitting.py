@@ -6,13 +6,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from otel_attribution.attribution.confidence import CONFIDENCE_PRIOR, confidence_features
+from otel_attribution.attribution.confidence import (
+    CONFIDENCE_PRIOR,
+    confidence_features,
+    same_action,
+)
 from otel_attribution.attribution.evidence import gather_evidence
 from otel_attribution.attribution.position_features import OUTAGE
 from otel_attribution.attribution.ranker import RankerInput, rank_steps, ranker_input
 from otel_attribution.scoring.baseline import Baseline, Weights
 from otel_attribution.scoring.feature_extractor import Familiarity
-from otel_attribution.scoring.parsed_run import ParsedRun
 from otel_attribution.scoring.surprise import Reals
 from otel_attribution.training.calibration import Filter
 from otel_attribution.training.cross_validation import OutOfFoldExample
@@ -37,18 +40,8 @@ class LabelledCause:
     is_injected: bool
 
     def is_root_cause(self, index: int) -> bool:
-        causes = np.flatnonzero(self.causes == self.causes.max()).tolist()
-        return any(is_same_action(self.run.features.prepared.parsed, index, i) for i in causes)
-
-
-def is_same_action(parsed: ParsedRun, blamed: int, cause: int) -> bool:
-    """Labels name the model call that asked for a bad call, where a loop is blamed on the call."""
-    step, steps = parsed.steps[blamed], parsed.steps
-    return blamed == cause or any(
-        parsed.callers[index] == cause
-        and (steps[index].operator, steps[index].call_digest) == (step.operator, step.call_digest)
-        for index in parsed.calls
-    )
+        action = same_action(self.run.features.prepared.parsed, index)
+        return bool(self.causes[action].max() == self.causes.max())
 
 
 def fit_ranking(
@@ -110,7 +103,7 @@ def fit_confidence(
         ranking = rank_steps(each.run, rankers[group])
         rows.append(confidence_features(each.run, ranking))
         right.append(each.is_root_cause(ranking.order[0]))
-    start = dict.fromkeys(rows[0], 0.0) | CONFIDENCE_PRIOR | prior
+    start = {name: 0.0 for row in rows for name in row} | CONFIDENCE_PRIOR | prior
     return fit_logistic(rows, right, _run_weights(labelled), start, _CONFIDENCE_L2)
 
 

@@ -100,3 +100,11 @@ def test_a_guess_names_its_step_and_is_less_sure_than_evidence(report_on):
     assert guess.summary.endswith("the first change, by update_record")
     outage = report_on(research("ConnectionError: the service is unavailable")[0]).root_cause
     assert guess.confidence < outage.confidence <= MAX_CONFIDENCE
+
+
+def test_a_run_that_ends_on_a_rejected_call_is_blamed_on_its_request(report_on):
+    top = agent("manager", task=TASK)
+    spans = [top, *call(top, "run_sql", {"query": "SELEC 1"}, result="Error: invalid syntax")]
+    cause = report_on(spans).root_cause
+    assert (cause.span_id, cause.signal) == (spans[1].span_id, "malformed_request")
+    assert cause.summary.endswith("the run ended there")

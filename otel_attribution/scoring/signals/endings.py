@@ -159,6 +159,7 @@ def invented_observation(parsed: ParsedRun) -> Iterator[StepEvidence]:
 
 @signal(
     "Task Orchestration",
+    kind="dead_end",
     hard_weight=15,
     alarm_share=1.0,
     ranker_prior=0.5,

@@ -72,7 +72,7 @@ def failing_request(parsed: ParsedRun) -> Iterator[StepEvidence]:
             reason = f"asked {step.operator} for something that it could not find"
             yield StepEvidence(caller, value, reason, NOT_FOUND)
         else:
-            yield StepEvidence(caller, value, f"asked for a call that {step.operator} turned down")
+            yield StepEvidence(caller, value, f"sent {step.operator} a request that it refused")
 
 
 def failed_requests(parsed: ParsedRun) -> Iterator[FailedRequest]:
