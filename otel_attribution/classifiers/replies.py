@@ -30,11 +30,14 @@ _EDGE_CHARACTERS = 1000
 # Code and quoted lines are not the assistant's own statements.
 _QUOTED = re.compile(r"```.*?(?:```|\Z)|^>[^\n]*", re.DOTALL | re.MULTILINE)
 # Nor is a quoted subject or message, whose question mark would turn the sentence into a question.
+# Both patterns open with a set of characters, which the engine finds without trying every position.
 _QUOTATION = re.compile(
-    r"""(\w:?) (?:"[^"\n]{12,}"|'[^\n]{12,}?'(?!\w)|\u201c[^\u201d\n]{12,}\u201d)"""
+    r"""["'\u201c](?:(?<=\w .)|(?<=\w: .))"""
+    r"""(?:(?<=")[^"\n]{12,}"|(?<=')[^\n]{12,}?'(?!\w)|(?<=\u201c)[^\u201d\n]{12,}\u201d)"""
 )
-_SENTENCE_BREAK = re.compile(
-    r"\n|(?<=\.\")\s|(?<=[.!?])(?<!\b[A-Z][rs]\.)(?<!\b[A-Z]\.)\s|(?<=[\u3002\uff01\uff1f\u061f\u0964])"
+_SENTENCE_END = re.compile(
+    r"[.!?\u3002\uff01\uff1f\u061f\u0964]"
+    r"(?:(?<![.!?])|(?<=\.)\"(?=\s)|(?=\s)(?<!\b[A-Z][rs]\.)(?<!\b[A-Z]\.))"
 )
 _QUESTION_MARKS = ("?", "\uff1f", "\u061f")
 _JSON_MESSAGE = re.compile(r'\s*\{\s*"\w+":\s*"')
@@ -95,6 +98,8 @@ def statements(text: str) -> list[str]:
 
 
 def _sentences(text: str) -> list[str]:
-    text = _QUOTATION.sub(r"\1 x", _QUOTED.sub("", text)).replace("**", "").replace(" also ", " ")
-    parts = _SENTENCE_BREAK.split(text)
+    if "`" in text or ">" in text:
+        text = _QUOTED.sub("", text)
+    text = _QUOTATION.sub("x", text).replace("**", "").replace(" also ", " ")
+    parts = _SENTENCE_END.sub(lambda end: end[0] + "\n", text).split("\n")
     return [part.strip() for part in parts if _LETTER.search(part)]

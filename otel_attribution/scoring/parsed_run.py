@@ -12,7 +12,7 @@ from otel_attribution.classifiers.tools import Tool, ToolKind, classify_tool
 from otel_attribution.ingest.tree.error_propagation import was_interrupted
 from otel_attribution.schemas.steps import ErrorKind, Run, Step, StepKind, ToolDefinition
 from otel_attribution.scoring.text.provenance import StepText, WordProvenance, word_provenance
-from otel_attribution.scoring.text.words import spaced, split_words, values_in
+from otel_attribution.scoring.text.words import split_words, values_in
 
 # Arguments with more words are prose or code, which a model is meant to make up.
 _SHORT_ARGUMENTS = 24
@@ -196,9 +196,9 @@ class _TextParser:
         self._whole &= not step.clipped
         if step.kind in _CALLS:
             return self._call(step, leaf)
-        given, heard, arguments = [], b"", ""
+        given, heard, arguments = [], "", ""
         if step.kind is _CHAT:
-            given += [spaced(self._history), self._take(step.instructions)]
+            given += [self._history, self._take(step.instructions)]
             self._history = ""
             if not self._results_recorded:
                 given.append(self._take(step.tool_results))
@@ -209,24 +209,24 @@ class _TextParser:
         if step.output and (leaf or step.kind is _CHAT):
             self._read.add(step.output)
             words = split_words(step.output)
-        given = list(filter(None, given))
-        return StepText(given, heard, words, set(words), self._chosen(arguments), b"", self._whole)
+        given, chosen = list(filter(None, given)), self._chosen(arguments)
+        return StepText(given, bool(heard), words, set(words), chosen, "", self._whole)
 
     def _call(self, step: Step, leaf: bool) -> StepText:
-        text = StepText([], b"", [], set(), self._chosen(step.input or ""), b"", self._whole)
+        text = StepText([], False, [], set(), self._chosen(step.input or ""), "", self._whole)
         if leaf and step.output:
             self._read.add(step.output)
             self._results_recorded = True
-            text.result = spaced(step.output)
+            text.output = step.output
         elif leaf and step.output is None and not step.failed:
             self._whole = False
         return text
 
-    def _take(self, given: str | None) -> bytes:
+    def _take(self, given: str | None) -> str:
         if not given or given in self._read:
-            return b""
+            return ""
         self._read.add(given)
-        return spaced(given)
+        return given
 
     def _chosen(self, arguments: str) -> set[str]:
         if arguments not in self._arguments:

@@ -1,3 +1,4 @@
+import random
 import sys
 
 import pytest
@@ -5,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from otel_attribution.scoring.text.word_search import WordSearch
-from otel_attribution.scoring.text.words import edge_words, spaced, split_words
+from otel_attribution.scoring.text.words import edge_words, edge_words_of_long, spaced, split_words
 
 WORDS = st.text("abé日1\0", min_size=1, max_size=6)
 
@@ -38,3 +39,24 @@ def test_a_sieve_finds_just_what_splitting_would(wanted, texts, filler):
 def test_a_sieve_tells_apart_words_that_begin_alike():
     texts = [b"order1 " + b"xyz " * 1000, b"order2", b"", b"order1 " * 9000]
     assert list(WordSearch({"order2"}).find(texts)) == [set(), {"order2"}, set(), set()]
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_edge_words_of_a_long_text_are_the_same_without_its_middle(seed):
+    pieces = [
+        "Word",
+        "1,200.50",
+        "3.0",
+        "É\u3000b",
+        "a\\Nb",
+        "x_y",
+        "ΟΔΟΣ",
+        "\n",
+        " ",
+        " ",
+        " ",
+        " ",
+    ]
+    text = "".join(random.Random(seed).choices(pieces, k=900))
+    assert edge_words_of_long(text, 8) in (edge_words(spaced(text), 8), None)
+    assert edge_words_of_long(text, 32) == edge_words(spaced(text), 32)

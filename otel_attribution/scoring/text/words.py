@@ -17,6 +17,7 @@ _THOUSANDS = re.compile(r",(?<=\d,)(?=\d{3}\b)")
 _DECIMALS = re.compile(r"\.(?<=\d\.)(?:0+\b|(\d*[1-9])0*)")
 _HAS_DIGIT = re.compile(r"\d").search
 _MIN_VALUE_LENGTH = 2
+_CHARACTERS_PER_WORD = 12  # Enough for most code and JSON too.
 
 
 def spaced(text: str | None) -> bytes:
@@ -45,6 +46,16 @@ def edge_words(text: bytes, count: int) -> list[str]:
     if len(words) > count:
         words[count:] = words[count].rsplit(None, count)[-count:]
     return words
+
+
+def edge_words_of_long(text: str, count: int) -> list[str] | None:
+    """As `edge_words`, without reading the middle. None if the text is short or has few blanks."""
+    reach = count * _CHARACTERS_PER_WORD
+    if len(text) < 3 * reach:
+        return None
+    head = split_words(text[:reach].rpartition(" ")[0])
+    tail = split_words(text[-reach:].partition(" ")[2])
+    return head[:count] + tail[-count:] if min(len(head), len(tail)) >= count else None
 
 
 def values_in(words: set[str]) -> set[str]:
