@@ -134,3 +134,11 @@ def test_a_scheduled_refit_refuses_an_outage_and_takes_a_deploy(cli, tmp_path, c
     if complaint:
         assert complaint in result.stderr
         assert refit(**changes)[1] != old
+
+
+def test_a_scheduled_refit_replaces_a_damaged_bundle(cli, folder, tmp_path):
+    (folder / "memory.npz").write_bytes(b"")
+    traces = write(tmp_path / "runs.jsonl", otlp_line(shop_spans(1)))
+    result = cli("calibrate", traces, "--out", folder, "--refuse-worse")
+    assert (result.exit_code, "without a comparison" in result.stderr) == (0, True)
+    assert load_bundle(folder).manifest.provenance.healthy_runs == 1

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import click
 
+from otel_attribution._internal.errors import AttributionError
 from otel_attribution.cli.fitting import deliver, fitting_options, read_runs
 from otel_attribution.cli.options import PATH
 from otel_attribution.cli.output import tell, warn
@@ -41,7 +42,11 @@ def command(
     from otel_attribution.training.trouble import WorseRunsError
 
     base = load_bundle(model)
-    old = load_bundle(out) if refuse_worse and is_bundle(out) else None
+    try:
+        old = load_bundle(out) if refuse_worse and is_bundle(out) else None
+    except AttributionError as error:
+        old = None
+        warn(f"the old bundle will be replaced without a comparison: {error}")
     runs = read_runs(paths, labels, out, seed, rules)
     fit_config = replace(starting_from(base.manifest), command="calibrate", rate=rate, seed=seed)
     try:
