@@ -22,6 +22,8 @@ FLOOR = -20.0
 _TRUST = np.array([2.0 if each.kind == "cost" else 0.5 for each in RESIDUALS])
 _MIN_COST_EXCESS = log(2.5)
 MIN_PEAK = log(2)
+# Of the steps this near to the most surprising, the first is named: the others follow from it.
+_NEAR = 2.0
 _PEAKS: dict[Family, Family] = {"cost": "peak_cost", "time": "peak_time"}
 
 
@@ -67,9 +69,9 @@ def family_scores(
     candidates = np.where(notable.take(table.alarm_columns, axis=1), terms, -inf)
     for family, places in table.families.items():
         own = candidates.take(places, axis=1)
-        step, place = divmod(int(own.argmax()), len(places))
-        if own[step, place] > -inf:
-            alarm = Alarm(family, step, table.alarms[places[place]].name)
+        if (highest := own.max()) > -inf:
+            step = int((own.max(axis=1) >= highest - _NEAR).argmax())
+            alarm = Alarm(family, step, table.alarms[places[own[step].argmax()]].name)
             found[family] = novelty(terms.take(places, axis=1)), alarm
     return found
 
@@ -85,10 +87,11 @@ def _peaks(
         is_expected = features.excess[step, column] <= _MIN_COST_EXCESS
         is_muted = is_residual_muted(features.prepared.parsed.run, step, cost.name)
         family = _PEAKS[cost.family]
-        if not is_expected and not is_muted and height > found.get(family, (0.0,))[0]:
+        if not is_expected and not is_muted:
             what = cost.name.replace("_", " ")
             reason = f"had {exp(height):.1f} times the {what} that 99% of healthy steps stay under"
-            found[family] = height, Alarm(family, step, cost.name, reason)
+            highest, first = found.get(family, (height, Alarm(family, step, cost.name, reason)))
+            found[family] = max(highest, height), first
     return found
 
 

@@ -5,8 +5,8 @@ from typing import get_args
 
 import numpy as np
 
-from otel_attribution.scoring.features import Family, Kind, Signal
-from otel_attribution.scoring.residuals import RESIDUALS, Residual
+from otel_attribution.scoring.features import Family, Feature, Kind, Signal
+from otel_attribution.scoring.residuals import RESIDUALS
 from otel_attribution.scoring.signals import SIGNALS
 
 RESIDUAL_COLUMNS, SIGNAL_COLUMNS = slice(len(RESIDUALS)), slice(len(RESIDUALS), None)
@@ -17,9 +17,7 @@ class FeatureTable:
 
     def __init__(self, signals: tuple[Signal, ...]) -> None:
         self.signals = signals
-        self.features: dict[str, Residual | Signal] = {
-            each.name: each for each in (*RESIDUALS, *signals)
-        }
+        self.features: dict[str, Feature] = {each.name: each for each in (*RESIDUALS, *signals)}
         self.columns = {name: column for column, name in enumerate(self.features)}
         self.hard_weights = {each.name: each.hard_weight for each in signals}
         # The features that can flag a run alone.

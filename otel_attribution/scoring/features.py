@@ -21,7 +21,7 @@ Kind = Literal[
 ]
 # The kinds of evidence that have a threshold each, the plainest first. A peak is high for any
 # step of the app, while "cost" and "time" are high for that step's action.
-Family = Literal["tool", "peak_cost", "cost", "peak_time", "time", "content", "path", "outcome"]
+Family = Literal["tool", "cost", "peak_cost", "time", "peak_time", "content", "path", "outcome"]
 
 
 class StepEvidence(NamedTuple):
@@ -40,6 +40,7 @@ class Feature:
     advice: str = ""  # One fixed sentence on what to change. Without it, the category's is given.
     advises_by_category: bool = False  # Its evidence's category says more, as an error's does.
     kind: Kind | None = None
+    family: Family = "content"
     alarm_share: float = 0.0  # Its relative share of false alarms. At 0 it cannot flag a run alone.
     ranker_prior: float = 0.0  # Its weight in finding the root cause, until labels refit it.
     detector_prior: float = 0.0  # Its weight in telling failed runs from healthy ones, likewise.
@@ -54,10 +55,6 @@ class Signal(Feature):
     # added to the ranker's output: 20 outweighs all soft evidence, and the higher takes precedence.
     hard_weight: float = 0.0
     is_symptom: bool = True  # An error in its own right, for the chain and the error graph.
-
-    @property
-    def family(self) -> Family:
-        return "path" if self.kind == "repetition" else "content"
 
 
 def signal(category: str, **fields: Any) -> Callable[..., Signal]:

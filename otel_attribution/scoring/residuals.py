@@ -1,6 +1,6 @@
 """The step features that compare a run with what a bundle learned from healthy runs."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 
 from otel_attribution.scoring.features import Family, Feature
@@ -9,7 +9,7 @@ from otel_attribution.scoring.features import Family, Feature
 @dataclass(frozen=True, eq=False)
 class Residual(Feature):
     reason: str = ""  # A template. Without one, the residual is never shown as evidence.
-    family: Family = "path"
+    family: Family = field(default="path", kw_only=True)
     unit: float = 0.7  # The rise that adds 1 to its surprise, before any data.
     is_sparse: bool = False  # 0 on most steps, as a signal is.
     is_ranked: bool = False  # The ranker reads its surprise even where that is not notable.
