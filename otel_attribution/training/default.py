@@ -32,7 +32,7 @@ SOURCES = {
     + _MODEL_LABELLED.format("the tasks' tests"),
     "sentinel": "sunnydubey1111/agent-trajectory-sentinel (Apache-2.0), "
     + _MODEL_LABELLED.format("its checker")
-    + " Some of its runs have faults from its own injector.",
+    + " Its runs with injected faults are counted as synthetic.",
 }
 _SYNTHETIC = "Successful runs from this project's generator."
 
