@@ -23,11 +23,18 @@ _QUOTED_WORDS = 12
 
 
 def position_features(parsed: ParsedRun) -> FeatureValues:
-    chats = [parsed.steps[index] for index in parsed.chats]
-    # Agents that call tools work as a lone agent does, however they are nested.
-    is_discussion = len({step.agent for step in chats}) > 1 and not any(s.tool_calls for s in chats)
-    for part in (_position, _discussion if is_discussion else _requests, _wording, _influence):
+    work = _discussion if _is_discussion(parsed) else _requests
+    for part in (_position, work, _wording, _influence):
         yield from part(parsed)
+
+
+def _is_discussion(parsed: ParsedRun) -> bool:
+    """Agents that call tools themselves work as a lone agent does, however they are nested."""
+    steps = parsed.steps
+    speakers = {steps[index].agent for index in parsed.chats}
+    has_tools = any(steps[index].tool_calls for index in parsed.chats)
+    has_tools |= any(steps[index].agent in speakers for index in parsed.calls)
+    return len(speakers) > 1 and not has_tools
 
 
 def _position(parsed: ParsedRun) -> FeatureValues:
