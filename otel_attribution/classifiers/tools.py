@@ -12,6 +12,11 @@ TOOL_THRESHOLD = 0.7
 
 _NAMESPACE = re.compile(r"__|[./:]")
 _WORD_BREAK = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])|[_-]+")
+# A name that opens with one of these writes, though its object may read as a look-up, as in
+# `update_user_info`. Verbs that are also nouns, such as "order" and "book", are left to the network.
+_WRITING_VERBS = frozenset(
+    "add cancel create delete edit modify remove save send set update".split()
+)
 _SENTENCE_END = re.compile(r"\.\s|[\n。]")
 
 
@@ -39,6 +44,9 @@ def classify_tool(name: str, description: str | None = None) -> Tool:
 def _classify(name: str, description: str) -> Tool:
     parts = [_WORD_BREAK.sub(" ", part) for part in _NAMESPACE.split(name)]
     summary = _SENTENCE_END.split(description.strip())[0]
+    verb, _, rest = parts[-1].lower().partition(" ")
+    if verb in _WRITING_VERBS and rest not in ("", "numbers"):
+        return Tool(ToolKind.WRITE, 1.0, actions_in(verb))
     for text in filter(None, (parts[-1], " ".join(parts), summary)):
         scores = predict("tools", text)
         kind = max(ToolKind, key=scores.__getitem__)

@@ -83,3 +83,8 @@ def test_claim_is_matched_with_a_tool_in_another_language():
 def test_correction_objects_and_a_plain_no_does_not():
     assert objection_probability("No, that's not what I asked for.") >= OBJECTION_THRESHOLD
     assert objection_probability("No, thanks.") < OBJECTION_THRESHOLD
+
+
+@pytest.mark.parametrize("name", ["update_user_info", "deleteHistory", "crm.set_status"])
+def test_a_leading_verb_outweighs_an_object_that_reads_as_a_look_up(name):
+    assert classify_tool(name).kind == "write"
