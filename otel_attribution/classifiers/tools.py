@@ -13,9 +13,9 @@ TOOL_THRESHOLD = 0.7
 _NAMESPACE = re.compile(r"__|[./:]")
 _WORD_BREAK = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])|[_-]+")
 # A name that opens with one of these writes, though its object may read as a look-up, as in
-# `update_user_info`. Verbs that are also nouns, such as "order" and "book", are left to the network.
+# `update_user_info`. Verbs that are also nouns, such as "order", are left to the network.
 _WRITING_VERBS = frozenset(
-    "add cancel create delete edit modify remove save send set update".split()
+    "add archive cancel create delete edit modify publish remove save send set update".split()
 )
 _SENTENCE_END = re.compile(r"\.\s|[\n。]")
 

@@ -71,6 +71,7 @@ def test_a_write_of_another_kind_does_not_support_a_claim():
         [lambda top: llm(top, calls={"cancel_order": {"id": 5521}}), CANCELLED],
         [lambda top: agent("billing", top, answer="Done."), CANCELLED],
         [("get_order", {}, '{"status": "cancelled"}'), "Your order has been cancelled."],
+        [("post_summary", {"id": 5521}, "ok"), "I have posted the summary."],
         [LOOKUP, "Shall I cancel your order?"],
         [LOOKUP, "I will cancel your order once you confirm."],
         [LOOKUP, "I have not cancelled your order."],
