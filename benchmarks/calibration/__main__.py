@@ -10,6 +10,7 @@ from benchmarks.calibration import incidents, labels
 TABLES = {
     "incidents": incidents.rows,
     "labels": labels.rows,
+    "agentdojo": labels.agentdojo_rows,
     "train": partial(labels.rows, trains=True),
 }
 

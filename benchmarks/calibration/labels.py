@@ -73,8 +73,40 @@ def rows(folder: Path, names: Sequence[str], trains: bool = False) -> Iterator[l
         else:
             table.append([app.result(app.general), *map(app.after, COUNTS.values())])
         yield [name, str(len(app.fitted)), *map(str, table[-1])]
-    means = [Result(*map(mean, zip(*column, strict=True))) for column in zip(*table, strict=True)]
-    yield ["mean", "", *map(str, means)]
+    yield ["mean", "", *(str(_mean(column)) for column in zip(*table, strict=True))]
+
+
+def agentdojo_rows(folder: Path, names: Sequence[str]) -> Iterator[list[str]]:
+    """The mean of three folds, from the declared weights, as the general detector has seen it."""
+    corpus = cases.load(folder, names or ["agentdojo_*"])
+    Random(0).shuffle(corpus)
+    runs = [LabeledRun(case.trace.runs[0], case.label.success) for case in corpus]
+    examples = dict(
+        zip(map(id, corpus), prepare_examples(runs, name_encoder("table")), strict=True)
+    )
+
+    def prepared(part: list[cases.Case]) -> list[Example]:
+        return [examples[id(case)] for case in part]
+
+    yield ["tasks", "`calibrate`"]
+    for name, by_task in (("unseen", True), ("seen in training", False)):
+        results = [
+            App(prepared(fitted), prepared(scored), _general([])).after()
+            for fitted, scored in cases.folds(corpus, by_task)
+        ]
+        yield [name, str(_mean(results))]
+
+
+def _mean(results: Sequence[Result]) -> Result:
+    return Result(*map(mean, zip(*results, strict=True)))
+
+
+def _general(others: list[Example]) -> Bundle:
+    bundle, prior = load_bundle(), FitConfig().detector("new_app")
+    bundle.manifest.detector_priors = {}
+    detector = fit_general_detector(others, prior) if others else prior
+    bundle.manifest.baselines["new_app"].detector = detector
+    return bundle
 
 
 def _apps(folder: Path, names: Sequence[str]) -> Iterator[tuple[str, App]]:
@@ -88,11 +120,7 @@ def _apps(folder: Path, names: Sequence[str]) -> Iterator[tuple[str, App]]:
         others = [
             e for other in names if _app(other) != _app(name) for p in splits[other] for e in p
         ]
-        general, prior = load_bundle(), FitConfig().detector("new_app")
-        general.manifest.detector_priors = {}
-        baseline = general.manifest.baselines["new_app"]
-        baseline.detector = fit_general_detector(others, prior) if others else prior
-        yield name, App(fitted, scored, general)
+        yield name, App(fitted, scored, _general(others))
 
 
 def _app(corpus: str) -> str:

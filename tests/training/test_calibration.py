@@ -106,7 +106,7 @@ def test_faults_among_unlabelled_runs_are_not_learned_as_normal(fresh):
         dirty[start::150] = [made.run for made in faulty(dirty[start::150], fault)]
     warnings = []
     fitted = calibrated(dirty, warn=warnings.append)
-    assert "look faulty" in warnings[0]
+    assert "looked faulty" in warnings[0]
     for fault in ("token blow-up", "swallowed error", "invented argument", "wrong tool"):
         assert flagged(fitted, [made.run for made in faulty(fresh[:30], fault)]) >= 0.85
     assert flagged(fitted, fresh) <= 0.05
@@ -133,7 +133,14 @@ def without_content(run):
 
 def test_with_content_off_a_loop_is_still_flagged_and_content_then_raises_no_false_alarm(fresh):
     blind = calibrated([LabeledRun(without_content(run), True) for run in runs_of(200, 1)])
-    assert flagged(blind, [without_content(made.run) for made in faulty(fresh[:30], "loop")]) > 0.8
+    # Without arguments, a short loop of a tool that healthy runs page through looks like paging.
+    loops = [
+        without_content(made.run)
+        for made in faulty(fresh[:30], "loop")
+        if not any(s.span_id == made.span_id and "browse" in s.operator for s in made.run.steps)
+    ]
+    assert len(loops) > 15
+    assert flagged(blind, loops) > 0.9
     found = reports(blind, fresh[:100])
     assert not any(report.anomalous or report.calibrated for report in found)
     assert "content capture" in found[0].warnings[0]
