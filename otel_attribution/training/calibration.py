@@ -38,6 +38,9 @@ MAX_LENGTH_BANDS = 3
 BAND_FACTOR = 2
 _SPARSE_UNIT = 0.5  # The rise in a signal that adds 1 to its surprise, before any data.
 _TAIL_SHARE = 0.05
+_DETECTOR_BLUR = 0.05
+# A run must have this many times the median run's odds of failing, however steady the app.
+_MIN_ODDS = 2.0
 _CEILING_QUANTILE = 0.99
 # Past the healthy runs, the rise in a family's score that makes it e times rarer. Most scores are
 # surprises, for which it is 1; a peak's is the logarithm of an amount.
@@ -81,6 +84,8 @@ def fit_baseline(
     scores, usual = all_scores[is_healthy], list(compress(rows, is_healthy))
     means = {n: sum(row.get(n, 0.0) for row in usual) / len(usual) for n in detector if failures}
 
+    # In a very steady app, the refitted detector would otherwise put every run in the tail.
+    blurred = scores + np.random.default_rng(0).normal(0, _DETECTOR_BLUR, len(scores))
     baseline = Baseline(
         tails=tails,
         total_share=table.total_share,
@@ -90,10 +95,10 @@ def fit_baseline(
         detector_odds=(failures - PROVEN_FAILED_RUNS) / (failures + PROVEN_FAILED_RUNS),
         steps=EmpiricalCDF.of(step_scores(np.concatenate(healthy))),
         novelties=EmpiricalCDF.of(novelties, smooth_tail=True),
-        suspicions=EmpiricalCDF.of(scores, smooth_tail=True),
+        suspicions=EmpiricalCDF.of(blurred, smooth_tail=True),
         runs=EmpiricalCDF.of([0.0]),
     )
-    baseline.runs = EmpiricalCDF.of(list(map(baseline.raw, novelties, scores.tolist())))
+    baseline.runs = EmpiricalCDF.of(list(map(baseline.raw, novelties, blurred.tolist())))
     if rate is not None:
         healthy_runs = list(compress(held_out, is_healthy))
         baseline.ceilings = pooled.ceilings if pooled else _ceilings(healthy_runs, uses)
@@ -172,13 +177,14 @@ def _thresholds(
         own_rate = rate * shares[family] / sum(map(shares.__getitem__, families))
         values = np.maximum(scores[family], MIN_PEAK if family in _UNITS else -np.inf)
         unit = baseline.detector_scores.unit if family == "outcome" else _UNITS.get(family, 1.0)
-        cleared = FLOOR if family == "outcome" else _cleared(scores[family], examples)
+        least = _cleared(scores[family], examples)
+        least = float(np.median(values)) + log(_MIN_ODDS) if family == "outcome" else least
         starts, thresholds[family] = _bands(lengths, own_rate), []
         for start, end in zip(starts, [*starts[1:], np.inf], strict=True):
             chosen = (lengths >= start) & (lengths < end)
             members = list(compress(examples, chosen))
             value = _quantile(values[chosen], members, own_rate, unit)
-            thresholds[family].append(Threshold(min_steps=start, value=max(value, cleared)))
+            thresholds[family].append(Threshold(min_steps=start, value=max(value, least)))
     return thresholds
 
 

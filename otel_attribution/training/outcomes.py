@@ -35,6 +35,7 @@ _BLOCK_COLUMNS = 4096
 _DETECTOR_L2S = (30.0, 100.0, 300.0)
 _GENERAL_L2 = 0.15  # For each app.
 _MIN_SPREAD = 0.1
+_TEXT_SPREAD = 0.2  # Its score is fitted already, so its weight is held less than the others.
 
 
 def choose_lessons(examples: Sequence[Example]) -> None:
@@ -67,7 +68,8 @@ def fit_text_model(held_out: Sequence[OutOfFoldExample]) -> TextModel | None:
     conversations = np.array([example.conversation for example in lessons])
     rarities, is_shared = _rarities(terms, conversations)
     values = [term_values(each, rarities) * is_shared[each.columns] for each in terms]
-    inverse = np.linalg.inv(_gram(terms, values, is_shared) + _TEXT_L2 * np.eye(len(terms)))
+    gram = _gram(terms, values, is_shared)
+    inverse = np.linalg.inv(gram + _TEXT_L2 * np.eye(len(terms)))
     failed = np.array([not example.healthy for example in lessons])
     targets = _TEXT_GAIN * (failed - failed.mean())
     duals = inverse @ targets
@@ -81,8 +83,9 @@ def fit_text_model(held_out: Sequence[OutOfFoldExample]) -> TextModel | None:
     ]
     model = TextModel(rarities, weights, _as_stored(np.mean(by_field, axis=0)))
     tasks = np.array([example.task_group for example in lessons])
+    typical = gram[~failed].mean(axis=0)
     scores = {
-        familiarity: targets - _held_out_errors(inverse, duals, groups) - model.centers.sum()
+        familiarity: targets - _held_out_errors(inverse, duals, groups, typical)
         for familiarity, groups in (("known_task", conversations), ("new_task", tasks))
     }
     places = {id(example): place for place, example in enumerate(lessons)}
@@ -112,7 +115,7 @@ def fit_detector(
     matrix = matrix - means
     spreads = matrix[lessons].std(axis=0) + _MIN_SPREAD
     if TEXT_SCORE in names:
-        spreads[names.index(TEXT_SCORE)] /= 10  # It is fitted already, and needs only its scale.
+        spreads[names.index(TEXT_SCORE)] = _TEXT_SPREAD
 
     def fit(chosen: Mask, l2: float) -> tuple[Reals, float]:
         counts = np.ones(chosen.sum())
@@ -196,12 +199,17 @@ def _gram(terms: Sequence[Terms], values: Sequence[Floats], is_shared: Floats) -
     return gram
 
 
-def _held_out_errors(inverse: Reals, duals: Reals, groups: Indices) -> Reals:
-    errors = np.empty(len(duals))
+def _held_out_errors(inverse: Reals, duals: Reals, groups: Indices, typical: Reals) -> Reals:
+    """Of models fitted without each group, and centred on `typical`, a healthy run's products.
+
+    Leaving out a failed run lowers every score. Without the centring, that would give it away.
+    """
+    errors, shifts = np.empty(len(duals)), typical @ inverse
     for group in np.unique(groups):
         members = np.flatnonzero(groups == group)
-        errors[members] = np.linalg.solve(inverse[np.ix_(members, members)], duals[members])
-    return errors
+        own = np.linalg.solve(inverse[np.ix_(members, members)], duals[members])
+        errors[members] = own - shifts[members] @ own
+    return np.asarray(errors + typical @ duals)
 
 
 def _as_stored(values: Reals) -> Floats:

@@ -68,6 +68,13 @@ def test_labels_that_mean_nothing_raise_few_false_alarms():
     assert sum(each.anomalous for each in reports(bundle, map(noisy, range(200, 300)))) <= 12
 
 
+def test_failed_runs_that_look_like_all_the_others_teach_nothing():
+    bundle = fitted([LabeledRun(shop_run(1), number % 5 > 0) for number in range(120)])
+    (report,) = reports(bundle, [shop_run(1)])
+    assert not report.anomalous
+    assert 0.1 < report.score < 0.9
+
+
 def test_fields_are_kept_apart_and_digits_are_alike():
     def columns(result, task):
         run = replace(shop_run(1), task=task)
