@@ -25,7 +25,7 @@ from benchmarks.live.app import App, calibrated, hardware
 from benchmarks.live.loads import LOADS, recorded, take
 from otel_attribution import AttributionSpanProcessor
 
-ROUNDS = 11
+ROUNDS = 9
 ROUND_SPANS = 1000  # Between flushes; the stock queue drops spans beyond 2,048.
 PACED_ROUNDS = 5
 PACED_SPANS = 600
