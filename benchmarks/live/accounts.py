@@ -116,7 +116,7 @@ def _spans_and_bytes(ledger, counted):
 def _alerts(ledger, metrics):
     alerts, counted = ledger.alerts, metrics["attribution.traces.anomalous"].total()
     figures = f"{len(ledger.flagged):,} traces flagged on spans, {alerts.total():,} calls"
-    agrees = ledger.flagged == alerts.keys() and alerts.total() == counted
+    agrees = ledger.flagged == alerts.keys() and alerts.total() == counted == len(alerts)
     yield "alerts", f"{figures} of `on_anomaly`, {counted:,} in the metric", agrees
     offered = ledger.delivered.keys() | ledger.refused
     missed = {root for root, trace_id in ledger.crashes.items() if trace_id not in alerts}

@@ -38,7 +38,8 @@ def gather_evidence(
     steps, columns = features.prepared.parsed.steps, features.table.columns
     found: list[list[Evidence]] = [[] for _ in steps]
     for signal, piece in features.prepared.evidence:
-        hard = is_hard(signal, piece, steps[piece.step], calibration)
+        is_in_doubt = signal.rests_on_absence and features.prepared.parsed.run.has_gaps
+        hard = not is_in_doubt and is_hard(signal, piece, steps[piece.step], calibration)
         value, category = round(piece.value, 3), piece.category or signal.category
         found[piece.step].append(Evidence(signal.name, value, category, piece.reason, hard))
     for cell in np.flatnonzero(surprises[:, RESIDUAL_COLUMNS] > NOTABLE).tolist():

@@ -57,7 +57,9 @@ def _verdict(manifest: Manifest, links: Links, features: RunFeatures, scores: Sc
     run = parsed.run
     pause()
     calibrated = calibration is not None and features.familiarity != "new_app"
-    alarms = scores.alarms if calibrated and run.ended else []
+    # The thresholds hold for whole runs, so a part of one is flagged on hard evidence alone.
+    soft = calibrated and run.ended and not run.has_gaps
+    alarms = scores.alarms if soft else []
     evidence = gather_evidence(features, scores.surprises, calibration, alarms)
     steps = [_report(run, *each) for each in zip(run.steps, scores.steps, evidence, strict=True)]
 
@@ -68,8 +70,6 @@ def _verdict(manifest: Manifest, links: Links, features: RunFeatures, scores: Sc
     # The app's own word on the outcome goes before hard evidence. A good run can still be unusual.
     is_hard = any(pieces[0].hard for pieces in evidence if pieces)
     certain = is_hard if run.success is None else not run.success
-    # The thresholds hold for whole runs, so a prefix is flagged on hard evidence alone.
-    soft = calibrated and run.ended
     feedback = run.outcome if run.outcome and run.outcome.is_feedback else None
     anomalous = certain or (soft and scores.unusual and not feedback)
     score = 1.0 if certain else round(max(scores.run, _FLAGGED_SCORE * anomalous), DIGITS)

@@ -57,7 +57,7 @@ class Hooks(SpanProcessor):
             if has_credit or pipeline.fits(size):
                 pipeline.queue.put((span, pipeline.clock(), size), size + MESSAGE_BYTES)
             else:
-                pipeline.refuse(number)
+                pipeline.refuse(span, number)
         except Exception as error:
             self._warn_once(error)
 

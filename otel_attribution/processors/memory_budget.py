@@ -7,6 +7,8 @@ STUB_BYTES = 1200
 REPORT_STEP_BYTES = 600
 # Room for what the worker may make of any queued start or end, even under overload.
 MESSAGE_BYTES = TRACE_BYTES + LINK_BYTES
+# The ids of traces that lost a span are kept beside the cap, in about 1 MB.
+MAX_LOST_TRACES = 4096
 
 
 class MemoryBudget:

@@ -93,13 +93,14 @@ class Pipeline:
             self.credit = posted + self.budget.credit - MESSAGE_BYTES
         return used <= self.budget.cap
 
-    def refuse(self, number: int) -> None:
+    def refuse(self, span: RawSpan, number: int) -> None:
         """Count the ended span with this number, which did not fit."""
         if self.is_closed:
             self.health.count_late(number)
             self._publish()  # Our threads are gone.
             return
         self.health.count(SpanOutcome.MEMORY_FULL)
+        self._worker.dropped.append((self._worker.format.ids(span)[0], self.clock()))
         if not self.queue:  # The worker publishes the count after any message.
             self.queue.put(lambda: None, 1)
 

@@ -2,6 +2,7 @@
 
 import math
 import weakref
+from collections import deque
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Protocol
@@ -24,7 +25,7 @@ from otel_attribution.processors.assembly.host import (
 from otel_attribution.processors.assembly.release_policy import Limits, Trigger
 from otel_attribution.processors.assembly.states import SpanSource
 from otel_attribution.processors.byte_queue import ByteQueue
-from otel_attribution.processors.memory_budget import MemoryBudget
+from otel_attribution.processors.memory_budget import MAX_LOST_TRACES, MemoryBudget
 from otel_attribution.processors.observers import Observers
 from otel_attribution.processors.sender import Flush, Sender
 from otel_attribution.processors.threads import start_thread
@@ -70,6 +71,8 @@ class Worker:
     ) -> None:
         self.queue: ByteQueue[Message] = ByteQueue()
         self.expected: dict[str, int] = {}  # Spans in the gateway's queue before this, by trace id.
+        # For each dropped span, its trace's id and the time.
+        self.dropped: deque[tuple[str, float]] = deque(maxlen=MAX_LOST_TRACES)
         self.shed_after = math.inf
         self.format = format
         self._input = TraceQueue(self.queue, self._decode)
@@ -133,6 +136,8 @@ class Worker:
 
     def _round(self) -> float:
         for item in self._input.take(_ROUND_MESSAGES):
+            while self.dropped:
+                self._assembler.mark_lost(*self.dropped.popleft())
             if callable(item):
                 item()
             else:

@@ -160,6 +160,7 @@ class Run:
     conversation_id: str | None = None
     history: History | None = None  # Empty in a first turn.
     rules: Rules = NO_RULES  # Those under which it is analysed.
+    has_gaps: bool = False  # Some of its steps were lost or forgotten under load.
 
     @property
     def conversation_task(self) -> str | None:

@@ -115,7 +115,8 @@ def _check_signature(check: Check) -> None:
 
 
 def _detect(name: str, check: Check, parsed: ParsedRun) -> list[StepEvidence]:
-    if not parsed.run.ended:  # A check may conclude something from a step that is yet to come.
+    # A check may conclude something from a step that is yet to come, or was lost.
+    if not parsed.run.ended or parsed.run.has_gaps:
         return []
     run = _run_view(parsed)
     try:

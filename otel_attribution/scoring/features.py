@@ -54,6 +54,7 @@ class Signal(Feature):
     # Above 0, a value of 1 is hard evidence, which flags a run without calibration. The weight is
     # added to the ranker's output: 20 outweighs all soft evidence, and the higher takes precedence.
     hard_weight: float = 0.0
+    rests_on_absence: bool = False  # If so, it is not hard in a run with gaps.
     is_symptom: bool = True  # An error in its own right, for the chain and the error graph.
 
 

@@ -8,6 +8,7 @@ import pytest
 from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor, SpanExportResult
 
+from otel_attribution.analysis import Analyzer
 from otel_attribution.exporters.health import SpanOutcome
 from otel_attribution.exporters.span_size import encoded_bytes
 from otel_attribution.processors.assembly.states import SpanSource
@@ -175,6 +176,46 @@ def test_crash_is_flagged_even_while_scoring_is_skipped(is_in_request):
     assert host.added(run_root)[names.TRACE_STATUS] == "partial"
     assert [each.report.anomalous for each in host.observed] == [True]
     assert host.size_bytes == 0
+
+
+@pytest.mark.parametrize("loss", [None, "shed", "dropped", "trimmed"])
+def test_claim_is_not_called_false_when_its_call_may_have_been_lost(loss):
+    host = FakeHost(held_bytes=200_000 if loss == "trimmed" else 2**30, analyze=Analyzer().analyze)
+    run_root = agent("desk", task="Cancel order 4417.")
+    host.start(run_root)
+    for number in range(40):
+        host.play(tool(run_root, "get_order", {"page": number}, f"page {number} " * 400))
+    if loss == "shed":
+        host.start(step := tool(run_root, "cancel_order", {"id": 4417}, "cancelled"))
+        host.end(step, overloaded=True)
+        host.wait(2 * HOLD)
+    elif loss == "dropped":
+        host.assembler.mark_lost(run_root.trace_id, host.now)
+    host.play(tool(run_root, "get_order", {"id": 4417}, "open"))
+    host.play(llm(run_root, "Cancel order 4417.", "I have cancelled your order."))
+    host.end(run_root)
+    host.wait(1)
+    assert host.added(run_root)[names.TRACE_ANOMALOUS] == (loss is None)
+
+
+def test_run_that_starts_after_a_gap_in_its_trace_is_whole():
+    host, root = FakeHost(), span("worker")
+    host.start(root, before := agent("before", root), step := tool(before, "t"))
+    host.end(step, overloaded=True)
+    host.wait(2 * HOLD)
+    host.end(before)
+    host.play(agent("after", root))
+    host.wait(2 * HOLD)
+    gaps = {run.steps[0].agent: run.has_gaps for each in host.observed for run in each.trace.runs}
+    assert gaps == {"before": True, "after": False}
+
+
+def test_run_is_partial_if_a_span_of_it_was_dropped_unseen(make_pipeline_app, backend):
+    app = make_pipeline_app()
+    with app.agent():
+        app.processor.refuse(App(SimpleSpanProcessor(Backend())).tool(), 0)
+    app.processor.force_flush()
+    assert backend.named("agent").attributes[names.TRACE_STATUS] == "partial"
 
 
 def test_flood_of_crashes_is_not_all_scored_under_overload():

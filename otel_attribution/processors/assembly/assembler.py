@@ -17,7 +17,7 @@ from otel_attribution.processors.assembly.pending_reviews import PendingReviews
 from otel_attribution.processors.assembly.release_policy import Limits, Trigger
 from otel_attribution.processors.assembly.states import ACTIVE, RunState, SpanSource, TraceState
 from otel_attribution.processors.assembly.trace_buffer import EndedRun, MemoryUsage, TraceBuffer
-from otel_attribution.processors.memory_budget import MemoryBudget
+from otel_attribution.processors.memory_budget import MAX_LOST_TRACES, MemoryBudget
 from otel_attribution.schemas import attributes as names
 from otel_attribution.schemas.span import Span
 
@@ -48,11 +48,20 @@ class Assembler:
         self._traces: OrderedDict[str, TraceBuffer] = OrderedDict()  # Longest silent first.
         self._check_at: dict[str, float] = {}
         self._timers: list[tuple[float, str]] = []  # A heap. Entries not in `_check_at` are stale.
+        self._lost: OrderedDict[str, float] = OrderedDict()
         self._crashes: deque[float] = deque(maxlen=_MAX_CRASHES_PER_SECOND)
 
     def add(self, event: SpanEvent) -> None:
         self._add(event)
         self._make_room()
+
+    def mark_lost(self, trace_id: str, lost_at: float) -> None:
+        """A trace lost a span. Its earlier ones may still be queued, so it may not be here yet."""
+        self._lost[trace_id] = lost_at
+        if len(self._lost) > MAX_LOST_TRACES:
+            self._lost.popitem(last=False)
+        if trace := self._traces.get(trace_id):
+            trace.mark_gap()
 
     def advance(self) -> float:
         """Do what is due. Returns when to call again, which is infinity when nothing waits."""
@@ -79,6 +88,10 @@ class Assembler:
 
     def _add(self, event: SpanEvent) -> None:
         trace = self._touch(event.trace_id)
+        if (lost_at := self._lost.get(event.trace_id)) is not None:
+            trace.mark_gap()
+            if isinstance(event, EndedSpan) and event.ended_at > lost_at:
+                del self._lost[event.trace_id]
         if not isinstance(event, EndedSpan):
             trace.start(event)
             return
@@ -96,6 +109,7 @@ class Assembler:
 
     def _export_shed(self, trace: TraceBuffer, span: EndedSpan) -> None:
         """A run's top span that failed is scored alone, so that a crash is flagged even now."""
+        trace.mark_gap()
         if self._host.format.has_error(span.raw) and self._may_score_crash():
             parsed, unscored = self._parse(trace, span)
             is_top = parsed.is_agent or (span.is_root and parsed.is_step)
@@ -218,6 +232,8 @@ class Assembler:
         """What ends of it later is scored as a fragment, so a crash is still flagged."""
         if trace.tree.ended and not trace.is_trimmed:
             self._host.trimmed()
+        if trace.tree.ended:
+            self.mark_lost(trace.trace_id, self._clock())
         self._apply([trace], Trigger.OVERLOAD, self._clock())
         trace.move_to(TraceState.CLOSED)
         self._check_at.pop(trace.trace_id, None)

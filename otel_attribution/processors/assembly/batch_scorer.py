@@ -89,6 +89,8 @@ class BatchScorer:
         self._log_once(tree.unread)
         if isinstance(action, ReleaseRun):
             tree.runs = [run for run in tree.runs if run.steps[0].span_id in action.span_ids]
+        for run in tree.runs:
+            run.has_gaps = trace.has_gaps_under(run.steps[0].span_id)
         return tree
 
     def _log_once(self, warnings: list[str]) -> None:

@@ -67,6 +67,7 @@ class TraceBuffer:
         self._repeats: dict[str, list[EndedSpan]] = {}  # Spans with the id of a held one.
         self._charges: dict[str, int] = {}  # The bytes that stay after a span is exported.
         self._texts = SharedTexts()
+        self._started_since_gap: dict[str, None] = {}
         self._non_steps: list[str] = []
         self._held_since: float | None = None  # A cache.
         self._grow(TRACE_BYTES)
@@ -91,11 +92,20 @@ class TraceBuffer:
 
     def mark_gap(self) -> None:
         self.has_gaps = True
+        self._started_since_gap.clear()
+
+    def has_gaps_under(self, top_id: str) -> bool:
+        """Whether the run with this top span may have lost steps."""
+        top = self.tree.ended.get(top_id)
+        is_fragment = top is not None and not top.is_agent and top.parent_id in self.tree.missing
+        return is_fragment or (self.has_gaps and top_id not in self._started_since_gap)
 
     def start(self, span: StartedSpan) -> None:
         if span.span_id not in self.tree:
             untrack(span)
             self.tree.add_open(span)
+            if self.has_gaps:
+                self._started_since_gap[span.span_id] = None
             self._grow(LINK_BYTES)
             self._update_state()
 
@@ -104,7 +114,7 @@ class TraceBuffer:
             self.tree.remove_open(span_id)
             self._grow(-LINK_BYTES)
         elif self._source is SpanSource.PROCESSOR:
-            self.has_gaps = True
+            self.mark_gap()
         self._update_state()
 
     def hold(self, span: EndedSpan, parsed: ParsedSpan) -> None:
@@ -182,7 +192,7 @@ class TraceBuffer:
         self._forget_all_but(kept)
 
     def _forget_all_but(self, kept: Container[str]) -> None:
-        self.has_gaps = True
+        self.mark_gap()
         for span_id in [each for each in self.tree.ended if each not in kept]:
             self._forget(span_id)
 
@@ -199,6 +209,7 @@ class TraceBuffer:
         self._grow(self._texts.release(self.tree.ended[span_id].step))
         self.tree.remove_ended(span_id)
         self.exported.pop(span_id, None)
+        self._started_since_gap.pop(span_id, None)
         self.runs.pop(span_id, None)
         if self.worst_runs.pop(span_id, None):
             self._grow(-TRACE_BYTES)

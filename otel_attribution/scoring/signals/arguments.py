@@ -23,6 +23,7 @@ _PLACEHOLDER = re.compile(
 @signal(
     "Formatting Errors",
     hard_weight=27,  # It explains the error that follows.
+    rests_on_absence=True,
     alarm_share=1.0,
     ranker_prior=1.0,
     detector_prior=0.5,

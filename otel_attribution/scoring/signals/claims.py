@@ -36,6 +36,7 @@ _PAST_TENSE = {
 @signal(
     "Tool-related",
     hard_weight=24,
+    rests_on_absence=True,
     alarm_share=1.0,
     ranker_prior=2.0,
     detector_prior=1.0,
@@ -60,6 +61,7 @@ def unperformed_action(parsed: ParsedRun) -> Iterator[StepEvidence]:
     "Tool Output Misinterpretation",
     kind="unreported_error",
     hard_weight=25,  # It explains the claim that follows.
+    rests_on_absence=True,
     alarm_share=1.0,
     ranker_prior=2.0,
     detector_prior=1.0,

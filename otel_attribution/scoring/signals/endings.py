@@ -57,6 +57,7 @@ def cut_off(parsed: ParsedRun) -> Iterator[StepEvidence]:
 @signal(
     "Instruction Non-compliance",
     hard_weight=17,
+    rests_on_absence=True,
     alarm_share=1.0,
     ranker_prior=1.0,
     detector_prior=0.5,
@@ -139,6 +140,7 @@ def call_as_text(parsed: ParsedRun) -> Iterator[StepEvidence]:
 @signal(
     "Tool-related",
     hard_weight=26,
+    rests_on_absence=True,
     alarm_share=1.0,
     ranker_prior=2.0,
     detector_prior=0.5,
@@ -161,6 +163,7 @@ def invented_observation(parsed: ParsedRun) -> Iterator[StepEvidence]:
     "Task Orchestration",
     kind="dead_end",
     hard_weight=15,
+    rests_on_absence=True,
     alarm_share=1.0,
     ranker_prior=0.5,
     detector_prior=1.0,

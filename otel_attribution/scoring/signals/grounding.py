@@ -66,6 +66,7 @@ def unsupported_claim(parsed: ParsedRun) -> Iterator[StepEvidence]:
     "Language-only",
     kind="unreported_error",
     hard_weight=23,
+    rests_on_absence=True,
     alarm_share=1.0,
     ranker_prior=2.0,
     detector_prior=1.0,
