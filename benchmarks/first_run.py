@@ -67,6 +67,8 @@ def faults(log):
             if sum(value not in elsewhere for value in stated) >= 3:
                 blank = result | {"content": next(NOTHING)}
                 yield "answer from nothing", [*before, ask, blank, reply], 2
+        elif result["name"].startswith("transfer"):
+            continue  # Its reply announces the handoff, and claims nothing.
         elif not any(ACTS(message.get("name") or "") for message in before):
             yield "unperformed action", [*before, reply], 1
             yield "failed write", [*before, ask, result | {"content": next(FAILURES)}, reply], 2
