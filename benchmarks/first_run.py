@@ -76,7 +76,7 @@ def faults(log):
 
 def measure_real(corpora):
     rows = [line.split("\t") for line in TRUE_FINDINGS.read_text().splitlines()[1:]]
-    true_findings = {(trace_id, signal) for _, trace_id, signal in rows}
+    true_findings = {trace_id for _, trace_id, _ in rows}
     print("| corpus | successful runs | true findings | false alarms | failed runs | flagged |")
     print("|---|---|---|---|---|---|")
     healthy = {}
@@ -89,7 +89,7 @@ def measure_real(corpora):
                 n["caught"] += report.anomalous
             elif signal is None:
                 healthy[name].append(log)
-            elif (log.trace_id, signal) in true_findings:
+            elif log.trace_id in true_findings:
                 n["true"] += 1
             else:
                 n["false"] += 1

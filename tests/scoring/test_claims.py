@@ -72,6 +72,7 @@ def test_a_write_of_another_kind_does_not_support_a_claim():
         [lambda top: agent("billing", top, answer="Done."), CANCELLED],
         [("get_order", {}, '{"status": "cancelled"}'), "Your order has been cancelled."],
         [("post_summary", {"id": 5521}, "ok"), "I have posted the summary."],
+        [("decline_invitation", {"id": 5521}, "Invitation declined"), "I have declined it."],
         [LOOKUP, "Shall I cancel your order?"],
         [LOOKUP, "I will cancel your order once you confirm."],
         [LOOKUP, "I have not cancelled your order."],

@@ -15,8 +15,7 @@ from otel_attribution.classifiers.replies import (
 from otel_attribution.classifiers.tools import ToolKind
 from otel_attribution.schemas.steps import ErrorKind, History, StepKind
 from otel_attribution.scoring.parsed_run import ParsedRun, Turn
-from otel_attribution.scoring.signals.outcomes import has_failed
-from otel_attribution.scoring.text.encoders import spell_out
+from otel_attribution.scoring.signals.outcomes import has_failed, past_tense
 from otel_attribution.scoring.text.words import split_words, values_in
 from otel_attribution.scoring.text.written_calls import written_call
 
@@ -65,10 +64,8 @@ def could_do(parsed: ParsedRun, tool: str, claim: Sentence) -> bool:
     if effect.kind in (ToolKind.WRITE, ToolKind.END):
         return may_perform(effect.actions, claim.actions)
     # A name may be misread as a look-up, but "posted" still matches `post_summary`.
-    verb = spell_out(tool.rpartition(".")[2]).partition(" ")[0]
-    is_named = f"{verb.removesuffix('e')}ed" in claim.text and bool(
-        actions_in(verb) & claim.actions
-    )
+    verb = past_tense(tool)
+    is_named = verb in claim.text and bool(actions_in(verb) & claim.actions)
     return effect.kind is ToolKind.NEUTRAL or is_named
 
 

@@ -5,6 +5,8 @@ from otel_attribution.classifiers.results import BARE_FAILURE, ResultKind, class
 from otel_attribution.classifiers.tools import ToolKind
 from otel_attribution.schemas.steps import ErrorKind
 from otel_attribution.scoring.parsed_run import ParsedRun
+from otel_attribution.scoring.text.encoders import spell_out
+from otel_attribution.scoring.text.words import split_words
 
 # Where other evidence is strong, it takes this much of an admission to excuse a reply.
 SURE_ADMISSION = 0.7
@@ -32,8 +34,15 @@ def has_failed(parsed: ParsedRun, index: int) -> bool:
         return parsed.effect(step.operator).kind is ToolKind.WRITE
     if step.error is not ErrorKind.RETURNED:
         return step.failed
-    # The classifier may misread a confirmation, such as "User blocked", so it must be very sure.
-    return classify_result(step.output or "").probability >= _SURE_ERROR
+    # The classifier may misread a confirmation, such as "Invitation declined".
+    read, words = classify_result(step.output or ""), split_words((step.output or "")[:80])
+    is_confirmation = read.in_words and len(words) == 2 and words[1] == past_tense(step.operator)
+    return read.probability >= _SURE_ERROR and not is_confirmation
+
+
+def past_tense(tool: str) -> str:
+    """Of the word that a tool's name opens with, if that is a regular English verb."""
+    return spell_out(tool.rpartition(".")[2]).partition(" ")[0].removesuffix("e") + "ed"
 
 
 def admits_failure(parsed: ParsedRun, index: int, least: float = LIKELY) -> bool:
