@@ -25,7 +25,7 @@ def test_a_run_is_one_nested_trace_that_has_just_ended(scenario):
     *children, top = spans.values()
     assert {f"{span.context.trace_id:032x}" for span in spans.values()} == {played.trace_id}
     assert before <= top.end_time <= time.time_ns()
-    assert top.end_time - top.start_time > 2e9
+    assert top.end_time - top.start_time > 0.2e9 * len(children)
     for span in children:
         parent = spans[f"{span.parent.span_id:016x}"]
         assert parent.start_time < span.start_time < span.end_time < parent.end_time
