@@ -9,6 +9,7 @@ from benchmarks.calibration import incidents, labels
 
 TABLES = {
     "incidents": incidents.rows,
+    "generated": incidents.generated_rows,
     "labels": labels.rows,
     "agentdojo": labels.agentdojo_rows,
     "train": partial(labels.rows, trains=True),

@@ -4,8 +4,10 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
+from random import Random
+from statistics import mean
 
-from benchmarks.accuracy import cases
+from benchmarks.accuracy import cases, injected
 from otel_attribution.analysis import Analyzer
 from otel_attribution.bundle import load_bundle
 from otel_attribution.schemas.steps import Run, Step, StepKind, Trace
@@ -45,6 +47,17 @@ def rows(folder: Path, names: Sequence[str]) -> Iterator[list[str]]:
             _flagged(analyzer, [(_tool_renamed(run, tool), None) for run in using]),
         ]
         yield [name, str(len(old)), *(f"{share:.1%}" for share in shares)]
+
+
+def generated_rows(_: Path, names: Sequence[str]) -> Iterator[list[str]]:
+    """Subtler faults, in steady apps from this project's generator. `names` are their numbers."""
+    results = injected.FaultResults()
+    for fitted, held_out in injected.generated_apps([*map(int, names)] or injected.APPS[::3]):
+        results.add(cases.fit(fitted, None), held_out, Random(0))
+    yield ["fault", "flagged", "ranked first"]
+    for fault, flags in results.flagged.items():
+        yield [fault, f"{mean(flags):.0%}", f"{mean(results.first[fault]):.0%}"]
+    yield ["none (false alarms)", f"{mean(results.false_alarms):.1%}", ""]
 
 
 def _flagged(analyzer: Analyzer, runs: Sequence[tuple[Run, str | None]]) -> float:
