@@ -124,6 +124,8 @@ class Baseline(BaseModel, ignored_types=(cached_property,)):
             for family in _FAMILIES
             if family in found and found[family][0] > self._threshold(family, steps)
         ]
+        # Odd content may follow from a wrong turn, or lead to one, so the earlier goes first.
+        alarms.sort(key=lambda alarm: alarm.step if alarm.family in ("content", "path") else -1)
         limit = self._threshold("outcome", steps)
         if limit < inf and features.names.is_certain and detector_score(self.detector, row) > limit:
             alarm = self._outcome_alarm(features, row)

@@ -65,21 +65,24 @@ def set_aside_outliers(
     if new_turns > _MAX_NEW_TURN_SHARE * len(unlabelled):
         uses = set(filter(uses, MEASURES)).__contains__
     # Without its own fold, since an outlier stretches the tails that it is part of.
-    plain, scored = 0, []
+    scored: list[tuple[bool, float, OutOfFoldExample]] = []
     for fold in sorted({each.fold for each in unlabelled}):
         own = [each for each in unlabelled if each.fold == fold]
-        novelties, _, count = _compare(own, [h for h in healthy if h.fold != fold] or own, uses)
-        plain, scored = plain + count, [*scored, *zip(novelties.tolist(), own, strict=True)]
-    most_anomalous = [each for _, each in sorted(scored, key=lambda pair: -pair[0])[:limit]]
+        novelties, _, is_plain = _compare(own, [h for h in healthy if h.fold != fold] or own, uses)
+        scored += zip(is_plain, novelties.tolist(), own, strict=True)
+    scored.sort(key=lambda found: found[:2], reverse=True)
+    most_anomalous, plain = [each for *_, each in scored[:limit]], sum(found[0] for found in scored)
     certain = sum(bool(e.set_aside) or e.prepared.parsed.run.crashed for e in examples)
-    # Healthy runs have some hard evidence too.
-    certain = max(certain - ceil(_USUAL_FAULT_SHARE * len(unlabelled)), 0)
+    certain -= ceil(_USUAL_FAULT_SHARE * len(unlabelled))  # Any app has a few.
     # Faults of one kind hide each other, so the suspects are measured against the rest alone.
     suspects: list[OutOfFoldExample] = []
-    while len(suspects) < (count := min(limit, plain + _SUBTLE_PER_PLAIN * (plain + certain))):
+    while len(suspects) < (
+        count := min(limit, plain + _SUBTLE_PER_PLAIN * max(plain + certain, 0))
+    ):
         suspects = most_anomalous[:count]
         ids = set(map(id, suspects))
-        _, beyond, plain = _compare(suspects, [h for h in healthy if id(h) not in ids], uses)
+        _, beyond, is_plain = _compare(suspects, [h for h in healthy if id(h) not in ids], uses)
+        plain = sum(is_plain)
         for each, name in zip(suspects, beyond, strict=True):
             each.example.set_aside = name
 
@@ -98,8 +101,8 @@ def _set_aside_peaks(healthy: Sequence[OutOfFoldExample], uses: Filter) -> None:
 
 def _compare(
     suspects: Sequence[OutOfFoldExample], others: Sequence[OutOfFoldExample], uses: Filter
-) -> tuple[Reals, list[str], int]:
-    """Each suspect's novelty, the feature that is beyond the others, and the plain outliers."""
+) -> tuple[Reals, list[str], list[bool]]:
+    """Each suspect's novelty, the feature that is beyond the others, and whether it is plain."""
     table, tails = others[0].features.table, {}
     for familiarity in {each.features.familiarity for each in suspects}:
         alike = [each for each in others if each.features.familiarity == familiarity]
@@ -112,6 +115,11 @@ def _compare(
     limit = log(sum(len(each.features.values) for each in others)) + _MARGIN
     peaks = [each[:, [table.columns[name] for name in names]].max(axis=0) for each in surprises]
     beyond = [names[peak.argmax()] if peak.max() > limit else "" for peak in peaks]
-    # A run that would itself stay is no reason for others to go.
-    plain = novelties[list(map(bool, beyond))] > log(_OUTLIER_ODDS * len(others))
-    return novelties, beyond, int(plain.sum())
+    # A run that would itself stay is no reason for others to go. Nor is a new path, which healthy
+    # runs take now and then, however regular the app.
+    is_plain = [
+        bool(name and table.features[name].family != "path")
+        and value > log(_OUTLIER_ODDS * len(others))
+        for name, value in zip(beyond, novelties.tolist(), strict=True)
+    ]
+    return novelties, beyond, is_plain

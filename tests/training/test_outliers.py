@@ -17,14 +17,16 @@ def held_out_with(values):
     return OutOfFoldExample(Example(prepared, None, {}), features, fold=0)
 
 
-@pytest.mark.parametrize(("feature", "set_aside"), [("latency", [0, 1]), ("vae", [])])
-def test_a_subtle_outlier_is_set_aside_only_along_with_a_plain_one(feature, set_aside):
+@pytest.mark.parametrize(
+    ("feature", "set_aside"), [("latency", [0, 1, 2, 3]), ("stop", []), ("vae", [])]
+)
+def test_a_subtle_outlier_is_set_aside_only_along_with_several_plain_ones(feature, set_aside):
     columns = feature_table().columns
     values = np.full((200, 10, len(columns)), np.nan, np.float32)
-    for name in ("vae", "latency", "action"):
+    for name in ("vae", "latency", "action", "stop"):
         values[:, :, columns[name]] = np.random.default_rng(0).normal(0, 1, (200, 10))
-    values[0, 0, columns[feature]] = 100
-    values[1, 0, columns["action"]] = 6
+    values[:3, 0, columns[feature]] = 100
+    values[3, 0, columns["action"]] = 6
     held_out = list(map(held_out_with, values))
     examples = [each.example for each in held_out]
     set_aside_outliers(held_out, examples, lambda _: True)
