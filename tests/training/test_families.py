@@ -8,15 +8,16 @@ import pytest
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
-from otel_attribution.analysis import _traces
 from otel_attribution.bundle import load_bundle, save_bundle
 from otel_attribution.demo.app import new_provider, play
+from otel_attribution.ingest.sdk import from_sdk
 from otel_attribution.schemas.steps import History, PastMessage
 from otel_attribution.scoring.text.encoders import name_encoder
 from otel_attribution.training.cross_validation import cross_extract, mark_groups
 from otel_attribution.training.examples import LabeledRun, prepare_examples
 from otel_attribution.training.synthetic.faults import inject
 from tests.support.shop import cause, fitted, reports, shop_run
+from tests.support.spans import only_run
 
 OLD_BUNDLE = Path(__file__).parents[1] / "formats" / "bundle-1"
 
@@ -93,11 +94,12 @@ def test_one_unlabelled_fault_is_set_aside_and_listed_with_the_reason(tmp_path, 
 
 @pytest.mark.parametrize("fault", ["token blow-up", "latency blow-up", "wrong tool"])
 def test_a_bundle_of_format_1_flags_plain_faults_by_migrated_thresholds(fault):
-    exporter = InMemorySpanExporter()
+    exporter, runs = InMemorySpanExporter(), []
     tracer = new_provider(SimpleSpanProcessor(exporter), seed=0).get_tracer("families")
     for seed in range(10):
+        exporter.clear()
         play(tracer, seed=seed)
-    runs = [trace.runs[0] for trace in _traces(exporter.get_finished_spans())]
+        runs.append(only_run(map(from_sdk, exporter.get_finished_spans())))
     made = [inject(run, fault, Random(0)) for run in runs]
     found = reports(load_bundle(OLD_BUNDLE), [each.run for each in made if each])
     assert sum(report.anomalous for report in found) >= 0.8 * len(found) > 4
