@@ -16,7 +16,7 @@ from otel_attribution.evaluation import metrics, rules
 from otel_attribution.schemas.report import NO_SIGNAL, RootCause
 from otel_attribution.schemas.steps import Outcome, StepKind, Trace
 from otel_attribution.scoring.text.encoders import name_encoder
-from otel_attribution.scoring.vae import VaeSpec
+from otel_attribution.scoring.vae import Vae, VaeSpec
 from otel_attribution.training import default
 from otel_attribution.training.default_corpora import read_apps
 from otel_attribution.training.examples import Example, prepare_examples
@@ -41,10 +41,8 @@ class Result:
 
 
 @cache
-def examples(folder: Path) -> list[Example]:
-    runs = [
-        run for app in read_apps(folder, default.SEED, print, CORPUS_STEPS).values() for run in app
-    ]
+def examples(folder: Path, steps: int = CORPUS_STEPS) -> list[Example]:
+    runs = [run for app in read_apps(folder, default.SEED, print, steps).values() for run in app]
     return prepare_examples(runs, name_encoder("table"))
 
 
@@ -53,19 +51,25 @@ def app_of(example: Example) -> str:
 
 
 @cache
-def results(folder: Path) -> dict[str, list[Result]]:
-    """With the VAE's residuals, and without them."""
-    real = examples(folder)
-    synthetic = prepare_examples(default.synthetic_runs(), name_encoder("table"))
-    found = {"with": [], "without": []}
-    for app in sorted({app_of(each) for each in real if each.cause_weights}):
-        fitted = [each for each in real if app_of(each) != app] + synthetic
-        scored = [each for each in real if app_of(each) == app and each.cause_weights]
-        healthy = [each.prepared.vae_inputs for each in fitted if each.healthy]
-        vae = MODEL.learner(default.SEED, lambda _: None)(healthy)
-        for name, config in {"with": FitConfig(), "without": FitConfig(uses=without_vae)}.items():
-            bundle = fit_general_bundle(fitted, lambda _, vae=vae: vae, config)
-            found[name] += _score(Analyzer(bundle), scored)
+def _fitted_without(folder: Path, app: str) -> tuple[list[Example], Vae]:
+    fitted = [each for each in examples(folder) if app_of(each) != app] + _synthetic()
+    healthy = [each.prepared.vae_inputs for each in fitted if each.healthy]
+    return fitted, MODEL.learner(default.SEED, lambda _: None)(healthy)
+
+
+@cache
+def _synthetic() -> list[Example]:
+    return prepare_examples(default.synthetic_runs(), name_encoder("table"))
+
+
+@cache
+def results(folder: Path, uses_vae: bool) -> list[Result]:
+    labelled, found = [each for each in examples(folder) if each.cause_weights], []
+    config = FitConfig() if uses_vae else FitConfig(uses=without_vae)
+    for app in sorted(set(map(app_of, labelled))):
+        fitted, vae = _fitted_without(folder, app)
+        bundle = fit_general_bundle(fitted, lambda _, vae=vae: vae, config)
+        found += _score(Analyzer(bundle), [each for each in labelled if app_of(each) == app])
     return found
 
 
@@ -109,7 +113,7 @@ def table(folder: Path) -> Rows:
         "top fifth",
         "without the VAE",
     ]
-    apps, plain = (_by_app(results(folder)[name]) for name in ("with", "without"))
+    apps, plain = (_by_app(results(folder, uses_vae)) for uses_vae in (True, False))
     shares = {}
     for app, own in apps.items():
         by_rule = {rule: mean(r.rule_hits[rule] for r in own) for rule in own[0].rule_hits}
@@ -127,8 +131,8 @@ def table(folder: Path) -> Rows:
 
 def reliability(folder: Path) -> Rows:
     yield ["verdicts", "runs", "mean confidence", "right"]
-    real = [each for each in results(folder)["with"] if not each.is_injected]
-    injected = [each for each in results(folder)["with"] if each.is_injected]
+    real = [each for each in results(folder, True) if not each.is_injected]
+    injected = [each for each in results(folder, True) if each.is_injected]
     groups = {
         f"confidence {low:.0%} to {high:.0%}": [r for r in real if low <= r.cause.confidence < high]
         for low, high in pairwise(BANDS)

@@ -26,6 +26,7 @@ from otel_attribution.training.train import Configuration
 from otel_attribution.training.vae.train_loop import Schedule
 
 FOLDS = 4
+CORPUS_STEPS = 2000
 SCHEDULE = Schedule(min_updates=500, max_updates=500)
 
 
@@ -94,7 +95,7 @@ def step_scores(
 def table(folder: Path) -> Rows:
     """Each figure is a mean over the apps."""
     yield ["VAE", "exact step", "among model calls", "top fifth", "AUROC of the run's mean score"]
-    examples = [each for each in left_out.examples(folder) if not each.synthetic]
+    examples = [each for each in left_out.examples(folder, CORPUS_STEPS) if not each.synthetic]
     for title, version in VERSIONS.items():
         hits, means = defaultdict(list), defaultdict(lambda: ([], []))
         for example, scores, order in step_scores(examples, version):

@@ -98,13 +98,14 @@ def fit_confidence(
     for group in set(groups):
         others = [each for each, own in zip(labelled, groups, strict=True) if own != group]
         rankers[group] = fit_ranker_weights(others, ranker, uses)
-    rows, right = [], []
-    for each, group in zip(labelled, groups, strict=True):
-        ranking = rank_steps(each.run, rankers[group])
-        rows.append(confidence_features(each.run, ranking))
-        right.append(each.is_root_cause(ranking.order[0]))
+    rankings = [rank_steps(e.run, rankers[g]) for e, g in zip(labelled, groups, strict=True)]
+    pairs = list(zip(labelled, rankings, strict=True))
+    rows = [confidence_features(each.run, ranking) for each, ranking in pairs]
+    right = [each.is_root_cause(ranking.order[0]) for each, ranking in pairs]
+    # No guess finds a step that an injector picked at random, which says nothing of real failures.
+    counts = _run_weights(labelled) * [bool(r.evidence) or not e.is_injected for e, r in pairs]
     start = {name: 0.0 for row in rows for name in row} | CONFIDENCE_PRIOR | prior
-    return fit_logistic(rows, right, _run_weights(labelled), start, _CONFIDENCE_L2)
+    return fit_logistic(rows, right, counts, start, _CONFIDENCE_L2)
 
 
 def _fit(
