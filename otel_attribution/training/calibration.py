@@ -46,7 +46,7 @@ _CEILING_QUANTILE = 0.99
 # surprises, for which it is 1; a peak's is the logarithm of an amount.
 _UNITS: dict[Family, float] = {"peak_cost": 0.4, "peak_time": 0.4}
 # These do not depend on the task, so all the healthy runs set their thresholds together.
-_POOLED: tuple[Family, ...] = ("tool", "peak_cost", "cost", "peak_time", "time")
+_POOLED: tuple[Family, ...] = ("peak_cost", "cost", "peak_time", "time")
 
 
 def runs_needed(rate: float) -> int:
