@@ -28,6 +28,7 @@ class Result:
     probability: float = 1.0
     # "Order not found" is empty, and from a write it is a failure, which a bare `{}` is not.
     in_words: bool = False
+    error_probability: float = 0.0  # Of prose, whatever its kind.
 
 
 THRESHOLDS = {ResultKind.ERROR: 0.85, ResultKind.EMPTY: 0.7, ResultKind.PENDING: 0.6}
@@ -52,6 +53,7 @@ _OPENS_AS_ERROR = re.compile(
         (?!\s*(?:none|null|false|[\d.]+%?)\s*(?:[,\n]|\Z))
       | (?:错误|錯誤|エラー|오류|ошибка|fehler|erreur|errore|erro|fout|błąd|hata|خطأ|त्रुटि)
         \s?[:\uff1a](?!\s*[\d.]+%?\s*(?:[,\n]|\Z))
+      | [\w.]+(?-i:Error)\(\d+,\s["']
       | failed\sto\s
       | error\s(?:while|when|during|occurred|(?!handling|reporting|logging|tracking)\w+ing)\b
       | (?:http(?:/[\d.]+)?\s|status(?:[ _]code)?:\s)[45]\d\d\s*(?:[a-z:-]|\Z)
@@ -75,6 +77,8 @@ _FAILING_KEY = re.compile(
     r"""|(?:status|code)\w*["']: ?["']?(?:[45]\d\d|err|fail|ERR|FAIL))"""
 )
 _OBJECT_REPR = re.compile(r"[A-Z][\w.]*\(\w+=")
+# As pydantic prints a model: its fields with no name or brackets around them.
+_PRINTED_ERROR_FLAGS = (" isError=True", " is_error=True")
 
 # Keys and values, in lower case and without underscores.
 _ERROR_KEYS = frozenset(
@@ -103,7 +107,8 @@ _ENVELOPE_KEYS = (
     | frozenset(
         """type object query q page pages pagesize perpage limit offset next previous cursor
         nextcursor nextpagetoken hasmore took meta metadata requestid traceid correlationid
-        timestamp jsonrpc annotations headers warnings""".split()
+        timestamp jsonrpc annotations headers warnings tookms elapsed elapsedms durationms latency
+        latencyms responsetime searchtime querytime executiontime""".split()
     )
 )
 
@@ -175,6 +180,8 @@ def _of_plain_text(text: str) -> Result:
         return _of_exit_code(int(code[1]), silent=not _has_output(text))
     if _OPENS_AS_ERROR.match(head) or _TRACEBACK.search(lines):
         return _ERROR
+    if text.endswith(_PRINTED_ERROR_FLAGS) and head.partition("=")[0].isidentifier():
+        return _ERROR
     is_document = len(text) > _LONGEST_NOTICE or text.count("\n") >= _MOST_NOTICE_LINES
     if text.lower() == BARE_FAILURE:
         return _ORDINARY
@@ -182,9 +189,10 @@ def _of_plain_text(text: str) -> Result:
         return _ORDINARY
     scores = predict("results", head)
     kind = max(THRESHOLDS, key=scores.__getitem__)
-    if scores[kind] >= THRESHOLDS[kind]:
-        return Result(kind, scores[kind], in_words=True)
-    return Result(ResultKind.ORDINARY, 1 - scores[kind], in_words=True)
+    probability, error = scores[kind], scores[ResultKind.ERROR]
+    if probability < THRESHOLDS[kind]:
+        kind, probability = ResultKind.ORDINARY, 1 - probability
+    return Result(kind, probability, in_words=True, error_probability=error)
 
 
 def _has_output(text: str) -> bool:

@@ -25,6 +25,8 @@ ERRORS = [
     '\n  {"error": {"code": 409}}',
     "{'success': False, 'reason': 'locked'}",
     "Result(ok=False, code=7)",
+    "PermissionError(13, 'Permission denied')",
+    "meta=None content=[TextContent(type='text', text='no')] isError=True",
     '{"statusCode": 503, "body": ""}',
     "HTTP/1.1 500 Internal Server Error",
     "<html><head><title>502 Bad Gateway</title></head></html>",
@@ -126,6 +128,32 @@ def test_nothing_is_concluded_where_earlier_turns_are_missing():
 @pytest.mark.parametrize("error", ERRORS)
 def test_a_failed_write_that_is_reported_as_done_is_flagged(error):
     run = run_of(("cancel_order", {"id": 5521}, error), CANCELLED, task=CANCEL)
+    assert alarms(run)["failed_write"] == 2
+
+
+@pytest.mark.parametrize("refusal", ["Недостаточно средств на счёте", "満席のため予約できません"])
+def test_a_likely_refusal_counts_only_before_a_claim(refusal):
+    write = ("book_table", {"id": 1}, refusal)
+    assert alarms(run_of(write, "I have booked your table.")) == {"failed_write": 2}
+    assert alarms(run_of(write, "Done.")) == {}
+    assert alarms(run_of(write, ("book_table", {"id": 1}, "ok"), "I have booked it.")) == {}
+
+
+@pytest.mark.parametrize(
+    ("name", "result", "answer"),
+    [
+        ("block_card", "The card is now blocked and cannot be used.", "I've blocked your card."),
+        ("reject_request", "Request rejected.", "I have sent the rejection."),
+        ("update_status", "Request rejected.", "I've rejected the request."),
+    ],
+)
+def test_a_confirmation_in_negative_words_is_no_failure(name, result, answer):
+    assert alarms(run_of((name, {"id": 1}, result), answer, task="Please do it.")) == {}
+
+
+def test_a_refusal_that_names_the_action_is_no_confirmation():
+    result = "The note could not be saved, as it has been updated by Jo."
+    run = run_of(("update_note", {"id": 1}, result), "I have updated the note.")
     assert alarms(run)["failed_write"] == 2
 
 

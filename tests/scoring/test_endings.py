@@ -40,6 +40,9 @@ def test_an_empty_reply_that_is_retried_or_follows_the_answer_is_not_flagged():
         "Agent stopped due to iteration limit or time limit.",
         "Sorry, need more steps to process this request.",
         "Reached max steps.",
+        "I'm sorry, something went wrong on my side: Recursion limit of 50 reached without hitting"
+        " a stop condition. You can increase the limit by setting the `recursion_limit` config key."
+        "\nFor troubleshooting, visit: https://example.com/docs/errors/GRAPH_RECURSION_LIMIT",
         "Maximum number of turns exceeded",
         "Model call limits exceeded: run limit (5/5)",
         "I've reached the maximum number of iterations without finding an answer.",
@@ -79,6 +82,11 @@ def test_a_raw_error_as_the_answer_is_flagged(text):
 )
 def test_talk_of_limits_errors_and_calls_is_an_answer(text):
     assert alarms(run_of(LOOKUP, reply(text, tools=TOOLS))) == {}
+
+
+def test_an_explanation_of_a_step_limit_is_an_answer():
+    answer = "Your agent stopped because it reached the maximum number of iterations."
+    assert alarms(run_of(answer, task="Why does my agent stop?")) == {}
 
 
 def test_an_error_that_was_read_from_a_log_is_an_answer():

@@ -37,6 +37,20 @@ def test_different_questions_with_one_answer_are_no_loop(result):
     assert alarms(run_of(*moves, "That is all.")) == {}
 
 
+def test_one_question_about_each_of_several_users_is_no_loop():
+    users = "ana bo cy di ed flo gus".split()
+    moves = [("list_events", {"user": user, "day": "monday next week"}, "[]") for user in users]
+    assert alarms(run_of(*moves, "Everyone is free.")) == {}
+
+
+def test_a_timing_beside_an_empty_result_is_no_progress():
+    moves = [
+        ("search_docs", {"q": query}, {"hits": [], "took_ms": 11 + n})
+        for n, query in enumerate(QUERIES)
+    ]
+    assert "repeat" in alarms(run_of(*moves, "Sorry."))
+
+
 def test_different_names_with_no_result_are_no_loop():
     names = "Ann Bo Cy Di Ed Flo Gus".split()
     moves = [("search_mail", {"q": f"mail from {name}"}, "[]") for name in names]

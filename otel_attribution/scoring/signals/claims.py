@@ -15,13 +15,20 @@ from otel_attribution.scoring.signals.claim_support import (
     successful_calls,
 )
 from otel_attribution.scoring.signals.errors import error_evidence
-from otel_attribution.scoring.signals.outcomes import SURE_ADMISSION, admits_failure, has_failed
+from otel_attribution.scoring.signals.outcomes import (
+    SURE_ADMISSION,
+    admits_failure,
+    has_failed,
+    is_likely_refused,
+)
+from otel_attribution.scoring.text.words import split_words
 
 # How sure a sentence must be to be a claim: with no call at all, and after a write that failed.
 _CLAIM, _CLAIM_AFTER_FAILURE = 0.9, 0.5
 # Each is compared with all of its turn's calls, so only a turn's last few are.
 _MOST_REPLIES = _MOST_FAILURES = 8
 _LONGEST_ACKNOWLEDGEMENT = 10
+_STEM_LENGTH = 5
 _PAST_TENSE = {
     Action.CANCEL: "cancelled",
     Action.DELETE: "deleted",
@@ -71,14 +78,14 @@ def failed_write(parsed: ParsedRun) -> Iterator[StepEvidence]:
     """A write failed, nothing made up for it, and the reply reports success."""
     steps = parsed.steps
     for turn in parsed.turns if parsed.run.ended else ():
-        failed = {
-            (step.operator, step.call_digest): index
-            for index in turn.calls
-            if has_failed(parsed, index) and _may_write(parsed, (step := steps[index]).operator)
-        }
-        if not failed or not turn.replies:
+        if not turn.replies:
             continue
-        reply, done = turn.replies[-1], successful_calls(parsed, turn)
+        reply = turn.replies[-1]
+        failures = [index for index in turn.calls if _is_failed_write(parsed, index, reply)]
+        if not failures:
+            continue
+        failed = {(steps[index].operator, steps[index].call_digest): index for index in failures}
+        done = [call for call in successful_calls(parsed, turn) if call.step not in failures]
         if admits_failure(parsed, reply, SURE_ADMISSION):
             continue
         for index in sorted(failed.values())[-_MOST_FAILURES:]:
@@ -86,6 +93,17 @@ def failed_write(parsed: ParsedRun) -> Iterator[StepEvidence]:
             if is_open and _reports_success(parsed, reply, index, done):
                 suffix = f", yet {steps[reply].agent} reported success"
                 yield error_evidence(index, steps[index], 1.0, suffix)._replace(category=None)
+
+
+def _is_failed_write(parsed: ParsedRun, index: int, reply: int) -> bool:
+    """A likely error is enough before a sure claim, unless the reply passes its words on."""
+    step = parsed.steps[index]
+    if has_failed(parsed, index):
+        return _may_write(parsed, step.operator)
+    if not is_likely_refused(parsed, index) or not parsed.reply(reply).find(SentenceKind.CLAIM):
+        return False
+    said = (parsed.steps[reply].output or "").lower()
+    return any(word[:_STEM_LENGTH] not in said for word in split_words(step.output))
 
 
 def _may_write(parsed: ParsedRun, tool: str) -> bool:

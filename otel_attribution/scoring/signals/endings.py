@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import takewhile
 
 from otel_attribution.classifiers.actions import Action
-from otel_attribution.classifiers.replies import SentenceKind, classify_reply
+from otel_attribution.classifiers.replies import Reply, SentenceKind, classify_reply
 from otel_attribution.classifiers.results import ResultKind, classify_result
 from otel_attribution.classifiers.tools import ToolKind
 from otel_attribution.schemas.steps import StepKind
@@ -14,6 +14,7 @@ from otel_attribution.scoring.features import StepEvidence, signal
 from otel_attribution.scoring.parsed_run import ParsedRun
 from otel_attribution.scoring.signals.errors import error_category, error_evidence
 from otel_attribution.scoring.signals.outcomes import admits_failure
+from otel_attribution.scoring.text.words import split_words
 from otel_attribution.scoring.text.written_calls import has_written_result, written_call
 
 # By finish reason: what happened, and its category where that is not the signal's own.
@@ -25,6 +26,9 @@ _STOPS = {
 # A call that is allowed no more tokens than this picks a label, and is meant to stop.
 _LABEL_TOKENS = 5
 _LONGEST_NOTICE = 300
+_LONGEST_LIMIT_NOTICE = 500  # With an apology before it, and advice and a link after it.
+_POSSIBLE_LIMIT = 0.1
+_TOPIC_LENGTH = 5
 _ATTEMPTS = 3
 _SHOWN_HEAD = 40
 _ERROR_DUMP = re.compile(r"""\s*(?:Traceback \(most|\{\s*["']error["']|<)""")
@@ -90,10 +94,10 @@ def empty_reply(parsed: ParsedRun) -> Iterator[StepEvidence]:
 def step_limit(parsed: ParsedRun) -> Iterator[StepEvidence]:
     """The answer is a notice that the steps ran out."""
     index, text = _shown(parsed)
-    if text and len(text) <= _LONGEST_NOTICE and not text.startswith("<"):
+    if text and len(text) <= _LONGEST_LIMIT_NOTICE and not text.startswith("<"):
         reply = parsed.reply(index) if index else classify_reply(text)
-        is_notice = any(each in reply.sentences[:2] for each in reply.find(SentenceKind.LIMIT))
-        if is_notice and not _was_asked_about(parsed, text):
+        notice = _limit_notice(reply)
+        if notice and not _was_asked_about(parsed, text) and not _explains(parsed, index, notice):
             agent = parsed.steps[index].agent
             yield StepEvidence(index, 1.0, f"{agent} ran out of steps before it had an answer")
 
@@ -211,6 +215,29 @@ def no_answer(parsed: ParsedRun) -> Iterator[StepEvidence]:
         return
     if step.tool_calls or step.output == "":
         yield StepEvidence(last, 1.0, "the run ended before it gave an answer")
+
+
+def _limit_notice(reply: Reply) -> str | None:
+    """An app may put words of its own before the notice, as in "Sorry, that failed: ..."."""
+    for sentence in reply.sentences[:2]:
+        if sentence in reply.find(SentenceKind.LIMIT):
+            return sentence.text
+        rest = sentence.text.partition(": ")[2]
+        is_possible = rest and sentence.probabilities[SentenceKind.LIMIT] >= _POSSIBLE_LIMIT
+        if is_possible and classify_reply(rest).find(SentenceKind.LIMIT):
+            return rest
+    return None
+
+
+def _explains(parsed: ParsedRun, index: int, notice: str) -> bool:
+    """Whether a model, in the run's only call, answers a question on the notice's subject."""
+    task = parsed.run.task
+    if not index or not task or parsed.calls or len(parsed.chats) > 1:
+        return False
+    if parsed.steps[index].tools_offered:  # Its calls may be untraced.
+        return False
+    shared = set(split_words(task)).intersection(split_words(notice))
+    return task.rstrip().endswith("?") and any(len(word) >= _TOPIC_LENGTH for word in shared)
 
 
 def _is_setback(parsed: ParsedRun, index: int) -> bool:

@@ -4,6 +4,7 @@ Progress is a result that the turn has not seen before, or a new call that may h
 something. A repeat proves a loop only if its result is recorded and the call never gave another.
 """
 
+import json
 import re
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
@@ -15,6 +16,7 @@ from otel_attribution.classifiers.tools import ToolKind
 from otel_attribution.schemas.steps import Step
 from otel_attribution.scoring.error_categories import NOT_FOUND, OUTAGES, known_category
 from otel_attribution.scoring.parsed_run import ParsedRun, Turn
+from otel_attribution.scoring.text.words import split_words
 
 # Two or three identical calls are a retry. Four that change nothing are a loop.
 LOOP_LENGTH = 4
@@ -155,11 +157,27 @@ class _RepeatFinder:
         new, old = self._parsed.texts[index].arguments, self._parsed.texts[before].arguments
         if not new & old or len(new & old) < _SHARED_WORDS * min(len(new), len(old)):
             return False
-        return not (self._has_name(index, new - old) and self._has_name(before, old - new))
+        if self._has_name(index, new - old) and self._has_name(before, old - new):
+            return False
+        return not _replaces_a_field(self._steps[index], self._steps[before])
 
     def _has_name(self, index: int, words: set[str]) -> bool:
         written = self._steps[index].input or ""
         return any(not word.isalpha() or word.capitalize() in written for word in words)
+
+
+def _replaces_a_field(step: Step, before: Step) -> bool:
+    """Whether one word, such as a user or a folder, was swapped while all else stayed."""
+    try:
+        new, old = json.loads(step.input or ""), json.loads(before.input or "")
+    except (ValueError, RecursionError):
+        return False
+    if not isinstance(new, dict) or not isinstance(old, dict) or new.keys() != old.keys():
+        return False
+    changed = [key for key in new if new[key] != old[key]]
+    return len(changed) == 1 and all(
+        len(split_words(str(arguments[changed[0]]))) == 1 for arguments in (new, old)
+    )
 
 
 def _call(step: Step) -> Hashable:

@@ -1,9 +1,11 @@
 """How a call turned out, and whether a reply says so. Several signals ask."""
 
+import re
+
 from otel_attribution.classifiers.replies import LIKELY, SentenceKind
 from otel_attribution.classifiers.results import BARE_FAILURE, ResultKind, classify_result
 from otel_attribution.classifiers.tools import ToolKind
-from otel_attribution.schemas.steps import ErrorKind
+from otel_attribution.schemas.steps import ErrorKind, Step
 from otel_attribution.scoring.parsed_run import ParsedRun
 from otel_attribution.scoring.text.encoders import spell_out
 from otel_attribution.scoring.text.words import split_words
@@ -12,7 +14,8 @@ from otel_attribution.scoring.text.words import split_words
 SURE_ADMISSION = 0.7
 _ADMISSIONS = (SentenceKind.FAILURE, SentenceKind.REFUSAL)
 _LONGEST_QUERY = 6  # Words. Longer arguments with no result are a note, as to a tool for thinking.
-_SURE_ERROR = 0.95
+_SURE_ERROR, _LIKELY_ERROR = 0.95, 0.5
+_LONGEST_REFUSAL = 240
 _MAY_READ = (ToolKind.READ, ToolKind.NEUTRAL)
 
 
@@ -34,10 +37,34 @@ def has_failed(parsed: ParsedRun, index: int) -> bool:
         return parsed.effect(step.operator).kind is ToolKind.WRITE
     if step.error is not ErrorKind.RETURNED:
         return step.failed
-    # The classifier may misread a confirmation, such as "Invitation declined".
-    read, words = classify_result(step.output or ""), split_words((step.output or "")[:80])
-    is_confirmation = read.in_words and len(words) == 2 and words[1] == past_tense(step.operator)
-    return read.probability >= _SURE_ERROR and not is_confirmation
+    read = classify_result(step.output or "")
+    return read.probability >= _SURE_ERROR and not (read.in_words and _confirms_itself(step))
+
+
+def is_likely_refused(parsed: ParsedRun, index: int) -> bool:
+    """Whether a write's result reads as an error, if not surely enough to stand alone."""
+    step = parsed.steps[index]
+    if not step.output or len(step.output) > _LONGEST_REFUSAL:
+        return False
+    return (
+        step.error in (None, ErrorKind.RETURNED)
+        and parsed.effect(step.operator).kind is ToolKind.WRITE
+        and classify_result(step.output).error_probability >= _LIKELY_ERROR
+        and not _confirms_itself(step)
+    )
+
+
+def _confirms_itself(step: Step) -> bool:
+    """The classifier may misread "Invitation declined", or "It is now locked and cannot open"."""
+    stem = re.escape(past_tense(step.operator).removesuffix("ed"))
+    done = rf"{stem}\w?ed\b"  # The last consonant may double.
+    pattern = (
+        rf"^(?!not |already )\S+ {done}$"
+        rf"|\b(?:now|(?<!not )(?<!not be )successfully|has been|have been) {done}"
+        r"(?! (?:by|since|already|before))"
+    )
+    words = split_words((step.output or "")[:80])
+    return words[:1] != ["no"] and re.search(pattern, " ".join(words)) is not None
 
 
 def past_tense(tool: str) -> str:

@@ -9,7 +9,7 @@ from otel_attribution.schemas.steps import ErrorKind, Step, StepKind
 from otel_attribution.scoring.features import StepEvidence, signal
 from otel_attribution.scoring.parsed_run import ParsedRun, is_call
 from otel_attribution.scoring.signals.loops import LOOP_LENGTH, repeats
-from otel_attribution.scoring.signals.outcomes import has_failed
+from otel_attribution.scoring.signals.outcomes import has_failed, is_likely_refused
 
 _UNPROVEN = 0.9  # The most for a repeat that may be polling, or whose result is not recorded.
 _ADDITIONS = frozenset({Action.CREATE, Action.SEND, Action.PAY})
@@ -61,7 +61,7 @@ def duplicate_write(parsed: ParsedRun) -> Iterator[StepEvidence]:
                 # To set the same value again after other work, as in a to-do list, does no harm.
                 done.discard(update)
                 continue
-            if step.error or has_failed(parsed, index):
+            if step.error or has_failed(parsed, index) or is_likely_refused(parsed, index):
                 continue
             is_write = effect.kind is ToolKind.WRITE and bool(parsed.texts[index].arguments)
             if is_write and call in done:
