@@ -19,7 +19,8 @@ from otel_attribution.training.default_corpora import corpus_files, labels_file
 
 _RUNS_PER_CORPUS = 200
 _CREDITS = [
-    "Runs: those of the bundled model. The package's NOTICE file credits each source.",
+    "Runs: Who&When, AgentRx, AgentDojo, tau-bench, tau2-bench, WorkBench, InterCode, MINT, "
+    "mini-SWE-agent and agent-trajectory-sentinel. The package's NOTICE file gives their licences.",
     "Every edge is observed. None has been validated by counterfactual rollout.",
 ]
 

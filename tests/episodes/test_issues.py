@@ -169,10 +169,11 @@ def looping():
     return [top, *(tool(top, "locate", {"id": 7}, "in transit") for _ in range(9))]
 
 
-def inventing():
+def misasking():
     top = agent("desk", task="Refund my order", events=[outcome(False)])
     call = llm(top, "Refund my order", calls={"refund": {"id": "A-99812"}})
-    return [top, call, tool(top, "refund", {"id": "A-99812"}, "done"), llm(top, reply="Done.")]
+    invalid = "Error: invalid id"
+    return [top, call, tool(top, "refund", {"id": "A-99812"}, invalid), llm(top, reply="Sorry.")]
 
 
 def unexplained():
@@ -180,7 +181,7 @@ def unexplained():
     return [top, llm(top, "Say hello", "Hello.")]
 
 
-@pytest.mark.parametrize("make", [crashed_run, looping, inventing, unexplained])
+@pytest.mark.parametrize("make", [crashed_run, looping, misasking, unexplained])
 def test_an_episode_without_an_issue_id_gets_the_one_that_its_run_would(make):
     (new,) = episodes_of(make(), include_text=False)
     stored = new.to_dict()
