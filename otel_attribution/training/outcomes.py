@@ -69,13 +69,13 @@ def fit_text_model(held_out: Sequence[OutOfFoldExample]) -> TextModel | None:
     rarities, is_shared = _rarities(terms, conversations)
     values = [term_values(each, rarities) * is_shared[each.columns] for each in terms]
     gram = _gram(terms, values, is_shared)
-    inverse = np.linalg.inv(gram + _TEXT_L2 * np.eye(len(terms)))
+    inverse = np.asarray(np.linalg.inv(gram + _TEXT_L2 * np.eye(len(terms))), np.float64)
     failed = np.array([not example.healthy for example in lessons])
     targets = _TEXT_GAIN * (failed - failed.mean())
     duals = inverse @ targets
     columns = np.concatenate([each.columns for each in terms])
     products = np.concatenate([own * dual for own, dual in zip(values, duals, strict=True)])
-    weights = _as_stored(np.bincount(columns, products, WIDTH))
+    weights = _as_stored(np.bincount(columns, products, WIDTH).astype(np.float64))
     by_field = [
         np.bincount(each.fields, own * weights[each.columns], len(FIELDS))
         for each, own, has_failed in zip(terms, values, failed, strict=True)
