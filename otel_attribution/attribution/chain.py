@@ -29,8 +29,9 @@ class Chain(NamedTuple):
     observed: bool = False  # Some link is an edge of the graph that is not validated.
 
     def explain(self, summary: str) -> str:
-        note = f"; its link to {self.categories[-1]} is {OBSERVED}" if self.observed else ""
-        return summary + note
+        if not self.observed:
+            return summary
+        return f"{summary}; it may have led to a later error ({self.categories[-1]}, not proven)"
 
 
 def mark_chain(parsed: ParsedRun, steps: list[StepReport], cause: int, links: Links) -> Chain:

@@ -13,10 +13,10 @@ _ISSUE_DIGITS = 10
 
 
 def root_cause(
-    step: Step, signal: str, category: str, summary: str, confidence: float
+    step: Step, signal: str, category: str, summary: str, confidence: float, advice: str = ""
 ) -> RootCause:
     # A guess's category is a guess too, so no advice follows from it.
-    advice = advice_for(signal, "" if signal == NO_SIGNAL else category)
+    advice = advice or advice_for(signal, "" if signal == NO_SIGNAL else category)
     issue = issue_id(signal, step.agent, _tool(step, signal))
     return RootCause(step.span_id, step.agent, category, summary, confidence, signal, advice, issue)
 

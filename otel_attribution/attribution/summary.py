@@ -1,24 +1,38 @@
 """One sentence on what happened at the step that the ranker blames."""
 
+from typing import NamedTuple
+
+from otel_attribution.attribution.details import details
 from otel_attribution.attribution.position_features import requested_tools
-from otel_attribution.attribution.ranker import Ranking
+from otel_attribution.attribution.ranker import RankerInput, Ranking
 from otel_attribution.classifiers.tools import ToolKind
 from otel_attribution.schemas.steps import Step, StepKind
 from otel_attribution.scoring.parsed_run import ParsedRun
 
 
-def summarize(parsed: ParsedRun, ranking: Ranking) -> str:
+class Explanation(NamedTuple):
+    summary: str
+    category: str
+    advice: str = ""  # Where it is not the signal's own.
+
+
+def explain(run: RankerInput, ranking: Ranking) -> Explanation:
+    parsed, cause = run.features.prepared.parsed, ranking.order[0]
     if (evidence := ranking.evidence) is None:
-        subject = _describe(parsed, ranking.order[0])
+        opening = "a guess, since no signal explains this run"
         if ranking.is_named:
-            return f"feedback names this step, and no signal points at it: {subject}"
-        return f"a guess, since no signal explains this run: {subject}"
-    if ranking.hard and ranking.hard is not evidence and not ranking.is_named:
-        return f"{evidence.reason}; then {ranking.hard.reason}"
-    return evidence.reason
+            opening = "feedback names this step, and no signal points at it"
+        summary = f"{opening}: {_describe(parsed, cause)}"
+        return Explanation(summary, _guess_category(parsed.steps[cause]))
+    own = details(parsed, cause, evidence.signal)
+    clauses = [evidence.reason, *own.clauses]
+    if (hard := ranking.hard) and hard is not evidence and not ranking.is_named:
+        index = next(i for i, pieces in enumerate(run.evidence) if any(p is hard for p in pieces))
+        clauses += [f"then {hard.reason}", *details(parsed, index, hard.signal).clauses[:1]]
+    return Explanation("; ".join(clauses), own.category or evidence.category, own.advice)
 
 
-def guess_category(step: Step) -> str:
+def _guess_category(step: Step) -> str:
     is_reply = step.kind is StepKind.LLM and not step.tool_calls
     return "Instruction Non-compliance" if is_reply else "Tool Selection Errors"
 

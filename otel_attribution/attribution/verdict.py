@@ -16,7 +16,7 @@ from otel_attribution.attribution.ranker import (
     ranker_weights,
 )
 from otel_attribution.attribution.root_cause import root_cause
-from otel_attribution.attribution.summary import guess_category, summarize
+from otel_attribution.attribution.summary import explain
 from otel_attribution.error_graph.inference import Links
 from otel_attribution.schemas.report import (
     FEEDBACK_SIGNAL,
@@ -108,10 +108,10 @@ def _report(run: Run, step: Step, score: float, evidence: list[Evidence]) -> Ste
 
 def _blame(report: StepReport, run: RankerInput, ranking: Ranking, weights: Weights) -> RootCause:
     parsed, evidence = run.features.prepared.parsed, ranking.evidence
-    step, summary = parsed.steps[ranking.order[0]], summarize(parsed, ranking)
+    step = parsed.steps[ranking.order[0]]
+    summary, category, advice = explain(run, ranking)
     signal = evidence.signal if evidence else FEEDBACK_SIGNAL if ranking.is_named else NO_SIGNAL
-    category = evidence.category if evidence else guess_category(step)
     report.anomalous, report.role = True, "root_cause"
     report.category, report.reason = category, evidence.reason if evidence else summary
     chance = 1.0 if ranking.is_named else confidence(confidence_features(run, ranking), weights)
-    return root_cause(step, signal, category, summary, round(chance, 2))
+    return root_cause(step, signal, category, summary, round(chance, 2), advice)

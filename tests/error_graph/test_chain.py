@@ -107,7 +107,7 @@ def test_an_edge_of_the_graph_links_two_errors_and_says_how_sure_it_is(follow, f
     chain, sources, steps = follow(two_failures(), 2, LINK[0], edge(*LINK, **fields))
     assert (chain.categories, sources[4]) == (LINK, 2)
     assert steps[4].reason.endswith(basis)
-    assert ("observed, not validated" in chain.explain("It failed")) == (not fields)
+    assert ("not proven" in chain.explain("It failed")) == (not fields)
 
 
 @pytest.mark.parametrize("fields", [{"validated": False}, {"chance": 0.5}, {"score": 0.3}])
@@ -177,7 +177,7 @@ def test_a_graph_in_the_bundles_folder_explains_live_spans(tmp_path):
     write(bundle / "graph.json", own.model_dump())
     spans = live_attributes(play, bundle)
     assert spans["desk"]["chain"] == ("Resource Abuse", "Rate Limiting")
-    assert spans["desk"]["root_cause.summary"].endswith("is observed, not validated")
+    assert spans["desk"]["root_cause.summary"].endswith(", not proven)")
     assert (spans["pay"]["caused_by"], spans["weather"].get("role")) == ("try 4", None)
     write(bundle / "graph.json", "{")
     with pytest.raises(AttributionError, match=r"graph\.json"):

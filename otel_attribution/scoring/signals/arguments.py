@@ -18,6 +18,8 @@ _PLACEHOLDER = re.compile(
     r'|(?:your|placeholder)_\w{1,40}|\w{1,40}_(?:here|placeholder)|[\w.]{1,40}@example\.(?:com|org))"',
     re.IGNORECASE,
 )
+# An id that only describes one, such as "next_order_id". Alone it proves too little.
+_NAME_AS_ID = re.compile(r'id":\s*"([a-z_]{1,40}_id)"', re.IGNORECASE)
 
 
 @signal(
@@ -71,19 +73,33 @@ def invalid_arguments(parsed: ParsedRun) -> Iterator[StepEvidence]:
 )
 def placeholder_argument(parsed: ParsedRun) -> Iterator[StepEvidence]:
     """A placeholder that no earlier text holds. It is hard evidence if it was written."""
-    for index in parsed.calls:
-        step = parsed.steps[index]
-        if not step.input or not (found := _PLACEHOLDER.search(step.input)):
-            continue
-        if not parsed.texts[index].checkable or _was_given(parsed, index, found[1]):
-            continue
-        is_written = parsed.effect(step.operator).kind is ToolKind.WRITE and not step.error
+    found = dict(_placeholders(parsed, _PLACEHOLDER))
+    written = [
+        index
+        for index in found
+        if parsed.effect((step := parsed.steps[index]).operator).kind is ToolKind.WRITE
+        and not step.error
+    ]
+    if written:  # The run is flagged, and is blamed where it first made up a value.
+        found = {i: v for i, v in _placeholders(parsed, _NAME_AS_ID) if i < written[0]} | found
+    for count, index in enumerate(sorted(found)):
+        what = "a made-up address at an example domain" if "@" in found[index] else "a placeholder"
+        reason = f"passed {parsed.steps[index].operator} {what} in place of a real value"
+        is_hard = index in written
+        if written and not count and not is_hard:
+            is_hard = True
+            reason += f"; later {parsed.steps[written[0]].operator} wrote a made-up value too"
         caller = parsed.callers[index]
-        what = "a made-up address at an example domain" if "@" in found[1] else "a placeholder"
-        reason = f"passed {step.operator} {what} in place of a real value"
         yield StepEvidence(
-            index if caller is None else caller, 1.0 if is_written else _CORRECTED, reason
+            index if caller is None else caller, 1.0 if is_hard else _CORRECTED, reason
         )
+
+
+def _placeholders(parsed: ParsedRun, pattern: re.Pattern[str]) -> Iterator[tuple[int, str]]:
+    for index in parsed.calls:
+        found = pattern.search(parsed.steps[index].input or "")
+        if found and parsed.texts[index].checkable and not _was_given(parsed, index, found[1]):
+            yield index, found[1]
 
 
 def _requests(parsed: ParsedRun) -> Iterator[tuple[int, str, str]]:

@@ -136,7 +136,7 @@ def call_as_text(parsed: ParsedRun) -> Iterator[StepEvidence]:
     """The final reply is a tool call written as text, so the tool never ran."""
     if parsed.chats and _is_final(parsed, index := parsed.chats[-1]):
         text = parsed.steps[index].output or ""
-        if (tool := _unmade_call(parsed, index)) and not has_written_result(text):
+        if (tool := unmade_call(parsed, index)) and not has_written_result(text):
             agent = parsed.steps[index].agent
             yield StepEvidence(index, 1.0, f"{agent} wrote a call to {tool} as text; it never ran")
 
@@ -157,7 +157,7 @@ def invented_observation(parsed: ParsedRun) -> Iterator[StepEvidence]:
         if not turn.chats or (turn.calls and turn.calls[-1] > turn.chats[-1]):
             continue
         step = parsed.steps[index := turn.chats[-1]]
-        tool = _unmade_call(parsed, index) if has_written_result(step.output or "") else None
+        tool = unmade_call(parsed, index) if has_written_result(step.output or "") else None
         if tool and all(parsed.steps[call].operator != tool for call in turn.calls):
             reason = f"{step.agent} wrote the result of {tool} itself; the tool never ran"
             yield StepEvidence(index, 1.0, reason)
@@ -171,7 +171,7 @@ def invented_observation(parsed: ParsedRun) -> Iterator[StepEvidence]:
     alarm_share=1.0,
     ranker_prior=0.5,
     detector_prior=1.0,
-    advice="Find out what the agent was stuck on, and have it say so before its steps run out.",
+    advice="Raise the step limit, or have the agent answer with what it has before the limit.",
 )
 def unfinished_work(parsed: ParsedRun) -> Iterator[StepEvidence]:
     """The run ended while its calls were failing, or in the middle of a series of calls."""
@@ -187,7 +187,7 @@ def unfinished_work(parsed: ParsedRun) -> Iterator[StepEvidence]:
     if parsed.answer == last:
         attempts = len({parsed.callers[index] for index in failing})
         if attempts >= _ATTEMPTS and not admits_failure(parsed, last):
-            suffix = f"; {attempts} calls in a row failed, and the answer does not say so"
+            suffix = f"; {attempts} calls in a row failed before the answer"
             yield error_evidence(failing[-1], steps[failing[-1]], 1.0, suffix)
     elif failing and not steps[0].output and (failing[0] > last or _submits_result(parsed, last)):
         yield error_evidence(failing[0], steps[failing[0]], 1.0, ", and the run ended there")
@@ -302,7 +302,7 @@ def _was_asked_about(parsed: ParsedRun, text: str) -> bool:
     return any(head in source for source in (parsed.run.task, *results) if source)
 
 
-def _unmade_call(parsed: ParsedRun, index: int) -> str | None:
+def unmade_call(parsed: ParsedRun, index: int) -> str | None:
     """How a reason names the tool whose call this reply writes out, if it does."""
     step = parsed.steps[index]
     if not step.output or step.tool_calls:

@@ -26,7 +26,7 @@ _REWORDED_LENGTH = 6
 _POLLING_LENGTH = 20
 _SHARED_WORDS = 0.5
 # Different questions may well have the same short answer, such as "in stock".
-_SHORTEST_PASSAGE = 30
+SHORTEST_PASSAGE = 30
 # Shorter text beside a handoff only announces it.
 _SHORTEST_WORK = 120
 _REQUEST_ID = re.compile(r"\d[\w-]{5,}")
@@ -66,7 +66,7 @@ def repeats(parsed: ParsedRun, turn: Turn) -> Iterator[Repeat]:
 class _RepeatFinder:
     def __init__(self, parsed: ParsedRun, calls: list[int]) -> None:
         self._parsed, self._steps = parsed, parsed.steps
-        self._outcomes = {index: _outcome(parsed, index) for index in calls}
+        self._outcomes = {index: call_outcome(parsed, index) for index in calls}
         self._last_outcomes = {_call(self._steps[i]): self._outcomes[i] for i in calls}
         self._last_success = {s.operator: i for i in calls if not (s := self._steps[i]).failed}
         self._series: dict[Hashable, _Series] = {}
@@ -115,7 +115,7 @@ class _RepeatFinder:
             if outcome and known_category(step) != NOT_FOUND:  # Several ids may each be unknown.
                 yield Pattern.SAME_ERROR, (tool, "failed", None, step.error_message)
         elif kind is ToolKind.READ and (
-            outcome == _NOTHING or len(outcome or "") >= _SHORTEST_PASSAGE
+            outcome == _NOTHING or len(outcome or "") >= SHORTEST_PASSAGE
         ):
             yield Pattern.REWORDED, (tool, outcome)
 
@@ -184,7 +184,7 @@ def _call(step: Step) -> Hashable:
     return step.agent, step.operator, step.call_digest
 
 
-def _outcome(parsed: ParsedRun, index: int) -> str | None:
+def call_outcome(parsed: ParsedRun, index: int) -> str | None:
     step, result = parsed.steps[index], parsed.results.get(index)
     if step.failed:
         return step.error_message and _REQUEST_ID.sub("", step.error_message)

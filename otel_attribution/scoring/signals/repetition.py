@@ -9,7 +9,7 @@ from otel_attribution.schemas.steps import ErrorKind, Step, StepKind
 from otel_attribution.scoring.features import StepEvidence, signal
 from otel_attribution.scoring.parsed_run import ParsedRun, is_call
 from otel_attribution.scoring.signals.loops import LOOP_LENGTH, repeats
-from otel_attribution.scoring.signals.outcomes import has_failed, is_likely_refused
+from otel_attribution.scoring.signals.outcomes import admits_failure, has_failed, is_likely_refused
 
 _UNPROVEN = 0.9  # The most for a repeat that may be polling, or whose result is not recorded.
 _ADDITIONS = frozenset({Action.CREATE, Action.SEND, Action.PAY})
@@ -50,7 +50,7 @@ def repeat(parsed: ParsedRun) -> Iterator[StepEvidence]:
     advice="Give the write an idempotency key, and make its result say plainly that it is done.",
 )
 def duplicate_write(parsed: ParsedRun) -> Iterator[StepEvidence]:
-    """The same write succeeded twice in one turn, with no other change between."""
+    """The same write twice in one turn, with no sign of failure and no other change between."""
     for turn in parsed.turns:
         done: set[tuple[str, int | None] | None] = set()
         update = None
@@ -65,10 +65,11 @@ def duplicate_write(parsed: ParsedRun) -> Iterator[StepEvidence]:
                 continue
             is_write = effect.kind is ToolKind.WRITE and bool(parsed.texts[index].arguments)
             if is_write and call in done:
-                reason = f"{step.operator} succeeded twice with the same arguments"
+                reason = f"{step.operator} ran twice with the same arguments, and no error was seen"
                 # Setting a value twice leaves it as it was, which a record in the result shows.
                 is_harmless = call == update and (step.output or "").startswith("{")
-                yield StepEvidence(index, _UNPROVEN if is_harmless else 1.0, reason)
+                is_unproven = is_harmless or _was_taken_as_refusal(parsed, index)
+                yield StepEvidence(index, _UNPROVEN if is_unproven else 1.0, reason)
             elif not effect.actions & _ADDITIONS:
                 done.clear()  # It may have undone an earlier write.
             if is_write and step.call_digest is not None and _is_confirmation(step.output):
@@ -123,7 +124,7 @@ def restatement(parsed: ParsedRun) -> Iterator[StepEvidence]:
     alarm_share=1.0,
     ranker_prior=1.0,
     detector_prior=0.5,
-    advice="Give the agents a condition for stopping, and cap their turns.",
+    advice="Check what the repeated message asks for, such as a format, and cap the turns.",
 )
 def reply_loop(parsed: ParsedRun) -> Iterator[StepEvidence]:
     """An agent gives the same reply to the same message, again and again, and calls no tool."""
@@ -135,8 +136,18 @@ def reply_loop(parsed: ParsedRun) -> Iterator[StepEvidence]:
             counts[key := (step.agent, step.input, step.output)] += 1
             # The same prompt sent several times by one agent alone is sampling, as for a vote.
             if counts[key] == LOOP_LENGTH and any(other[:2] != key[:2] for other in counts):
-                reason = f"{step.agent} gave the same reply {LOOP_LENGTH} times, with no progress"
+                why = "and the same response kept coming back" if step.input else "with no progress"
+                reason = f"{step.agent} gave the same reply {LOOP_LENGTH} times, {why}"
                 yield StepEvidence(index, 1.0, reason)
+
+
+def _was_taken_as_refusal(parsed: ParsedRun, index: int) -> bool:
+    """Whether an earlier call got this result too, and the agent read either as a failure."""
+    steps, step = parsed.steps, parsed.steps[index]
+    call = step.operator, step.call_digest, step.output
+    alike = [i for i in parsed.calls if ((s := steps[i]).operator, s.call_digest, s.output) == call]
+    readers = (next((chat for chat in parsed.chats if chat > i), None) for i in (alike[0], index))
+    return alike[0] < index and any(i is not None and admits_failure(parsed, i) for i in readers)
 
 
 def _is_confirmation(result: str | None) -> bool:
