@@ -8,6 +8,7 @@ from otel_attribution.scoring.baseline import Weights
 from otel_attribution.scoring.detector import detector_score
 from otel_attribution.scoring.feature_table import kind_of
 from otel_attribution.scoring.parsed_run import ParsedRun
+from otel_attribution.scoring.signals.errors import is_last_refusal
 
 # For a bundle that stores none, and where fitting starts. The public runs hold few crashes,
 # and nothing that was flagged for its cost, so those two weights stay near these.
@@ -33,11 +34,13 @@ def confidence_features(run: RankerInput, ranking: Ranking) -> Weights:
     cause, evidence = ranking.order[0], ranking.evidence
     if run.is_measured and not ranking.hard:
         return {"bias": 1.0, "measured": 1.0}
-    action = same_action(run.features.prepared.parsed, cause)
+    parsed = run.features.prepared.parsed
+    action = same_action(parsed, cause)
     share = min(max(float(ranking.probabilities[action].sum()), _LEAST), 1 - _LEAST)
     odds, kind = log(share / (1 - share)), kind_of(evidence.signal) if evidence else None
     if ranking.hard:  # The linear model did not choose the step, so its odds count apart.
-        return {"bias": 1.0, "hard": 1.0, "hard_odds": odds, "fatal": float(kind == "fatal_error")}
+        is_fatal = kind == "fatal_error" and not is_last_refusal(parsed, cause)
+        return {"bias": 1.0, "hard": 1.0, "hard_odds": odds, "fatal": float(is_fatal)}
     outage = run.rows[OUTAGE].item(cause) if OUTAGE in run.rows else 0.0
     return {"bias": 1.0, "odds": odds, "explained": float(evidence is not None), "outage": outage}
 

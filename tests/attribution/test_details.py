@@ -29,9 +29,19 @@ def get(name="get_order", **result):
     return name, {"id": 7001}, result
 
 
-def test_a_loop_gives_its_total_and_says_that_the_run_answered(cause_of):
-    summary = cause_of(*[get(result="in Oslo")] * 6, "It is in Oslo.").summary
-    assert "it returned the same result 6 times in all; the run then answered" in summary
+def test_a_loop_gives_its_total_and_what_came_next(cause_of):
+    loop = [get(result="in Oslo")] * 6
+    summary = cause_of(*loop, get("get_user", result="Jo"), "It is in Oslo.").summary
+    assert "the same result 6 times in all; the run then went on and answered" in summary
+    assert "waste" not in cause_of(*loop, "It is in Oslo.").summary
+
+
+def test_a_refusal_at_the_end_is_not_said_to_have_ended_the_run(cause_of):
+    refused = cause_of(get("cancel_order", error="a delivered order cannot be cancelled"))
+    raised = cause_of(get("cancel_order", error="ConnectionError: reset"))
+    assert refused.summary.endswith("the run stopped there with no reply")
+    assert raised.summary.endswith("which ended the run")
+    assert refused.confidence < raised.confidence
 
 
 def test_a_loop_of_errors_takes_their_category_and_advice(cause_of):
@@ -54,13 +64,13 @@ def test_unclosed_arguments_are_named(cause_of, query, is_open):
 
 
 def test_an_empty_reply_mentions_an_earlier_error(cause_of):
-    summary = cause_of(get(error="TypeError: bad index"), get("get_user", result="Jo"), "").summary
+    summary = cause_of(get(error="TypeError: bad index"), get("get_user", result="Jo"), " ").summary
     assert "earlier, get_order raised TypeError" in summary
 
 
 def test_an_empty_reply_mentions_earlier_calls_written_as_text(cause_of):
     written = '{"name": "get_order", "arguments": {"id": 7001}}'
-    assert "earlier, 2 replies held a tool call" in cause_of(written, written, "").summary
+    assert "earlier, 2 replies held a tool call" in cause_of(written, written, " ").summary
 
 
 def test_the_first_made_up_value_is_blamed(cause_of):

@@ -31,7 +31,9 @@ def crash(parsed: ParsedRun) -> Iterator[StepEvidence]:
     # A parent may wrap its child's error in one of its own; the deepest came first.
     parents = {steps[index].parent for index in fatal}
     index = max(set(fatal) - parents, key=lambda i: (steps[i].end_ns or 0, i))
-    yield error_evidence(index, steps[index], 1.0, ", which ended the run")
+    is_refusal = is_last_refusal(parsed, index)
+    suffix = ", and the run stopped there with no reply" if is_refusal else ", which ended the run"
+    yield error_evidence(index, steps[index], 1.0, suffix)
 
 
 @signal(
@@ -73,7 +75,7 @@ def swallowed_error(parsed: ParsedRun) -> Iterator[StepEvidence]:
     if admits_failure(parsed, answer):
         return
     for index, step in _unresolved(parsed):
-        piece = error_evidence(index, step, 1.0, ", which the answer does not admit")
+        piece = error_evidence(index, step, 1.0, ", and the answer does not seem to admit it")
         # "Not found" is an answer of a kind, and a run may rightly go on from it.
         if index < answer and piece.category != NOT_FOUND:
             yield piece
@@ -105,6 +107,13 @@ def blind_write(parsed: ParsedRun) -> Iterator[StepEvidence]:
         elif failed_read:
             reason = f"called {step.operator} though {failed_read.operator} had given no result"
             yield StepEvidence(index, 1.0, reason)
+
+
+def is_last_refusal(parsed: ParsedRun, index: int) -> bool:
+    """A tool turned a call down, and nothing shows that this is why the run stopped."""
+    step = parsed.steps[index]
+    is_refusal = error_category(step) in (REFUSED, NOT_FOUND) and not exception_type(step)
+    return is_refusal and not parsed.steps[0].failed and index == len(parsed.steps) - 1
 
 
 def outages(parsed: ParsedRun) -> Iterator[int]:

@@ -26,7 +26,7 @@ _RESTATED_SHARE = 0.8
     alarm_share=1.0,
     ranker_prior=1.0,
     detector_prior=0.5,
-    advice="Tell the agent what to do when a call brings nothing new, and cap repeats.",
+    advice="Check that the model sees the result, tell it what to do next, and cap repeats.",
 )
 def repeat(parsed: ParsedRun) -> Iterator[StepEvidence]:
     """A call that is made again, with nothing gained since the last time."""
