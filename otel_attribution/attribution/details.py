@@ -19,6 +19,8 @@ from otel_attribution.scoring.signals.endings import (
     unmade_call,
 )
 from otel_attribution.scoring.signals.errors import (
+    crash,
+    error,
     error_category,
     is_last_refusal,
     unresolved_error,
