@@ -64,7 +64,8 @@ def test_forwarding_to_itself_is_refused(refused):
 
 def test_a_missing_extra_names_its_install_command(refused, monkeypatch):
     monkeypatch.setitem(sys.modules, "aiohttp", None)
-    monkeypatch.delitem(sys.modules, "otel_attribution.gateway.server", False)
+    for name in ("server", "http_receiver"):  # Or an earlier test's import would let it serve.
+        monkeypatch.delitem(sys.modules, f"otel_attribution.gateway.{name}", False)
     assert "otel-attribution[serve]" in refused()
 
 
