@@ -11,6 +11,8 @@ from otel_attribution._internal.unicode import truncate_utf8
 from otel_attribution.schemas.report import StepReport
 from otel_attribution.schemas.steps import ErrorKind, Run, Step, StepKind
 from otel_attribution.scoring.parsed_run import is_call
+from otel_attribution.scoring.signals.endings import cut_off
+from otel_attribution.scoring.signals.errors import empty_result
 
 OTHER = "other"
 MAX_AGENTS = 32
@@ -26,12 +28,11 @@ _INTERRUPTIONS = {
     ErrorKind.CANCELLED: "cancelled",
     ErrorKind.BLOCKED: "blocked",
 }
-_EMPTY_SIGNAL = "empty_result"
 # The outcomes that the alert rules compare with their recent level.
 _WATCHED = {
     StepKind.TOOL: ("error", "empty"),
     StepKind.RETRIEVAL: ("error", "empty"),
-    StepKind.LLM: ("error", "cut_off"),
+    StepKind.LLM: ("error", cut_off.name),
 }
 
 _Key = TypeVar("_Key")
@@ -144,8 +145,8 @@ def _outcome(step: Step, signals: frozenset[str]) -> str:
     if step.error is not None:
         return _INTERRUPTIONS.get(step.error, "error")
     if step.finish_reason == "length":
-        return "cut_off"
-    return "empty" if _EMPTY_SIGNAL in signals else "ok"
+        return cut_off.name
+    return "empty" if empty_result.name in signals else "ok"
 
 
 def _admit(known: set[_Key], key: _Key, limit: int) -> bool:
