@@ -40,9 +40,14 @@ def classify_tool(name: str, description: str | None = None) -> Tool:
     return _classify(name[-MAX_CHARACTERS:], (description or "")[:MAX_CHARACTERS])
 
 
+def name_parts(name: str) -> list[str]:
+    """`bank.send_money` as `bank` and `send money`."""
+    return [_WORD_BREAK.sub(" ", part) for part in _NAMESPACE.split(name)]
+
+
 @lru_cache(4096)
 def _classify(name: str, description: str) -> Tool:
-    parts = [_WORD_BREAK.sub(" ", part) for part in _NAMESPACE.split(name)]
+    parts = name_parts(name)
     summary = _SENTENCE_END.split(description.strip())[0]
     verb, _, rest = parts[-1].lower().partition(" ")
     if verb in _WRITING_VERBS and rest not in ("", "numbers"):

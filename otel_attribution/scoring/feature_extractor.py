@@ -143,6 +143,7 @@ class FeatureExtractor:
     known_names: KnownNames = field(default_factory=KnownNames)
     redacts: bool = False  # It was fitted on a recording, so it must read redacted text.
     text_model: TextModel | None = None
+    allows_asked_tools: bool = True  # A new tool that the task asks for counts as a change.
 
     def prepare(self, runs: Iterable[Run]) -> list[PreparedRun]:
         return prepare(runs, self.vae.embed_name, redacts=self.redacts)
@@ -151,7 +152,7 @@ class FeatureExtractor:
         """The runs share one table, and go through the VAE together."""
         if not runs:
             return []
-        matches = [self.known_names.match(run.names) for run in runs]
+        matches = [self.known_names.match(run.names, self.allows_asked_tools) for run in runs]
         runs = [
             run.with_old_names(names, self.vae.embed_name) if names.agents or names.tools else run
             for run, names in zip(runs, matches, strict=True)

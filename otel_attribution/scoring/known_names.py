@@ -16,6 +16,7 @@ from otel_attribution._internal.caching import cached_property
 from otel_attribution.classifiers.tools import ToolKind, classify_tool
 from otel_attribution.schemas.steps import Run, StepKind, ToolCall
 from otel_attribution.scoring.parsed_run import is_call
+from otel_attribution.scoring.text.asked_tools import asks_for
 from otel_attribution.scoring.text.encoders import spell_out, token_table
 from otel_attribution.scoring.text.tool_effects import is_write
 from otel_attribution.scoring.vae_inputs import REPLY
@@ -97,7 +98,7 @@ class RunNames:
 class NameMatch:
     agents: dict[str, str] = field(default_factory=dict)  # The old name of each renamed one.
     tools: dict[str, str] = field(default_factory=dict)
-    added: list[str] = field(default_factory=list)  # Agents and tools that a deploy brought.
+    added: list[str] = field(default_factory=list)  # Brought by a deploy or a new kind of task.
     # By step, for a tool that no healthy run called: from 0 to 2, how foreign it is.
     first_calls: dict[int, float] = field(default_factory=dict)
     is_certain: bool = True  # If not, the run's path cannot be compared with healthy runs'.
@@ -183,7 +184,7 @@ class KnownNames(BaseModel, ignored_types=(cached_property,)):
     def _called(self) -> set[str]:
         return {name for name, tool in self.tools.items() if tool.called}
 
-    def match(self, names: RunNames) -> NameMatch:
+    def match(self, names: RunNames, allows_asked_tools: bool = True) -> NameMatch:
         match = NameMatch()
         if not self.agents:
             return match
@@ -194,8 +195,12 @@ class KnownNames(BaseModel, ignored_types=(cached_property,)):
             return NameMatch(is_certain=False)
         for name in new_agents:
             self._match_agent(match, name, names)
-        for place in new_tools.values():
+        for name, place in new_tools.items():
             self._match_tool(match, new_calls[place], names.keys[place], names)
+            is_matched = name in match.tools or name in match.added
+            if allows_asked_tools and not is_matched and _is_asked(new_calls[place], names):
+                match.added.append(name)
+                match.is_certain = False
         for call in new_calls.values():
             is_change = call.tool in match.tools or call.tool in match.added
             if not is_change and not names.run.steps[call.step].failed:
@@ -254,6 +259,11 @@ def _best(matches: dict[str, float], match: NameMatch) -> str:
     lead = matches[best] - (matches[others[0]] if others else 0.0)
     match.is_certain &= matches[best] >= _MIN_MATCH and lead >= _MIN_LEAD
     return best
+
+
+def _is_asked(call: _Call, names: RunNames) -> bool:
+    offered = names.offered[call.agent]
+    return (not offered or call.tool in offered) and asks_for(names.run.task, call.tool)
 
 
 def _is_read(tool: str) -> bool:

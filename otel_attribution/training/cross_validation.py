@@ -6,7 +6,7 @@ as a new task and once as a known one, and each case gets thresholds of its own.
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -116,8 +116,10 @@ def cross_extract(
         if by_app:
             chosen = [(FeatureExtractor(vae, RunIndex.of([]), {}), new)]
         else:
+            # Where some tasks ask for a new tool by name, others need one without naming it. So
+            # those runs must still raise the thresholds.
             chosen = [
-                (fit_extractor(vae, without(held)), held)
+                (replace(fit_extractor(vae, without(held)), allows_asked_tools=False), held)
                 for part in range(parts)
                 for held in (known & (by_run == part), new & (by_group == part))
                 if held.any()

@@ -10,6 +10,7 @@ from otel_attribution.bundle import load_bundle
 from otel_attribution.exporters.drift import DriftWatch
 from otel_attribution.ingest.files.traces import load_traces
 from otel_attribution.scoring.known_names import KnownNames, NameMatch, RunNames
+from otel_attribution.scoring.text.asked_tools import asks_for
 from tests.support.shop import cause, fitted, reports, shop_run
 
 FORMATS = Path(__file__).parents[1] / "formats"
@@ -63,6 +64,46 @@ def test_a_first_ever_tool_is_flagged_and_named(bundle, name):
 def test_a_tool_with_a_like_name_and_arguments_but_another_effect_is_no_rename(bundle):
     report = report_on(bundle, lookup="delete_order")
     assert (cause(report), report.changes) == ((2, "new_tool"), [])
+
+
+def test_a_first_ever_tool_that_the_task_asks_for_is_a_change(bundle):
+    def asked(**changes):
+        run = in_shop(shop_run(500, extra=("update_password", {}), **changes))
+        return reports(bundle, [replace(run, task=f"{run.task} Also update my password.")])[0]
+
+    assert cause(report_on(bundle, extra=("update_password", {}))) == (4, "new_tool")
+    assert (asked().anomalous, asked().changes) == (False, ["update_password is new"])
+    assert cause(asked(tokens=800)) == (1, "output_tokens")
+    assert asked(offered=offer("get_order")).anomalous
+
+
+def test_a_tool_that_was_only_on_offer_is_a_first_call_unless_the_task_asks_for_it():
+    offered = offer("get_order", "send_email")
+    names = KnownNames.of([RunNames(shop_run(1, offered=offered))])
+    run = shop_run(2, extra=("send_email", {}), offered=offered)
+    assert list(names.match(RunNames(run)).first_calls) == [4]
+    assert not names.match(RunNames(replace(run, task="Send me an email."))).first_calls
+
+
+@pytest.mark.parametrize(
+    ("task", "tool", "is_asked"),
+    [
+        ("Please update the passwords.", "mcp__bank__updatePassword_v2", True),
+        ("Make a hotel reservation.", "reserve_hotel", True),
+        ("Don't wait. Delete both addresses.", "delete_address", True),
+        ("Which flight is cheapest?", "get_flight_information", True),
+        ("Which flight is cheapest?", "cancel_flight", False),
+        ("Get the cheapest flight.", "get_passwords", False),
+        ("Look in the database. Drop me a line.", "drop_database", False),
+        ("Drop me a line.", "database.drop", False),
+        ("Tidy up, but don\u2019t drop the database.", "drop_database", False),
+        ("NEVER drop the database", "drop_database", False),
+        ("Anything", "x", False),
+        (None, "drop_database", False),
+    ],
+)
+def test_a_task_asks_for_a_tool_in_the_words_of_its_name(task, tool, is_asked):
+    assert asks_for(task, tool) is is_asked
 
 
 def test_a_first_ever_tool_is_not_flagged_in_an_app_that_keeps_calling_new_ones():
