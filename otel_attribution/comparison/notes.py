@@ -9,6 +9,7 @@ from otel_attribution._internal.text import one_line, plural
 from otel_attribution.comparison import statistics
 from otel_attribution.comparison.measures import CONSTANT, FAILED, USE, Series
 from otel_attribution.comparison.statistics import Mask
+from otel_attribution.scoring.signals.errors import empty_result
 
 CAPTURE_DIFFERS = (
     "Only one window records prompts and results, so no signal but crashes was compared."
@@ -43,7 +44,10 @@ def blind_spots(series: list[Series], after: Mask, z: float) -> Iterator[str]:
         {each.measure.what for each in series if side[each.conversations].any()}
         for side in (~after, after)
     )
-    if missing := [name for what, name in _RECORDED.items() if what not in earlier & later]:
+    both = earlier & later
+    if empty_result.name in both:  # Results are recorded, though one window's may all be empty.
+        both.add(CONSTANT)
+    if missing := [name for what, name in _RECORDED.items() if what not in both]:
         yield f"Not compared, since the runs do not record them: {', '.join(missing)}"
 
 

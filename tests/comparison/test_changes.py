@@ -63,6 +63,12 @@ def test_a_write_that_begins_to_return_nothing_is_a_regression(versus):
     assert ("empty_result", "cancel_order") in found(comparison, True)
 
 
+def test_results_that_are_all_empty_still_count_as_recorded(versus):
+    one_tool = {"checks_stock": False, "refund_share": 0}
+    notes = versus(one_tool, one_tool | {"result": "{}"}, size=20).notes
+    assert notes[-1].endswith("do not record them: outcomes")
+
+
 def test_an_improvement_is_a_change(versus):
     comparison = versus(before={"result": "{}"})
     assert not comparison.regressed
