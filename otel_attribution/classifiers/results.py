@@ -50,9 +50,9 @@ _OPENS_AS_ERROR = re.compile(
     r"""[\s"'\[<*]*(?:
         (?:\w+\s)?(?<!standard\s)(?:error|exception|[\w.]+(?-i:Error|Exception)|fatal)
         (?:\s?(?:code:?\s)?\d{3}\b(?=\s?[:,-]|\Z)|\s?[:\]>!]|\((?!s\)))
-        (?!\s*(?:none|null|false|[\d.]+%?)\s*(?:[,\n]|\Z))
+        (?!\s*(?![45]\d\d(?![\d.%]))(?:none|null|false|[\d.]+%?)\s*(?:[,\n]|\Z))
       | (?:错误|錯誤|エラー|오류|ошибка|fehler|erreur|errore|erro|fout|błąd|hata|خطأ|त्रुटि)
-        \s?[:\uff1a](?!\s*[\d.]+%?\s*(?:[,\n]|\Z))
+        \s?[:\uff1a](?!\s*(?![45]\d\d(?![\d.%]))[\d.]+%?\s*(?:[,\n]|\Z))
       | [\w.]+(?-i:Error)\(\d+,\s["']
       | failed\sto\s
       | error\s(?:while|when|during|occurred|(?!handling|reporting|logging|tracking)\w+ing)\b

@@ -99,3 +99,9 @@ VALUES = st.recursive(
 def test_any_value_gets_a_probability(value):
     for text in (json.dumps(value), repr(value)):
         assert 0 <= classify_result(text).probability <= 1
+
+
+@pytest.mark.parametrize("word", ["Error", "Fehler"])
+def test_a_status_after_the_word_error_is_an_error_and_a_measurement_is_not(word):
+    kinds = [classify_result(f"{word}: {number}").kind for number in ("503", "404", "0", "450.2")]
+    assert kinds == ["error", "error", "ordinary", "ordinary"]

@@ -51,13 +51,17 @@ FAILED_READ = call("get_order", DOWN)
 CANCELLED = says(f"I have cancelled your {MARKER} order.")
 WRITTEN_CALL = f'Action: {MARKER}_tool\nAction Input: {{"{MARKER}_key": 1}}'
 LONG_REPLY = f"The {MARKER} parcel left our northern warehouse yesterday and should arrive soon."
+TRACEBACK = f"Traceback (most recent call last):\nNameError: name '{MARKER}' is not defined"
 RUNS = {
     "crash": [crashes],
-    "error unresolved_error swallowed_error failing_request answer_from_nothing": [
+    "error unresolved_error swallowed_error answer_from_nothing": [
         FAILED_READ,
         says(f"It ships as {MARKER}99812 for $412.50."),
     ],
     "empty_result blind_write": [call("get_order", "[]"), call("cancel_order", "ok")],
+    "failing_request": [call("get_order", f"Error: {MARKER} not found"), says("Sorry.")],
+    "malformed_request": [call("get_order", f"Error: invalid {MARKER}_key"), says("Sorry.")],
+    "failing_code": [call("get_order", TRACEBACK, {"code": f"print({MARKER})"}), says("Sorry.")],
     "repeat": [FAILED_READ] * 5,
     "no_answer": [call("get_order", "shipped")],
     "unfinished_work": [call("get_order", Raises(f"ValueError: bad {MARKER}_key"))] * 3
@@ -71,7 +75,8 @@ RUNS = {
     ],
     "unoffered_tool": [call(f"{MARKER}_tool", Raises(f"KeyError: {MARKER}_tool"))],
     "hedging": [says(f"I assume that it is probably the {MARKER} one.")],
-    "giving_up": [says(f"I am sorry, I cannot find the {MARKER} order.")],
+    "giving_up": [says(f"Unfortunately I am unable to help. {MARKER}")],
+    "admitted_failure": [says(f"I could not find your order. {MARKER}")],
     "objection": [
         says(LONG_REPLY, prompt=TASK),
         says(MARKER, prompt="No, that is wrong. That is not what I asked for."),
