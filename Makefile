@@ -5,7 +5,7 @@ export ORT_DISABLE_TELEMETRY := 1
 # The tests start many interpreters, which should not each compile every import.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo model test lint test-frameworks test-vendors test-backends
+.PHONY: demo model test lint test-frameworks test-vendors test-backends test-sdks
 
 demo: .venv/base
 	@$(BIN)/otel-attribution demo
@@ -33,6 +33,9 @@ test-vendors: .venv-vendors/ready
 test-backends: .venv/dev
 	.ci/install-backends
 	$(BIN)/pytest -q $(OWN_ENVIRONMENTS) -m "backend or browser"
+
+test-sdks:
+	PYTHON=$(PYTHON) .ci/sdk-matrix
 
 # Rebuilds the fitted files that ship. benchmarks/datasets/README.md says what DATA holds.
 model: .venv/dev
