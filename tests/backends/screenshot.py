@@ -9,7 +9,7 @@ from tests.backends.programs import DEADLINE_SECONDS, ROOT, find
 
 MAX_BYTES = 200_000
 WIDTH = 1200
-SEARCH = f"{names.TRACE_ANOMALOUS}=true {names.ROOT_CAUSE_AGENT}=billing"
+SEARCH = f"{names.ROLE}=root_cause gen_ai.tool.name=get_payment"
 
 
 def take_screenshot(jaeger, path):
