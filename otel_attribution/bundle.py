@@ -67,6 +67,7 @@ def load_bundle(folder: str | os.PathLike[str] | None = None) -> Bundle:
         manifest.known_names or KnownNames.of_actions(manifest.transition_counts),
         manifest.redacted,
         TextModel(*text) if text else None,
+        manifest.same_task,
     )
     return Bundle(manifest, extractor)
 

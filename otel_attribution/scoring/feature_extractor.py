@@ -19,7 +19,7 @@ from otel_attribution.scoring.known_names import KnownNames, NameMatch, RunNames
 from otel_attribution.scoring.muting import is_muted, mute_residuals
 from otel_attribution.scoring.parsed_run import ParsedRun, parse_run
 from otel_attribution.scoring.redacted_run import comparable
-from otel_attribution.scoring.run_index import NeighborStats, RunIndex, Sketch, sketch
+from otel_attribution.scoring.run_index import SAME_TASK, NeighborStats, RunIndex, Sketch, sketch
 from otel_attribution.scoring.text.encoders import Floats, NameEncoder, token_table
 from otel_attribution.scoring.text_model import TEXT_SCORE, Terms, TextModel, hash_terms
 from otel_attribution.scoring.transition_counts import TransitionCounts, transition_residuals
@@ -143,6 +143,7 @@ class FeatureExtractor:
     known_names: KnownNames = field(default_factory=KnownNames)
     redacts: bool = False  # It was fitted on a recording, so it must read redacted text.
     text_model: TextModel | None = None
+    same_task: float = SAME_TASK
     allows_asked_tools: bool = True  # A new tool that the task asks for counts as a change.
 
     def prepare(self, runs: Iterable[Run]) -> list[PreparedRun]:
@@ -184,6 +185,8 @@ class FeatureExtractor:
         neighbors = list(map(self.run_index.neighbor_stats, [k.prepared.sketch for k in known]))
         for features, stats in zip(known, neighbors, strict=True):
             if stats:
+                if stats.likeness >= self.same_task:
+                    features.familiarity = "known_task"
                 _compare_with_neighbors(features, stats, spec.predictive or spec.general)
             _mark_new_names(features)
             if self.text_model:
@@ -207,7 +210,6 @@ class FeatureExtractor:
 def _compare_with_neighbors(features: RunFeatures, stats: NeighborStats, has_action: bool) -> None:
     run, share = features.prepared, stats.shares.item
     features.run_features = stats.features
-    features.familiarity = "known_task" if stats.familiar else "new_task"
     calls = features.column(residuals.UNUSUAL_CALL.name)
     arguments = features.column(residuals.UNUSUAL_ARGUMENT.name)
     # With n similar runs, something that none of them did scores log(n + 1).

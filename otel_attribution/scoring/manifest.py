@@ -56,6 +56,7 @@ class Manifest(BaseModel):
     signals: list[str] | None = None  # Those it was fitted with. The first bundles do not store it.
     known_names: KnownNames | None = None  # Format 1 has only the names in `transition_counts`.
     redacted: bool = False  # It was fitted on a recording.
+    same_task: float = 0.9  # How similar a known task is. The first bundles do not store it.
     token_table: str | None = None  # The checksum of the one that it was fitted with.
     checksums: dict[str, str] = {}
 

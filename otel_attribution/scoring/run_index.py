@@ -15,8 +15,9 @@ from otel_attribution.scoring.text.encoders import TABLE_WIDTH, Floats
 Bits = NDArray[np.uint8]
 
 MAX_RUNS = 2000
-# Tasks at least this similar count as the same task.
-SAME_TASK = 0.9
+# Tasks at least this similar count as the same task. One clause more makes another task, whose
+# healthy runs would look faulty beside those of the first.
+SAME_TASK = 0.99
 
 # A run is hashed into one row of bits. So many words share each bit that none can be read back.
 SECTIONS = {
@@ -51,7 +52,7 @@ class Sketch:
 class NeighborStats:
     """How a run compares with the healthy runs of the most similar tasks."""
 
-    familiar: bool
+    likeness: float  # Of the most similar task.
     features: dict[str, float]
     shares: Floats  # For each bit, the share of those runs that have it.
     unseen_share: float  # The share left for what none of them did; it falls as their number grows.
@@ -113,7 +114,7 @@ class RunIndex:
         pause()
         features |= {"likeness": nearest, "peers": float(np.log(support))}
         named = {FEATURE_PREFIX + name: value for name, value in features.items()}
-        return NeighborStats(nearest >= SAME_TASK, named, shares, 1 / (support + 1))
+        return NeighborStats(nearest, named, shares, 1 / (support + 1))
 
     def _compare(self, own: Bits, neighbors: NDArray[np.intp], shares: Floats) -> dict[str, float]:
         # What sets this task's runs apart: "the" is in every answer, and shows nothing.

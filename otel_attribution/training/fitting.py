@@ -169,6 +169,7 @@ def _assemble(
         content=extractor.content,
         known_names=extractor.known_names,
         redacted=extractor.redacts,
+        same_task=extractor.same_task,
         signals=[s.name for s in examples[0].prepared.table.signals if config.uses(s.name)],
     )
     return Bundle(manifest, extractor)
