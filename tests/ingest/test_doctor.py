@@ -37,8 +37,9 @@ def test_content_off_names_its_switch_once(doctor):
 
 def test_call_recorded_again_in_another_trace_is_found(doctor):
     top = agent("a")
-    call = llm(top, "Hi", tokens=(5, 1))
-    printed = doctor(top, call, llm(None, "Hi", tokens=(5, 1)), llm(None, "Hi", tokens=(8, 1)))
+    # The client's span ends first.
+    lone, call = llm(None, "Hi", tokens=(5, 1)), llm(top, "Hi", tokens=(5, 1))
+    printed = doctor(top, call, lone, llm(None, "Hi", tokens=(8, 1)))
     assert "recorded twice, the second time in a trace of their own (1 seen)" in printed
     assert "wrap each request's calls in one span (in 1 of 3 traces)" in printed
 
