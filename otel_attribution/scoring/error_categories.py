@@ -10,6 +10,7 @@ NOT_FOUND = "Resource Not Found"
 REFUSED = "Tool Selection Errors"
 # A service was down, slow or closed to the agent, and the agent could not have known.
 OUTAGES = frozenset({"Rate Limiting", "Timeout Issues", "Authentication Errors", "Service Errors"})
+BUG = "Tool Definition Issues"
 MESSAGE_LIMIT = 400
 
 _FORMATTING = "Formatting Errors"
@@ -38,7 +39,7 @@ _WORDS = {
         r"|unterminated|unexpected (?:token|eof|end)|missing.{0,30}(?:argument|parameter|field)"
     ),
     # A fault in code, which is the tool's unless the model wrote that code.
-    "Tool Definition Issues": (
+    BUG: (
         r"zerodivision|division by zero|(?:attribute|index|name|unboundlocal|assertion|reference"
         r"|range|overflow|notimplemented)error|null(?:pointer|reference)|outof(?:bounds|range)"
         r"|nil pointer|arithmeticexception|dividebyzero"
@@ -52,8 +53,11 @@ _STATUSES = {
     NOT_FOUND: "404",
     _FORMATTING: "400|422",
 }
+# These go on to name an argument, which may be called `timeout` or `permission`.
+_BAD_ARGUMENT = r"validation errors? for|zoderror|(?:keyword|positional) argument|required property"
 # The first match wins. Statuses come last, since a number may be an id; each has three digits.
-_PATTERNS = [(name, re.compile(words)) for name, words in _WORDS.items()]
+_PATTERNS = [(_FORMATTING, re.compile(_BAD_ARGUMENT))]
+_PATTERNS += [(name, re.compile(words)) for name, words in _WORDS.items()]
 _PATTERNS += [(name, re.compile(rf"(?:{s})(?<![\w-]...)\b")) for name, s in _STATUSES.items()]
 _TRACEBACK = "Traceback (most recent call last)"
 

@@ -105,6 +105,8 @@ def test_a_run_without_content_gives_no_signal(signal):
         ("ValueError: No closing quotation", "Formatting Errors"),
         ("ToolError: a delivered order cannot be cancelled", "Tool Selection Errors"),
         ("ZeroDivisionError: division by zero", "Tool Definition Issues"),
+        ("ValidationError: 1 validation error for share\npermission", "Formatting Errors"),
+        ("TypeError: get() got an unexpected keyword argument 'timeout'", "Formatting Errors"),
         ("APIError: You exceeded your current quota", "Rate Limiting"),
         ("ToolError: that seat is unavailable", "Tool Selection Errors"),
         ("ToolError: the service is unavailable", "Service Errors"),

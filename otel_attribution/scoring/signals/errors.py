@@ -5,7 +5,13 @@ from collections.abc import Iterator
 
 from otel_attribution.classifiers.tools import ToolKind
 from otel_attribution.schemas.steps import ErrorKind, Step, StepKind
-from otel_attribution.scoring.error_categories import NOT_FOUND, OUTAGES, REFUSED, known_category
+from otel_attribution.scoring.error_categories import (
+    BUG,
+    NOT_FOUND,
+    OUTAGES,
+    REFUSED,
+    known_category,
+)
 from otel_attribution.scoring.features import StepEvidence, signal
 from otel_attribution.scoring.parsed_run import ParsedRun
 from otel_attribution.scoring.signals.outcomes import admits_failure, found_nothing, has_failed
@@ -117,8 +123,17 @@ def is_last_refusal(parsed: ParsedRun, index: int) -> bool:
 
 
 def outages(parsed: ParsedRun) -> Iterator[int]:
-    """Steps where a service was down, slow or closed to the agent, and stayed so."""
-    return (index for index, step in _unresolved(parsed) if known_category(step) in OUTAGES)
+    """Steps where a service was down, slow, broken or closed to the agent, and stayed so."""
+    for index, step in _unresolved(parsed):
+        category = known_category(step)
+        is_broken = category == BUG and step.kind is StepKind.TOOL and not takes_code(step)
+        if category in OUTAGES or (is_broken and step.error is ErrorKind.RAISED):
+            yield index
+
+
+def takes_code(step: Step) -> bool:
+    """Unlike ids and search terms, a program or a command has brackets, options or paths."""
+    return any(mark in (step.input or "") for mark in ("(", " -", ".py", "```"))
 
 
 def _unresolved(parsed: ParsedRun) -> Iterator[tuple[int, Step]]:

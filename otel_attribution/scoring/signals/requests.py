@@ -9,7 +9,7 @@ from otel_attribution.schemas.steps import Step, StepKind
 from otel_attribution.scoring.error_categories import NOT_FOUND, OUTAGES, error_text, known_category
 from otel_attribution.scoring.features import StepEvidence, signal
 from otel_attribution.scoring.parsed_run import ParsedRun
-from otel_attribution.scoring.signals.errors import exception_type
+from otel_attribution.scoring.signals.errors import exception_type, takes_code
 
 # Where code begins in a reply.
 CODE = re.compile(r"```|<code>")
@@ -96,7 +96,7 @@ def failed_requests(parsed: ParsedRun) -> Iterator[FailedRequest]:
 def _fault_in_call(parsed: ParsedRun, step: Step) -> Fault | None:
     category, output = known_category(step), step.output or ""
     if len(output) > _LONGEST_REFUSAL or _TRACEBACK.search(output):
-        return "code" if _takes_code(step) else None
+        return "code" if takes_code(step) else None
     if category == _FORMATTING:
         return "malformed"
     if category is not None:
@@ -104,11 +104,6 @@ def _fault_in_call(parsed: ParsedRun, step: Step) -> Fault | None:
     # A read has few grounds to refuse, and an exception of no known kind is a bug or an outage.
     may_refuse = parsed.effect(step.operator).kind is not ToolKind.READ
     return "refused" if may_refuse and exception_type(step) in (None, "ValueError") else None
-
-
-def _takes_code(step: Step) -> bool:
-    """Unlike ids and search terms, a program or a command has brackets, options or paths."""
-    return any(mark in (step.input or "") for mark in ("(", " -", ".py", "```"))
 
 
 def _fault_in_reply(reply: Step, around: Step) -> Fault | None:
