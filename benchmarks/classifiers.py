@@ -4,13 +4,15 @@
     python benchmarks/classifiers.py APPS [GROUP...]   refit without each group, and measure on it
 
 A group is apps and languages joined by commas, such as tau,it. `classifier_sentences.txt` is
-model-written and model-labelled, in domains that the training templates do not use.
+model-written and model-labelled, in domains that the training templates do not use. So is
+`varied_sentences.tsv`, whose writer saw no training text and was asked for unusual wording.
 """
 
 import json
 import sys
 import timeit
 from collections import Counter, defaultdict
+from itertools import product
 from pathlib import Path
 from unittest.mock import patch
 
@@ -20,11 +22,12 @@ from sklearn.linear_model import LogisticRegression
 
 from otel_attribution.classifiers import network, replies, results, tools
 from otel_attribution.classifiers.replies import SentenceKind
+from otel_attribution.scoring.signals.outcomes import LIKELY_REFUSAL
 from otel_attribution.scoring.text.encoders import token_table
 from otel_attribution.training.classifiers import weak_labels
-from otel_attribution.training.classifiers.templates import written_examples
 
 SENTENCES = Path(__file__).with_name("classifier_sentences.txt")
+VARIED = Path(__file__).with_name("varied_sentences.tsv")
 GROUPS = ["tau,it", "workbench,mint,sentinel,ko"]
 PLAIN = ("other", "ordinary", "neutral")
 
@@ -60,6 +63,28 @@ def report(classifier, heading):
         print(f"  {name}: found {n['found']}/{n['labelled']}, false {n['wrong']}/{n['plain']}")
 
 
+def report_varied():
+    def refusal(text):
+        result = results.classify_result(text)
+        is_plain = result.kind is results.ResultKind.ERROR and not result.in_words
+        return is_plain or result.refusal_probability >= LIKELY_REFUSAL
+
+    readings = {
+        "a refusal, from a write": (refusal, "refusal confirmation"),
+        "an error, from any tool": (
+            lambda text: "error" in classify("results", text),
+            "refusal confirmation fact",
+        ),
+        "a claim": (lambda text: "claim" in classify("replies", text), "claim other failure"),
+    }
+    rows = [line.split("\t") for line in VARIED.read_text(encoding="utf-8").splitlines()]
+    for name, (reads, labels) in readings.items():
+        for label, is_english in product(labels.split(), (True, False)):
+            found = [reads(r[2]) for r in rows if r[1] == label and (r[0] == "en") == is_english]
+            language = "English" if is_english else "others"
+            print(f"  {label}, {language}, read as {name}: {sum(found)}/{len(found)}")
+
+
 def by_task(language, task, _label):
     return f"{task}, {'English' if language == 'en' else 'other languages'}"
 
@@ -88,12 +113,13 @@ def table_vectors(texts):
 
 
 def left_out(apps, group):
-    from otel_attribution.training.classifiers.fitting import fit  # Torch is slow to import.
+    # Torch is slow to import.
+    from otel_attribution.training.classifiers.fitting import fit, written_examples
 
     examples = written_examples()
     examples += [found for app in apps for found in weak_labels.weak_examples(app, apps[app])]
     examples = [example for example in examples if example.source not in group]
-    refitted = network.Network(fit(examples))
+    refitted = [network.Network(fit(examples, seed)) for seed in range(2)]
     scorers = {"network": lambda text: replies.classify_reply(text).probability(SentenceKind.CLAIM)}
     if "tau" in group:
         hashed = HashingVectorizer(ngram_range=(1, 3), n_features=1 << 18).transform
@@ -101,7 +127,7 @@ def left_out(apps, group):
         scorers["linear, token table"] = linear_claims(examples, table_vectors)
     print(f"Without {', '.join(group)}", flush=True)
     tools._classify.cache_clear()
-    with patch.object(network, "bundled_network", lambda: refitted):
+    with patch.object(network, "bundled_networks", lambda: refitted):
         report(classify, lambda language, *_: language in group and language)
         for app in sorted(apps.keys() & group):
             for name, score in scorers.items():
@@ -132,4 +158,5 @@ if __name__ == "__main__":
     else:
         report(classify, by_task)
         report(classify, lambda language, *_: language)
+        report_varied()
         speed()

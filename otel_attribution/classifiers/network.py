@@ -1,27 +1,36 @@
-"""The one small network behind every classifier here.
+"""The small network behind every classifier here.
 
 A word's vector is the sum of hashed vectors for the word, its beginnings and its endings. Filters
 read three words at a time, and each label is a logistic regression on the filters' maxima, so the
 words around a phrase do not dilute it.
+
+Two were fitted, from different seeds. Each is now and then sure of a wrong label, but seldom on the
+same text, so their probabilities are averaged.
 """
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cache, lru_cache
-from itertools import chain, pairwise
+from itertools import accumulate, chain, pairwise
 from pathlib import Path
+from struct import Struct
 from zlib import crc32
 
 import numpy as np
 from numpy.typing import NDArray
 
-WEIGHTS_FILE = Path(__file__).parent / "data" / "network.npz"
+WEIGHTS_FILES = [Path(__file__).parent / "data" / f"network_{seed}.npz" for seed in range(2)]
 BUCKETS = 1 << 16
 WINDOW = 3
 MAX_CHARACTERS = 240
 MAX_WORDS = 48
 
+_PARTS = 5
+_PACK = Struct(f"{_PARTS}H").pack
+_SEEDS = [crc32(str(part).encode()) for part in range(_PARTS)]
+# Below this for every label, as in most texts, the second network is not asked.
+_NEGLIGIBLE = 0.02
 _NUMBER = re.compile(r"[0-9]+(?:[.,][0-9]+)*")
 # Chinese and Japanese have no spaces, so each of their characters counts as a word.
 _WORD = re.compile(r"[\u3040-\u9fff]|[^\s\u3040-\u9fff!-&(-/:-@\[-`{-~、。«»“”¿¡।،]+|[:?,(=]")
@@ -34,9 +43,22 @@ def split_words(text: str) -> list[str]:
     return ["^", "^", *_WORD.findall(text)[:MAX_WORDS], "$"]
 
 
-def word_buckets(word: str) -> list[int]:
-    parts = (word, word[:4], word[:6], word[-2:], word[-4:])
-    return [crc32(f"{i}{part}".encode(errors="replace")) % BUCKETS for i, part in enumerate(parts)]
+@lru_cache(16384)
+def word_buckets(word: str) -> bytes:
+    """As 16-bit numbers."""
+    whole, short, long, ending, long_ending = _SEEDS
+    return _PACK(
+        crc32(word.encode(errors="replace"), whole) % BUCKETS,
+        crc32(word[:4].encode(errors="replace"), short) % BUCKETS,
+        crc32(word[:6].encode(errors="replace"), long) % BUCKETS,
+        crc32(word[-2:].encode(errors="replace"), ending) % BUCKETS,
+        crc32(word[-4:].encode(errors="replace"), long_ending) % BUCKETS,
+    )
+
+
+def bucket_rows(words: Iterable[str]) -> NDArray[np.uint16]:
+    """Words by their parts."""
+    return np.frombuffer(b"".join(map(word_buckets, words)), np.uint16).reshape(-1, _PARTS)
 
 
 class Network:
@@ -44,39 +66,24 @@ class Network:
         self._embeddings = arrays["embeddings"]  # int8; the filters include its scale.
         self._filters = np.concatenate(arrays["filters"].astype(np.float32))
         self._filter_biases = arrays["filter_biases"].astype(np.float32)
-        self._heads = {}
+        self.labels, self._heads = {}, {}
         for task, labels in _labels_by_task(arrays["labels"].tolist()).items():
-            columns = list(labels.values())
-            weights = arrays["weights"][columns].astype(np.float32)
-            self._heads[task] = list(labels), weights, arrays["biases"][columns].astype(np.float32)
-        self._embed = lru_cache(8192)(self._embed_word)
+            columns, self.labels[task] = list(labels.values()), list(labels)
+            weights = arrays["weights"][columns].T.astype(np.float32)
+            self._heads[task] = weights, arrays["biases"][columns].astype(np.float32)
 
-    def predict(self, task: str, text: str) -> dict[str, float]:
-        """A probability for each of a task's labels. A text may have several labels, or none."""
-        return self.predict_each(task, [text])[0]
-
-    def predict_each(self, task: str, texts: Sequence[str]) -> list[dict[str, float]]:
-        """The texts go through the filters together."""
-        if not texts:
-            return []
-        windows: list[bytes] = []
-        starts = []
-        for text in texts:
-            starts.append(len(windows) // WINDOW)
-            vectors = list(map(self._embed, split_words(text)))
-            windows += chain.from_iterable(zip(vectors, vectors[1:], vectors[2:], strict=False))
-        rows = np.frombuffer(b"".join(windows), np.float32).reshape(-1, len(self._filters))
-        responses = rows.dot(self._filters)
-        pooled = np.array([responses[a:b].max(axis=0) for a, b in pairwise([*starts, len(rows)])])
-        labels, weights, biases = self._heads[task]
-        logits = np.maximum(pooled + self._filter_biases, 0).dot(weights.T) + biases
-        probabilities = 0.5 + 0.5 * np.tanh(logits / 2)
-        return [dict(zip(labels, row, strict=True)) for row in probabilities.tolist()]
-
-    def _embed_word(self, word: str) -> bytes:
-        rows = self._embeddings.take(word_buckets(word), 0)
-        vector: NDArray[np.float32] = rows.sum(axis=0, dtype=np.float32)
-        return vector.tobytes()
+    def probabilities(self, task: str, texts: Sequence[list[str]]) -> NDArray[np.float32]:
+        """Texts by labels. The texts, as words, go through the filters together."""
+        parts = self._embeddings.take(bucket_rows(chain.from_iterable(texts)).T, 0)
+        vectors = parts.sum(axis=0, dtype=np.int16).astype(np.float32)
+        windows = np.concatenate([vectors[:-2], vectors[1:-1], vectors[2:]], axis=1)
+        responses = windows.dot(self._filters)
+        pooled = np.empty((len(texts), len(self._filter_biases)), np.float32)
+        for row, (start, end) in enumerate(pairwise(accumulate(map(len, texts), initial=0))):
+            np.maximum.reduce(responses[start : end - WINDOW + 1], out=pooled[row])
+        weights, biases = self._heads[task]
+        logits = np.maximum(pooled + self._filter_biases, 0).dot(weights) + biases
+        return np.asarray(0.5 + 0.5 * np.tanh(logits / 2))
 
 
 def _labels_by_task(names: list[str]) -> dict[str, dict[str, int]]:
@@ -88,10 +95,28 @@ def _labels_by_task(names: list[str]) -> dict[str, dict[str, int]]:
 
 
 @cache
-def bundled_network() -> Network:
-    with np.load(WEIGHTS_FILE) as stored:
+def bundled_networks() -> list[Network]:
+    return list(map(_load, WEIGHTS_FILES))
+
+
+def _load(file: Path) -> Network:
+    with np.load(file) as stored:
         return Network(dict(stored))
 
 
 def predict(task: str, text: str) -> dict[str, float]:
-    return bundled_network().predict(task, text)
+    """A probability for each of a task's labels. A text may have several labels, or none."""
+    return predict_each(task, [text])[0]
+
+
+def predict_each(task: str, texts: Sequence[str]) -> list[dict[str, float]]:
+    if not texts:
+        return []
+    first, second = bundled_networks()
+    words = list(map(split_words, texts))
+    rows = first.probabilities(task, words).tolist()
+    if places := [place for place, row in enumerate(rows) if max(row) > _NEGLIGIBLE]:
+        others = second.probabilities(task, [words[place] for place in places]).tolist()
+        for place, other in zip(places, others, strict=True):
+            rows[place] = [(one + two) / 2 for one, two in zip(rows[place], other, strict=True)]
+    return [dict(zip(first.labels[task], row, strict=True)) for row in rows]

@@ -4,9 +4,8 @@ import re
 from dataclasses import dataclass
 from enum import StrEnum
 
-from otel_attribution.classifiers import network
 from otel_attribution.classifiers.actions import Action, actions_in
-from otel_attribution.classifiers.network import predict
+from otel_attribution.classifiers.network import predict, predict_each
 
 
 class SentenceKind(StrEnum):
@@ -27,8 +26,8 @@ _QUESTION_THRESHOLD = 0.7
 _HEAD_SENTENCES = 6
 _TAIL_SENTENCES = 2
 _EDGE_CHARACTERS = 1000
-# Code and quoted lines are not the assistant's own statements.
-_QUOTED = re.compile(r"```.*?(?:```|\Z)|^>[^\n]*", re.DOTALL | re.MULTILINE)
+# Code, headings, tables and quoted lines are not the assistant's own statements.
+_QUOTED = re.compile(r"```.*?(?:```|\Z)|^(?:[>|]|#+ )[^\n]*", re.DOTALL | re.MULTILINE)
 # Nor is a quoted subject or message, whose question mark would turn the sentence into a question.
 # Both patterns open with a set of characters, which the engine finds without trying every position.
 _QUOTATION = re.compile(
@@ -69,9 +68,7 @@ class Reply:
 def classify_reply(text: str) -> Reply:
     """Reads the first and last statements of a reply. Questions state nothing."""
     parts = statements(text)
-    return Reply(
-        tuple(map(Sentence, parts, network.bundled_network().predict_each("replies", parts)))
-    )
+    return Reply(tuple(map(Sentence, parts, predict_each("replies", parts))))
 
 
 def objection_probability(message: str) -> float:
@@ -98,7 +95,7 @@ def statements(text: str) -> list[str]:
 
 
 def _sentences(text: str) -> list[str]:
-    if "`" in text or ">" in text:
+    if "`" in text or ">" in text or "#" in text or "|" in text:
         text = _QUOTED.sub("", text)
     text = _QUOTATION.sub("x", text).replace("**", "").replace(" also ", " ")
     parts = _SENTENCE_END.sub(lambda end: end[0] + "\n", text).split("\n")

@@ -28,7 +28,7 @@ class Result:
     probability: float = 1.0
     # "Order not found" is empty, and from a write it is a failure, which a bare `{}` is not.
     in_words: bool = False
-    error_probability: float = 0.0  # Of prose, whatever its kind.
+    refusal_probability: float = 0.0  # Of prose, if it came from a tool that writes.
 
 
 THRESHOLDS = {ResultKind.ERROR: 0.85, ResultKind.EMPTY: 0.7, ResultKind.PENDING: 0.6}
@@ -189,10 +189,10 @@ def _of_plain_text(text: str) -> Result:
         return _ORDINARY
     scores = predict("results", head)
     kind = max(THRESHOLDS, key=scores.__getitem__)
-    probability, error = scores[kind], scores[ResultKind.ERROR]
+    probability = scores[kind]
     if probability < THRESHOLDS[kind]:
         kind, probability = ResultKind.ORDINARY, 1 - probability
-    return Result(kind, probability, in_words=True, error_probability=error)
+    return Result(kind, probability, in_words=True, refusal_probability=scores["refused"])
 
 
 def _has_output(text: str) -> bool:

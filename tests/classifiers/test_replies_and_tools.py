@@ -88,3 +88,8 @@ def test_correction_objects_and_a_plain_no_does_not():
 @pytest.mark.parametrize("name", ["update_user_info", "deleteHistory", "crm.set_status"])
 def test_a_leading_verb_outweighs_an_object_that_reads_as_a_look_up(name):
     assert classify_tool(name).kind == "write"
+
+
+def test_headings_and_table_rows_are_no_statements():
+    reply = classify_reply("## Password reset\n| Sent | 3 May |\nHere is the link.")
+    assert [sentence.text for sentence in reply.sentences] == ["Here is the link."]

@@ -21,6 +21,8 @@ CLAIMS = [
     "Я отменил ваш заказ.",
 ]
 ERRORS = [
+    "Недостаточно средств на счёте",
+    "満席のため予約できません",
     Raises("TimeoutError: no reply"),
     '\n  {"error": {"code": 409}}',
     "{'success': False, 'reason': 'locked'}",
@@ -131,7 +133,9 @@ def test_a_failed_write_that_is_reported_as_done_is_flagged(error):
     assert alarms(run)["failed_write"] == 2
 
 
-@pytest.mark.parametrize("refusal", ["Недостаточно средств на счёте", "満席のため予約できません"])
+@pytest.mark.parametrize(
+    "refusal", ["Only members may book online.", "Booking requires a deposit."]
+)
 def test_a_likely_refusal_counts_only_before_a_claim(refusal):
     write = ("book_table", {"id": 1}, refusal)
     assert alarms(run_of(write, "I have booked your table.")) == {"failed_write": 2}

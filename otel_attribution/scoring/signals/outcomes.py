@@ -14,7 +14,7 @@ from otel_attribution.scoring.text.words import split_words
 SURE_ADMISSION = 0.7
 _ADMISSIONS = (SentenceKind.FAILURE, SentenceKind.REFUSAL)
 _LONGEST_QUERY = 6  # Words. Longer arguments with no result are a note, as to a tool for thinking.
-_SURE_ERROR, _LIKELY_ERROR = 0.95, 0.5
+_SURE_ERROR, LIKELY_REFUSAL = 0.95, 0.85
 _LONGEST_REFUSAL = 240
 _MAY_READ = (ToolKind.READ, ToolKind.NEUTRAL)
 
@@ -42,14 +42,14 @@ def has_failed(parsed: ParsedRun, index: int) -> bool:
 
 
 def is_likely_refused(parsed: ParsedRun, index: int) -> bool:
-    """Whether a write's result reads as an error, if not surely enough to stand alone."""
+    """Whether a write's result reads as a refusal, if not surely enough to stand alone."""
     step = parsed.steps[index]
     if not step.output or len(step.output) > _LONGEST_REFUSAL:
         return False
     return (
         step.error in (None, ErrorKind.RETURNED)
         and parsed.effect(step.operator).kind is ToolKind.WRITE
-        and classify_result(step.output).error_probability >= _LIKELY_ERROR
+        and classify_result(step.output).refusal_probability >= LIKELY_REFUSAL
         and not _confirms_itself(step)
     )
 

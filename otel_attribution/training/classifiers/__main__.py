@@ -11,9 +11,8 @@ from pathlib import Path
 
 import numpy as np
 
-from otel_attribution.classifiers.network import WEIGHTS_FILE
-from otel_attribution.training.classifiers.fitting import fit
-from otel_attribution.training.classifiers.templates import written_examples
+from otel_attribution.classifiers.network import WEIGHTS_FILES
+from otel_attribution.training.classifiers.fitting import fit, written_examples
 from otel_attribution.training.classifiers.weak_labels import successful_logs, weak_examples
 
 
@@ -23,8 +22,9 @@ def main(apps: Path | None) -> None:
         if not (logs := successful_logs(apps)):
             sys.exit(f"{apps} has no .jsonl.gz files; give the folder of the apps' runs.")
         examples += [found for app in logs for found in weak_examples(app, logs[app])]
-    np.savez_compressed(WEIGHTS_FILE, **fit(examples))  # type: ignore[arg-type]
-    print(f"Fitted on {len(examples):,} examples, and saved {WEIGHTS_FILE}.")
+    for seed, file in enumerate(WEIGHTS_FILES):
+        np.savez_compressed(file, **fit(examples, seed))  # type: ignore[arg-type]
+        print(f"Fitted on {len(examples):,} examples, and saved {file}.")
 
 
 if __name__ == "__main__":

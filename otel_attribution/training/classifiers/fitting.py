@@ -10,14 +10,16 @@ from numpy.typing import NDArray
 from torch import nn
 
 from otel_attribution.classifiers.actions import Action
-from otel_attribution.classifiers.network import BUCKETS, WINDOW, split_words, word_buckets
+from otel_attribution.classifiers.network import BUCKETS, WINDOW, bucket_rows, split_words
 from otel_attribution.classifiers.replies import SentenceKind
 from otel_attribution.classifiers.results import THRESHOLDS
 from otel_attribution.classifiers.tools import ToolKind
-from otel_attribution.training.classifiers.templates import Example
+from otel_attribution.training.classifiers.templates import SENTENCES, Example, read_templates
+from otel_attribution.training.classifiers.whole_sentences import EXAMPLES, read_sentences
 
 LABELS = [
     *(("results", kind) for kind in THRESHOLDS),
+    ("results", "refused"),
     *(("tools", kind) for kind in ToolKind),
     *(("replies", kind) for kind in SentenceKind),
     *(("actions", action) for action in Action),
@@ -25,9 +27,10 @@ LABELS = [
     ("messages", "question"),
 ]
 _WIDTH = 32
-_FILTERS = 256
+_FILTERS = 160
 _EPOCHS = 4
 _BATCH_SIZE = 256
+_MAX_ROW_GRADIENT = 5.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,11 +59,21 @@ class _Trainable(nn.Module):
         return logits
 
 
-def fit(examples: list[Example]) -> dict[str, NDArray[np.generic]]:
+def written_examples() -> list[Example]:
+    readers = {SENTENCES: read_templates, EXAMPLES: read_sentences}
+    return [
+        example
+        for folder, read in readers.items()
+        for file in sorted(folder.glob("*.txt"))
+        for example in read(file)
+    ]
+
+
+def fit(examples: list[Example], seed: int) -> dict[str, NDArray[np.generic]]:
     """The same examples give the same weights, on one machine."""
-    torch.manual_seed(0)
+    torch.manual_seed(seed)
     torch.set_num_threads(1)
-    shuffler = np.random.default_rng(0)
+    shuffler = np.random.default_rng(seed)
     batches = list(_batches(examples, shuffler))
     order = np.concatenate([shuffler.permutation(len(batches)) for _ in range(_EPOCHS)])
     model = _Trainable()
@@ -69,7 +82,7 @@ def fit(examples: list[Example]) -> dict[str, NDArray[np.generic]]:
     sparse = torch.optim.SGD(model.embeddings.parameters())
     for step, index in enumerate(order):
         rate = min(1.0, 2 * (1 - step / len(order)))
-        dense.param_groups[0]["lr"], sparse.param_groups[0]["lr"] = 0.006 * rate, 0.02 * rate
+        dense.param_groups[0]["lr"], sparse.param_groups[0]["lr"] = 0.004 * rate, 0.02 * rate
         batch = batches[index]
         known = ~batch.targets.isnan()
         loss = nn.functional.binary_cross_entropy_with_logits(
@@ -77,6 +90,11 @@ def fit(examples: list[Example]) -> dict[str, NDArray[np.generic]]:
         )
         model.zero_grad()
         torch.autograd.backward(loss)
+        # One large step in a common word's row would take the range that int8 leaves the others.
+        rows = model.embeddings.weight
+        assert rows.grad is not None
+        rows.grad = rows.grad.coalesce()
+        rows.grad.values().renorm_(2, 0, _MAX_ROW_GRADIENT)
         dense.step()
         sparse.step()
     return _export({name: value.numpy() for name, value in model.state_dict().items()})
@@ -84,22 +102,23 @@ def fit(examples: list[Example]) -> dict[str, NDArray[np.generic]]:
 
 def _batches(examples: list[Example], shuffler: np.random.Generator) -> Iterator[_Batch]:
     """Each batch holds texts of one length, so nothing is padded."""
-    buckets = cache(word_buckets)
-    by_length: dict[int, list[tuple[list[list[int]], list[float]]]] = {}
+    by_length: dict[int, list[tuple[NDArray[np.uint16], list[float]]]] = {}
     for index in shuffler.permutation(len(examples)):
         example = examples[index]
-        words = [buckets(word) for word in split_words(example.text)]
+        words = bucket_rows(split_words(example.text))
         targets = _targets(example.task, example.label, example.action, example.only)
         by_length.setdefault(len(words), []).append((words, targets))
     for rows in by_length.values():
         for start in range(0, len(rows), _BATCH_SIZE):
             texts, labels = zip(*rows[start : start + _BATCH_SIZE], strict=True)
-            yield _Batch(torch.from_numpy(np.array(texts)), torch.tensor(labels))
+            yield _Batch(torch.from_numpy(np.array(texts, np.int64)), torch.tensor(labels))
 
 
 @cache
 def _targets(task: str, label: str, action: str | None, only: str | None) -> list[float]:
     truth = {task: label}
+    if task == "results":
+        return [_result_target(label, name) if head == task else np.nan for head, name in LABELS]
     # Actions are learned from replies and tools' names together, so that the two can be matched.
     if task in ("replies", "tools") and action:
         truth["actions"] = action
@@ -107,6 +126,16 @@ def _targets(task: str, label: str, action: str | None, only: str | None) -> lis
         float(truth[head] == name) if head in truth and only in (None, name) else np.nan
         for head, name in LABELS
     ]
+
+
+def _result_target(label: str, name: str) -> float:
+    """ "Only the owner may edit it" is a refusal from a write, and a fact from a read.
+
+    So `refused` supposes a write, and the other labels suppose nothing.
+    """
+    if name == "refused":
+        return np.nan if label in ("fact", "empty") else float(label in ("error", "refused"))
+    return np.nan if label == "refused" else float(label == name)
 
 
 def _export(state: dict[str, NDArray[np.float32]]) -> dict[str, NDArray[np.generic]]:

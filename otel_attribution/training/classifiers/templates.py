@@ -48,14 +48,10 @@ class Example:
     only: str | None = None
 
 
-def written_examples() -> list[Example]:
-    return [example for file in sorted(SENTENCES.glob("*.txt")) for example in read_templates(file)]
-
-
 def read_templates(file: Path) -> Iterator[Example]:
     content = file.read_text(encoding="utf-8")
     slots: dict[str, list[str]] = {form: [] for form in _FORMS}
-    slots["word"] = _arbitrary_words(file.stem, content)
+    slots["word"] = arbitrary_words(file.stem, content)
     section: list[str] = []
     for line in content.splitlines():
         name, _, rest = line.partition(": ")
@@ -102,7 +98,7 @@ def _phrase(slots: dict[str, list[str]], chooser: random.Random, longest: int) -
     return _fill(" ".join(["{{filler} |}{word}"] * chooser.randint(1, longest)), slots, chooser)
 
 
-def _arbitrary_words(language: str, content: str) -> list[str]:
+def arbitrary_words(language: str, content: str) -> list[str]:
     """Words that no template uses: real ones in English, and made-up ones in other languages."""
     content = content.lower()
     if language == "en":
