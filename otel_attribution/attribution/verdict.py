@@ -47,8 +47,11 @@ class Verdict:
 
 
 def reach_verdicts(runs: list[RunFeatures], manifest: Manifest, links: Links) -> Iterator[Verdict]:
-    baselines = manifest.baselines
-    scores = [baselines.get(run.familiarity, baselines["new_app"]).score(run) for run in runs]
+    baselines, scored = manifest.baselines, {}
+    for familiarity in {run.familiarity for run in runs}:
+        alike = [run for run in runs if run.familiarity == familiarity]
+        scored[familiarity] = iter(baselines.get(familiarity, baselines["new_app"]).score(alike))
+    scores = [next(scored[run.familiarity]) for run in runs]
     return map(partial(_verdict, manifest, links), runs, scores)
 
 

@@ -1,8 +1,10 @@
 """What an assistant's reply says, sentence by sentence, and whether a user's message objects."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import StrEnum
+from itertools import chain
 
 from otel_attribution.classifiers.actions import Action, actions_in
 from otel_attribution.classifiers.network import predict, predict_each
@@ -67,8 +69,13 @@ class Reply:
 
 def classify_reply(text: str) -> Reply:
     """Reads the first and last statements of a reply. Questions state nothing."""
-    parts = statements(text)
-    return Reply(tuple(map(Sentence, parts, predict_each("replies", parts))))
+    return classify_replies([text])[0]
+
+
+def classify_replies(texts: Iterable[str]) -> list[Reply]:
+    parts = list(map(statements, texts))
+    labels = iter(predict_each("replies", list(chain(*parts))))
+    return [Reply(tuple(map(Sentence, own, labels))) for own in parts]
 
 
 def objection_probability(message: str) -> float:

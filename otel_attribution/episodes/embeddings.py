@@ -48,7 +48,8 @@ def _of_names(names: Iterable[str | None]) -> list[float] | None:
 def _of_tree(run: Run, vae: Vae) -> list[float] | None:
     """The mean state of the steps. The encoder reads names and the tree's shape, and no text."""
     no_task = token_table().embed_words([])
-    return _unit_sum(vae.encode(featurize(parse_run(run), no_task, vae.embed_name)))
+    [inputs] = featurize([parse_run(run)], [no_task], vae.embed_name)
+    return _unit_sum(vae.encode(inputs))
 
 
 def _unit_sum(vectors: Iterable[Floats]) -> list[float] | None:

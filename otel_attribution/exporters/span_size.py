@@ -1,6 +1,6 @@
 """How much an SDK span takes in memory, and in OTLP, where it is at most twice that."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from otel_attribution._internal.sdk import contents_of, events_and_links, plain_attributes
@@ -50,16 +50,20 @@ def encoded_bytes(span: Any, added: Mapping[str, Any]) -> int:
     return _WIRE_RECORD_BYTES * (1 + len(events) + len(links)) + _wire_bytes(texts + tables)
 
 
-def _wire_bytes(value: Any) -> int:
-    if isinstance(value, str):
-        value = value if value.isascii() else value.encode(errors="surrogatepass")
-    if isinstance(value, (str, bytes)):
-        return _WIRE_VALUE_BYTES + len(value)
-    if isinstance(value, (tuple, list)):
-        return _WIRE_VALUE_BYTES + sum(map(_wire_bytes, value))
-    if isinstance(value, Mapping):
-        return _WIRE_VALUE_BYTES + sum(map(_wire_bytes, (*value, *value.values())))
-    return _WIRE_VALUE_BYTES
+def _wire_bytes(values: Sequence[Any]) -> int:
+    size = _WIRE_VALUE_BYTES * len(values)
+    for value in values:
+        if isinstance(value, str):
+            size += len(value if value.isascii() else value.encode(errors="surrogatepass"))
+        elif value is None or isinstance(value, (int, float)):
+            pass  # Asked before `Mapping`, which is slow to say no.
+        elif isinstance(value, bytes):
+            size += len(value)
+        elif isinstance(value, (tuple, list)):
+            size += _wire_bytes(value)
+        elif isinstance(value, (dict, Mapping)):
+            size += _wire_bytes((*value, *value.values()))
+    return size
 
 
 def _mapping_bytes(mapping: Mapping[str, Any]) -> int:

@@ -1,5 +1,6 @@
 """Compare a run's features with healthy runs': a score for each step and the run, and the flag."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from math import expm1, inf, log
 from typing import get_args
@@ -87,23 +88,27 @@ class Baseline(BaseModel, ignored_types=(cached_property,)):
         return self.detector_odds > -1
 
     def surprises(self, features: RunFeatures) -> Reals:
-        if (table := features.table) not in self._tails_by_table:
-            self._tails_by_table[table] = Tails(self.tails, table.columns)
-        return self._tails_by_table[table].surprises(features.values)
+        return self._tails(features.table).surprises(features.values)
 
-    def score(self, features: RunFeatures) -> Scores:
-        pause()
-        surprises = self.surprises(features)
-        terms = alarm_terms(surprises, features.table, self.total_share, self.max_surprise)
-        row = detector_features(features, surprises)
-        by_detector = detector_score(self.detector, row)
-        alarms = self._alarms(features, surprises, terms, row) if self._families else []
-        return Scores(
-            surprises,
-            steps=list(map(self.steps.share_below, step_scores(surprises).tolist())),
-            run=self.runs.share_below(self.raw(novelty(terms), by_detector)),
-            alarms=alarms,
-        )
+    def score(self, runs: Sequence[RunFeatures]) -> list[Scores]:
+        """The runs share one table, and their steps are scored together."""
+        table, sizes = runs[0].table, [len(run.values) for run in runs]
+        surprises = self._tails(table).surprises(np.concatenate([run.values for run in runs]))
+        terms = alarm_terms(surprises, sizes, table, self.total_share, self.max_surprise)
+        steps = list(map(self.steps.share_below, step_scores(surprises).tolist()))
+        scores, start = [], 0
+        for run, size, row in zip(runs, sizes, detector_features(runs, surprises), strict=True):
+            pause()
+            own = slice(start, start := start + size)
+            raw = self.raw(novelty(terms[own]), detector_score(self.detector, row))
+            alarms = self._alarms(run, surprises[own], terms[own], row) if self._families else []
+            scores.append(Scores(surprises[own], steps[own], self.runs.share_below(raw), alarms))
+        return scores
+
+    def _tails(self, table: FeatureTable) -> Tails:
+        if table not in self._tails_by_table:
+            self._tails_by_table[table] = Tails(self.tails, table.columns)
+        return self._tails_by_table[table]
 
     def raw(self, run_novelty: float, run_detector_score: float) -> float:
         """The detector orders ordinary runs, and one very anomalous step overrules it."""

@@ -1,6 +1,7 @@
 """The detector: a linear model over a whole run, which tells failed runs from healthy ones."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import accumulate
 
 import numpy as np
 
@@ -20,13 +21,19 @@ def detector_prior(features: Iterable[Feature]) -> dict[str, float]:
     return {each.name: each.detector_prior for each in features if each.detector_prior}
 
 
-def detector_features(features: RunFeatures, surprises: Reals) -> dict[str, float]:
-    """The run's own features, each residual's highest surprise and each signal's highest value."""
-    row = features.prepared.shape | features.run_features
-    peaks = np.log1p(np.minimum(surprises.max(axis=0, initial=0), 10))
-    peaks[SIGNAL_COLUMNS] = features.values[:, SIGNAL_COLUMNS].max(axis=0)
-    row.update(zip(features.table.columns, peaks.tolist(), strict=True))
-    return row
+def detector_features(runs: Sequence[RunFeatures], surprises: Reals) -> list[dict[str, float]]:
+    """Each run's own features, its residuals' highest surprises and its signals' highest values.
+
+    `surprises` has the steps of all the runs.
+    """
+    starts = list(accumulate([len(run.values) for run in runs[:-1]], initial=0))
+    signals = np.concatenate([run.values[:, SIGNAL_COLUMNS] for run in runs])
+    peaks = np.log1p(np.maximum.reduceat(surprises, starts).clip(0, 10))
+    peaks[:, SIGNAL_COLUMNS] = np.maximum.reduceat(signals, starts)
+    rows = [run.prepared.shape | run.run_features for run in runs]
+    for row, own in zip(rows, peaks.tolist(), strict=True):
+        row.update(zip(runs[0].table.columns, own, strict=True))
+    return rows
 
 
 def detector_score(weights: Mapping[str, float], row: Mapping[str, float]) -> float:

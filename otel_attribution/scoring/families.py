@@ -36,13 +36,18 @@ class Alarm(NamedTuple):
     reason: str | None = None  # Where the feature's own evidence gives none.
 
 
-def alarm_terms(surprises: Reals, table: FeatureTable, total_share: float, limit: float) -> Reals:
-    """Steps by alarms. Their sum is a mean over steps, so long runs are not flagged more."""
+def alarm_terms(
+    surprises: Reals, sizes: list[int], table: FeatureTable, total_share: float, limit: float
+) -> Reals:
+    """Steps by alarms, for runs of these sizes.
+
+    A run's sum is a mean over its steps, so long runs are not flagged more.
+    """
     if surprises[:, RESIDUAL_COLUMNS].max() > limit:
         surprises = surprises.copy()
         surprises[:, RESIDUAL_COLUMNS] = damp(surprises[:, RESIDUAL_COLUMNS], limit, _TRUST)
     terms = surprises.take(table.alarm_columns, axis=1) + table.log_shares
-    return np.asarray(terms - log(total_share * len(surprises)))
+    return np.asarray(terms - np.repeat([log(total_share * n) for n in sizes], sizes)[:, None])
 
 
 def novelty(terms: Reals) -> float:

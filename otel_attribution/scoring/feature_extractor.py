@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import islice
 from math import log
 from typing import Literal
 
@@ -17,7 +18,7 @@ from otel_attribution.scoring.feature_table import RESIDUAL_COLUMNS, FeatureTabl
 from otel_attribution.scoring.features import Signal, StepEvidence
 from otel_attribution.scoring.known_names import KnownNames, NameMatch, RunNames
 from otel_attribution.scoring.muting import is_muted, mute_residuals
-from otel_attribution.scoring.parsed_run import ParsedRun, parse_run
+from otel_attribution.scoring.parsed_run import ParsedRun, classify_replies_of, parse_run
 from otel_attribution.scoring.redacted_run import comparable
 from otel_attribution.scoring.run_index import SAME_TASK, NeighborStats, RunIndex, Sketch, sketch
 from otel_attribution.scoring.text.encoders import Floats, NameEncoder, token_table
@@ -31,6 +32,7 @@ Familiarity = Literal["known_task", "new_task", "new_app"]
 # Whether runs were recorded with content capture on.
 Content = Literal["on", "off", "mixed"]
 _NEGLIGIBLE_SHARE = 0.1
+_BATCH_RUNS = 64
 
 
 @dataclass
@@ -69,7 +71,7 @@ class PreparedRun:
 
     def with_old_names(self, names: NameMatch, embed_name: NameEncoder) -> "PreparedRun":
         compared = parse_run(names.with_old_names(self.compared.run))
-        inputs = featurize(compared, self.task, embed_name)
+        [inputs] = featurize([compared], [self.task], embed_name)
         return replace(self, compared=compared, vae_inputs=inputs)
 
 
@@ -95,8 +97,19 @@ def prepare(
     table: FeatureTable | None = None,
     redacts: bool = False,
 ) -> list[PreparedRun]:
+    table, remaining = table or feature_table(), iter(runs)
+    prepared: list[PreparedRun] = []
+    while batch := list(islice(remaining, _BATCH_RUNS)):
+        prepared += _prepare_batch(batch, embed_name, table, redacts)
+    return prepared
+
+
+def _prepare_batch(
+    runs: list[Run], embed_name: NameEncoder, table: FeatureTable, redacts: bool
+) -> list[PreparedRun]:
     """Stage by stage, which keeps each stage's code and tables in the CPU's cache."""
-    table, parsed_runs = table or feature_table(), list(map(parse_run, runs))
+    parsed_runs = list(map(parse_run, runs))
+    classify_replies_of(parsed_runs)
     evidence: list[list[tuple[Signal, StepEvidence]]] = [[] for _ in parsed_runs]
     errors: list[list[str]] = [[] for _ in parsed_runs]
     for signal in table.signals:
@@ -110,11 +123,9 @@ def prepare(
                 failed.append(str(error))
     compared = list(map(_redacted, parsed_runs)) if redacts else parsed_runs
     tasks = [token_table().embed_words(parsed.task) for parsed in compared]
-    parts = zip(parsed_runs, evidence, compared, tasks, errors, strict=True)
-    return [
-        PreparedRun(parsed, table, found, seen, featurize(seen, task, embed_name), task, failed)
-        for parsed, found, seen, task, failed in parts
-    ]
+    inputs = featurize(compared, tasks, embed_name)
+    parts = zip(parsed_runs, evidence, compared, inputs, tasks, errors, strict=True)
+    return [PreparedRun(parsed, table, *rest) for parsed, *rest in parts]
 
 
 def _redacted(parsed: ParsedRun) -> ParsedRun:

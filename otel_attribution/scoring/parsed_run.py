@@ -2,11 +2,12 @@
 
 import re
 from dataclasses import dataclass, field, replace
+from itertools import islice
 from typing import NamedTuple
 
 from otel_attribution._internal.caching import cached_property
 from otel_attribution._internal.gil import pause
-from otel_attribution.classifiers.replies import Reply, classify_reply
+from otel_attribution.classifiers.replies import Reply, classify_replies, classify_reply
 from otel_attribution.classifiers.results import Result, ResultKind, classify_result
 from otel_attribution.classifiers.tools import Tool, ToolKind, classify_tool
 from otel_attribution.ingest.tree.error_propagation import was_interrupted
@@ -19,6 +20,7 @@ _SHORT_ARGUMENTS = 24
 _JSON_SYNTAX = re.compile(r"""["'](?:\w+["']\s*:)|: ?(?:true|false|null)\b""")
 # A longer result is neither empty nor a notice that a job is pending.
 _LONGEST_NOTICE = 600
+_BATCH_REPLIES = 8  # They take under a millisecond, which is how long the app may have to wait.
 _DECLARED = {"read": ToolKind.READ, "write": ToolKind.WRITE, "poll": ToolKind.WAIT}
 _FAILED, _ORDINARY = Result(ResultKind.ERROR), Result(ResultKind.ORDINARY)
 # Python 3.11 takes long to look up a member of an enum.
@@ -76,11 +78,13 @@ class ParsedRun:
         """What a model call's text says, sentence by sentence."""
         if index not in self._replies:
             pause()
-            step = self.steps[index]
-            is_call = index == self.answer and step.tool_calls
-            text = self.steps[0].output if is_call else step.output
-            self._replies[index] = classify_reply(text or "")
+            self._replies[index] = classify_reply(self._reply_text(index))
         return self._replies[index]
+
+    def _reply_text(self, index: int) -> str:
+        step = self.steps[index]
+        is_call = index == self.answer and step.tool_calls
+        return (self.steps[0].output if is_call else step.output) or ""
 
     @cached_property
     def owes_answer(self) -> bool:
@@ -174,6 +178,16 @@ def parse_run(run: Run) -> ParsedRun:
         callers=_callers(steps),
         answer=_answer(run, chats),
     )
+
+
+def classify_replies_of(runs: list[ParsedRun]) -> None:
+    """Every reply is classified in the end, and several together cost less than each alone."""
+    wanted = ((parsed, index) for parsed in runs for index in parsed.replies)
+    while batch := list(islice(wanted, _BATCH_REPLIES)):
+        pause()
+        replies = classify_replies([parsed._reply_text(index) for parsed, index in batch])
+        for (parsed, index), reply in zip(batch, replies, strict=True):
+            parsed._replies[index] = reply
 
 
 def is_call(step: Step) -> bool:

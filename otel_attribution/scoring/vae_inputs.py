@@ -3,7 +3,9 @@
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
+from itertools import accumulate, chain, pairwise
 from math import log, log1p, nan
+from operator import attrgetter
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +15,7 @@ from otel_attribution.schemas.steps import Step, StepKind
 from otel_attribution.scoring.parsed_run import ParsedRun, is_call
 from otel_attribution.scoring.residuals import COSTS
 from otel_attribution.scoring.text.encoders import TABLE_WIDTH, Floats, NameEncoder, token_table
+from otel_attribution.scoring.text.provenance import StepText
 
 Indices = NDArray[np.int64]
 
@@ -29,6 +32,7 @@ _TYPICAL_LOG_TOKENS = 5.0
 _LATENCY_FLOOR_SECONDS = 0.1
 # Brings the entries of a short embedding near unit size.
 _GAIN = 6.0
+_CHAT = StepKind.LLM  # Python 3.11 takes long to look up a member of an enum.
 
 
 @dataclass(slots=True)
@@ -53,80 +57,102 @@ class VaeInputs:
 
     def prefix(self, length: int) -> "VaeInputs":
         """The run as it stood after `length` steps."""
-        return VaeInputs(*(getattr(self, field.name)[:length] for field in fields(self)))
+        return self.part(0, length)
+
+    def part(self, start: int, end: int) -> "VaeInputs":
+        return VaeInputs(*[array[start:end] for array in _arrays(self)])
 
 
-def featurize(parsed: ParsedRun, task: Floats, embed_name: NameEncoder) -> VaeInputs:
-    pause()
-    steps, table = parsed.steps, token_table()
-    count = len(steps)
-    choices = _choices(parsed)
-    history, requested, siblings, depths = _history(parsed)
+_arrays = attrgetter(*[field.name for field in fields(VaeInputs)])
+
+
+def featurize(
+    runs: Sequence[ParsedRun], tasks: Sequence[Floats], embed_name: NameEncoder
+) -> list[VaeInputs]:
+    """The runs share their arrays, since numpy takes as long for a few rows as for a hundred."""
+    if not runs:
+        return []
+    steps, table = [step for parsed in runs for step in parsed.steps], token_table()
+    count, sizes = len(steps), [len(parsed.steps) for parsed in runs]
+    bounds = list(pairwise(accumulate(sizes, initial=0)))
+    choices = [choice for parsed in runs for choice in _choices(parsed)]
+    history, requested, siblings, depths = zip(*chain(*map(_history, runs)), strict=True)
     parents = np.array([step.parent for step in steps])
+    starts = np.repeat([start for start, _ in bounds], sizes)
 
     # One more row, of zeros, stands for "no such step" at index -1.
     short = np.zeros((count + 1, 5, SHORT), np.float32)
-    named = [s.agent for s in steps] + [s.operator for s in steps] + choices + requested
+    named = [*[s.agent for s in steps], *[s.operator for s in steps], *choices, *requested]
     vocabulary = {name: row for row, name in enumerate(dict.fromkeys(named))}
     rows = np.array(list(map(vocabulary.get, named))).reshape(4, count).T
     short[:count, :4] = np.array(list(map(table.embed_name, vocabulary)))[rows, :SHORT]
-    said = np.zeros((count, TABLE_WIDTH), np.float32)
-    spoke = []
-    for index, text in enumerate(parsed.texts):
-        if words := text.words:
-            pause()
-            said[index] = table.embed_words(words)
-            spoke.append(index)
+    said, spoke = _embed_texts([text for parsed in runs for text in parsed.texts])
     short[:count, 4] = said[:, :SHORT]
     short *= _GAIN
-    previous = short.take(np.arange(-1, count - 1), 0)
+    previous = short.take(_rows(np.arange(count) - starts - 1, starts), 0)
+    earlier = np.concatenate([previous[start:end, 1].cumsum(axis=0) for start, end in bounds])
+    task = np.repeat(tasks, sizes, 0)
     context = np.concatenate(
         [
-            (task[None, :TASK_WIDTH] * _GAIN).repeat(count, 0),
-            short[parents, :2].reshape(count, -1),
+            task[:, :TASK_WIDTH] * _GAIN,
+            short[_rows(parents, starts), :2].reshape(count, -1),
             previous[:, :3].reshape(count, -1),
             previous[:, 4],
-            np.tanh(previous[:, 1].cumsum(axis=0) / 4),
-            short[siblings, 2],
+            np.tanh(earlier / 4),
+            short[_rows(np.array(siblings), starts), 2],
             short[:count, 3],
-            history,
+            np.array(history, np.float32),
         ],
         axis=1,
     )
+    pause()
     names = np.array(list(map(embed_name, vocabulary)))
     names *= np.float32(names.shape[1] ** 0.5)
     content = np.full((count, SHORT), nan, np.float32)
     content[spoke] = short[spoke, 4]
-    on_task = np.zeros(count, np.float32)
-    on_task[parsed.chats] = said.dot(task).take(parsed.chats)
     actions = [f"{s.agent}/{s.operator}/{choice}" for s, choice in zip(steps, choices, strict=True)]
     stop = np.zeros(count, np.float32)
-    stop[-1] = 1 if parsed.run.ended else nan
-    return VaeInputs(
+    stop[[end - 1 for _, end in bounds]] = [1 if parsed.run.ended else nan for parsed in runs]
+    leaves = chain(*[parsed.leaves for parsed in runs])
+    together = VaeInputs(
         names=names.take(rows[:, :2], 0).reshape(count, -1),
         parents=parents,
         depths=np.array(depths),
         context=context,
         choice=short[:count, 2],
-        usage=np.array(list(map(_usage, steps, parsed.leaves)), np.float32),
+        usage=np.array(list(map(_usage, steps, leaves)), np.float32),
         content=content,
         stop=stop,
         actions=np.array(actions, object),
         failed=np.array([step.failed for step in steps]),
-        on_task=on_task,
+        on_task=np.einsum("ij,ij->i", said, task) * [step.kind is _CHAT for step in steps],
     )
+    return [together.part(start, end) for start, end in bounds]
+
+
+def _rows(indices: Indices, starts: Indices) -> Indices:
+    """From a step's index in its run to its row among all the runs. -1 stays -1."""
+    return np.where(indices < 0, -1, indices + starts)
+
+
+def _embed_texts(texts: list[StepText]) -> tuple[Floats, list[int]]:
+    """A row for each, and the rows that have words."""
+    said, spoke, table = np.zeros((len(texts), TABLE_WIDTH), np.float32), [], token_table()
+    for index, text in enumerate(texts):
+        if words := text.words:
+            pause()
+            said[index] = table.embed_words(words)
+            spoke.append(index)
+    return said, spoke
 
 
 def join(parts: Sequence[VaeInputs]) -> VaeInputs:
     """Several runs as one forest."""
     if len(parts) == 1:
         return parts[0]
-    joined = VaeInputs(
-        *(np.concatenate([getattr(p, field.name) for p in parts]) for field in fields(VaeInputs))
-    )
+    joined = VaeInputs(*map(np.concatenate, zip(*map(_arrays, parts), strict=True)))
     sizes = np.array([len(part.parents) for part in parts])
-    offsets = np.repeat(sizes.cumsum() - sizes, sizes)
-    joined.parents = np.where(joined.parents < 0, -1, joined.parents + offsets)
+    joined.parents = _rows(joined.parents, np.repeat(sizes.cumsum() - sizes, sizes))
     return joined
 
 
@@ -155,8 +181,9 @@ def _choices(parsed: ParsedRun) -> list[str]:
     return choices
 
 
-def _history(parsed: ParsedRun) -> tuple[Floats, list[str], list[int], list[int]]:
+def _history(parsed: ParsedRun) -> list[tuple[tuple[float, ...], str, int, int]]:
     """For each step: facts from before it, the awaited tool, its previous sibling, its depth."""
+    pause()
     facts, requested, siblings = [], [], []
     depths: list[int] = []
     last_child: dict[int, int] = {}
@@ -164,7 +191,7 @@ def _history(parsed: ParsedRun) -> tuple[Floats, list[str], list[int], list[int]
     # By parent: the last prompt's size in tokens, and the characters gathered since.
     prompts: dict[int, float] = {}
     gathered: dict[int, int] = {}
-    failed, chat = False, StepKind.LLM
+    failed = False
     for index, step in enumerate(parsed.steps):
         parent = step.parent
         queue, prompt = awaited.get(parent), prompts.get(parent)
@@ -183,7 +210,7 @@ def _history(parsed: ParsedRun) -> tuple[Floats, list[str], list[int], list[int]
             )
         )
         last_child[parent], failed = index, step.failed
-        if step.kind is chat:
+        if step.kind is _CHAT:
             awaited[parent] = deque([call.name for call in step.tool_calls])
             gathered[parent] = 0
             if step.input_tokens is not None:
@@ -191,7 +218,7 @@ def _history(parsed: ParsedRun) -> tuple[Floats, list[str], list[int], list[int]
         elif queue and is_call(step):
             queue.popleft()
         gathered[parent] = gathered.get(parent, 0) + len(step.output or "")
-    return np.array(facts, np.float32), requested, siblings, depths
+    return list(zip(facts, requested, siblings, depths, strict=True))
 
 
 def _usage(step: Step, leaf: bool) -> tuple[float, float, float]:

@@ -61,7 +61,7 @@ def _unusual_share(examples: Sequence[Example], old: Bundle) -> float:
         prepared = old.extractor.prepare(runs[start : start + _BATCH_RUNS])
         for features in old.extractor.extract(prepared):
             if baseline := old.manifest.baselines.get(features.familiarity):
-                alarms = baseline.score(features).alarms * (features.familiarity != "new_app")
+                alarms = baseline.score([features])[0].alarms * (features.familiarity != "new_app")
                 count += any(kind_of(alarm.signal) == "cost" for alarm in alarms)
     return count / len(runs)
 
