@@ -53,8 +53,14 @@ class Vae:
         states = np.empty((len(inputs.parents), HIDDEN), np.float32)
         hidden = cell = states[:0]
         for rows, places in levels(inputs):
+            names = inputs.names[rows]
             children = {"child_hidden": hidden, "child_cell": cell, "places": places}
-            hidden, cell = self._encoder.run(None, {"names": inputs.names[rows], **children})
+            if len(places):
+                hidden, cell = self._encoder.run(None, {"names": names, **children})
+            else:  # Most steps are here. With no children, equal names have equal states.
+                firsts, copies = _distinct(names)
+                found = self._encoder.run(None, {"names": names[firsts], **children})
+                hidden, cell = (each.take(copies, 0) for each in found)
             states[rows] = hidden
         return states
 
@@ -86,6 +92,14 @@ class Vae:
         likelihoods = deviations**2 / 2 + np.log(spreads)
         residuals[declared.VAE.name] = np.nansum([*residuals.values(), *likelihoods.T], axis=0)
         return residuals | usage_residuals(excess, spreads)
+
+
+def _distinct(rows: Floats) -> tuple[Indices, Indices]:
+    """The first of each set of equal rows, and each row's place among those."""
+    seen: dict[bytes, int] = {}
+    firsts = [seen.setdefault(row.tobytes(), index) for index, row in enumerate(rows)]
+    distinct = np.array(list(seen.values()))
+    return distinct, distinct.searchsorted(firsts)
 
 
 def usage_residuals(excess: Floats, spreads: Floats) -> dict[str, Floats]:
