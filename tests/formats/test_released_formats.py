@@ -47,6 +47,7 @@ def assert_holds(loaded, stored, path=""):
 def test_a_bundle_opens_whole(tmp_path):
     bundle, (manifest,) = load_bundle(BUNDLE), lines(BUNDLE / "manifest.json")
     assert_holds(bundle.manifest, manifest)
+    assert bundle.extractor.same_task == 0.9  # What it was calibrated with.
     save_bundle(bundle, tmp_path)
     for name in ("encoder.onnx", "decoder.onnx"):
         assert (tmp_path / name).read_bytes() == (BUNDLE / name).read_bytes()

@@ -201,3 +201,13 @@ def test_drift_is_reported_once_and_clears(bundle, fresh):
     assert watch.is_drifting
     assert not any(map(watch.add, usual))
     assert not watch.is_drifting
+
+
+@pytest.mark.parametrize(("same_task", "expected"), [(None, "new_task"), (0.9, "known_task")])
+def test_a_task_with_one_more_clause_is_new_except_to_an_older_bundle(same_task, expected):
+    task = "Find the cheapest hotel in Paris for next week, and tell me its address and its rating"
+    runs = [replace(run, task=task) for run in runs_of(61, 1)]
+    extractor = calibrated([LabeledRun(run, True) for run in runs[1:]], warn=print).extractor
+    extractor = replace(extractor, same_task=same_task or extractor.same_task)
+    scored = extractor.prepare([runs[0], replace(runs[0], task=f"{task}, then book it")])
+    assert [each.familiarity for each in extractor.extract(scored)] == ["known_task", expected]
