@@ -102,11 +102,10 @@ def label_runs(
 def prepare_examples(runs: Sequence[LabeledRun], embed_name: NameEncoder) -> list[Example]:
     """If any run comes from a recording, all are read as redacted."""
     table, redacts = feature_table(), any(labeled.run.redacted for labeled in runs)
+    prepared = prepare([labeled.run for labeled in runs], embed_name, table, redacts)
     return [
-        Example(
-            prepare([r.run], embed_name, table, redacts)[0], r.success, r.cause_weights, r.trace_id
-        )
-        for r in runs
+        Example(each, labeled.success, labeled.cause_weights, labeled.trace_id)
+        for each, labeled in zip(prepared, runs, strict=True)
     ]
 
 
