@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from otel_attribution.schemas.steps import Run
 from otel_attribution.scoring.feature_extractor import FeatureExtractor, RunFeatures, content_of
 from otel_attribution.scoring.known_names import KnownNames
-from otel_attribution.scoring.run_index import MAX_RUNS, SAME_TASK, RunIndex
+from otel_attribution.scoring.run_index import MAX_RUNS, RunIndex
 from otel_attribution.scoring.transition_counts import count_transitions
 from otel_attribution.scoring.vae import Vae
 from otel_attribution.scoring.vae_inputs import Indices, VaeInputs
@@ -26,6 +26,9 @@ _BATCH_RUNS = 64
 # out, a rare branch would look new, and lift the threshold.
 _MAX_PARTS = 4
 _PARTED_STEPS = 20_000
+# Tasks this similar are held out together. Otherwise the thresholds for new tasks would rest on
+# runs whose near copies were fitted on, and be too low.
+_SIMILAR_TASK = 0.9
 
 VaeLearner = Callable[[list[VaeInputs]], Vae]
 Mask = NDArray[np.bool_]
@@ -71,7 +74,7 @@ def _task_groups(examples: Sequence[Example]) -> Indices:
     representatives: list[int] = []
     for index, task in enumerate(tasks):
         similarity = tasks[representatives] @ task
-        if representatives and similarity.max() >= SAME_TASK:
+        if representatives and similarity.max() >= _SIMILAR_TASK:
             groups[index] = representatives[int(similarity.argmax())]
         elif len(representatives) < MAX_RUNS:
             representatives.append(index)
