@@ -27,7 +27,7 @@ from otel_attribution import AttributionSpanProcessor
 
 ROUNDS = 9
 ROUND_SPANS = 1000  # Between flushes; the stock queue drops spans beyond 2,048.
-PACED_ROUNDS = 5
+PACED_ROUNDS = 15
 PACED_SPANS = 600
 PACED_SPANS_PER_SECOND = 200
 RECORDED_TRACES = 1500
@@ -93,7 +93,7 @@ def table(folder, trace_paths):
     total_cpu("total CPU with `record_file`, against this processor without", "4 KB spans", costs)
 
     pauses = [
-        [in_fresh_process("collection", each)[0] for each in ("stock", "ours")] for _ in range(3)
+        [in_fresh_process("collection", each)[0] for each in ("stock", "ours")] for _ in range(7)
     ]
     compared("a full garbage collection", f"{fresh_process.OPEN_RUNS:,} open runs", pauses, "ms")
     seconds, megabytes = min(in_fresh_process("startup", "ours") for _ in range(3))

@@ -12,7 +12,8 @@ with suppress(AttributeError):  # An embedded interpreter may not export its API
 def untrack(*objects: object) -> None:
     """Leave them to reference counting, as Python does with a tuple of strings.
 
-    Pass only instances of our own classes that are in no cycle, since such a cycle is never freed.
+    Pass only dicts, lists and instances of our own classes that no other code is given, and that
+    are in no cycle, since such a cycle is never freed.
     """
     for each in objects:
         if _untrack and gc.is_tracked(each):

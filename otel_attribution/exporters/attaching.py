@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
 from opentelemetry.sdk.trace import ReadableSpan
 from opentelemetry.sdk.trace.export import SpanExporter, SpanExportResult
 
@@ -96,6 +95,9 @@ def _copy(outgoing: Outgoing, health: Health) -> ReadableSpan:
 
 
 def _is_encodable(span: ReadableSpan) -> bool:
+    # Imported here because an app with another kind of exporter may never load protobuf.
+    from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
+
     pause()
     try:
         encode_spans([span])

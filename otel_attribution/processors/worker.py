@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Protocol
 
+from otel_attribution._internal.garbage import untrack
 from otel_attribution._internal.gil import pace
 from otel_attribution.exporters.attaching import Outgoing
 from otel_attribution.exporters.attributes import SKIPPED, Values
@@ -143,6 +144,7 @@ class Worker:
             else:
                 self._assembler.add(self._track(item))
         wake_at = self._assembler.advance()
+        untrack(self._unexported)
         self._health.publish(self.size_bytes)
         for entry in list(self._flushes):
             review_deadline, flush = entry

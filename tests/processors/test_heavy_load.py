@@ -258,6 +258,20 @@ def test_held_span_leaves_the_garbage_collector_few_objects(make_pipeline_app, b
     assert counts[1] - counts[0] < 200
 
 
+def test_open_run_leaves_the_garbage_collector_no_table():
+    def tables():
+        gc.collect()
+        return sum(type(each) in (dict, list) for each in gc.get_objects())
+
+    host, roots = FakeHost(), [agent("a") for _ in range(300)]
+    steps = [tool(root, "read") for root in roots]
+    before = tables()
+    host.start(*roots, *steps)
+    host.end(*steps)
+    assert not host.sent
+    assert tables() - before < len(roots)
+
+
 def test_what_the_garbage_collector_does_not_see_is_still_freed(make_app, backend):
     class Text(str):
         pass

@@ -49,6 +49,7 @@ class Assembler:
         self._check_at: dict[str, float] = {}
         self._timers: list[tuple[float, str]] = []  # A heap. Entries not in `_check_at` are stale.
         self._lost: OrderedDict[str, float] = OrderedDict()
+        self._changed: set[str] = set()  # The ids of traces, since the last `advance`.
         self._crashes: deque[float] = deque(maxlen=_MAX_CRASHES_PER_SECOND)
 
     def add(self, event: SpanEvent) -> None:
@@ -77,6 +78,9 @@ class Assembler:
         if due:
             self._catch_up_and_check(due.values(), Trigger.TIMER, Trigger.TIMER_WITH_BACKLOG)
         self._make_room()
+        while self._changed:
+            if trace_left := self._traces.get(self._changed.pop()):
+                trace_left.untrack_tables()
         oldest = next(iter(self._traces.values()), None)
         idle_at = oldest.active_at + self._limits.idle_seconds if oldest else math.inf
         return min(self.reviews.advance(), idle_at, self._next_timer())
@@ -191,6 +195,7 @@ class Assembler:
         for trace in traces:
             self._check_at.pop(trace.trace_id, None)
             if trace.state in ACTIVE:
+                self._changed.add(trace.trace_id)
                 self._schedule(trace, policy.next_check(trace, self._limits, trace.runs.values()))
             else:
                 del self._traces[trace.trace_id]
@@ -245,6 +250,7 @@ class Assembler:
             trace = self._traces[trace_id] = TraceBuffer(trace_id, self._limits.source, self.usage)
         self._traces.move_to_end(trace_id)
         trace.touch(self._clock())
+        self._changed.add(trace_id)
         return trace
 
     def _schedule(self, trace: TraceBuffer, check_at: float) -> None:

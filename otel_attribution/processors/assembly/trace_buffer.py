@@ -71,7 +71,7 @@ class TraceBuffer:
         self._non_steps: list[str] = []
         self._held_since: float | None = None  # A cache.
         self._grow(TRACE_BYTES)
-        untrack(self, self.tree, self._texts)
+        untrack(self, self.tree, self._texts, self.context, self._non_steps)
 
     @property
     def held_since(self) -> float:
@@ -86,6 +86,10 @@ class TraceBuffer:
         if state is TraceState.CLOSED:
             self.tree, self.exported, self.runs, self._texts = SpanTree(), {}, {}, SharedTexts()
             self._grow(-self.size_bytes)
+
+    def untrack_tables(self) -> None:
+        """Python tracks a dict again whenever an object is put in it."""
+        untrack(self.held, self.exported, self.tree.open, self.tree.ended, self.tree.children)
 
     def touch(self, now: float) -> None:
         self.active_at = now
