@@ -45,7 +45,7 @@ _NEXT_STEPS = {
     ],
     "Or start from traces that you have. The first command needs no training:": [
         "otel-attribution analyze traces.json",
-        "otel-attribution train traces/ --out model",
+        "otel-attribution calibrate traces/ --out model",
     ],
 }
 _SEND_HINT = {
