@@ -6,6 +6,7 @@ from itertools import islice
 from os import PathLike
 from typing import TYPE_CHECKING
 
+from otel_attribution._internal.batching import batched
 from otel_attribution._internal.plugins import load_plugins
 from otel_attribution.attribution.feedback import feedback_report
 from otel_attribution.attribution.verdict import Verdict, reach_verdicts
@@ -59,8 +60,7 @@ class Analyzer:
 
     def stream(self, traces: Iterable[Trace]) -> Iterator[Analysis]:
         """Any number of traces, a batch at a time."""
-        remaining = iter(traces)
-        while batch := list(islice(remaining, _BATCH_TRACES)):
+        for batch in batched(traces, _BATCH_TRACES):
             yield from self.analyze(batch)
 
     def _report(self, trace: Trace, verdicts: list[Verdict], rank_healthy: bool) -> Report:

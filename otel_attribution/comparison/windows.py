@@ -3,10 +3,10 @@
 import logging
 from collections.abc import Iterator
 from datetime import datetime
-from itertools import islice
 from os import PathLike
 from pathlib import Path
 
+from otel_attribution._internal.batching import batched
 from otel_attribution._internal.errors import AttributionError, Warn
 from otel_attribution._internal.plugins import load_plugins
 from otel_attribution._internal.text import one_line
@@ -96,7 +96,7 @@ def _read(
     source: Source, analyzer: Analyzer, warn: Warn, attribute: str | None = None
 ) -> Iterator[tuple[RunSummary, str | None]]:
     groups = read_source(source, warn)
-    while batch := list(islice(groups, _BATCH_TRACES)):
+    for batch in batched(groups, _BATCH_TRACES):
         analyses = analyzer.analyze(list(map(to_trace, batch)), rank_healthy=False)
         for group, analysis in zip(batch, analyses, strict=True):
             for run, summary in zip(analysis.trace.runs, summarize(analysis), strict=True):

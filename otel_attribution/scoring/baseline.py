@@ -94,7 +94,7 @@ class Baseline(BaseModel, ignored_types=(cached_property,)):
         """The runs share one table, and their steps are scored together."""
         table, sizes = runs[0].table, [len(run.values) for run in runs]
         surprises = self._tails(table).surprises(np.concatenate([run.values for run in runs]))
-        terms = alarm_terms(surprises, sizes, table, self.total_share, self.max_surprise)
+        terms = alarm_terms(surprises, table, self.total_share, self.max_surprise, sizes)
         steps = list(map(self.steps.share_below, step_scores(surprises).tolist()))
         scores, start = [], 0
         for run, size, row in zip(runs, sizes, detector_features(runs, surprises), strict=True):

@@ -1,6 +1,6 @@
 """Families of evidence. Each has its own threshold, so a heavy tail in one hides no other."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from math import exp, inf, log
 from typing import NamedTuple
 
@@ -37,9 +37,13 @@ class Alarm(NamedTuple):
 
 
 def alarm_terms(
-    surprises: Reals, sizes: list[int], table: FeatureTable, total_share: float, limit: float
+    surprises: Reals,
+    table: FeatureTable,
+    total_share: float,
+    limit: float,
+    sizes: Sequence[int] = (),
 ) -> Reals:
-    """Steps by alarms, for runs of these sizes.
+    """Steps by alarms, for one run or for several of these sizes.
 
     A run's sum is a mean over its steps, so long runs are not flagged more.
     """
@@ -47,6 +51,7 @@ def alarm_terms(
         surprises = surprises.copy()
         surprises[:, RESIDUAL_COLUMNS] = damp(surprises[:, RESIDUAL_COLUMNS], limit, _TRUST)
     terms = surprises.take(table.alarm_columns, axis=1) + table.log_shares
+    sizes = sizes or [len(surprises)]
     return np.asarray(terms - np.repeat([log(total_share * n) for n in sizes], sizes)[:, None])
 
 

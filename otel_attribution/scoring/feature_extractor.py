@@ -2,12 +2,12 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import islice
 from math import log
 from typing import Literal
 
 import numpy as np
 
+from otel_attribution._internal.batching import batched
 from otel_attribution._internal.caching import cached_property
 from otel_attribution._internal.errors import SignalError
 from otel_attribution._internal.gil import pause
@@ -97,9 +97,9 @@ def prepare(
     table: FeatureTable | None = None,
     redacts: bool = False,
 ) -> list[PreparedRun]:
-    table, remaining = table or feature_table(), iter(runs)
+    table = table or feature_table()
     prepared: list[PreparedRun] = []
-    while batch := list(islice(remaining, _BATCH_RUNS)):
+    for batch in batched(runs, _BATCH_RUNS):
         prepared += _prepare_batch(batch, embed_name, table, redacts)
     return prepared
 

@@ -2,9 +2,9 @@
 
 import re
 from dataclasses import dataclass, field, replace
-from itertools import islice
 from typing import NamedTuple
 
+from otel_attribution._internal.batching import batched
 from otel_attribution._internal.caching import cached_property
 from otel_attribution._internal.gil import pause
 from otel_attribution.classifiers.replies import Reply, classify_replies, classify_reply
@@ -183,7 +183,7 @@ def parse_run(run: Run) -> ParsedRun:
 def classify_replies_of(runs: list[ParsedRun]) -> None:
     """Every reply is classified in the end, and several together cost less than each alone."""
     wanted = ((parsed, index) for parsed in runs for index in parsed.replies)
-    while batch := list(islice(wanted, _BATCH_REPLIES)):
+    for batch in batched(wanted, _BATCH_REPLIES):
         pause()
         replies = classify_replies([parsed._reply_text(index) for parsed, index in batch])
         for (parsed, index), reply in zip(batch, replies, strict=True):

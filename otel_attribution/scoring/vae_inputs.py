@@ -70,8 +70,6 @@ def featurize(
     runs: Sequence[ParsedRun], tasks: Sequence[Floats], embed_name: NameEncoder
 ) -> list[VaeInputs]:
     """The runs share their arrays, since numpy takes as long for a few rows as for a hundred."""
-    if not runs:
-        return []
     steps, table = [step for parsed in runs for step in parsed.steps], token_table()
     count, sizes = len(steps), [len(parsed.steps) for parsed in runs]
     bounds = list(pairwise(accumulate(sizes, initial=0)))
@@ -184,7 +182,7 @@ def _choices(parsed: ParsedRun) -> list[str]:
 def _history(parsed: ParsedRun) -> list[tuple[tuple[float, ...], str, int, int]]:
     """For each step: facts from before it, the awaited tool, its previous sibling, its depth."""
     pause()
-    facts, requested, siblings = [], [], []
+    rows: list[tuple[tuple[float, ...], str, int, int]] = []
     depths: list[int] = []
     last_child: dict[int, int] = {}
     awaited: dict[int, deque[str]] = {}
@@ -196,19 +194,16 @@ def _history(parsed: ParsedRun) -> list[tuple[tuple[float, ...], str, int, int]]
         parent = step.parent
         queue, prompt = awaited.get(parent), prompts.get(parent)
         depths.append(depths[parent] + 1 if parent >= 0 else 0)
-        requested.append(queue[0] if queue else "")
-        siblings.append(last_child.get(parent, -1))
-        facts.append(
-            (
-                log1p(index) / 2,
-                log1p(depths[index]),
-                failed,
-                bool(queue),
-                prompt is not None,
-                prompt or 0.0,
-                log1p(gathered.get(parent, 0)) / 4,
-            )
+        facts = (
+            log1p(index) / 2,
+            log1p(depths[index]),
+            failed,
+            bool(queue),
+            prompt is not None,
+            prompt or 0.0,
+            log1p(gathered.get(parent, 0)) / 4,
         )
+        rows.append((facts, queue[0] if queue else "", last_child.get(parent, -1), depths[index]))
         last_child[parent], failed = index, step.failed
         if step.kind is _CHAT:
             awaited[parent] = deque([call.name for call in step.tool_calls])
@@ -218,7 +213,7 @@ def _history(parsed: ParsedRun) -> list[tuple[tuple[float, ...], str, int, int]]
         elif queue and is_call(step):
             queue.popleft()
         gathered[parent] = gathered.get(parent, 0) + len(step.output or "")
-    return list(zip(facts, requested, siblings, depths, strict=True))
+    return rows
 
 
 def _usage(step: Step, leaf: bool) -> tuple[float, float, float]:

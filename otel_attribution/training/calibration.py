@@ -72,9 +72,7 @@ def fit_baseline(
     )
     healthy = list(compress(surprises, is_healthy))
     limit = pooled.max_surprise if pooled else log(sum(map(len, healthy)))
-    novelties = [
-        novelty(alarm_terms(s, [len(s)], table, table.total_share, limit)) for s in healthy
-    ]
+    novelties = [novelty(alarm_terms(s, table, table.total_share, limit)) for s in healthy]
 
     rows = detector_features([each.features for each in held_out], np.concatenate(surprises))
     failures = sum(each.example.is_lesson and not each.example.healthy for each in held_out)
@@ -149,9 +147,7 @@ def _family_scores(
             # A run with hard evidence is flagged anyway, so it must not also raise a threshold.
             if each.fold == fold and not each.example.has_hard_evidence:
                 surprises = tails.surprises(each.features.values)
-                terms = alarm_terms(
-                    surprises, [len(surprises)], table, baseline.total_share, baseline.max_surprise
-                )
+                terms = alarm_terms(surprises, table, baseline.total_share, baseline.max_surprise)
                 found = family_scores(each.features, surprises, terms, baseline.ceilings)
                 for family, (value, _) in found.items():
                     scores[family][place] = value

@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
+from otel_attribution._internal.batching import batched
 from otel_attribution.schemas.steps import Run
 from otel_attribution.scoring.feature_extractor import FeatureExtractor, RunFeatures, content_of
 from otel_attribution.scoring.known_names import KnownNames
@@ -131,8 +132,7 @@ def cross_extract(
             chosen.append((FeatureExtractor(vae, RunIndex.of([]), {}), new))
         for extractor, held in chosen:
             rows = np.flatnonzero(held).tolist()
-            for start in range(0, len(rows), _BATCH_RUNS):
-                batch = [examples[row] for row in rows[start : start + _BATCH_RUNS]]
+            for batch in batched((examples[row] for row in rows), _BATCH_RUNS):
                 extracted = extractor.extract([example.prepared for example in batch])
                 for example, features in zip(batch, extracted, strict=True):
                     key = id(example), features.familiarity

@@ -109,7 +109,7 @@ def _compare(
         tails[familiarity] = Tails(fit_tails(alike or others, uses), table.columns)
     surprises = [tails[s.features.familiarity].surprises(s.features.values) for s in suspects]
     novelties = np.array(
-        [novelty(alarm_terms(s, [len(s)], table, table.total_share, inf)) for s in surprises]
+        [novelty(alarm_terms(s, table, table.total_share, inf)) for s in surprises]
     )
     names = [each.name for each in table.alarms if each is not VAE]
     limit = log(sum(len(each.features.values) for each in others)) + _MARGIN

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from math import sqrt
 
+from otel_attribution._internal.batching import batched
 from otel_attribution._internal.errors import AttributionError
 from otel_attribution.bundle import Bundle
 from otel_attribution.scoring.feature_table import kind_of
@@ -57,8 +58,8 @@ def refuse_worse(examples: Sequence[Example], old: Bundle) -> None:
 
 def _unusual_share(examples: Sequence[Example], old: Bundle) -> float:
     runs, count = [example.prepared.parsed.run for example in examples[:_SCORED_RUNS]], 0
-    for start in range(0, len(runs), _BATCH_RUNS):
-        prepared = old.extractor.prepare(runs[start : start + _BATCH_RUNS])
+    for batch in batched(runs, _BATCH_RUNS):
+        prepared = old.extractor.prepare(batch)
         for features in old.extractor.extract(prepared):
             if baseline := old.manifest.baselines.get(features.familiarity):
                 alarms = baseline.score([features])[0].alarms * (features.familiarity != "new_app")

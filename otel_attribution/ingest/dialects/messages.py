@@ -80,10 +80,7 @@ def read_prompt(count: int, message_at: Callable[[int], Any]) -> Prompt:
         start += 1
     new: list[Message] = []
     for index in range(count - 1, start - 1, -1):
-        raw = message_at(index)
-        if new and type(raw) is dict and raw.get("role") == "assistant":
-            break  # As below, without reading its calls.
-        message = opening if opening and index == start else read_message(raw)
+        message = opening if opening and index == start else read_message(message_at(index))
         # A reply that nothing follows is another agent's, and is what this call answers.
         if message.role == "assistant" and new:
             break
