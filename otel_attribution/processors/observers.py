@@ -3,12 +3,14 @@
 import math
 import threading
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 
 from otel_attribution._internal.gil import pace, pause
 from otel_attribution.exporters.health import Health
 from otel_attribution.processors.byte_queue import ByteQueue
+from otel_attribution.processors.exit_guard import exit_guard
 from otel_attribution.processors.memory_budget import REPORT_STEP_BYTES, TRACE_BYTES, MemoryBudget
 from otel_attribution.processors.sender import Flush
 from otel_attribution.processors.threads import start_thread
@@ -50,7 +52,9 @@ class _ObserverThread:
         if isinstance(item, Flush):
             item.replies.put(True)
             return not item.is_last
-        _call(self.observer, item, self._health)
+        # The exit does not wait for an alert, which is the user's code and may be slow.
+        with exit_guard.working() if self.observer.delivery is Delivery.FILE else nullcontext():
+            _call(self.observer, item, self._health)
         self.queue.free(size_bytes)
         return True
 

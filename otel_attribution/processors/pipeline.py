@@ -14,6 +14,7 @@ from otel_attribution.exporters.health import Health, SpanOutcome
 from otel_attribution.processors.assembly.host import Analyze, Clock, RawSpan, SpanFormat
 from otel_attribution.processors.assembly.release_policy import Limits, Trigger
 from otel_attribution.processors.assembly.states import SpanSource
+from otel_attribution.processors.exit_guard import exit_guard
 from otel_attribution.processors.memory_budget import MESSAGE_BYTES, MemoryBudget
 from otel_attribution.processors.observers import Observer, Observers
 from otel_attribution.processors.reloading import ReloadingAnalyzer
@@ -124,6 +125,7 @@ class Pipeline:
         if not self._worker.expected[trace_id]:
             del self._worker.expected[trace_id]
 
+    @exit_guard.flushing()
     def force_flush(self, timeout_millis: float | None = DEFAULT_TIMEOUT_MILLIS) -> bool:
         if self.is_closed:
             return False
@@ -137,6 +139,7 @@ class Pipeline:
             self._reported_drops = self.health.lost
         return is_ok
 
+    @exit_guard.flushing()
     def shutdown(self, timeout_millis: float | None = DEFAULT_TIMEOUT_MILLIS) -> bool:
         if next(self._shutdowns):
             return self._shutdown_result

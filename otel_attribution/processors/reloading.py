@@ -10,6 +10,7 @@ from otel_attribution._internal.gil import pace
 from otel_attribution.analysis import Analyzer
 from otel_attribution.bundle import MANIFEST, PARTS
 from otel_attribution.error_graph.inference import BUNDLE_GRAPH
+from otel_attribution.processors.exit_guard import exit_guard
 from otel_attribution.schemas.report import Analysis
 from otel_attribution.schemas.rules import Rules
 from otel_attribution.schemas.steps import Run, Step, StepKind, Trace
@@ -56,8 +57,9 @@ class ReloadingAnalyzer:
         """One thread of each process runs this."""
         pace(lambda: False)
         while not stopped.wait(seconds):
-            if error := self.check():
-                failed(error)
+            with exit_guard.working():
+                if error := self.check():
+                    failed(error)
 
     def check(self) -> Exception | None:
         """Swap in the folder's bundle if it is new and sound. Gives a bad one's error, once."""

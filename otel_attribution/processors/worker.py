@@ -26,6 +26,7 @@ from otel_attribution.processors.assembly.host import (
 from otel_attribution.processors.assembly.release_policy import Limits, Trigger
 from otel_attribution.processors.assembly.states import SpanSource
 from otel_attribution.processors.byte_queue import ByteQueue
+from otel_attribution.processors.exit_guard import exit_guard
 from otel_attribution.processors.memory_budget import MAX_LOST_TRACES, MemoryBudget
 from otel_attribution.processors.observers import Observers
 from otel_attribution.processors.sender import Flush, Sender
@@ -135,6 +136,7 @@ class Worker:
                     self.export(span, SKIPPED, SpanOutcome.ERROR)
                 wake_at = self._clock() + _LINGER_SECONDS
 
+    @exit_guard.working()
     def _round(self) -> float:
         for item in self._input.take(_ROUND_MESSAGES):
             while self.dropped:

@@ -1,9 +1,15 @@
 """Apps that need a process of their own: `python -m tests.processors.scenarios NAME ARGS...`."""
 
+import atexit
+import logging
 import multiprocessing
 import os
 import signal
 import sys
+import threading
+import time
+from pathlib import Path
+from typing import Annotated
 
 
 def make_app(endpoint, factory=False, **settings):
@@ -62,6 +68,54 @@ def sigterm(endpoint, how):
     with app.agent():
         app.tool()
         signal.raise_signal(signal.SIGTERM)
+
+
+def exit_during(endpoint, work, then, folder):
+    """Exits while a thread of ours is inside pydantic, where being ended would abort."""
+    import pydantic
+
+    from otel_attribution import register_signal
+    from otel_attribution.demo.pipeline import BUNDLE
+
+    has_begun = threading.Event()
+
+    def slowly(_):
+        has_begun.set()
+        for _ in range(300):
+            time.sleep(0.001)
+        print("finished", flush=True)
+
+    adapter = pydantic.TypeAdapter(Annotated[object, pydantic.AfterValidator(slowly)])
+
+    def native(step, *_):
+        if not has_begun.is_set():
+            adapter.validate_python(step)
+
+    if work == "reload":
+        app = make_app(endpoint, model=folder, model_optional=True, reload_seconds=0.01)
+        logger = logging.getLogger("otel_attribution")
+        logger.setLevel(logging.INFO)
+        logger.addFilter(native)
+        Path(folder).symlink_to(BUNDLE)
+    else:
+        register_signal(native)
+        app = make_app(endpoint)
+        app.run()
+    assert has_begun.wait(60)
+    if then == "shutdown":
+        logging.disable()  # It would report the spans that it gives up.
+        app.processor.shutdown(0)
+
+
+def late_exit_handler(endpoint):
+    """It is registered first, so it runs after every handler of ours."""
+
+    @atexit.register
+    def last():
+        app.run()
+        print(app.processor.force_flush())
+
+    app = make_app(endpoint)
 
 
 def greenlets(endpoint, when):

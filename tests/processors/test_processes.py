@@ -47,6 +47,18 @@ def test_exit_without_shutdown_exports_and_touches_nothing_but_the_endpoint(rece
     assert lines - {"telemetry off 1", "telemetry off True"} == expected
 
 
+@pytest.mark.parametrize(
+    ("work", "then"), [("reload", "exit"), ("reload", "shutdown"), ("scoring", "shutdown")]
+)
+def test_exit_waits_for_a_thread_in_native_code_and_does_not_abort(receiver, tmp_path, work, then):
+    assert "finished" in play("exit_during", receiver.endpoint, work, then, tmp_path / "model")
+
+
+def test_exit_handler_that_runs_after_ours_can_still_flush(receiver):
+    assert play("late_exit_handler", receiver.endpoint).split() == ["made", "True"]
+    assert scored_names(receiver) == ["agent", "agent.0", "agent.1"]
+
+
 FORKED = ["before", "child0", "child0.0", "child1", "child1.0", "parent", "parent.0"]
 
 
