@@ -58,7 +58,7 @@ class Vae:
             if len(places):
                 hidden, cell = self._encoder.run(None, {"names": names, **children})
             else:  # Most steps are here. With no children, equal names have equal states.
-                firsts, copies = _distinct(names)
+                firsts, copies = distinct_rows(names)
                 found = self._encoder.run(None, {"names": names[firsts], **children})
                 hidden, cell = (each.take(copies, 0) for each in found)
             states[rows] = hidden
@@ -94,7 +94,7 @@ class Vae:
         return residuals | usage_residuals(excess, spreads)
 
 
-def _distinct(rows: Floats) -> tuple[Indices, Indices]:
+def distinct_rows(rows: Floats) -> tuple[Indices, Indices]:
     """The first of each set of equal rows, and each row's place among those."""
     seen: dict[bytes, int] = {}
     firsts = [seen.setdefault(row.tobytes(), index) for index, row in enumerate(rows)]

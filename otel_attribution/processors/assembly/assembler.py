@@ -5,6 +5,7 @@ import math
 from collections import OrderedDict, deque
 from collections.abc import Iterable
 
+from otel_attribution._internal.garbage import untrack
 from otel_attribution.exporters.attributes import SKIPPED
 from otel_attribution.exporters.health import SpanOutcome
 from otel_attribution.ingest.parsed_span import ParsedSpan, parse_span
@@ -51,6 +52,7 @@ class Assembler:
         self._lost: OrderedDict[str, float] = OrderedDict()
         self._changed: set[str] = set()  # The ids of traces, since the last `advance`.
         self._crashes: deque[float] = deque(maxlen=_MAX_CRASHES_PER_SECOND)
+        untrack(self._traces, self._timers)
 
     def add(self, event: SpanEvent) -> None:
         self._add(event)

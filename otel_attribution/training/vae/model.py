@@ -8,7 +8,14 @@ from torch.nn import functional
 from otel_attribution.scoring import vae
 from otel_attribution.scoring.text.encoders import Floats
 from otel_attribution.scoring.vae import HIDDEN, VaeSpec
-from otel_attribution.scoring.vae_inputs import CONTEXT_WIDTH, MEASURES, SHORT, VaeInputs, levels
+from otel_attribution.scoring.vae_inputs import (
+    CONTEXT_WIDTH,
+    MEASURES,
+    SHORT,
+    Indices,
+    VaeInputs,
+    levels,
+)
 
 LATENT = 64
 KL_WEIGHT = 0.01
@@ -38,11 +45,16 @@ class TreeVae(nn.Module):
         self._classes = vae.action_classes(spec)
 
     def encode(self, batch: VaeInputs) -> Tensor:
-        inputs = self.project(torch.from_numpy(batch.names))
-        hidden = cell = inputs[:0]
+        hidden = cell = torch.zeros(0, HIDDEN)
         states, order = [], []
         for rows, parents in levels(batch):
-            hidden, cell = self._level(inputs[rows], hidden, cell, torch.from_numpy(parents))
+            names = batch.names[rows]
+            if len(parents):
+                hidden, cell = self._level(names, hidden, cell, parents)
+            else:  # Most steps are here. With no children, equal names have equal states.
+                firsts, copies = vae.distinct_rows(names)
+                found = self._level(names[firsts], hidden, cell, parents)
+                hidden, cell = (each.index_select(0, torch.from_numpy(copies)) for each in found)
             states.append(hidden)
             order.append(rows)
         return torch.cat(states)[np.argsort(np.concatenate(order))]
@@ -69,7 +81,8 @@ class TreeVae(nn.Module):
             total = total + self._prediction_loss(details, actions[0], batch)
         return torch.mean(total)
 
-    def _level(self, own: Tensor, hidden: Tensor, cell: Tensor, parents: Tensor) -> list[Tensor]:
+    def _level(self, names: Floats, hidden: Tensor, cell: Tensor, places: Indices) -> list[Tensor]:
+        own, parents = self.project(torch.from_numpy(names)), torch.from_numpy(places)
         zeros = torch.zeros_like(own)
         gates = self.gates(torch.cat([own, zeros.index_add(0, parents, hidden)], 1))
         input_gate, output_gate, update = gates.chunk(3, 1)
