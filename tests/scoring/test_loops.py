@@ -51,6 +51,17 @@ def test_a_timing_beside_an_empty_result_is_no_progress():
     assert "repeat" in alarms(run_of(*moves, "Sorry."))
 
 
+@pytest.mark.parametrize("key", ["timestamp", "took_ms", "requestId"])
+@pytest.mark.parametrize("notes", ["", "quiet " * 200])
+def test_a_fresh_time_or_request_id_beside_the_same_data_is_no_progress(key, notes):
+    moves = [("get_room", {"id": 1}, {"room": 7, "notes": notes, key: 98 + n}) for n in range(4)]
+    assert "repeat" in alarms(run_of(*moves, "Hm."))
+
+
+def test_a_clock_that_is_read_again_is_no_loop():
+    assert alarms(run_of(*[("get_time", {}, {"timestamp": n}) for n in range(6)], "Late.")) == {}
+
+
 def test_different_names_with_no_result_are_no_loop():
     names = "Ann Bo Cy Di Ed Flo Gus".split()
     moves = [("search_mail", {"q": f"mail from {name}"}, "[]") for name in names]

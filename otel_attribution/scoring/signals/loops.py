@@ -16,6 +16,7 @@ from otel_attribution.classifiers.tools import ToolKind
 from otel_attribution.schemas.steps import Step
 from otel_attribution.scoring.error_categories import NOT_FOUND, OUTAGES, known_category
 from otel_attribution.scoring.parsed_run import ParsedRun, Turn
+from otel_attribution.scoring.text.metadata import without_metadata
 from otel_attribution.scoring.text.words import split_words
 
 # Two or three identical calls are a retry. Four that change nothing are a loop.
@@ -188,4 +189,6 @@ def call_outcome(parsed: ParsedRun, index: int) -> str | None:
     step, result = parsed.steps[index], parsed.results.get(index)
     if step.failed:
         return step.error_message and _REQUEST_ID.sub("", step.error_message)
-    return _NOTHING if result and result.kind is ResultKind.EMPTY else step.output
+    if result and result.kind is ResultKind.EMPTY:
+        return _NOTHING
+    return step.output and without_metadata(step.output)
