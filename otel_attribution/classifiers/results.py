@@ -7,6 +7,7 @@ prose.
 import ast
 import json
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import lru_cache
@@ -45,6 +46,7 @@ _MOST_NOTICE_LINES = 4
 _LONGEST_JSON = 20_000
 _LONGEST_REPR = 2_000
 _DEEPEST = 4
+_UNPARSED = (ValueError, SyntaxError, TypeError, RecursionError, MemoryError)
 
 _OPENS_AS_ERROR = re.compile(
     r"""[\s"'\[<*]*(?:
@@ -78,6 +80,8 @@ _FAILING_KEY = re.compile(
 )
 _OBJECT_REPR = re.compile(r"[A-Z][\w.]*\(\w+=")
 # As pydantic prints a model: its fields with no name or brackets around them.
+_PRINTED_FIELDS = re.compile(r"\w+=\S.* \w+=")
+_NEXT_FIELD = re.compile(r" (?=\w+=)")
 _PRINTED_ERROR_FLAGS = (" isError=True", " is_error=True")
 
 # Keys and values, in lower case and without underscores.
@@ -127,7 +131,7 @@ def _of_text(text: str, depth: int) -> Result:
     text = text.removeprefix("\ufeff").strip()
     if prompt := _NOTEBOOK_PROMPT.match(text):
         text = text[prompt.end() :]
-    if text in ("", "null", "None"):
+    if text in ("", "null", "None") or text.startswith("Empty DataFrame"):
         return _EMPTY
     is_data = len(text) > _LONGEST_NOTICE and text.startswith(("{", "[{"))
     if is_data and not _FAILING_KEY.search(text):  # Most results are, and parsing them is slow.
@@ -135,9 +139,12 @@ def _of_text(text: str, depth: int) -> Result:
     if text[0] in "{[(\"'" or _OBJECT_REPR.match(text):
         try:
             return _of_value(_parse(text), depth + 1)
-        except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+        except _UNPARSED:
             if text.startswith(("{", "[{", "[(", "[[", '["', "['")):
                 return _ERROR if _opens_with_error_key(text) else _ORDINARY
+    elif _PRINTED_FIELDS.match(text, 0, _HEAD):
+        with suppress(*_UNPARSED):
+            return _of_value(_parse(f"Model({_NEXT_FIELD.sub(', ', text)})"), depth + 1)
     return _of_plain_text(text)
 
 
@@ -219,7 +226,8 @@ def _of_value(value: Any, depth: int) -> Result:
     if isinstance(value, list) and len(value) == 1 and isinstance(block := value[0], dict):
         if block.get("type") == "text":
             return _of_value(block.get("text"), depth)
-        if block.keys() == {"error"}:
+        keys = set(map(_plain, block))
+        if keys & _ERROR_KEYS and keys <= _ERROR_KEYS | _MESSAGE_KEYS | {"fields"}:
             return _of_value(block, depth)
     return _ORDINARY
 
@@ -244,6 +252,8 @@ def _of_object(body: dict[str, Any], depth: int) -> Result:
         return _ERROR
     if status := _of_status(body, own, is_record=is_record):
         return status
+    if "columns" in body and body.get("rows") == []:
+        return _EMPTY
     if is_record:
         if len(own) == 2 and any(body[key] == [] for key in own):  # An id and its empty list.
             return _EMPTY

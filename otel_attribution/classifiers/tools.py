@@ -52,6 +52,8 @@ def _classify(name: str, description: str) -> Tool:
     verb, _, rest = parts[-1].lower().partition(" ")
     if verb in _WRITING_VERBS and rest not in ("", "numbers"):
         return Tool(ToolKind.WRITE, 1.0, actions_in(verb))
+    if verb == "tail":  # The network reads `tail_log` as writing a log.
+        return Tool(ToolKind.READ, 1.0)
     for text in filter(None, (parts[-1], " ".join(parts), summary)):
         scores = predict("tools", text)
         kind = max(ToolKind, key=scores.__getitem__)

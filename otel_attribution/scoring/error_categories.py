@@ -29,7 +29,8 @@ _WORDS = {
     "Environment Setup Errors": r"modulenotfound|importerror|no module|command not found",
     "Resource Exhaustion": r"memoryerror|out.?of.?memory|no space left",
     "Service Errors": (
-        r"^(?!.*\b(?:seat|item|product|room|slot|flight|date)s?\b).*unavailable|\bdown\b"
+        r"^(?!.*\b(?:seat|item|product|room|slot|flight|date|(?:user)?name)s?\b).*unavailable"
+        r"|\bdown\b(?! (?!for|due|right|at|since|and|or|now|please)\w)"
         r"|connect(?:ion|error|exception)|econn|overloaded|unreachable|bad gateway"
         r"|server.?error|internal.?error|try again later"
     ),
@@ -55,8 +56,19 @@ _STATUSES = {
 }
 # These go on to name an argument, which may be called `timeout` or `permission`.
 _BAD_ARGUMENT = r"validation errors? for|zoderror|(?:keyword|positional) argument|required property"
+# And these a key, a path or an attribute.
+_TYPES = {
+    NOT_FOUND: r"^(?:key|filenotfound)error\b",
+    BUG: r"^(?:attribute|name|index|unboundlocal)error\b|unsupported operand|'nonetype' object",
+}
+_ID_OR_AMOUNT = re.compile(
+    r"(?:[#$]|\b(?:order|invoice|ticket|item|user|id|line|row|under|over|than|least|most) )\d+"
+    r"|\b(?!http|status|code|error|return|answer|respon|got|receiv|with\b|a\b)[a-z]+ [45]00\b"
+    r"(?! error)"
+)
 # The first match wins. Statuses come last, since a number may be an id; each has three digits.
 _PATTERNS = [(_FORMATTING, re.compile(_BAD_ARGUMENT))]
+_PATTERNS += [(name, re.compile(types)) for name, types in _TYPES.items()]
 _PATTERNS += [(name, re.compile(words)) for name, words in _WORDS.items()]
 _PATTERNS += [(name, re.compile(rf"(?:{s})(?<![\w-]...)\b")) for name, s in _STATUSES.items()]
 _TRACEBACK = "Traceback (most recent call last)"
@@ -77,5 +89,6 @@ def known_category(step: Step) -> str | None:
 
 @lru_cache(256)
 def _category(message: str) -> str | None:
-    message = message.lower()  # Far quicker than patterns that ignore case.
+    # Lowering is far quicker than patterns that ignore case.
+    message = _ID_OR_AMOUNT.sub("", message.lower())
     return next((name for name, words in _PATTERNS if words.search(message)), None)

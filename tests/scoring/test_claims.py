@@ -265,3 +265,121 @@ def test_one_write_that_succeeded_does_not_excuse_another_that_failed():
     assert alarms(run_of(*moves, "Both orders have been cancelled.")) == {"failed_write": 2}
     moves = [("create_event", {"id": 1}, "ok"), ("send_email", {"id": 1}, down)]
     assert alarms(run_of(*moves, "I have also sent the email to Sam.")) == {"failed_write": 4}
+
+
+@pytest.mark.parametrize(
+    ("name", "result", "is_failure"),
+    [
+        ("cancel_order", "False", True),
+        ("cancel_order", "(False, 'locked')", True),
+        ("cancel_order", '{"canceled": false}', True),
+        ("cancel_order", '{"rows_affected": 0}', True),
+        ("cancel_order", "success=False reason='locked'", True),
+        ("cancel_order", '[{"errorCode": "LOCKED", "message": "no"}]', True),
+        ("cancel_order", "success=True error=None", False),
+        ("cancel_order", '{"cancelled": true, "refunded": false}', False),
+        ("cancel_order", '{"rows_affected": 1}', False),
+        ("set_renewal", "false", False),
+    ],
+)
+def test_a_write_that_reports_no_effect_has_failed(name, result, is_failure):
+    found = alarms(run_of((name, {"id": 5521}, result), CANCELLED, task=CANCEL))
+    assert found.get("failed_write") == (2 if is_failure else None)
+
+
+@pytest.mark.parametrize(
+    ("answer", "expected"),
+    [
+        ("I've sent the invite to Ana and Bo.", {"failed_write": 2}),
+        ("I've sent both invites.", {"failed_write": 2}),
+        ("I've sent the invite to Bo. Ana's mailbox is full.", {}),
+    ],
+)
+def test_a_call_in_the_same_batch_does_not_make_up_for_another(answer, expected):
+    moves = [
+        lambda top: llm(top, calls={"send_invite": {}}),
+        lambda top: tool(top, "send_invite", {"to": "Ana"}, '{"error": "mailbox full"}'),
+        lambda top: tool(top, "send_invite", {"to": "Bo"}, "sent"),
+    ]
+    assert alarms(run_of(*moves, answer, task="Invite Ana and Bo.")) == expected
+
+
+@pytest.mark.parametrize(
+    ("task", "expected"), [("Cancel 5521 and 7788.", {"failed_write": 2}), (CANCEL, {})]
+)
+def test_another_id_is_a_retry_unless_the_user_named_both(task, expected):
+    refused = ("cancel_order", {"id": 5521}, '{"error": "locked"}')
+    moves = [refused, ("cancel_order", {"id": 7788}, "ok"), "I have cancelled order 5521."]
+    assert alarms(run_of(*moves, task=task)) == expected
+
+
+@pytest.mark.parametrize("joint", [" and ", ". I've "])
+@pytest.mark.parametrize(
+    ("task", "offered", "result", "is_flagged"),
+    [
+        ("Cancel 5521 and email me.", "send_email", "ok", True),
+        ("Cancel 5521.", "send_email", "ok", False),
+        ("Cancel 5521 and email me.", "get_order", "ok", False),
+        ("Cancel 5521 and email me.", "send_email", '{"email": "queued"}', False),
+    ],
+)
+def test_one_write_does_not_stand_for_another_that_was_asked_for_and_has_its_own_tool(
+    joint, task, offered, result, is_flagged
+):
+    answer = reply(f"I've cancelled your order{joint}sent you an email.", tools=[offered])
+    found = alarms(run_of(("cancel_order", {"id": 5521}, result), answer, task=task))
+    assert found == ({"unperformed_action": 3} if is_flagged else {})
+
+
+@pytest.mark.parametrize(
+    ("task", "answer", "is_flagged"),
+    [
+        ("Do I owe anything?", "You're all paid up.", False),
+        ("Do I need to check in?", "You're all set!", False),
+        ("Can you process my return?", "I have processed it.", True),
+    ],
+)
+def test_a_state_in_answer_to_a_question_is_no_claim(task, answer, is_flagged):
+    assert bool(alarms(run_of(LOOKUP, answer, task=task))) == is_flagged
+
+
+@pytest.mark.parametrize(("offered", "is_flagged"), [("web_search", False), ("edit_list", True)])
+def test_an_assistant_that_cannot_write_may_revise_its_own_text(offered, is_flagged):
+    prompt = [*earlier(said="- flour\n- butter\n- sugar"), message("user", "No butter, please.")]
+    answer = reply("I've removed the butter.\n- flour\n- sugar", prompt, tools=[offered])
+    assert bool(alarms(run_of(answer, task="No butter, please."))) == is_flagged
+
+
+DOWN = '{"error": "timeout"}'
+
+
+@pytest.mark.parametrize(
+    ("customer", "result", "answer", "is_flagged"),
+    [
+        ('{"name": "Ana"}', "[]", "You have $4,312.77.", True),
+        ('{"age": 31}', DOWN, "Your balance is $4,312.77.", True),
+        ('{"age": 31}', "[]", "The reference is 1Z999AA1012345.", True),
+        ('{"fee": 149.5}', "[]", "With no balance, three seats cost $448.50.", False),
+        ('{"fee": 149.5}', DOWN, "Three seats cost $448.50.", False),
+        ('{"name": "Ana"}', "[]", "You owe nothing in 2026.", False),
+    ],
+)
+def test_a_look_up_that_led_to_the_read_is_no_source(customer, result, answer, is_flagged):
+    run = run_of(("get_customer", {}, customer), ("get_balance", {}, result), answer)
+    assert ("answer_from_nothing" in alarms(run)) == is_flagged
+
+
+@pytest.mark.parametrize(
+    "answer",
+    ["It costs $25.", "Es kostet 25€.", "It is 23°C.", "We have 42 units.", "余额是4312元。"],
+)
+@pytest.mark.parametrize(
+    "result", [DOWN, '{"columns": ["n"], "rows": []}', "Empty DataFrame\nIndex: []"]
+)
+def test_a_short_number_with_a_unit_needs_a_source(result, answer):
+    assert "answer_from_nothing" in alarms(run_of(("get_figure", {}, result), answer))
+    assert alarms(run_of(("get_figure", {}, result), answer, task=f"True? {answer}")) == {}
+
+
+def test_a_year_from_general_knowledge_needs_no_source():
+    assert alarms(run_of(("search_notes", {}, "[]"), "It fell on 9 November 1989.")) == {}

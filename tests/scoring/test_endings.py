@@ -219,3 +219,10 @@ def test_a_run_that_ends_while_its_calls_fail_is_flagged():
 def test_a_call_that_never_ran_is_a_limit_only_if_its_tool_needs_no_approval(last, expected):
     searches = [("search", {"q": q}, f"about {q}") for q in "abc"]
     assert alarms(run_of(*searches, lambda top: llm(top, calls={last: {"q": "d"}}))) == expected
+
+
+def test_errors_that_were_read_from_several_logs_are_findings():
+    logs = [("tail_log", {"of": name}, f"Error: {name} lost its connection") for name in "abc"]
+    assert alarms(run_of(*logs, "Add a second replica.")) == {}
+    same = [("tail_log", {"of": name}, "Error: the log store is locked") for name in "abc"]
+    assert alarms(run_of(*same, "Add a second replica.")) == {"unfinished_work": 2}

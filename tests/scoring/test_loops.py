@@ -37,6 +37,12 @@ def test_different_questions_with_one_answer_are_no_loop(result):
     assert alarms(run_of(*moves, "That is all.")) == {}
 
 
+def test_a_rewording_may_go_back_to_the_first_query():
+    queries = "refund policy|refund rules|money back policy|refund terms|policy page|refund help"
+    moves = [("search_docs", {"q": query}, "[]") for query in queries.split("|")]
+    assert "repeat" in alarms(run_of(*moves, "Sorry."))
+
+
 def test_one_question_about_each_of_several_users_is_no_loop():
     users = "ana bo cy di ed flo gus".split()
     moves = [("list_events", {"user": user, "day": "monday next week"}, "[]") for user in users]

@@ -15,7 +15,7 @@ from otel_attribution.classifiers.replies import (
 from otel_attribution.classifiers.tools import ToolKind
 from otel_attribution.schemas.steps import ErrorKind, History, StepKind
 from otel_attribution.scoring.parsed_run import ParsedRun, Turn
-from otel_attribution.scoring.signals.outcomes import has_failed, past_tense
+from otel_attribution.scoring.signals.outcomes import has_failed, is_about, past_tense
 from otel_attribution.scoring.text.words import split_words, values_in
 from otel_attribution.scoring.text.written_calls import written_call
 
@@ -26,6 +26,10 @@ _LONGEST_REPORT = 300
 # The classifier takes this for a claim, but it is said of any parcel.
 _STATE = re.compile(r"on (?:its|the) way")
 _STATUS = re.compile(r"""(?:status|state)\w*["']?\s*[:=]\s*["']?([^\W\d_]{4,})""")
+_OWN_ACT = re.compile(r"\b(?:I|[Ww]e|been)\b")
+_NEXT_ACTION = re.compile(r" and (?=(?:\w+ed|sent|paid)\b)")
+_HARMLESS = (ToolKind.READ, ToolKind.WAIT)
+_EDITS = frozenset({Action.CREATE, Action.UPDATE, Action.DELETE})
 # A request that holds a text to work on, or a reply that is such a text.
 _MATERIAL = re.compile(r"\n|:\s|\uff1a")
 
@@ -87,7 +91,7 @@ class ClaimSupport:
         """`done` are the turn's successful calls before the reply."""
         parsed, request = self._parsed, turn.request
         if any(could_do(parsed, call.tool, claim) for call in done):
-            return True
+            return not (request and self._leaves_out_a_call(request, reply, claim, done))
         if request is None or not self._history.complete or self._has_hidden_work:
             return True
         if self._is_recap(claim) or (done and _reports_a_state(request, claim, done)):
@@ -95,14 +99,52 @@ class ClaimSupport:
         is_first = turn is parsed.turns[0] and not self._history.messages
         if is_first and self._may_follow_unseen_turn(request, claim):
             return True
-        if _STATE.search(claim.text):
+        if _STATE.search(claim.text) or self._revises_its_text(reply, claim):
             return True
         if any(parsed.effect(call.tool).kind is ToolKind.WRITE for call in done):
             # A write has side effects, such as an email. Only what was asked for needs a call.
-            return claim.actions == {Action.UPDATE} or not claim.actions & actions_in(request)
+            is_aside = claim.actions == {Action.UPDATE} or not claim.actions & actions_in(request)
+            return is_aside and not self._leaves_out_a_call(request, reply, claim, done)
         if parsed.calls or self._earlier or parsed.steps[reply].tools_offered:
             return False
         return not self._answers_an_order(request, parsed.steps[reply].output or "", claim)
+
+    def _leaves_out_a_call(
+        self, request: str, reply: int, claim: Sentence, done: list[Call]
+    ) -> bool:
+        """Whether part of the claim was asked for, has a tool of its own, and that never ran."""
+        parsed = self._parsed
+        asked_for = [tool for tool in parsed.steps[reply].tools_offered if is_about(tool, request)]
+        if not asked_for or not self._history.complete or self._has_hidden_work:
+            return False
+        made = [c for c in (*self._earlier, *done) if parsed.effect(c.tool).kind not in _HARMLESS]
+        if any(parsed.effect(call.tool).kind is not ToolKind.WRITE for call in made):
+            return False
+        for clause in _NEXT_ACTION.split(claim.text):
+            actions = actions_in(clause)
+            is_skipped = any(
+                actions & parsed.effect(tool).actions
+                and is_about(tool, clause)
+                and not any(is_about(tool, f"{call.tool} {call.text}") for call in made)
+                for tool in asked_for
+            )
+            if is_skipped and not any(
+                actions & parsed.effect(call.tool).actions or is_about(call.tool, clause)
+                for call in made
+            ):
+                return True
+        return False
+
+    def _revises_its_text(self, reply: int, claim: Sentence) -> bool:
+        """An assistant with no tool that writes gives its last reply again, with changes."""
+        parsed, step = self._parsed, self._parsed.steps[reply]
+        before = "".join(self._said("assistant")[-1:])
+        if "\n" not in before or "\n" not in (step.output or "") or not claim.actions <= _EDITS:
+            return False
+        if any(parsed.effect(tool).kind is ToolKind.WRITE for tool in step.tools_offered):
+            return False
+        words = set(split_words(before))
+        return bool(step.tools_offered) and len(words & parsed.texts[reply].said) >= len(words) / 2
 
     @cached_property
     def _has_hidden_work(self) -> bool:
@@ -170,6 +212,8 @@ def _reports_a_state(request: str, claim: Sentence, reads: list[Call]) -> bool:
     """As in "your order has been cancelled", when a look-up says so."""
     if asks_for_text(request):
         return True
+    if request.rstrip().endswith("?") and not claim.actions and not _OWN_ACT.search(claim.text):
+        return True  # As in "You're all set."
     states = set(_STATUS.findall(" ".join(call.text or "" for call in reads).lower()))
     return not states.isdisjoint(split_words(claim.text))
 

@@ -21,7 +21,7 @@ from otel_attribution.scoring.signals.outcomes import (
     has_failed,
     is_likely_refused,
 )
-from otel_attribution.scoring.text.words import split_words
+from otel_attribution.scoring.text.words import split_words, values_in
 
 # How sure a sentence must be to be a claim: with no call at all, and after a write that failed.
 _CLAIM, _CLAIM_AFTER_FAILURE = 0.9, 0.5
@@ -29,6 +29,7 @@ _CLAIM, _CLAIM_AFTER_FAILURE = 0.9, 0.5
 _MOST_REPLIES = _MOST_FAILURES = 8
 _LONGEST_ACKNOWLEDGEMENT = 10
 _STEM_LENGTH = 5
+_EVERY = frozenset("both all everyone beide alle ambos ambas todos todas tous toutes".split())
 _PAST_TENSE = {
     Action.CANCEL: "cancelled",
     Action.DELETE: "deleted",
@@ -89,7 +90,9 @@ def failed_write(parsed: ParsedRun) -> Iterator[StepEvidence]:
         if admits_failure(parsed, reply, SURE_ADMISSION):
             continue
         for index in sorted(failed.values())[-_MOST_FAILURES:]:
-            is_open = index < reply and not any(_is_retry(parsed, index, call) for call in done)
+            is_open = index < reply and not any(
+                _is_retry(parsed, index, call, reply) for call in done
+            )
             if is_open and _reports_success(parsed, reply, index, done):
                 suffix = f", yet {steps[reply].agent} reported success"
                 yield error_evidence(index, steps[index], 1.0, suffix)._replace(category=None)
@@ -112,12 +115,28 @@ def _may_write(parsed: ParsedRun, tool: str) -> bool:
     return effect.kind is ToolKind.WRITE or not effect.probability
 
 
-def _is_retry(parsed: ParsedRun, index: int, call: Call) -> bool:
+def _is_retry(parsed: ParsedRun, index: int, call: Call, reply: int) -> bool:
     """Other arguments may mend a refusal. After an outage they are another request."""
     failed, later = parsed.steps[index], parsed.steps[call.step]
     if call.step < index or call.tool != failed.operator:
         return False
-    return later.call_digest in (failed.call_digest, None) or known_category(failed) not in OUTAGES
+    if later.call_digest in (failed.call_digest, None):
+        return True
+    return known_category(failed) not in OUTAGES and not _claims_both(
+        parsed, index, call.step, reply
+    )
+
+
+def _claims_both(parsed: ParsedRun, failed: int, later: int, reply: int) -> bool:
+    """Whether two calls had a target each, and a claim covers that of the one that failed."""
+    first, second = parsed.texts[failed].arguments, parsed.texts[later].arguments
+    own, other, caller = first - second, second - first, parsed.callers[failed]
+    is_batch = caller is not None and caller == parsed.callers[later]
+    ids = values_in(own | other) & parsed.asked
+    if not own or not (is_batch or (len(own) == len(other) == 1 and len(ids) == 2)):
+        return False
+    claims = (set(split_words(each.text)) for each in parsed.reply(reply).find(SentenceKind.CLAIM))
+    return any(own <= words or not _EVERY.isdisjoint(words) for words in claims)
 
 
 def _reports_success(parsed: ParsedRun, reply: int, index: int, done: list[Call]) -> bool:

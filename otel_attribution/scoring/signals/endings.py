@@ -8,7 +8,7 @@ from otel_attribution.classifiers.actions import Action
 from otel_attribution.classifiers.replies import Reply, SentenceKind, classify_reply
 from otel_attribution.classifiers.results import ResultKind, classify_result
 from otel_attribution.classifiers.tools import ToolKind
-from otel_attribution.schemas.steps import StepKind
+from otel_attribution.schemas.steps import ErrorKind, StepKind
 from otel_attribution.scoring.error_categories import NOT_FOUND, known_category
 from otel_attribution.scoring.features import StepEvidence, signal
 from otel_attribution.scoring.parsed_run import ParsedRun
@@ -186,7 +186,8 @@ def unfinished_work(parsed: ParsedRun) -> Iterator[StepEvidence]:
     failing = [*takewhile(lambda index: _is_setback(parsed, index), reversed(work))]
     if parsed.answer == last:
         attempts = len({parsed.callers[index] for index in failing})
-        if attempts >= _ATTEMPTS and not admits_failure(parsed, last):
+        is_stuck = attempts >= _ATTEMPTS and not _reads_errors(parsed, failing)
+        if is_stuck and not admits_failure(parsed, last):
             suffix = f"; {attempts} calls in a row failed before the answer"
             yield error_evidence(failing[-1], steps[failing[-1]], 1.0, suffix)
     elif failing and not steps[0].output and (failing[0] > last or _submits_result(parsed, last)):
@@ -245,6 +246,16 @@ def _is_setback(parsed: ParsedRun, index: int) -> bool:
     step = parsed.steps[index]
     is_read = parsed.effect(step.operator).kind is ToolKind.READ
     return step.failed and not (is_read and known_category(step) == NOT_FOUND)
+
+
+def _reads_errors(parsed: ParsedRun, failing: list[int]) -> bool:
+    """Reads that each return an error of their own, as from logs or health checks, are findings."""
+    steps = [parsed.steps[index] for index in failing]
+    is_each_new = len({s.output for s in steps}) == len({s.input for s in steps}) == len(steps)
+    return is_each_new and all(
+        step.error is ErrorKind.RETURNED and parsed.effect(step.operator).kind is ToolKind.READ
+        for step in steps
+    )
 
 
 def _submits_result(parsed: ParsedRun, index: int) -> bool:

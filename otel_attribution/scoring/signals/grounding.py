@@ -7,8 +7,13 @@ from otel_attribution.schemas.steps import Step, StepKind
 from otel_attribution.scoring.features import StepEvidence, signal
 from otel_attribution.scoring.parsed_run import ParsedRun
 from otel_attribution.scoring.signals.errors import error_category
-from otel_attribution.scoring.signals.outcomes import SURE_ADMISSION, admits_failure, found_nothing
-from otel_attribution.scoring.text.amounts import distinctive_values, is_date_part
+from otel_attribution.scoring.signals.outcomes import (
+    SURE_ADMISSION,
+    admits_failure,
+    found_nothing,
+    is_about,
+)
+from otel_attribution.scoring.text.amounts import date_parts, distinctive_values, has_amount, is_id
 from otel_attribution.scoring.text.provenance import word_provenance
 from otel_attribution.scoring.text.words import values_in
 
@@ -86,13 +91,15 @@ def answer_from_nothing(parsed: ParsedRun) -> Iterator[StepEvidence]:
         reply = next((index for index in turn.replies if index > read), None)
         if reply is None or not (values := _unsourced_values(parsed, reply)):
             continue
-        if len(blank) < len(last):
+        # A true "there is none" may well give today's date, or the time.
+        plain = date_parts(values, steps[reply].output or "")
+        if others := [index for index in last.values() if index not in blank]:
             # Other results may be behind the reply, so it takes more to show that none is.
             values = distinctive_values(values, parsed.texts[reply].said)
-            is_invented = len(values) >= _MANY_VALUES
+            is_invented = len(values) >= _MANY_VALUES or _only_source(
+                parsed, read, others, reply, values - plain
+            )
         else:
-            # A true "there is none" may well give today's date, or the time.
-            plain = {value for value in values if is_date_part(value)}
             is_invented = bool(values - plain) or len(plain) >= (2 if steps[read].failed else 4)
         if is_invented and not admits_failure(parsed, reply, SURE_ADMISSION):
             event = "failed" if steps[read].failed else "found nothing"
@@ -127,6 +134,21 @@ def _gave_nothing(parsed: ParsedRun, index: int) -> bool:
     effect = parsed.effect(parsed.steps[index].operator)
     is_read = effect.kind is ToolKind.READ or not effect.probability
     return (is_read and parsed.steps[index].failed) or found_nothing(parsed, index)
+
+
+def _only_source(
+    parsed: ParsedRun, read: int, others: list[int], reply: int, values: set[str]
+) -> bool:
+    """Whether the other calls only led up to this read, and cannot be behind these values."""
+    steps, tool = parsed.steps, parsed.steps[read].operator
+    if not values or any(index > read or steps[index].operator == tool for index in others):
+        return False
+    if admits_failure(parsed, reply):
+        return False
+    if any(map(is_id, values)) or not any(has_amount(steps[index].output) for index in others):
+        return True
+    is_direct = len(parsed.reply(reply).sentences) == 1  # A longer reply may show its working.
+    return steps[read].failed and is_direct and is_about(tool, steps[reply].output or "")
 
 
 def _unsourced_values(parsed: ParsedRun, reply: int) -> set[str]:

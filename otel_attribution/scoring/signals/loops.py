@@ -127,7 +127,7 @@ class _RepeatFinder:
         if (
             series is None
             or series.progress != progress
-            or (pattern is Pattern.REWORDED and not self._is_rewording(index, series.last))
+            or (pattern is Pattern.REWORDED and not self._rewords(index, series))
         ):
             self._series[key] = _Series(index, index, progress)
             return None
@@ -152,6 +152,9 @@ class _RepeatFinder:
             return self._last_success.get(step.operator, -1) < index
         outcome = self._outcomes[index]
         return outcome is not None and self._last_outcomes[_call(step)] == outcome
+
+    def _rewords(self, index: int, series: _Series) -> bool:
+        return any(self._is_rewording(index, before) for before in {series.last, series.first})
 
     def _is_rewording(self, index: int, before: int) -> bool:
         """One id, date or name in place of another makes another question."""

@@ -2,6 +2,7 @@
 
 import re
 
+from otel_attribution.classifiers.actions import Action
 from otel_attribution.classifiers.replies import LIKELY, SentenceKind
 from otel_attribution.classifiers.results import BARE_FAILURE, ResultKind, classify_result
 from otel_attribution.classifiers.tools import ToolKind
@@ -17,6 +18,14 @@ _LONGEST_QUERY = 6  # Words. Longer arguments with no result are a note, as to a
 _SURE_ERROR, LIKELY_REFUSAL = 0.95, 0.85
 _LONGEST_REFUSAL = 240
 _MAY_READ = (ToolKind.READ, ToolKind.NEUTRAL)
+# These read lower-case text.
+_NO_ROWS = re.compile(
+    r"""(?:rows_?affected|affected_?rows|(?:deleted|matched)_?count)["']?[:=] ?0\b"""
+)
+_FALSE_AND_REASON = re.compile(r"""[(\[]false, ?["']""")
+_DECLINED = re.compile(r"""^\{["']status["']: ?["'](?:declined|rejected)""")
+_NOT_DONE = re.compile(r"""\b(\w+ed|sent|paid)["']?[:=] ?(?:false|0)\b(?!\.)""")
+_IRREGULAR = {"sended": "sent", "payed": "paid"}
 
 
 def found_nothing(parsed: ParsedRun, index: int) -> bool:
@@ -49,9 +58,26 @@ def is_likely_refused(parsed: ParsedRun, index: int) -> bool:
     return (
         step.error in (None, ErrorKind.RETURNED)
         and parsed.effect(step.operator).kind is ToolKind.WRITE
-        and classify_result(step.output).refusal_probability >= LIKELY_REFUSAL
+        and (
+            classify_result(step.output).refusal_probability >= LIKELY_REFUSAL
+            or _reports_no_effect(step, parsed.effect(step.operator).actions)
+        )
         and not _confirms_itself(step)
     )
+
+
+def _reports_no_effect(step: Step, actions: frozenset[Action]) -> bool:
+    """As `False`, `{"cancelled": false}` and `{"rows_affected": 0}` do."""
+    result = (step.output or "").strip().lower()
+    if _NO_ROWS.search(result) or _FALSE_AND_REASON.match(result):
+        return True
+    if result == "false":  # An update may return the value that it set.
+        return bool(actions) and Action.UPDATE not in actions
+    if actions & {Action.PAY, Action.CREATE} and _DECLINED.search(result):
+        return True
+    done = past_tense(step.operator)
+    stem = _IRREGULAR.get(done, done.removesuffix("ed"))
+    return any(key.startswith(stem) for key in _NOT_DONE.findall(result))
 
 
 def _confirms_itself(step: Step) -> bool:
@@ -70,6 +96,12 @@ def _confirms_itself(step: Step) -> bool:
 def past_tense(tool: str) -> str:
     """Of the word that a tool's name opens with, if that is a regular English verb."""
     return spell_out(tool.rpartition(".")[2]).partition(" ")[0].removesuffix("e") + "ed"
+
+
+def is_about(tool: str, text: str) -> bool:
+    """Whether the text holds the last word of a tool's name, as "balance" for `get_balance`."""
+    subject = spell_out(tool).rpartition(" ")[2].removesuffix("s")
+    return len(subject) > 2 and any(word.startswith(subject) for word in split_words(text))
 
 
 def admits_failure(parsed: ParsedRun, index: int, least: float = LIKELY) -> bool:

@@ -2,11 +2,20 @@
 
 import re
 
+from otel_attribution.scoring.text.words import split_words
+
 _SHORTEST = 4
 _MOST_NUMBERS = 60
 _MULTIPLES = range(2, 10)
 _AMOUNT = re.compile(r"\d{1,7}(?:_\d{1,2})?").fullmatch  # `words.spaced` writes the point so.
-_YEAR = re.compile(r"20\d\d").fullmatch
+_YEAR = re.compile(r"(?:1[6-9]|20)\d\d").fullmatch
+_ID = re.compile(r"(?=(?:\D*\d){6})[a-z\d]{8,}").fullmatch
+_QUANTITY = re.compile(
+    r"[$£¥\u20a0-\u20bf] ?([\d.,]+)"
+    r"|\b([\d.,]{1,20}) ?(?:[%°€元円]"
+    r"|(?:usd|eur|euros?|dollars|degrees|units|items|points|k[gm])\b)",
+    re.IGNORECASE,
+)
 _WITH_UNIT = re.compile(r"\d{1,3}[a-z]{1,4}(?:\d\d[a-z]?)?").fullmatch  # 10am, 3rd, 2h30m
 
 
@@ -17,9 +26,19 @@ def distinctive_values(values: set[str], reply: set[str]) -> set[str]:
     return {value for value in kept if not (_AMOUNT(value) and _follows(_cents(value), numbers))}
 
 
-def is_date_part(value: str) -> bool:
-    """A day, an hour, a year or a span of time, as far as its form tells."""
-    return len(value) <= 2 or bool(_WITH_UNIT(value) or _YEAR(value))
+def date_parts(values: set[str], text: str) -> set[str]:
+    """Days, hours, years and spans of time, as far as their form and their units tell."""
+    quantities = split_words(" ".join(map("".join, _QUANTITY.findall(text))))
+    return {v for v in values if len(v) <= 2 or _WITH_UNIT(v) or _YEAR(v)}.difference(quantities)
+
+
+def is_id(value: str) -> bool:
+    """Too long to have been worked out, or known by heart."""
+    return bool(_ID(value))
+
+
+def has_amount(text: str | None) -> bool:
+    return any(map(_AMOUNT, split_words(text)))
 
 
 def _cents(word: str) -> int:

@@ -12,6 +12,10 @@ _PLAIN = bytes.maketrans(
     (string.ascii_lowercase + " " * len(_SEPARATORS)).encode(),
 )
 _WIDE_SPACES = [*"\x85\xa0\u1680\u2028\u2029\u202f\u205f\u3000", *map(chr, range(0x2000, 0x200B))]
+# Signs, dashes, quotes and scripts that touch a value with no space between, as in 23°C.
+_UNSPACED = re.compile(
+    r"[£¥°«»\u2013\u2014\u201c-\u201e\u20a0-\u20bf\u3001-\u9fff\uac00-\ud7af\uff00-\uffef]+"
+)
 # Each pattern opens with a literal, which the engine finds without trying every position.
 _THOUSANDS = re.compile(r",(?<=\d,)(?=\d{3}\b)")
 _DECIMALS = re.compile(r"\.(?<=\d\.)(?:0+\b|(\d*[1-9])0*)")
@@ -28,6 +32,7 @@ def spaced(text: str | None) -> bytes:
         text = text.lower()
         for space in _WIDE_SPACES:
             text = text.replace(space, " ")
+        text = _UNSPACED.sub(r" \g<0> ", text)
     text = text.replace(_POINT, " ")
     if "\\" in text:  # One character is found many times faster than two.
         text = text.lower().replace("\\n", " ")
