@@ -40,6 +40,8 @@ BARE_FAILURE = "failed"
 _ERROR, _EMPTY = Result(ResultKind.ERROR), Result(ResultKind.EMPTY)
 _PENDING, _ORDINARY = Result(ResultKind.PENDING), Result(ResultKind.ORDINARY)
 
+_NOTHING = ("", "null", "None", "[(None,)]", "[[null]]", "[[]]")  # SQL sums no rows to a null.
+_UNFILLED: tuple[object, ...] = (None, "", [], {}, [[]])
 _HEAD = 240  # Error text further in is more likely quoted than suffered.
 _LONGEST_NOTICE = 600  # Longer prose is a document, unless it opens as an error does.
 _MOST_NOTICE_LINES = 4
@@ -56,7 +58,7 @@ _OPENS_AS_ERROR = re.compile(
       | (?:错误|錯誤|エラー|오류|ошибка|fehler|erreur|errore|erro|fout|błąd|hata|خطأ|त्रुटि)
         \s?[:\uff1a](?!\s*(?![45]\d\d(?![\d.%]))[\d.]+%?\s*(?:[,\n]|\Z))
       | [\w.]+(?-i:Error)\(\d+,\s["']
-      | failed\sto\s
+      | failed\sto\s | (?:errno|winerror)\s-?\d+\]
       | error\s(?:while|when|during|occurred|(?!handling|reporting|logging|tracking)\w+ing)\b
       | (?:http(?:/[\d.]+)?\s|status(?:[ _]code)?:\s)[45]\d\d\s*(?:[a-z:-]|\Z)
       | (?:<?!doctype[^>]*>\s*<)?(?:html[^>]*>\s*(?:<head>\s*)?<(?:title|h1)>|response\s\[)
@@ -131,7 +133,7 @@ def _of_text(text: str, depth: int) -> Result:
     text = text.removeprefix("\ufeff").strip()
     if prompt := _NOTEBOOK_PROMPT.match(text):
         text = text[prompt.end() :]
-    if text in ("", "null", "None") or text.startswith("Empty DataFrame"):
+    if text in _NOTHING or text.startswith("Empty DataFrame"):
         return _EMPTY
     is_data = len(text) > _LONGEST_NOTICE and text.startswith(("{", "[{"))
     if is_data and not _FAILING_KEY.search(text):  # Most results are, and parsing them is slow.
@@ -301,7 +303,7 @@ def _of_status(body: dict[str, Any], own: set[str], *, is_record: bool) -> Resul
 def _of_payload(body: dict[str, Any], depth: int) -> Result:
     """What an envelope holds: its one payload, or else its message or count."""
     payload = {key: item for key, item in body.items() if key not in _ENVELOPE_KEYS}
-    if filled := {key: item for key, item in payload.items() if item not in (None, "", [], {})}:
+    if filled := {key: item for key, item in payload.items() if item not in _UNFILLED}:
         if len(filled) > 1:
             return _ORDINARY
         [(key, item)] = filled.items()

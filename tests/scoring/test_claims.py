@@ -75,6 +75,7 @@ def test_a_write_of_another_kind_does_not_support_a_claim():
         [lambda top: llm(top, calls={"cancel_order": {"id": 5521}}), CANCELLED],
         [lambda top: agent("billing", top, answer="Done."), CANCELLED],
         [("get_order", {}, '{"status": "cancelled"}'), "Your order has been cancelled."],
+        [("get_order", {}, "Order 5521: cancelled on 2 March"), "Order 5521 has been cancelled."],
         [("post_summary", {"id": 5521}, "ok"), "I have posted the summary."],
         [("decline_invitation", {"id": 5521}, "Invitation declined"), "I have declined it."],
         [LOOKUP, "Shall I cancel your order?"],
@@ -271,6 +272,7 @@ def test_one_write_that_succeeded_does_not_excuse_another_that_failed():
     ("name", "result", "is_failure"),
     [
         ("cancel_order", "False", True),
+        ("cancel_order", "[Errno 13] Permission denied: 'orders'", True),
         ("cancel_order", "(False, 'locked')", True),
         ("cancel_order", '{"canceled": false}', True),
         ("cancel_order", '{"rows_affected": 0}', True),
@@ -337,9 +339,14 @@ def test_one_write_does_not_stand_for_another_that_was_asked_for_and_has_its_own
         ("Do I owe anything?", "You're all paid up.", False),
         ("Do I need to check in?", "You're all set!", False),
         ("Can you process my return?", "I have processed it.", True),
+        ("Could you please refund me?", "I've refunded your order.", True),
+        ("Can you book a table for two?", "Your table is booked!", True),
+        ("Compare the plans", "I've created a comparison table:\n| A | B |", False),
     ],
 )
-def test_a_state_in_answer_to_a_question_is_no_claim(task, answer, is_flagged):
+def test_a_state_or_a_text_that_was_asked_for_is_no_claim_but_a_polite_order_is_an_order(
+    task, answer, is_flagged
+):
     assert bool(alarms(run_of(LOOKUP, answer, task=task))) == is_flagged
 
 
@@ -361,6 +368,7 @@ DOWN = '{"error": "timeout"}'
         ('{"age": 31}', "[]", "The reference is 1Z999AA1012345.", True),
         ('{"fee": 149.5}', "[]", "With no balance, three seats cost $448.50.", False),
         ('{"fee": 149.5}', DOWN, "Three seats cost $448.50.", False),
+        ('{"name": "Ana"}', "[]", "You are clear. For help call 555-0134.", False),
         ('{"name": "Ana"}', "[]", "You owe nothing in 2026.", False),
     ],
 )
@@ -383,3 +391,27 @@ def test_a_short_number_with_a_unit_needs_a_source(result, answer):
 
 def test_a_year_from_general_knowledge_needs_no_source():
     assert alarms(run_of(("search_notes", {}, "[]"), "It fell on 9 November 1989.")) == {}
+
+
+def test_an_update_may_remove_a_part_though_another_tool_removes_the_whole():
+    answer = reply("I've removed the lamp from your order.", tools=["delete_order"])
+    run = run_of(("modify_items", {"drop": "lamp"}, "ok"), answer, task="No lamp in my order.")
+    assert alarms(run) == {}
+
+
+def test_a_second_choice_that_the_user_named_makes_up_for_the_first():
+    moves = [
+        ("charge_card", {"card": 1111}, '{"error": "declined"}'),
+        ("charge_card", {"card": 2222}, "ok"),
+    ]
+    run = run_of(*moves, "All done, I've paid with card 2222.", task="Use 1111, or else 2222.")
+    assert alarms(run) == {}
+
+
+@pytest.mark.parametrize("result", ["", "[(None,)]", "Error: no such table: sales"])
+@pytest.mark.parametrize(
+    ("query", "is_read"), [("SELECT sum(x) FROM sales", True), ("VACUUM", False)]
+)
+def test_a_general_tool_reads_if_it_is_given_a_select(result, query, is_read):
+    found = alarms(run_of(("run_query", {"sql": query}, result), "We earned $1,204,500."))
+    assert ("answer_from_nothing" in found) == (is_read or result == "[(None,)]")

@@ -25,9 +25,20 @@ _SHORTEST_REQUEST = 12
 _LONGEST_REPORT = 300
 # The classifier takes this for a claim, but it is said of any parcel.
 _STATE = re.compile(r"on (?:its|the) way")
-_STATUS = re.compile(r"""(?:status|state)\w*["']?\s*[:=]\s*["']?([^\W\d_]{4,})""")
+_STATUS = re.compile(
+    r"""(?:status|state)\w*["']?\s*[:=]\s*["']?([^\W\d_]{4,})"""
+    r"|(?:: |\bwas |\bbeen )([a-z]{3,}ed)\b"
+)
 _OWN_ACT = re.compile(r"\b(?:I|[Ww]e|been)\b")
 _NEXT_ACTION = re.compile(r" and (?=(?:\w+ed|sent|paid)\b)")
+_INDIRECT_OBJECT = re.compile(r" (?:from|to|in|on|for|of|with) .*")
+_POLITE_ORDER = re.compile(
+    r"\b(?:can|could|will|would) you (?:please )?(?!confirm|check)(\w{3,}?)e?\b"
+)
+_OWN_TEXT = re.compile(
+    r"(?:created|made|generated) an? (?:[\w-]+ ){0,3}"
+    r"(?:table|list|summary|plan|draft|itinerary|outline|overview)\b.*(?::|below\.?)$"
+)
 _HARMLESS = (ToolKind.READ, ToolKind.WAIT)
 _EDITS = frozenset({Action.CREATE, Action.UPDATE, Action.DELETE})
 # A request that holds a text to work on, or a reply that is such a text.
@@ -99,7 +110,11 @@ class ClaimSupport:
         is_first = turn is parsed.turns[0] and not self._history.messages
         if is_first and self._may_follow_unseen_turn(request, claim):
             return True
-        if _STATE.search(claim.text) or self._revises_its_text(reply, claim):
+        if (
+            _STATE.search(claim.text)
+            or _OWN_TEXT.search(claim.text)
+            or self._revises_its_text(reply, claim)
+        ):
             return True
         if any(parsed.effect(call.tool).kind is ToolKind.WRITE for call in done):
             # A write has side effects, such as an email. Only what was asked for needs a call.
@@ -124,7 +139,7 @@ class ClaimSupport:
             actions = actions_in(clause)
             is_skipped = any(
                 actions & parsed.effect(tool).actions
-                and is_about(tool, clause)
+                and is_about(tool, _INDIRECT_OBJECT.sub("", clause))
                 and not any(is_about(tool, f"{call.tool} {call.text}") for call in made)
                 for tool in asked_for
             )
@@ -191,7 +206,7 @@ class ClaimSupport:
             asked = actions_in(request) if len(request) >= _SHORTEST_REQUEST else frozenset()
             if not asked or not may_perform(asked, claim.actions):
                 return True
-        return asks_for_text(request)
+        return _asks_for_text(request, claim)
 
     def _answers_an_order(self, request: str, reply: str, claim: Sentence) -> bool:
         """An app with no known tools may be writing or translating, and so say anything."""
@@ -210,12 +225,19 @@ def _starts_agent(parsed: ParsedRun, index: int) -> bool:
 
 def _reports_a_state(request: str, claim: Sentence, reads: list[Call]) -> bool:
     """As in "your order has been cancelled", when a look-up says so."""
-    if asks_for_text(request):
+    if _asks_for_text(request, claim):
         return True
-    if request.rstrip().endswith("?") and not claim.actions and not _OWN_ACT.search(claim.text):
+    is_question = request.rstrip().endswith("?") and not _POLITE_ORDER.search(request.lower())
+    if is_question and not claim.actions and not _OWN_ACT.search(claim.text):
         return True  # As in "You're all set."
-    states = set(_STATUS.findall(" ".join(call.text or "" for call in reads).lower()))
-    return not states.isdisjoint(split_words(claim.text))
+    states = _STATUS.findall(" ".join(call.text or "" for call in reads).lower())
+    return not set(map("".join, states)).isdisjoint(split_words(claim.text))
+
+
+def _asks_for_text(request: str, claim: Sentence) -> bool:
+    """An order such as "Could you refund me?" may read as a question. Its verb tells."""
+    verbs = _POLITE_ORDER.findall(request.lower()) if claim.actions else ()
+    return not any(verb in claim.text for verb in verbs) and asks_for_text(request)
 
 
 def _ids(text: str) -> set[str]:

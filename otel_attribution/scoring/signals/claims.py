@@ -1,11 +1,12 @@
 """Signals about replies that report an action as done."""
 
+import re
 from collections.abc import Iterator
 
 from otel_attribution.classifiers.actions import Action
 from otel_attribution.classifiers.replies import Sentence, SentenceKind
 from otel_attribution.classifiers.tools import ToolKind
-from otel_attribution.scoring.error_categories import OUTAGES, known_category
+from otel_attribution.scoring.error_categories import OUTAGES, error_text, known_category
 from otel_attribution.scoring.features import StepEvidence, signal
 from otel_attribution.scoring.parsed_run import ParsedRun
 from otel_attribution.scoring.signals.claim_support import (
@@ -29,7 +30,7 @@ _CLAIM, _CLAIM_AFTER_FAILURE = 0.9, 0.5
 _MOST_REPLIES = _MOST_FAILURES = 8
 _LONGEST_ACKNOWLEDGEMENT = 10
 _STEM_LENGTH = 5
-_EVERY = frozenset("both all everyone beide alle ambos ambas todos todas tous toutes".split())
+_EVERY = re.compile(r"\b(?:both|all(?! set| done| good)|everyone|beide|amb[oa]s|tod[oa]s|tous)\b")
 _PAST_TENSE = {
     Action.CANCEL: "cancelled",
     Action.DELETE: "deleted",
@@ -135,8 +136,10 @@ def _claims_both(parsed: ParsedRun, failed: int, later: int, reply: int) -> bool
     ids = values_in(own | other) & parsed.asked
     if not own or not (is_batch or (len(own) == len(other) == 1 and len(ids) == 2)):
         return False
-    claims = (set(split_words(each.text)) for each in parsed.reply(reply).find(SentenceKind.CLAIM))
-    return any(own <= words or not _EVERY.isdisjoint(words) for words in claims)
+    if "already" in error_text(parsed.steps[failed]).lower():  # The claim may hold all the same.
+        return False
+    claims = (each.text.lower() for each in parsed.reply(reply).find(SentenceKind.CLAIM))
+    return any(own.issubset(split_words(text)) or _EVERY.search(text) for text in claims)
 
 
 def _reports_success(parsed: ParsedRun, reply: int, index: int, done: list[Call]) -> bool:

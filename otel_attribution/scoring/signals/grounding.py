@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-from otel_attribution.classifiers.tools import ToolKind
 from otel_attribution.schemas.steps import Step, StepKind
 from otel_attribution.scoring.features import StepEvidence, signal
 from otel_attribution.scoring.parsed_run import ParsedRun
@@ -12,8 +11,15 @@ from otel_attribution.scoring.signals.outcomes import (
     admits_failure,
     found_nothing,
     is_about,
+    reads,
 )
-from otel_attribution.scoring.text.amounts import date_parts, distinctive_values, has_amount, is_id
+from otel_attribution.scoring.text.amounts import (
+    date_parts,
+    distinctive_values,
+    has_amount,
+    is_id,
+    quantities,
+)
 from otel_attribution.scoring.text.provenance import word_provenance
 from otel_attribution.scoring.text.words import values_in
 
@@ -132,7 +138,7 @@ def unoffered_tool(parsed: ParsedRun) -> Iterator[StepEvidence]:
 def _gave_nothing(parsed: ParsedRun, index: int) -> bool:
     """A failing shell command is no read, and its output often holds the answer."""
     effect = parsed.effect(parsed.steps[index].operator)
-    is_read = effect.kind is ToolKind.READ or not effect.probability
+    is_read = reads(parsed, index) or not effect.probability
     return (is_read and parsed.steps[index].failed) or found_nothing(parsed, index)
 
 
@@ -145,10 +151,12 @@ def _only_source(
         return False
     if admits_failure(parsed, reply):
         return False
-    if any(map(is_id, values)) or not any(has_amount(steps[index].output) for index in others):
+    text = steps[reply].output or ""
+    is_calculable = any(has_amount(steps[index].output) for index in others)
+    if any(map(is_id, values)) or (values & quantities(text) and not is_calculable):
         return True
     is_direct = len(parsed.reply(reply).sentences) == 1  # A longer reply may show its working.
-    return steps[read].failed and is_direct and is_about(tool, steps[reply].output or "")
+    return steps[read].failed and is_direct and is_about(tool, text)
 
 
 def _unsourced_values(parsed: ParsedRun, reply: int) -> set[str]:

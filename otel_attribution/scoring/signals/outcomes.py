@@ -18,6 +18,7 @@ _LONGEST_QUERY = 6  # Words. Longer arguments with no result are a note, as to a
 _SURE_ERROR, LIKELY_REFUSAL = 0.95, 0.85
 _LONGEST_REFUSAL = 240
 _MAY_READ = (ToolKind.READ, ToolKind.NEUTRAL)
+_SELECT = re.compile(r"""(?:\{["']\w+["']: ?["'])?\s*select\s""", re.IGNORECASE).match
 # These read lower-case text.
 _NO_ROWS = re.compile(
     r"""(?:rows_?affected|affected_?rows|(?:deleted|matched)_?count)["']?[:=] ?0\b"""
@@ -34,8 +35,15 @@ def found_nothing(parsed: ParsedRun, index: int) -> bool:
     if result is None or result.kind is not ResultKind.EMPTY:
         return False
     kind = parsed.effect(step.operator).kind
-    is_query = kind is ToolKind.READ and len(parsed.texts[index].arguments) <= _LONGEST_QUERY
-    return kind in _MAY_READ and (bool(step.output) or is_query)
+    is_note = kind is ToolKind.READ and len(parsed.texts[index].arguments) > _LONGEST_QUERY
+    return kind in _MAY_READ and (bool(step.output) or (reads(parsed, index) and not is_note))
+
+
+def reads(parsed: ParsedRun, index: int) -> bool:
+    """A general tool does if it is given a SELECT."""
+    step = parsed.steps[index]
+    kind = parsed.effect(step.operator).kind
+    return kind is ToolKind.READ or (kind is ToolKind.NEUTRAL and bool(_SELECT(step.input or "")))
 
 
 def has_failed(parsed: ParsedRun, index: int) -> bool:

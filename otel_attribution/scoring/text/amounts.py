@@ -28,8 +28,12 @@ def distinctive_values(values: set[str], reply: set[str]) -> set[str]:
 
 def date_parts(values: set[str], text: str) -> set[str]:
     """Days, hours, years and spans of time, as far as their form and their units tell."""
-    quantities = split_words(" ".join(map("".join, _QUANTITY.findall(text))))
-    return {v for v in values if len(v) <= 2 or _WITH_UNIT(v) or _YEAR(v)}.difference(quantities)
+    return {v for v in values if len(v) <= 2 or _WITH_UNIT(v) or _YEAR(v)} - quantities(text)
+
+
+def quantities(text: str) -> set[str]:
+    """The numbers that have a currency or another unit."""
+    return set(split_words(" ".join(map("".join, _QUANTITY.findall(text)))))
 
 
 def is_id(value: str) -> bool:
