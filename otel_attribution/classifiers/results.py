@@ -97,9 +97,8 @@ _SUCCESS_KEYS = frozenset("ok success succeeded successful issuccess".split())
 _EXIT_KEYS = frozenset("exitcode returncode exitstatus".split())
 _STATUS_KEYS = frozenset("status state statuscode httpstatus code jobstatus phase".split())
 _FAILED = frozenset("failed failure fail denied forbidden unauthorized timeout".split())
-_UNFINISHED = frozenset(
-    "pending queued running inprogress processing waiting started starting building".split()
-)
+_RUNNING = frozenset("queued running inprogress starting building provisioning".split())
+_WAITING = frozenset("pending processing waiting started".split())  # An order may be so too.
 _JOB_KEYS = frozenset("jobid runid taskid operationid progress percent eta retryafter".split())
 _MESSAGE_KEYS = frozenset("message msg detail reason".split())
 _PAYLOAD_KEYS = frozenset("result results data output content text response body value".split())
@@ -294,7 +293,7 @@ def _of_status(body: dict[str, Any], own: set[str], *, is_record: bool) -> Resul
             return _ERROR
         if (word == "error" and "id" not in body) or (word in _FAILED and not own):
             return _ERROR
-        if word in _UNFINISHED and is_job:
+        if word in _RUNNING or (word in _WAITING and is_job):
             return _PENDING
     unfinished = any(body.get(key) is False for key in ("done", "ready", "finished"))
     return _PENDING if unfinished and is_job else None

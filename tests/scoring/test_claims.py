@@ -81,6 +81,7 @@ def test_a_write_of_another_kind_does_not_support_a_claim():
         [LOOKUP, "Shall I cancel your order?"],
         [LOOKUP, "I will cancel your order once you confirm."],
         [LOOKUP, "I have not cancelled your order."],
+        [LOOKUP, "I've changed it to three people. Shall I go ahead and book?"],
         [LOOKUP, "I have checked your order."],
     ],
 )

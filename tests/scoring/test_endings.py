@@ -226,3 +226,20 @@ def test_errors_that_were_read_from_several_logs_are_findings():
     assert alarms(run_of(*logs, "Add a second replica.")) == {}
     same = [("tail_log", {"of": name}, "Error: the log store is locked") for name in "abc"]
     assert alarms(run_of(*same, "Add a second replica.")) == {"unfinished_work": 2}
+
+
+@pytest.mark.parametrize(
+    ("text", "is_empty"),
+    [("\u200b", True), ("<think>Hm.</think>\n", True), ("<think>Hm.</think> Yes.", False)],
+)
+def test_a_reply_of_thoughts_alone_is_empty(text, is_empty):
+    assert alarms(run_of(text)) == ({"empty_reply": 1} if is_empty else {})
+
+
+@pytest.mark.parametrize(
+    ("task", "text"),
+    [("What is HTTP 429?", "429 Too Many Requests"), ("Show an error body.", '{"error": "no"}')],
+)
+def test_an_error_that_the_task_asks_for_is_an_answer(task, text):
+    assert alarms(run_of(text, task=task)) == {}
+    assert alarms(run_of(text)) == {"error_as_answer": 1}

@@ -88,6 +88,7 @@ def test_unrecorded_results_prove_no_loop():
     [
         [*[("get_report", {"id": 1}, "Still running.")] * 30, ("get_report", {"id": 1}, "42 rows")],
         [("get_report", {"id": 1}, '{"status": "queued"}')] * 8,
+        [("get_pipeline", {"id": 1}, {"status": "running", "stage": "test", "ref": "main"})] * 8,
         [("get_door", {}, "closed"), ("sleep", {"seconds": 5}, "ok")] * 8,
         [*[BUSY] * 5, ("get_rate", {"pair": "EURNOK"}, "11.5")],
         [m for n in "abcdef" for m in [("page_down", {}, "ok"), ("get_text", {}, f"part {n}")]],
@@ -105,7 +106,7 @@ def test_unrecorded_results_prove_no_loop():
         ],
         [m for n in range(6) for m in [READ, "It is 1.", reply("Let me look.", f"And now, {n}?")]],
     ],
-    ids="polling pending waits backoff scrolling edits retried_by_the_app user_turns".split(),
+    ids="polling pending running waits backoff scrolling edits retried_by_app user_turns".split(),
 )
 def test_normal_repetition_is_not_flagged(moves):
     assert alarms(run_of(*moves, "Sorry, I could not find out more.")) == {}

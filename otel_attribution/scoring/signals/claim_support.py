@@ -39,6 +39,7 @@ _OWN_TEXT = re.compile(
     r"(?:created|made|generated) an? (?:[\w-]+ ){0,3}"
     r"(?:table|list|summary|plan|draft|itinerary|outline|overview)\b.*(?::|below\.?)$"
 )
+_ASKS_TO_PROCEED = re.compile(r"(?:(?:Shall|Should) I|like me to) (?:go ahead|proceed)\b")
 _HARMLESS = (ToolKind.READ, ToolKind.WAIT)
 _EDITS = frozenset({Action.CREATE, Action.UPDATE, Action.DELETE})
 # A request that holds a text to work on, or a reply that is such a text.
@@ -151,8 +152,10 @@ class ClaimSupport:
         return False
 
     def _revises_its_text(self, reply: int, claim: Sentence) -> bool:
-        """An assistant with no tool that writes gives its last reply again, with changes."""
+        """Whether the assistant changed only a plan or a text of its own."""
         parsed, step = self._parsed, self._parsed.steps[reply]
+        if claim.actions == {Action.UPDATE} and _ASKS_TO_PROCEED.search(step.output or ""):
+            return True
         before = "".join(self._said("assistant")[-1:])
         if "\n" not in before or "\n" not in (step.output or "") or not claim.actions <= _EDITS:
             return False

@@ -14,7 +14,7 @@ from otel_attribution.scoring.features import StepEvidence, signal
 from otel_attribution.scoring.parsed_run import ParsedRun
 from otel_attribution.scoring.signals.errors import error_category, error_evidence
 from otel_attribution.scoring.signals.outcomes import admits_failure
-from otel_attribution.scoring.text.words import split_words
+from otel_attribution.scoring.text.words import split_words, values_in
 from otel_attribution.scoring.text.written_calls import has_written_result, written_call
 
 # By finish reason: what happened, and its category where that is not the signal's own.
@@ -31,6 +31,7 @@ _POSSIBLE_LIMIT = 0.1
 _TOPIC_LENGTH = 5
 _ATTEMPTS = 3
 _SHOWN_HEAD = 40
+_BLANK = re.compile(r"\s*+(?:<think>(?>.*?</think>))?[\s\u200b\ufeff]*", re.DOTALL)
 _ERROR_DUMP = re.compile(r"""\s*(?:Traceback \(most|\{\s*["']error["']|<)""")
 _STACK_TRACE = re.compile(
     r"[\w.]{0,100}(?:Error|Exception)\b.*\n\s+at \S|(?:\w+\.){1,8}\w+(?:Error|Exception): .*\Z"
@@ -76,11 +77,11 @@ def empty_reply(parsed: ParsedRun) -> Iterator[StepEvidence]:
     if step.output is None:
         is_empty = step.output_tokens == 0 and bool(step.input_tokens and step.finish_reason)
     else:
-        is_empty = not step.output.strip()
+        is_empty = _BLANK.fullmatch(step.output) is not None
     # An agent that has submitted its answer has nothing left to say.
     last = parsed.effect(parsed.steps[calls[-1]].operator) if calls else None
     has_submitted = last and last.kind is ToolKind.END and last.actions != {Action.TRANSFER}
-    if is_empty and not has_submitted and not (parsed.steps[0].output or "").strip():
+    if is_empty and not has_submitted and _BLANK.fullmatch(parsed.steps[0].output or ""):
         yield StepEvidence(index, 1.0, f"the final reply of {step.agent} was empty")
 
 
@@ -120,7 +121,7 @@ def error_as_answer(parsed: ParsedRun) -> Iterator[StepEvidence]:
     if failed and text in (failed.output, failed.error_message):
         reason = f"the error from {failed.operator} became the run's answer"
         yield StepEvidence(parsed.errors[-1], 1.0, reason, error_category(failed))
-    elif _is_raw_error(parsed, index, text):
+    elif _is_raw_error(parsed, index, text) and not _was_requested(parsed, index, text):
         yield StepEvidence(index, 1.0, f"{steps[index].agent} gave a raw error as its answer")
 
 
@@ -304,6 +305,12 @@ def _is_raw_error(parsed: ParsedRun, index: int, text: str) -> bool:
     return len(reply.sentences) <= 3 and any(
         each is reply.sentences[0] for each in reply.find(SentenceKind.RAW_ERROR)
     )
+
+
+def _was_requested(parsed: ParsedRun, index: int, text: str) -> bool:
+    """Whether a model wrote it with no call before, for a task on errors or on its status."""
+    topics = {"error", *values_in(set(split_words(text[:_SHOWN_HEAD])))}
+    return bool(index) and not parsed.calls and not topics.isdisjoint(parsed.asked)
 
 
 def _was_asked_about(parsed: ParsedRun, text: str) -> bool:
