@@ -13,6 +13,9 @@ from otel_attribution.scoring.known_names import KnownNames
 from otel_attribution.scoring.transition_counts import TransitionCounts
 from otel_attribution.scoring.vae import VaeSpec
 
+# By measure of cost or time: a day since 1970, and what 99% of that day's runs stayed under.
+DailyHighs = dict[str, list[tuple[int, float]]]
+
 
 class Calibration(BaseModel):
     false_alarm_rate: float  # The lowest that the number of healthy runs supports.
@@ -22,6 +25,7 @@ class Calibration(BaseModel):
     accepted: list[tuple[str, str, str]] = []
     # The share of all the runs that failed, that had hard evidence, or that had each signal.
     trouble: dict[str, float] = {}
+    daily_highs: DailyHighs = {}  # For the next refit, whose recording may not reach back as far.
 
     def excuses(self, signal: Signal, step: Step) -> bool:
         is_polling = signal.kind == "repetition" and step.operator in self.polling_tools

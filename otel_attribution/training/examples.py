@@ -14,7 +14,7 @@ from otel_attribution.scoring.feature_extractor import PreparedRun, prepare
 from otel_attribution.scoring.feature_table import feature_table
 from otel_attribution.scoring.features import Signal
 from otel_attribution.scoring.manifest import Calibration
-from otel_attribution.scoring.text.encoders import NameEncoder
+from otel_attribution.scoring.text.encoders import Floats, NameEncoder
 
 # More steps than this add time and memory, and little else.
 MAX_STEPS = 100_000
@@ -37,6 +37,16 @@ class LabeledRun:
     trace_id: str = ""
 
 
+@dataclass(frozen=True, slots=True)
+class OldVerdict:
+    """What the bundle that is being replaced makes of a run."""
+
+    is_costly: bool = False  # It is flagged for its cost or time.
+    excess: Floats | None = None  # By cost, the highest of its steps'.
+    new_tools: frozenset[str] = frozenset()  # It is flagged for these, and none is newly on offer.
+    unoffered_tools: frozenset[str] = frozenset()  # Those of them that its list of tools lacks.
+
+
 @dataclass(slots=True)
 class Example:
     prepared: PreparedRun
@@ -48,6 +58,7 @@ class Example:
     has_hard_evidence: bool = False  # Other than a fatal error, which counts as its outcome.
     set_aside: str = ""  # Why it cannot pass for healthy, though it is unlabelled.
     is_lesson: bool = False  # The text model and the detector learn from its outcome.
+    old: OldVerdict = field(default_factory=OldVerdict)
 
     @property
     def healthy(self) -> bool:

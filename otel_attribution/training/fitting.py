@@ -14,12 +14,12 @@ from otel_attribution.scoring.baseline import Baseline, Weights
 from otel_attribution.scoring.detector import RUN_PRIOR, detector_prior
 from otel_attribution.scoring.feature_extractor import Familiarity, FeatureExtractor
 from otel_attribution.scoring.feature_table import feature_table
-from otel_attribution.scoring.manifest import Calibration, Manifest, Provenance
+from otel_attribution.scoring.manifest import Calibration, DailyHighs, Manifest, Provenance
 from otel_attribution.scoring.residuals import PATH_RESIDUALS
 from otel_attribution.scoring.run_index import FEATURE_PREFIX, RunIndex
 from otel_attribution.scoring.text_model import TEXT_SCORE
 from otel_attribution.scoring.vae import Vae
-from otel_attribution.training import cross_validation, outcomes, outliers, trouble
+from otel_attribution.training import cross_validation, incidents, outcomes, outliers, trouble
 from otel_attribution.training.calibration import Filter, fit_baseline, runs_needed
 from otel_attribution.training.cross_validation import OutOfFoldExample, VaeLearner
 from otel_attribution.training.examples import (
@@ -83,15 +83,23 @@ def calibrate(
     """Fit to one app around a VAE that stays as it is."""
     real = [labeled for labeled in runs if not labeled.run.synthetic]
     examples = prepare_examples(real, vae.embed_name)
-    if no_worse_than and examples:
-        trouble.refuse_worse(examples, no_worse_than)
+    highs: DailyHighs = {}
+    if no_worse_than and examples and (old := no_worse_than.manifest.calibration):
+        trouble.mark_old_verdicts(examples, no_worse_than, vae.spec.encoder)
+        trouble.refuse_worse(examples, no_worse_than.manifest, old)
+        trouble.refuse_too_few(examples, no_worse_than.manifest, config.rate)
+        highs = old.daily_highs
     if not any(example.healthy for example in examples):
         raise AttributionError("no real run is healthy; calibration needs successful runs")
-    return fit_bundle(examples, lambda _: vae, config, warn)
+    return fit_bundle(examples, lambda _: vae, config, warn, highs)
 
 
 def fit_bundle(
-    examples: Sequence[Example], learn_vae: VaeLearner, config: FitConfig, warn: Warn
+    examples: Sequence[Example],
+    learn_vae: VaeLearner,
+    config: FitConfig,
+    warn: Warn,
+    earlier_highs: DailyHighs | None = None,
 ) -> Bundle:
     """Fit to one app. Synthetic examples train the VAE, and nothing else."""
     calibration = Calibration(false_alarm_rate=config.rate, requested_rate=config.rate)
@@ -101,7 +109,11 @@ def fit_bundle(
     outliers.set_aside_faults(examples, calibration)
     held_out = cross_validation.cross_extract(examples, learn_vae, config.seed)
     held_out = [each for each in held_out if not each.example.synthetic]
-    outliers.set_aside_outliers(_most_familiar(held_out), examples, config.uses)
+    each_once = _most_familiar(held_out)
+    calibration.daily_highs = incidents.set_aside_costly(
+        each_once, earlier_highs or {}, config.uses
+    )
+    outliers.set_aside_outliers(each_once, examples, config.uses)
     held_out = [each for each in held_out if not each.example.set_aside]
     outcomes.choose_lessons(examples)
     text_model = outcomes.fit_text_model(held_out) if config.uses(TEXT_SCORE) else None

@@ -5,19 +5,19 @@ runs go only in proportion to the plain ones, which show how many faults the run
 """
 
 from collections.abc import Sequence
-from itertools import compress
 from math import ceil, inf, log
 
 import numpy as np
 
 from otel_attribution.scoring.families import alarm_terms, novelty
 from otel_attribution.scoring.manifest import Calibration
-from otel_attribution.scoring.residuals import COSTS, NEW_TURN, VAE
+from otel_attribution.scoring.residuals import NEW_TOOL, NEW_TURN, VAE
 from otel_attribution.scoring.surprise import Reals, Tails
 from otel_attribution.scoring.vae_inputs import MEASURES
 from otel_attribution.training.calibration import Filter, fit_tails
 from otel_attribution.training.cross_validation import OutOfFoldExample
 from otel_attribution.training.examples import Example, hard_evidence
+from otel_attribution.training.incidents import foreign_tool_runs
 
 # Unreported errors are faults if they are this rare, and normal for the app otherwise.
 _MAX_UNREPORTED_SHARE = 0.01
@@ -30,7 +30,8 @@ _OUTLIER_ODDS = 20
 _SUBTLE_PER_PLAIN = 2
 # Plain or subtle, it must have a step this far beyond the surprise that the other runs support.
 _MARGIN = 1.0
-_PEAK_SHARE, _PEAK_GAP = 0.02, log(4)
+# An incident has one cause, so its runs tell nothing of how many other faults there are.
+_INCIDENTS = {NEW_TOOL.name, *MEASURES}
 
 
 def set_aside_faults(examples: Sequence[Example], calibration: Calibration) -> None:
@@ -43,9 +44,12 @@ def set_aside_faults(examples: Sequence[Example], calibration: Calibration) -> N
     }
     if len(faults) > _MAX_UNREPORTED_SHARE * len(unlabelled):
         faults = {}
+    foreign = set(map(id, foreign_tool_runs(examples)))
     for place, example in enumerate(unlabelled):
         if example.has_hard_evidence:
             faults[place] = hard_evidence(example, calibration)[0][0].name
+        elif id(example) in foreign:
+            faults[place] = NEW_TOOL.name
     if len(faults) < len(unlabelled):
         for place, name in faults.items():
             unlabelled[place].set_aside = name
@@ -56,8 +60,6 @@ def set_aside_outliers(
 ) -> None:
     """`held_out` holds each real example once."""
     healthy = [each for each in held_out if each.example.healthy]
-    _set_aside_peaks(healthy, uses)
-    healthy = [each for each in healthy if each.example.healthy]
     unlabelled = [each for each in healthy if each.example.success is None]
     if not (limit := int(_MAX_OUTLIER_SHARE * len(unlabelled))):
         return
@@ -72,7 +74,8 @@ def set_aside_outliers(
         scored += zip(is_plain, novelties.tolist(), own, strict=True)
     scored.sort(key=lambda found: found[:2], reverse=True)
     most_anomalous, plain = [each for *_, each in scored[:limit]], sum(found[0] for found in scored)
-    certain = sum(bool(e.set_aside) or e.prepared.parsed.run.crashed for e in examples)
+    others = [example for example in examples if example.set_aside not in _INCIDENTS]
+    certain = sum(bool(e.set_aside) or e.prepared.parsed.run.crashed for e in others)
     certain -= ceil(_USUAL_FAULT_SHARE * len(unlabelled))  # Any app has a few.
     # Faults of one kind hide each other, so the suspects are measured against the rest alone.
     suspects: list[OutOfFoldExample] = []
@@ -85,18 +88,6 @@ def set_aside_outliers(
         plain = sum(is_plain)
         for each, name in zip(suspects, beyond, strict=True):
             each.example.set_aside = name
-
-
-def _set_aside_peaks(healthy: Sequence[OutOfFoldExample], uses: Filter) -> None:
-    """A few unlabelled runs with far more tokens in a step than the rest ever have."""
-    usages = [each.features.prepared.vae_inputs.usage for each in healthy]
-    highest = np.array([np.fmax.reduce(usage) for usage in usages])
-    for cost, column in zip(COSTS, highest.T, strict=True):
-        known = np.sort(column[~np.isnan(column)])
-        if cost.family == "cost" and uses(cost.name) and (few := int(_PEAK_SHARE * len(known))):
-            for each in compress(healthy, column > known[-few - 1] + _PEAK_GAP):
-                if each.example.success is None:
-                    each.example.set_aside = cost.name
 
 
 def _compare(

@@ -12,7 +12,6 @@ from otel_attribution.training.outliers import set_aside_outliers
 
 def held_out_with(values):
     prepared = SimpleNamespace(parsed=SimpleNamespace(run=SimpleNamespace(crashed=False)))
-    prepared.vae_inputs = SimpleNamespace(usage=np.zeros((1, 3)))
     features = RunFeatures(prepared, feature_table(), values, None, {}, "known_task")
     return OutOfFoldExample(Example(prepared, None, {}), features, fold=0)
 

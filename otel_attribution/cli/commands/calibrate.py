@@ -19,7 +19,7 @@ from otel_attribution.schemas.rules import Rules
 @click.option(
     "--refuse-worse",
     is_flag=True,
-    help="For scheduled use: exit 1 and keep the bundle in --out if these runs are much worse.",
+    help="For scheduled use: exit 1 and keep the bundle in --out if the runs are worse or too few.",
 )
 def command(
     paths: tuple[Path, ...],
