@@ -5,7 +5,7 @@ import json
 import zlib
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from urllib.parse import SplitResult
 
@@ -23,6 +23,7 @@ RETRYABLE = {429, 502, 503, 504}  # OTLP forbids retrying any other status.
 MAX_RETRY_AFTER_SECONDS = http.MAX_RETRY_AFTER_SECONDS
 MAX_CONNECTIONS = http.MAX_CONNECTIONS
 _MAX_REPLY_BYTES = 2**16
+_OTLP_TYPES = (PROTOBUF, "application/json")
 _COMPRESSORS: dict[str, Callable[[bytes, int], bytes]] = {
     "gzip": gzip.compress,
     "deflate": zlib.compress,
@@ -55,24 +56,28 @@ class Reply:
     retry_after_seconds: float = 0.0
     network_failure: NetworkFailure | None = None
     reason: str = ""  # For a refusal, in the receiver's words.
+    elsewhere: str = ""  # What the other URL that was tried answered.
 
     @property
     def is_wrong_path(self) -> bool:
         return self.status in (404, 405) or (self.status == 200 and http.is_web_page(self.body))
 
     @property
+    def answer(self) -> str:
+        if self.status < 300 and http.is_web_page(self.body):
+            return "with a web page"
+        return http.status_line(self.status) + (f' ("{self.reason}")' if self.reason else "")
+
+    @property
     def problem(self) -> str:
         """What went wrong and what to do, without secrets. Empty if the request was accepted."""
         if self.network_failure:
             return self.network_failure.value
-        if not 200 <= self.status < 300:
-            answer = http.status_line(self.status) + (f' ("{self.reason}")' if self.reason else "")
-            is_explained = self.reason and not self.is_wrong_path
-            hint = _HINTS.get(self.status, "" if is_explained else _CHECK_URL)
-            return f"it answered {answer}; {hint}" if hint else f"it answered {answer}"
-        if http.is_web_page(self.body):
-            return f"it answered with a web page; {_CHECK_URL}"
-        return ""
+        if 200 <= self.status < 300 and not http.is_web_page(self.body):
+            return ""
+        is_explained = self.reason and not self.is_wrong_path
+        hint = _HINTS.get(self.status, "" if is_explained else _CHECK_URL)
+        return "; ".join(filter(None, (f"it answered {self.answer}", self.elsewhere, hint)))
 
     def rejected(self, sent_spans: int) -> tuple[int, str]:
         """How many of a request's spans the receiver did not accept, and why."""
@@ -90,7 +95,8 @@ class OtlpClient:
     """Posts export requests of one signal: "traces", "logs" or "metrics". Threads may share it.
 
     A URL with a path may be a base for `/v1/SIGNAL`, or the whole URL. Both are tried until one
-    accepts a request. With `is_base`, it is only a base.
+    accepts a request. With `is_base`, it is only a base. `shown_url` is where the latest reply
+    came from.
     """
 
     def __init__(self, url: str, signal: str = "traces", *, is_base: bool = False) -> None:
@@ -110,12 +116,22 @@ class OtlpClient:
         headers = {"content-type": content_type}
         if compress := _COMPRESSORS.get(self._compression):
             body, headers["content-encoding"] = compress(body, 1), self._compression
+        tried: list[tuple[SplitResult, Reply]] = []
         for url in self._urls:
             reply = self._post_to(url, body, headers, timeout_seconds or self._timeout_seconds)
-            if not reply.problem:
-                self._urls = [url]
-            if not reply.is_wrong_path:
+            tried.append((url, reply))
+            # Backends refuse an unknown path with all kinds of status, but not with these.
+            if not reply.problem or reply.network_failure or reply.status in (413, 429):
                 break
+        (url, reply), *others = sorted(tried, key=lambda pair: _precedence(pair[1]))
+        self.shown_url = http.without_secrets(url)
+        if not reply.problem:
+            # A page that answers "OK" to anything must not replace a URL that refused one request.
+            if not reply.body or reply.content_type in _OTLP_TYPES or not _any_exists(others):
+                self._urls = [url]
+        elif _any_exists(others):
+            url, other = others[0]
+            return replace(reply, elsewhere=f"{http.without_secrets(url)} answered {other.answer}")
         return reply
 
     def close(self) -> None:
@@ -154,6 +170,15 @@ class OtlpClient:
         reason = "" if response.ok else self._session.quote(_status_message(body, content_type))
         retry_after_seconds = parse_retry_after(response.headers)
         return Reply(response.status_code, body, content_type, retry_after_seconds, reason=reason)
+
+
+def _precedence(reply: Reply) -> tuple[bool, ...]:
+    """Of two URLs' replies, an acceptance counts first, then one after which spans are resent."""
+    return bool(reply.problem), reply.status not in (*RETRYABLE, 413), reply.is_wrong_path
+
+
+def _any_exists(tried: list[tuple[SplitResult, Reply]]) -> bool:
+    return any(not reply.is_wrong_path for _, reply in tried)
 
 
 def _status_message(body: bytes, content_type: str) -> str:

@@ -24,7 +24,6 @@ class OtlpSender:
         sleep: Callable[[float], None] = time.sleep,
     ) -> None:
         self._client = client.OtlpClient(url)
-        self.shown_url = self._client.shown_url
         self.sent_spans = 0
         self._max_bytes = max_request_bytes
         self._with_retries = retrying(
@@ -36,6 +35,10 @@ class OtlpSender:
         self._body = bytearray()
         self._body_spans = self._rejected_spans = 0
         self._rejection = ""
+
+    @property
+    def shown_url(self) -> str:
+        return self._client.shown_url
 
     def add(self, spans: Sequence[Span]) -> None:
         """Queue spans, sending whenever a request is full. An oversized span goes alone."""

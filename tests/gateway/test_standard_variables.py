@@ -30,9 +30,9 @@ def mtls_backend(own, certificate, monkeypatch):
     return own(Backend(context).start())
 
 
-def only_at(own, path):
+def only_at(own, path, elsewhere=NOT_FOUND):
     backend = own(Backend().start())
-    backend.script = lambda post: None if post.path == path else NOT_FOUND
+    backend.script = lambda post: None if post.path == path else elsewhere
     return backend, backend.url.removesuffix("/v1/traces")
 
 
@@ -111,10 +111,36 @@ def test_a_base_url_with_a_path_is_still_a_base(own):
     assert paths(backend) == ["/otlp/v1/traces"]
 
 
-def test_a_whole_url_is_found_once_and_kept(own):
-    backend, origin = only_at(own, "/v2/trace/otlp")
+@pytest.mark.parametrize("status", [400, 401, 403, 404, 503])
+def test_a_whole_url_is_found_once_and_kept(own, status):
+    backend, origin = only_at(own, "/v2/trace/otlp", (status, {}, b""))
     send(f"{origin}/v2/trace/otlp", [span("a")], [span("b")], max_request_bytes=1)
     assert paths(backend) == ["/v2/trace/otlp/v1/traces", "/v2/trace/otlp", "/v2/trace/otlp"]
+
+
+@pytest.mark.parametrize(
+    ("statuses", "message"),
+    [
+        ((401, 404), "{0}/v1/traces: it answered 401 Unauthorized; put"),
+        ((404, 401), "{0}: it answered 401 Unauthorized; put"),
+        ((403, 400), "{0}/v1/traces: it answered 403 Forbidden; {0} answered 400 Bad Request;"),
+    ],
+)
+def test_a_refusal_names_the_url_that_gave_it(statuses, message):
+    with answering(*((status, {}, b"") for status in statuses)) as (url, _):
+        url = url.removesuffix("/v1/traces") + "/otlp"
+        with pytest.raises(AttributionError) as raised:
+            send(url)
+    assert message.format(url) in str(raised.value)
+
+
+def test_a_page_that_accepts_anything_does_not_replace_a_base_that_refused_once():
+    with answering((400, {}, b""), (200, {}, b"OK"), (200, {}, b"")) as (url, _):
+        base = url.removesuffix("/v1/traces") + "/otlp"
+        with closing(OtlpClient(base)) as client:
+            client.post(b"")
+            client.post(b"")
+    assert client.shown_url == f"{base}/v1/traces"
 
 
 def test_the_url_in_the_variable_for_traces_is_whole(own, monkeypatch):
