@@ -5,6 +5,7 @@ invented name is replaced here, once, and moves to the text of the model's reply
 """
 
 import re
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from otel_attribution.ingest.text import clip
@@ -22,6 +23,18 @@ _NO_SUCH_TOOL = re.compile(
     r"|\b(?:tool|function|action):? \S{1,130} (?:is |was )?"
     r"(?:not found|not registered|does not exist)"
 )
+# How languages and dispatchers say that they looked a name up in vain.
+_NAME = r"""[\\'"`]*+([\w.:/-]{0,63}\w)(?![\w/-])[\\'"`]*+"""
+_FAILED_LOOKUP = re.compile(
+    r"(?i)\b(?:key_?error|lookuperror|no attribute|no such \w++|key not found|the given key"
+    r"|undefined (?:method|function)|nosuch(?:method|element)\w*+"
+    r"|(?:unknown|unsupported|unrecogni[sz]ed|unregistered|unexpected|invalid|no|find|resolve)"
+    r" (?:the |an? )?(?:tool|function|action|method|command|handler)"
+    rf"(?: (?:found|registered|named|called|for|with|tool|name)){{0,4}})[:( ]++{_NAME}"
+    rf"|(?<![\w.:/-]){_NAME}:? (?:is |was )?(?:command not found|not found|does not exist"
+    r"|not (?:defined|registered|supported|recogni[sz]ed|callable|in list|a function|a valid))"
+)
+_LOOKUP_CHARACTERS = 300
 
 
 def replace_invented_names(steps: list[Step]) -> None:
@@ -49,6 +62,10 @@ def _invented(steps: list[Step]) -> set[str]:
     doubtful -= {s.operator for s in tools if not s.failed and is_plain_name(s.operator)}
     ran = {step.operator for step in tools}
     refused = {s.operator for s in tools if _NO_SUCH_TOOL.search(s.error_message or "")}
+    if doubtful:
+        # Without a span for the call, the error is on the agent, or is only told to the model.
+        told = {step.tool_results for step in steps} if doubtful - ran else set()
+        refused.update(_not_found({step.error_message for step in steps} | told))
     unoffered = {call.name for step in steps if step.tools_offered for call in step.tool_calls}
     # Without a list of tools, only its form tells whether a name that never worked is one.
     return {
@@ -58,3 +75,12 @@ def _invented(steps: list[Step]) -> set[str]:
         or name in unoffered
         or not (_is_identifier(name) or (name in ran and name not in asked and is_plain_name(name)))
     }
+
+
+def _not_found(messages: Iterable[str | None]) -> Iterator[str]:
+    for message in filter(None, messages):
+        # A traceback ends with its error.
+        for part in {message[:_LOOKUP_CHARACTERS], message[-_LOOKUP_CHARACTERS:]}:
+            for match in _FAILED_LOOKUP.finditer(part):
+                name = match[1] or match[2]
+                yield from (name, name.rpartition(".")[2])  # As in "tools.x is not a function".
