@@ -156,6 +156,21 @@ def tool_steps(run):
             ("cat", "cat 7", "<returncode>0</returncode>sent"),
         ),
         ("```py\ntrack(7)\n```<end_code>", "Observation:\nsent", ("run_code", "track(7)", "sent")),
+        (
+            '{"name": "track", "arguments": {"id": 7}}',
+            '{"at": 1}',
+            ("track", '{"id": 7}', '{"at": 1}'),
+        ),
+        ('```json\n{"tool": "track", "args": 7}\n```', "Tool result: sent", ("track", "7", "sent")),
+        ("Thought: look.\nAction: track[7]", "sent", ("track", "[7]", "sent")),
+        ("Action: track\nAction Input: 7", "sent", ("track", "7", "sent")),
+        ('{"name": "track", "arguments": {"id": 7', "[]", ("track", '{"id": 7', "[]")),
+        ("track(7)", '{"at": 1}', ("track", "7", '{"at": 1}')),
+        (
+            "I will look.\n<read_file><path>7</path></read_file>",
+            "[read_file for '7'] Result:\nsent",
+            ("read_file", "<path>7</path>", "sent"),
+        ),
     ],
 )
 def test_a_result_in_a_user_message_is_a_tool_step(run_of, reply, result, step):
@@ -173,14 +188,30 @@ def test_recorded_actions_are_tools_and_one_name_on_every_message_is_one_agent(r
     assert tool_steps(run) == [("ls", "ls src", "a.py"), ("submit", "submit", None)]
 
 
-def test_a_person_who_is_shown_code_stays_a_person(run_of):
-    log = turns("How?", "So:\n```sh\nls\n```", "And hidden ones?", "Add -a.", "Thanks.", "Welcome.")
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "So:\n```sh\nls\n```",
+        "Action: Restart the shell (it is quick).",
+        "Thought: done.\nAction: Finish[ls]",
+        '{"name": "respond", "arguments": {"content": "Use ls."}}',
+        '{"name": "Ann", "age": 30}',
+        "<final_answer>ls</final_answer>",
+    ],
+)
+def test_a_person_who_is_answered_in_code_stays_a_person(run_of, reply):
+    log = turns("How?", reply, "And hidden ones?", "Add -a.", "Thanks.", "Welcome.")
     assert tool_steps(run_of(log)) == []
 
 
 @pytest.mark.parametrize(("replies", "tools", "reading"), [(1, 0, "a person's"), (3, 3, "output")])
-def test_unmarked_text_after_code_is_read_with_a_warning(tmp_path, replies, tools, reading):
-    log = turns("Fix it.", *["```\nls\n```", "a.py"] * replies, "Fixed.")
+@pytest.mark.parametrize(
+    "reply", ["```\nls\n```", '{"name": "ls", "arguments": {}}', "Thought: look.\nAction: ls"]
+)
+def test_unmarked_text_after_code_or_a_call_is_read_with_a_warning(
+    tmp_path, reply, replies, tools, reading
+):
+    log = turns("Fix it.", *[reply, "a.py"] * replies, "Fixed.")
     spans, (warning,) = read(write(tmp_path / "t", log))
     assert sum(span.name == "execute_tool ls" for span in spans) == tools
     assert reading in warning
