@@ -6,8 +6,9 @@ from typing import Any
 
 from pydantic import JsonValue
 
+from otel_attribution._internal.redaction import redact
 from otel_attribution.episodes.privacy import TextFilter, name, optional_name
-from otel_attribution.ingest.values import as_list, as_number
+from otel_attribution.ingest.values import as_list, as_number, as_object, as_text
 from otel_attribution.schemas import attributes as names
 from otel_attribution.schemas.episode import (
     Decision,
@@ -18,6 +19,7 @@ from otel_attribution.schemas.episode import (
 )
 from otel_attribution.schemas.span import Attributes
 from otel_attribution.schemas.steps import Run, Step, StepKind
+from otel_attribution.scoring.redacted_run import feature_text
 from otel_attribution.scoring.vae_inputs import REPLY
 
 _EMPTY_RESULTS = ("", "[]", "{}", "null", "None")
@@ -171,13 +173,19 @@ def _numbers_by_option(event: Mapping[str, Any], key: str) -> dict[str, float] |
 
 def _context(event: Attributes, filter_text: TextFilter) -> dict[str, JsonValue] | None:
     return {
-        name(key.removeprefix(names.CONTEXT_PREFIX)): _feature(value, filter_text)
+        name(key.removeprefix(names.CONTEXT_PREFIX)): _feature(key, value, filter_text)
         for key, value in event.items()
         if key.startswith(names.CONTEXT_PREFIX)
     } or None
 
 
-def _feature(value: object, filter_text: TextFilter) -> JsonValue:
-    if isinstance(value, int):
+def _feature(key: str, value: object, filter_text: TextFilter) -> JsonValue:
+    """It is redacted beside its name. A number needs no opt-in, unless it is a secret."""
+    if isinstance(value, bool):
         return value
-    return as_number(value) if isinstance(value, float) else filter_text(value)
+    text = feature_text(key, value)
+    filtered = filter_text(text)
+    kept = next(iter(as_object(filtered or redact(text)).values()), None)
+    if isinstance(value, int | float) and not isinstance(kept, str):
+        return value if isinstance(value, int) else as_number(value)
+    return as_text(kept) if filtered else None

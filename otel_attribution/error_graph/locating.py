@@ -24,7 +24,7 @@ def locate(trace: Trace, events: Events, taxonomy: Taxonomy, judge: ChatModel) -
             raise ValueError(f"steps are numbered 1 to {len(transcript.steps)}")
         return {name: numbers[name] for name in wanted}
 
-    task, turns = redacted(transcript.task, transcript.turns)
+    task, turns = redacted(transcript.task, transcript.turns, transcript.secrets)
     listed = "\n".join(f"{name}: {taxonomy.categories[name]}" for name in wanted)
     blocks = delimit("categories", listed), delimit("task", task), show("run", turns)
     reply = ask(judge, prompts.messages(prompts.LOCATE, *blocks), prompts.FirstSteps, by_category)

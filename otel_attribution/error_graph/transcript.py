@@ -4,11 +4,12 @@ from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from otel_attribution._internal.redaction import redact_together
+from otel_attribution._internal.redaction import Secrets, redact_together
 from otel_attribution.error_graph.events import ErrorEvent
 from otel_attribution.ingest.text import clip
 from otel_attribution.llm.chat import delimit
 from otel_attribution.schemas.steps import Step, StepKind, Trace
+from otel_attribution.scoring.redacted_run import run_secrets
 
 # About 7,000 tokens for a block of turns; a prompt holds at most three.
 _BLOCK_CHARACTERS = 24_000
@@ -42,6 +43,7 @@ class Transcript:
             ]
         rows.sort(key=lambda row: row[0].start_ns)
         self.task = next(filter(None, (run.conversation_task for run in trace.runs)), "")
+        self.secrets = dict(item for run in trace.runs for item in run_secrets(run).items())
         self.steps = [step for step, _ in rows]
         self.containers = {index for index, (_, holds) in enumerate(rows) if holds}
         self.turns = [_turn(step, holds) for step, holds in rows]
@@ -56,14 +58,14 @@ class Transcript:
 
 
 def redacted(
-    task: str, turns: Sequence[Turn], original: Sequence[Turn] = ()
+    task: str, turns: Sequence[Turn], known: Secrets, original: Sequence[Turn] = ()
 ) -> tuple[str, list[Turn]]:
     """Values that are also in the `original` turns get the placeholders that they have there."""
 
     def fields(turns: Sequence[Turn]) -> list[str]:
         return [task, *(text for t in turns for text in (t.agent, t.operator, t.input, t.output))]
 
-    task, *texts = redact_together(fields(turns), fields(original) if original else ())
+    task, *texts = redact_together(fields(turns), fields(original) if original else (), known)
     clean = [Turn(turn.kind, *texts[4 * i : 4 * i + 4]) for i, turn in enumerate(turns)]
     return task, clean
 

@@ -1,9 +1,9 @@
 """A trace's own spans with our attributes on them, and those as a line of OTLP/JSON."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from typing import TextIO
+from typing import Any, TextIO
 
 from otel_attribution.exporters.attributes import Values, span_attributes
 from otel_attribution.otlp import spans_to_json
@@ -33,7 +33,12 @@ def _with(span: Span, values: Values) -> Span:
     return replace(span, attributes=kept | values)
 
 
-def write_spans(stream: TextIO, spans: Sequence[Span]) -> None:
+def json_requests(spans: Sequence[Span]) -> Iterator[dict[str, Any]]:
+    """One for each line of a file."""
     for start in range(0, len(spans), _SPANS_PER_LINE):
-        request = spans_to_json(spans[start : start + _SPANS_PER_LINE])
+        yield spans_to_json(spans[start : start + _SPANS_PER_LINE])
+
+
+def write_spans(stream: TextIO, spans: Sequence[Span]) -> None:
+    for request in json_requests(spans):
         stream.write(json.dumps(request, separators=(",", ":"), allow_nan=False) + "\n")

@@ -6,36 +6,42 @@ from dataclasses import replace
 from otel_attribution._internal.redaction import redactions
 from otel_attribution.ingest.text import ELISION
 from otel_attribution.schemas.steps import TEXT_LIMIT, History, Run, ToolDefinition
-from otel_attribution.scoring.redacted_run import run_texts, with_texts
+from otel_attribution.scoring.redacted_run import (
+    cleaned_past,
+    implied_secrets,
+    past_texts,
+    run_texts,
+    with_texts,
+)
 from otel_attribution.scoring.text.words import split_words
 
 
 def redacted_run(run: Run) -> Run:
     """All texts together: a secret that one step names goes from the others too."""
     history, own = run.history or History(), list(run_texts(run))
-    past = [text for m in history.messages for text in (m.text, m.tool, m.arguments)]
     # Only the called tools are described, since the list is repeated on each model call.
     called = {call.name for step in run.steps for call in step.tool_calls}
     called.update(step.operator for step in run.steps)
     definitions = {d for step in run.steps for d in step.tool_definitions if d.name in called}
     described = [text for each in definitions for text in (each.description, _schema(each))]
-    found = redactions([*own, *past, history.omitted_words, *described, run.conversation_id])
+    texts = [*own, *past_texts(run), history.omitted_words, *described, run.conversation_id]
+    found = redactions(texts, implied_secrets(run))
 
     def clean(text: str | None) -> str | None:
         return text and found[text]
 
-    result = with_texts(run, lambda text: _as_clipped(text, found[text]))
+    padded = ((text, _as_clipped(text, new)) for text, new in found.items())
+    result = with_texts(run, {text: new for text, new in padded if new != text})
     cleaned = {each: _definition(each, found) for each in definitions}
-    for step in result.steps:
-        step.tool_definitions = tuple(filter(None, map(cleaned.get, step.tool_definitions)))
+    for index, step in enumerate(result.steps):
+        if step.tool_definitions:
+            kept = tuple(filter(None, map(cleaned.get, step.tool_definitions)))
+            result.steps[index] = replace(step, tool_definitions=kept)
     # Ids that are redacted would be alike in every conversation.
     if clean(run.conversation_id) != run.conversation_id:
         result.conversation_id = None
     if run.history:
-        messages = [
-            m._replace(text=clean(m.text), tool=clean(m.tool), arguments=clean(m.arguments))
-            for m in history.messages
-        ]
+        messages = cleaned_past(run, found.__getitem__)
         words = _used_words(clean(history.omitted_words), [clean(text) for text in own])
         for index, message in enumerate(messages):
             if words and ELISION in (message.text or ""):

@@ -4,16 +4,17 @@ The steps are written, not the app's spans. So no attribute that we do not know 
 history is written once, and a dialect that only the app registered needs no reader elsewhere.
 """
 
-import io
 import json
 import logging
 from collections.abc import Iterator
-from dataclasses import asdict, replace
+from dataclasses import replace
 from typing import Any
+
+from pydantic_core import to_json
 
 from otel_attribution._internal.redaction import redact
 from otel_attribution._internal.rotating_file import LineFile
-from otel_attribution.exporters.otlp_file import write_spans
+from otel_attribution.exporters.otlp_file import json_requests
 from otel_attribution.exporters.recorded_text import redacted_run
 from otel_attribution.ingest.failures import returned_error
 from otel_attribution.ingest.text import digest
@@ -44,6 +45,7 @@ _INTERRUPTIONS = {
     ErrorKind.BLOCKED: "InputGuardrailTripwireTriggered",
 }
 
+_encode = json.JSONEncoder(ensure_ascii=False).encode
 _logger = logging.getLogger("otel_attribution")
 
 
@@ -60,11 +62,12 @@ class RunRecorder:
         self._has_warned = False
 
     def __call__(self, analysis: Analysis) -> None:
-        trace, lines = analysis.trace, io.StringIO()
+        trace = analysis.trace
         spans = [span for run in trace.runs for span in to_spans(trace.trace_id, run)]
-        write_spans(lines, spans + [_feedback_span(trace.trace_id, f) for f in trace.feedback])
+        spans += [_feedback_span(trace.trace_id, each) for each in trace.feedback]
+        lines = to_lines(spans)
         try:
-            self._file.append(lines.getvalue().encode())
+            self._file.append(lines)
         except OSError as error:
             if not self._has_warned:
                 _logger.warning(
@@ -72,6 +75,11 @@ class RunRecorder:
                 )
             self._has_warned = True
             raise
+
+
+def to_lines(spans: list[Span]) -> bytes:
+    # Several times as quick as `json.dumps`, and the app's process pays for it.
+    return b"".join(to_json(request) + b"\n" for request in json_requests(spans))
 
 
 def to_spans(trace_id: str, run: Run) -> Iterator[Span]:
@@ -158,7 +166,14 @@ def _inputs(step: Step) -> list[dict[str, Any]]:
 
 
 def _definitions(step: Step) -> list[dict[str, Any]]:
-    known = {each.name: asdict(each) for each in step.tool_definitions}
+    known = {
+        each.name: {
+            "name": each.name,
+            "description": each.description,
+            "parameters": each.parameters,
+        }
+        for each in step.tool_definitions
+    }
     return [_present(known.get(name, {"name": name})) for name in step.tools_offered]
 
 
@@ -218,7 +233,7 @@ def _parts(text: str | None) -> list[dict[str, str]]:
 
 
 def _json(items: list[Any]) -> str | None:
-    return json.dumps(items, ensure_ascii=False) if items else None
+    return _encode(items) if items else None
 
 
 def _present(values: dict[str, Any]) -> dict[str, Any]:

@@ -11,6 +11,7 @@ from otel_attribution.ingest.text import ELISION
 from otel_attribution.llm.chat import estimate_tokens
 from otel_attribution.schemas.steps import History, PastMessage, Run, Step, ToolCall
 from otel_attribution.scoring.parsed_run import is_call
+from otel_attribution.scoring.redacted_run import past_texts, run_secrets
 
 _MAX_SYSTEM_PROMPTS = 3
 _LONG_TEXT_CHARACTERS = 500
@@ -46,7 +47,7 @@ def redacted(run: Run, wanted: Collection[int], compact_above_tokens: float) -> 
             texts += (text for call in step.tool_calls for text in (call.name, call.arguments))
     past = run.history.messages if run.history else ()
     own = set(filter(None, texts))
-    found = redactions([*texts, *(t for m in past for t in (m.text, m.tool, m.arguments))])
+    found = redactions([*texts, *past_texts(run)], run_secrets(run))
     clean: dict[str | None, str] = dict(found.items())
     if sum(estimate_tokens(found[text]) for text in own) > compact_above_tokens:
         # The error may lie in the very spelling of a call, so its arguments stay as they are.

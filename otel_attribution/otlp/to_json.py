@@ -66,8 +66,8 @@ def _span(span: Span) -> dict[str, Any]:
         traceState=span.trace_state,
         flags=span_flags(span),
     )
-    return message | {
-        **_message(
+    if span.events or span.links or span.dropped_events or span.dropped_links:
+        message |= _message(
             events=[
                 _with_attributes(event, name=event.name, timeUnixNano=str(event.time_ns))
                 for event in span.events
@@ -75,9 +75,9 @@ def _span(span: Span) -> dict[str, Any]:
             droppedEventsCount=span.dropped_events,
             links=list(map(_link, span.links)),
             droppedLinksCount=span.dropped_links,
-        ),
-        "status": _message(code=int(span.status), message=span.status_message),
-    }
+        )
+    message["status"] = _message(code=int(span.status), message=span.status_message)
+    return message
 
 
 def _link(link: Link) -> dict[str, Any]:

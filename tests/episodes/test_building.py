@@ -240,3 +240,13 @@ def test_a_secret_named_in_one_step_is_removed_from_the_others():
         llm(top, reply="Use tr0ub4dor"),
     ]
     assert "tr0ub4dor" not in episodes_of(spans)[0].to_line()
+
+
+@pytest.mark.parametrize("include_text", [False, True])
+def test_a_decisions_features_are_redacted_by_their_keys(include_text):
+    given = {"password": "sunshine", "pin": 482913, "paid_with": 4111111111111111, "turns": 3}
+    attributes = {f"context.{key}": value for key, value in given.items()}
+    analysis = analysis_of([failed_top(Event(names.DECISION_EVENT, 0, attributes))])
+    (decision,) = build_episodes(analysis, include_text=include_text)[0].decision_trace
+    masked = ["[SECRET_0001]", "[SECRET_0002]", "[CARD_0001]"] if include_text else [None] * 3
+    assert list(decision.context_features.values()) == [*masked, 3]

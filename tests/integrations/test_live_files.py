@@ -176,3 +176,12 @@ def test_bad_paths_raise_at_construction(backend, tmp_path):
             AttributionSpanProcessor(backend, **{setting: tmp_path})
     with pytest.raises(AttributionError, match="give each its own file"):
         AttributionSpanProcessor(backend, record_file=tmp_path / "a", episode_file=tmp_path / "a")
+
+
+def test_any_character_reads_back_even_before_a_line_that_was_cut_inside_one(tmp_path):
+    task = "caf\u00e9 \u2028 \x85 \U0001f600 end"
+    run = spans.only_run([spans.agent("desk", task=task)])
+    line = recording.to_lines(list(recording.to_spans("ab" * 16, run)))
+    path = tmp_path / "runs.jsonl"
+    path.write_bytes(line + line[: line.index("\u00e9".encode()) + 1])
+    assert [run.task for trace in load_traces(path, print) for run in trace.runs] == [task]

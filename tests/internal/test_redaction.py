@@ -81,6 +81,18 @@ PRIVATE += [
         "密碼\uff1a{}。",
         "connect(user=me, password='{}', port=1)",
         "password:\n  {}",
+        "Sign in as ann and {}",
+        "my pass is {}",
+        "user ann pass {}",
+        "Reset it to {} (the password)",
+        "What is your password?\nUser: {}",
+        '["mysql", "-u", "ann", "-p", "{}"]',
+        '["curl", "-u", "ann:{}"]',
+        '{{"Value":"{}","Type":"SecureString","Name":"/prod/db/password"}}',
+        "AUTH default {}",
+        "user   password     last seen\n----   --------     ---------\nann    {}  2 May",
+        "  user     password\n0  ann  {}",
+        "password,user\n{},ann",
     )
 ]
 
@@ -126,6 +138,9 @@ def test_a_value_inside_json_text_is_found(template, value):
         "columns = ('password', 'username'); git push -u origin:main2024",
         'password = self.cleaned_data["password1"]',
         "the login code in auth.py line 1234",
+        "Forgot your password? Call 555. The first pass is O(n), so pass Float64Array.",
+        '[{"value": "W2378156", "name": "order"}, {"name": "password"}]',
+        "name   password   order\nann    required   W2378156",
         "def log_in(password: Optional[str]):",
         "Use the --password option, or --password PASSWORD",
         "confirmation code 482913, zip code 94107, error code 500123, the code is 404",
@@ -163,6 +178,12 @@ def test_placeholders_count_values_and_say_nothing_about_them():
 def test_a_changed_run_keeps_the_placeholders_of_the_original():
     changed = redact_together(["[EMAIL_0001] b@x.org c@x.org"], earlier=["a@x.org b@x.org"])
     assert changed == ["[EMAIL_0001] [EMAIL_0002] [EMAIL_0003]"]
+
+
+def test_the_new_password_goes_with_the_old():
+    assert (
+        redact("Old PIN: 1234, new one: 9876") == "Old PIN: [SECRET_0001], new one: [SECRET_0002]"
+    )
 
 
 def test_numbers_in_json_become_strings():
@@ -224,6 +245,7 @@ def test_a_named_secret_is_also_removed_where_it_has_no_name():
         "pins:1111,",
         "password is ",
         ":5432:a:a",
+        "a  pwd\n",
     ],
 )
 def test_long_repetitive_text_is_handled(unit):

@@ -96,7 +96,7 @@ def test_a_spent_budget_pauses_until_the_next_day(start):
 
 
 def test_a_failed_redaction_makes_no_call_and_logs_no_text(start, monkeypatch, caplog):
-    monkeypatch.setattr(redaction, "redact_together", lambda texts: int(texts[0]))
+    monkeypatch.setattr(redaction, "redact_together", lambda texts, known: int(texts[0]))
     harness = start()
     assert (harness.source("my password"), harness.model.bodies) == ("model", [])
     assert "ValueError" in caplog.text

@@ -104,7 +104,7 @@ def test_no_field_carries_a_secret_out():
 
 
 def test_no_call_is_made_if_redaction_fails(monkeypatch):
-    monkeypatch.setattr(redaction, "redact_together", lambda texts: 1 / 0)
+    monkeypatch.setattr(redaction, "redact_together", lambda texts, known: 1 / 0)
     model = Canned([verdict_json()])
     with pytest.raises(ZeroDivisionError):
         JudgeTask(Judge("m"), analysis_of(crashed_run()), model).run()

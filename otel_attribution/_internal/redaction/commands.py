@@ -28,17 +28,20 @@ _PROGRAMS = {
     }.items()
 }
 _LETTERS = "".join(sorted({option[0] for option in _PROGRAMS}))
-_OPTION = re.compile(rf" -(?=(?P<option>[{_LETTERS}] ?){values.ARGUMENT})")
-_USER_OPTION = re.compile(r" (?:-[uU] ?|--user(?:name)?[ =])[\w\"'\\]")
+_OPTION = re.compile(rf" -(?=(?P<option>[{_LETTERS}] ?) *+{values.ARGUMENT})")
+_USER_OPTION = re.compile(r" (?:-[uU]|--user(?:name)?[ =]) *+[\w\"'\\]")
 _USER_AND_PASSWORD = re.compile(
-    rf""" -(?:[a-zA-Z]?[uU] ?|a |-(?:proxy-)?(?:user|auth)[ =])(?:{values.QUOTE})?"""
+    rf""" -(?:[a-zA-Z]?[uU] ?|a |-(?:proxy-)?(?:user|auth)[ =]) *+(?:{values.QUOTE})?"""
     rf"""[\w.@\\/-]{{0,100}}+[:%,]{values.BARE}"""
 )
 _TAKES_BOTH = re.compile(r"\b(?:curl|https?(?= )|smbclient|rpcclient|lftp)\b").search
+_BETWEEN_ITEMS = re.compile(r"""\\{0,15}+["'],[\s\\]{0,40}+["']""")
 _COMMAND_END = re.compile(r"(?<!\\)\n|[|;]|&&")
 
 
 def find(text: str) -> Iterator[Finding]:
+    if '"-' in text or "'-" in text:  # A list of arguments, which is read as a command line.
+        text = _BETWEEN_ITEMS.sub(lambda match: " " * len(match[0]), text)
     if " -" not in text:
         return
     for match in _OPTION.finditer(text):

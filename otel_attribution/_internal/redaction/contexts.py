@@ -30,6 +30,10 @@ def _logging_in(verb: str) -> list[_Rule]:
     return [
         (rf"(?i:{verb}){_USER_AND_PASSWORD}", values.looks_typed),
         (rf"(?i:{verb}) (?:with|using) {_VALUE}", values.looks_strong),
+        (
+            rf"(?i:{verb}) (?:with|using|as) [\w.@-]{{1,80}}+(?:,| and| with) {_VALUE}",
+            values.looks_chosen,
+        ),
     ]
 
 
@@ -93,7 +97,10 @@ _RULES: dict[str, list[_Rule]] = {
     "jwt": [
         (rf"(?i:jwt)\.(?:sign|verify|encode|decode){_FIRST_ARGUMENTS}{values.QUOTED}", _is_any)
     ],
-    "auth": [(rf"(?i:auth(?:enticate|entication)?)(?: ?= ?)?{_LAST_ARGUMENT}", _is_any)],
+    "auth": [
+        (rf"(?i:auth(?:enticate|entication)?)(?: ?= ?)?{_LAST_ARGUMENT}", _is_any),
+        (rf"AUTH (?:[a-z]{{1,30}}+ )?{_VALUE}", values.looks_chosen),  # Redis.
+    ],
     "credential": [(rf"(?i:credentials?){_LAST_ARGUMENT}", _is_any)],
     "connect": [(rf"(?i:connect(?:ion)?){_LAST_ARGUMENT}", values.looks_typed)],
     "hooks": [

@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Iterator
+from functools import partial
 
 from otel_attribution._internal.redaction import tables, values
 from otel_attribution._internal.redaction.findings import SECRET, Finding
-from otel_attribution._internal.redaction.names import Level, level_at
+from otel_attribution._internal.redaction.names import Level, find_all, level_at
 
 _GAP = r"(?:[ \t]|\\++\t){0,80}+"
 _BREAK = r"(?:\s|\\++\s){0,80}+"
@@ -53,6 +54,8 @@ _FORMS = [
         ),
         # The value on the next line.
         (rf"{_CLOSE}:{_BREAK}{_VALUE}(?<!:)", False),
+        # The answer to a prompt, perhaps after its speaker.
+        (rf"\?{_BREAK}(?:[A-Za-z]{{1,12}}+: )?{_VALUE}", False),
         # --password x, PASSWORD 'x', | password | x |
         (rf"(?= |\\*+\t){_GAP}(?:\|{_GAP})?{_VALUE}", False),
     )
@@ -69,10 +72,24 @@ _SENTENCE = re.compile(r"(?:[^\n.!?。\"]|[.!?](?=[^\s\\\"])|(?<=[ \\])\"|\"(?= 
 _SENTENCE_WORD = re.compile(r"""[!#-&(-\[\]-_a-~]++""")
 _LINKS = re.compile(r"(?i)\b(?:is|to|was|be|now|ist|lautet|es|est|é|è):? \\*[\"'`“\u2018«]$")
 _CODE_LINK = re.compile(r"""(?:\b(?:is|was|to|be|ist|lautet|es|est)|:) [\\"'*]*+$""")
-_CAN_PRECEDE = re.compile(r" as | is |[Nn]ame\b|[Kk]ey\b")
+_CAN_PRECEDE = re.compile(r" as | is | \(| [-#\u2014] | <- |[Nn]ame\b|[Kk]ey\b")
 _BEFORE_NAME = (
     re.compile(r"""(?<![^\s"'`])([^\s"'`\\]++)\\*["'`]? (?:as|is) (?:[\w-]++ ){1,4}$"""),
-    re.compile(r"""(?i)value[\\"']*+ ?[:=][ \\"']*+([^\s"'\\]++)[\s\\,"']++(?:name|key)\W++$"""),
+    # Other fields of the same object may lie between, and the name may end a path.
+    re.compile(
+        r"""(?i)value[\\"']*+ ?[:=][ \\"']*+([^\s"'\\]++)[\s\\,"']++"""
+        r"""(?:\w++[\\"']*+ ?[:=][ \\"']*+[^\s"'\\{}]++[\s\\,"']++){0,3}?"""
+        r"""[a-z]{0,10}(?:name|key)[\\"']*+ ?[:=][ \\"']*+[\w/.:-]*+$"""
+    ),
+)
+_BEFORE_REMARK = re.compile(
+    r"""(?<![^\s"'`])([^\s"'`\\]++)\\*["'`]? (?:\(|[-#\u2014] |<- )(?:[a-z']++ ){0,3}$"""
+)
+_REMARK_END = re.compile(r"""[)\\\n"]|\.?$""")
+# "Old password: x, new one: y"
+_NEXT_VALUE = re.compile(
+    r"[^\n]{0,30}?\n?(?i:\b(?:new(?: one)?|confirm(?:ation)?|repeat|again|it to)"
+    rf"(?: is| will be| should be)?){_QUOTE}?[:= ]{{1,3}}+{_VALUE}"
 )
 _WORD_START = re.compile(r"""(?<![!#-&)+-~])|[^ -~]""")
 _SET_APART = re.compile(
@@ -91,6 +108,7 @@ _NEXT_IN_LIST = re.compile(
     rf"{_QUOTE}?(?:[\s\\,]|and ){{1,40}}+(?:[0-9]{{1,2}}[.)] |[-*] )?{_QUOTE}?"
     r"(?P<item>[\w+/-]{6,200}+=*+)(?![:@(]|\.\w|\\*+[\"']:)"
 )
+_PLACEHOLDER_SOON = re.compile(r"\[(?:SECRET|PERSONAL)_")
 _IN_PATH = re.compile(r"/(?P<item>[\w-]{20,}+)")
 _MAX_LIST_ITEMS = 20
 _NEARBY_CHARACTERS = 70
@@ -105,15 +123,36 @@ def find(text: str, start: int, end: int) -> Iterator[Finding]:
         yield from found
         if text[end - 1] in "sS" and level is not Level.PERSONAL:
             yield from _list_items(text, found[-1].end if found else end, level, bool(found))
-        if level in (Level.PASSWORD, Level.LIKELY):
-            yield from tables.find(text, start, end)
+        elif found and level in (Level.PASSWORD, Level.CODE):
+            yield from _next_value(text, found[-1].end, level)
+        if level in (Level.PASSWORD, Level.LIKELY, Level.CODE):
+            yield from tables.find(text, start, end, partial(_is_private_cell, level))
+
+
+def without_values(text: str) -> Iterator[Level]:
+    """The level of each name in a short text that the text gives no value for."""
+    for start, end, level in find_all(text):
+        is_given = _PLACEHOLDER_SOON.search(text, start, end + 160)
+        if not is_given and not any(find_after(text, start, end, level)):
+            yield level
+
+
+def _is_private_cell(level: Level, value: str) -> bool:
+    return is_private(value, level, False, True)
+
+
+def _next_value(text: str, at: int, level: Level) -> Iterator[Finding]:
+    if match := _NEXT_VALUE.match(text, at):
+        start, end = _value_span(match)
+        if is_private(text[start:end], level, False, True):
+            yield _finding(text, at, start, end, level)
 
 
 def find_after(text: str, start: int, end: int, level: Level) -> Iterator[Finding]:
     if text.startswith("[SECRET_", max(start - 1, 0)):
         return
     if not _CAN_FOLLOW.match(text, end):
-        yield from _before(text, start, level)
+        yield from _before(text, start, end, level)
         return
     name = text[start:end].lower()  # "The secret is patience", and "the API key is useful".
     takes_words = level is Level.PASSWORD and name != "secret" and not name.endswith("key")
@@ -127,10 +166,10 @@ def find_after(text: str, start: int, end: int, level: Level) -> Iterator[Findin
             value, is_literal = text[first:last], match.lastgroup != "bare"
             if values.is_stand_in(match[match.lastgroup or 0]) and value != "{":
                 return
-            is_private = _is_private(value, level, is_sure, is_literal or text[first - 1] == "=")
-            if is_option and not is_private and (is_literal or value.islower()):
-                is_private = values.is_pass_phrase(value)
-            if is_private and (is_literal or not _is_expression(value)):
+            is_secret = is_private(value, level, is_sure, is_literal or text[first - 1] == "=")
+            if is_option and not is_secret and (is_literal or value.islower()):
+                is_secret = values.is_pass_phrase(value)
+            if is_secret and (is_literal or not _is_expression(value)):
                 yield _finding(text, end, first, last, level)
                 return
             if is_literal and is_sure:
@@ -140,7 +179,7 @@ def find_after(text: str, start: int, end: int, level: Level) -> Iterator[Findin
     if is_word and (level is not Level.PERSONAL or text.startswith(" is ", end)):
         found = list(_in_sentence(text, end, level))
     yield from found or _nearby(text, end, level)
-    yield from _before(text, start, level)
+    yield from _before(text, start, end, level)
 
 
 def _pass_phrase(text: str, at: int) -> re.Match[str] | None:
@@ -159,7 +198,7 @@ def _list_items(text: str, at: int, level: Level, has_begun: bool) -> Iterator[F
         at += 1
     for _ in range(_MAX_LIST_ITEMS):
         match = _NEXT_IN_LIST.match(text, at)
-        if not match or not _is_private(match["item"], level, level is Level.CODE, True):
+        if not match or not is_private(match["item"], level, level is Level.CODE, True):
             return
         yield from values.secret(match)
         at = match.end()
@@ -175,13 +214,13 @@ def _value_span(match: re.Match[str]) -> tuple[int, int]:
         return start, start + len(number[0].rstrip("."))
     if next_item := _NEXT_ITEM.search(text, start, end):
         end = next_item.start()
-    value = _trimmed(text[start:end])
+    value = trimmed(text[start:end])
     if value.startswith("{") and value.endswith("}") and values.looks_strong(value[1:-1]):
         return start + 1, start + len(value) - 1  # ODBC's quotes.
     return start, start + len(value)
 
 
-def _trimmed(value: str) -> str:
+def trimmed(value: str) -> str:
     """Without the punctuation that belongs to the text around it."""
     value = value.rstrip(".,;:")
     while value.endswith(tuple(")]}>")) and "([{<"[")]}>".index(value[-1])] not in value:
@@ -189,7 +228,7 @@ def _trimmed(value: str) -> str:
     return value
 
 
-def _is_private(value: str, level: Level, is_assigned: bool, is_literal: bool) -> bool:
+def is_private(value: str, level: Level, is_assigned: bool, is_literal: bool) -> bool:
     if values.is_stand_in(value):
         return False
     if level is Level.PERSONAL:
@@ -238,7 +277,7 @@ def _in_sentence(text: str, start: int, level: Level) -> Iterator[Finding]:
     words = _SENTENCE_WORD.finditer(text, start, sentence.end())
     for count, word in zip(range(_MAX_SENTENCE_WORDS), words, strict=False):
         first = word.start() + len(word[0]) - len(word[0].lstrip("(:*"))
-        value = _trimmed(text[first : word.end()].rstrip("*?"))
+        value = trimmed(text[first : word.end()].rstrip("*?"))
         if "[SECRET_" in word[0] or "[PERSONAL_" in word[0]:
             if not text.startswith(" to ", word.end()) and not text.startswith("' to ", word.end()):
                 return
@@ -252,7 +291,7 @@ def _in_sentence(text: str, start: int, level: Level) -> Iterator[Finding]:
             continue
         if level is Level.CODE and count > _MAX_CODE_WORDS:
             return
-        if _is_private(value, asked, bool(is_linked) or level is Level.PERSONAL, True):
+        if is_private(value, asked, bool(is_linked) or level is Level.PERSONAL, True):
             yield _finding(text, start, first, first + len(value), level)
             if not text.startswith((" to ", "' to "), word.end()):  # From the old one to the new.
                 return
@@ -277,12 +316,16 @@ def _nearby(text: str, start: int, level: Level) -> Iterator[Finding]:
             return
 
 
-def _before(text: str, start: int, level: Level) -> Iterator[Finding]:
-    """As in "type x as your password", and in {"value": x, "name": "PASSWORD"}."""
-    near = text[max(start - 36, 0) : start]
+def _before(text: str, start: int, end: int, level: Level) -> Iterator[Finding]:
+    """As in "type x as your password", "x (my password)", and {"value": x, "name": "PASSWORD"}."""
+    near = text[max(start - 60, 0) : start]
     if level is Level.PERSONAL or not _CAN_PRECEDE.search(near):
         return
     for pattern in _BEFORE_NAME:
-        match = pattern.search(text, max(start - 160, 0), start)
-        if match and _is_private(match[1], level, False, False):
+        match = pattern.search(text, max(start - 240, 0), start)
+        if match and is_private(match[1], level, False, False):
+            yield Finding(*match.span(1), spreads=True)
+    if level in (Level.PASSWORD, Level.CODE) and _REMARK_END.match(text, end):
+        match = _BEFORE_REMARK.search(text, max(start - 100, 0), start)
+        if match and is_private(match[1], level, False, False):
             yield Finding(*match.span(1), spreads=True)

@@ -52,7 +52,7 @@ _KEY_USES = (
 )
 _CODE_USES = (
     "security|verification|access|auth|authentication|authenticator|recovery|time|mfa|fa|factor"
-    "|backup|login|sms|reset|unlock|door|gate|alarm|pairing"
+    "|backup|login|sms|reset|unlock|door|gate|alarm|pairing|digit"
 )
 # Common words, which end a name only after one of these.
 _QUALIFIERS = {
@@ -95,6 +95,9 @@ _LEVELS = [
         ),
     )
 ]
+_ANY_STEM = re.compile(
+    "|".join(sorted(stem for stem in STEMS if not any(s in stem for s in STEMS - {stem})))
+)
 # `password_file` and `token_type` are about a secret, and hold none.
 _ABOUT = re.compile(
     r"(?<!session) (?:id|file|filename|path|dir|url|uri|endpoint|name|names|type|length|len|size"
@@ -104,6 +107,7 @@ _ABOUT = re.compile(
 )
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[0-9]+")
 _NAME_PART = re.compile(r"[A-Za-z0-9_-]{0,60}+")
+_USER_BEFORE = re.compile(r"\b(?:[Uu]ser(?:name)?|[Ll]ogin):? (?:is )?\S++ (?:and )?$")
 _WORD_BEFORE = re.compile(r"[A-Za-z]{2,14}$")
 
 
@@ -114,6 +118,18 @@ def can_be_name(lowered: str, at: int, stem: str) -> bool:
     return lowered.endswith(words, 0, at) or lowered.endswith(words, 0, max(at - 1, 0))
 
 
+def find_all(text: str) -> Iterator[tuple[int, int, Level]]:
+    """The start, end and level of each name in a short text."""
+    lowered, end = text.encode("ascii", "replace").lower().decode(), 0
+    while stem := _ANY_STEM.search(lowered, end):
+        end = stem.end()
+        if can_be_name(lowered, stem.start(), stem[0]):
+            start, end = around(text, stem.start())
+            if level := level_at(text, start, end):
+                yield start, end, level
+    yield from non_ascii(text)
+
+
 def around(text: str, at: int) -> tuple[int, int]:
     """The start and end of the name that has a character at `at`."""
     before, after = _NAME_PART.match(text[max(at - 60, 0) : at][::-1]), _NAME_PART.match(text, at)
@@ -122,8 +138,10 @@ def around(text: str, at: int) -> tuple[int, int]:
 
 def level_at(text: str, start: int, end: int) -> Level | None:
     name = text[start:end]
-    if name == "pass" and text.startswith(" ", end) and not text.startswith(" =", end):
-        return None  # The verb.
+    if name == "pass" and text.startswith(" ", end):
+        is_noun = text.startswith((" =", " is ", " was "), end)
+        if not is_noun and not _USER_BEFORE.search(text, max(start - 60, 0), start):
+            return None
     # "API key" and "card number" are names too.
     if name.lower() in _LAST_WORDS and text[start - 1 : start] in " .":
         before = _WORD_BEFORE.search(text, max(start - 15, 0), max(start - 1, 0))

@@ -1,13 +1,14 @@
 """Find the cells under a column's name: in CSV, in a printed table, or in an SQL insert."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
-from otel_attribution._internal.redaction import values
 from otel_attribution._internal.redaction.findings import Finding
 
 _MAX_HEADER = 400
 _SEPARATOR_BEFORE = re.compile(r"""([,|\t])[ "`\\]*+$""")
+_SEPARATOR_AFTER = re.compile(r"""[ "`\\]{0,40}+([,|\t])""")
+_ALIGNED_CELL = re.compile(r"[^\s\\]++(?: [^\s\\]++)*+")
 _HEADER = re.compile(r"""[\w ,|\t"`\\\r-]*+""")
 _LINE = re.compile(r"\n([^\n]{1,2000}+)")
 _RULE = re.compile(r"[-+|:= \\\r]++")
@@ -17,18 +18,23 @@ _SQL_CELL = re.compile(r"(?:'[^']*+'|[^,'])++")
 _CONTENT = re.compile(r"""[^\s"'`\\]++""")
 
 
-def find(text: str, start: int, end: int) -> Iterator[Finding]:
+def find(text: str, start: int, end: int, is_secret: Callable[[str], bool]) -> Iterator[Finding]:
     """The secrets in the column whose name lies between `start` and `end`."""
     before = text[max(start - _MAX_HEADER, 0) : start]
+    line = before.rpartition("\n")[2]
     if inserted := _INSERTED.match(text, end):
         cells = _inserted_cells(text, inserted.end(), before.rpartition("(")[2].count(","))
     elif separator := _SEPARATOR_BEFORE.search(before[-40:]):
-        cells = _printed_cells(text, end, text[start:end], before.rpartition("\n")[2], separator[1])
+        cells = _printed_cells(text, end, text[start:end], line, separator[1])
+    elif (not line or line.endswith('"')) and (separator := _SEPARATOR_AFTER.match(text, end)):
+        cells = _printed_cells(text, end, text[start:end], "", separator[1])
+    elif (line.endswith("  ") and line.strip()) or text.startswith("  ", end):
+        cells = _aligned_cells(text, end, text[start:end])
     else:
         return
     for cell in cells:
         content = _CONTENT.search(text, *cell)
-        if content and values.looks_typed(content[0]) and not values.is_stand_in(content[0]):
+        if content and is_secret(content[0]):
             yield Finding(*content.span(), spreads=True)
 
 
@@ -55,3 +61,17 @@ def _printed_cells(
             return
         first = line.start(1) + sum(map(len, cells[:column])) + column
         yield first, first + len(cells[column])
+
+
+def _aligned_cells(text: str, at: int, name: str) -> Iterator[tuple[int, int]]:
+    """Columns are counted from the right, because rows may begin with a number and no heading."""
+    rest = _HEADER.match(text, at, at + _MAX_HEADER)
+    if not rest:
+        return
+    later, at = len(_ALIGNED_CELL.findall(rest[0])), rest.end()
+    while line := _LINE.match(text, at):
+        row_end = line.start(1) + len(line[1].partition('\\"')[0])  # It may end a JSON string.
+        at, cells = line.end(), list(_ALIGNED_CELL.finditer(text, line.start(1), row_end))
+        if len(cells) < max(later + 1, 2) or name in (cell[0] for cell in cells):
+            return
+        yield cells[-later - 1].span()

@@ -7,11 +7,12 @@ import json
 import sys
 import threading
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
 from otel_attribution._internal.errors import AttributionError
+from otel_attribution._internal.redaction import Secrets
 from otel_attribution.error_graph import prompts
 from otel_attribution.error_graph.transcript import Turn, redacted, show
 from otel_attribution.llm.cache import ReplyStore
@@ -30,6 +31,7 @@ class Fork:
     before: list[Turn]
     recorded: list[Turn]  # The tool calls that the original run went on to make.
     original: Sequence[Turn] = ()  # The whole run, by whose placeholders the patch was written.
+    secrets: Secrets = field(default_factory=dict)
 
 
 Replay = Callable[[Fork], list[Turn]]
@@ -59,7 +61,7 @@ def simulated(model: ChatModel) -> Replay:
     """A model plays the agents. It sees the recorded tool results, and none of the replies."""
 
     def replay(fork: Fork) -> list[Turn]:
-        task, turns = redacted(fork.task, fork.before + fork.recorded, fork.original)
+        task, turns = redacted(fork.task, fork.before + fork.recorded, fork.secrets, fork.original)
         clean = Fork(task, turns[: len(fork.before)], turns[len(fork.before) :])
         blocks = delimit("task", task), show("run", clean.before), show("tools", clean.recorded)
         reply = ask(model, prompts.messages(prompts.SIMULATE, *blocks), prompts.Simulation)
@@ -94,7 +96,8 @@ def live(function: Callable[..., Any], name: str, replies: ReplyStore) -> Replay
             )
         played = [_as_turn(step, name) for step in steps]
         # Redacted beside the rest, and before the journal holds it.
-        _, turns = redacted(fork.task, fork.before + fork.recorded + played, fork.original)
+        whole = fork.before + fork.recorded + played
+        _, turns = redacted(fork.task, whole, fork.secrets, fork.original)
         return json.dumps(list(map(asdict, turns[len(turns) - len(played) :])))
 
     def replay(fork: Fork) -> list[Turn]:

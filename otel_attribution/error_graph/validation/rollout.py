@@ -66,7 +66,7 @@ class Rollout:
         """What became of each target; nothing if the patch was not confirmed."""
         transcript = Transcript(trial.trace)
         at = transcript.place(trial.events[trial.source])
-        task, turns = redacted(transcript.task, transcript.turns)
+        task, turns = redacted(transcript.task, transcript.turns, transcript.secrets)
         recipe = recipe_for(trial.source, self.taxonomy)
         if at in transcript.containers:
             # Its output is its children's work, which the replay is about to do again.
@@ -122,7 +122,8 @@ def _fork(transcript: Transcript, at: int, recipe: PatchRecipe, text: str) -> Fo
     turns = transcript.turns
     later = range(at if recipe.side == "input" else at + 1, len(turns))
     recorded = [turns[i] for i in later if turns[i].is_call and i not in transcript.containers]
-    return Fork(transcript.task, [*turns[:at], _patched(turns[at], recipe, text)], recorded, turns)
+    before = [*turns[:at], _patched(turns[at], recipe, text)]
+    return Fork(transcript.task, before, recorded, turns, transcript.secrets)
 
 
 def _patched(turn: Turn, recipe: PatchRecipe, text: str) -> Turn:

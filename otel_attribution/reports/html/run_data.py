@@ -4,13 +4,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from otel_attribution._internal.redaction import redact_together
+from otel_attribution._internal.redaction import Secrets, redact_together
 from otel_attribution.episodes.privacy import name
 from otel_attribution.error_graph.symptoms import symptoms
 from otel_attribution.ingest.text import clip
 from otel_attribution.reports.outline import outline
 from otel_attribution.schemas.report import JudgedError, Report, RunReport, StepReport
 from otel_attribution.schemas.steps import TEXT_LIMIT, Run, Step, StepKind
+from otel_attribution.scoring.redacted_run import run_secrets
 
 Data = dict[str, Any]
 
@@ -35,9 +36,10 @@ class _Texts:
             self.size += len(text)
         return self._numbers[text]
 
-    def redacted(self) -> list[str]:
+    def redacted(self, known: Secrets) -> list[str]:
         # Cut afterwards, because half a secret matches no pattern.
-        return [clip(text, TEXT_LIMIT) for text in redact_together(list(self._numbers))]
+        texts = redact_together(list(self._numbers), known=known)
+        return [clip(text, TEXT_LIMIT) for text in texts]
 
 
 @dataclass
@@ -71,7 +73,7 @@ class RunData:
             "steps": rows,
             "order": [row.step for row in tree],
         }
-        texts = self._texts.redacted()
+        texts = self._texts.redacted(run_secrets(self.run))
         previews = {
             key: clip(texts[number], _PREVIEW_LIMIT)
             for key, number in (("task", task), ("why", why))

@@ -11,6 +11,7 @@ from otel_attribution.schemas.labels import Label
 from otel_attribution.schemas.steps import Run, Step, StepKind, ToolCall, Trace
 from otel_attribution.scoring.feature_table import kind_of
 from otel_attribution.scoring.parsed_run import ParsedRun, is_call, parse_run
+from otel_attribution.scoring.redacted_run import run_secrets
 from otel_attribution.training.augment.answers import Expectation, expect, expect_exactly
 from otel_attribution.training.augment.arguments import Context
 from otel_attribution.training.augment.recorded_calls import RecordedCall, ReplayedCall, fields_of
@@ -140,7 +141,9 @@ def redacted(run: Run, answer: str | None = None) -> tuple[Run, str | None]:
     for step in run.steps:
         texts |= {step.input, step.output, step.instructions}
         texts |= {call.arguments for call in step.tool_calls}
-    safe: dict[str | None, str] = dict(redactions(sorted(filter(None, texts))).items())
+    safe: dict[str | None, str] = dict(
+        redactions(sorted(filter(None, texts)), run_secrets(run)).items()
+    )
     safe[""] = ""
     steps = [
         replace(
