@@ -17,6 +17,7 @@ from pathlib import Path
 from otel_attribution._internal.redaction import PLACEHOLDER, redact, redact_together
 from otel_attribution._internal.redaction.scanning import scan
 from otel_attribution.ingest.files.traces import load_traces
+from otel_attribution.scoring.redacted_run import implied_secrets
 
 FILLS = 10
 RUNS = 100
@@ -105,12 +106,14 @@ def ordinary_text(path: Path) -> None:
         fields = [(s.input, s.output, s.instructions, s.tool_results) for s in run.steps]
         texts = list(dict.fromkeys(text for each in fields for text in each if text))
         began = time.process_time()
-        results = redact_together(texts)
+        known = implied_secrets(run)
+        results = redact_together(texts, known=known)
         seconds += time.process_time() - began
         unstable += redact_together(results) != results
         size += sum(map(len, texts))
         kept = sum(len(PLACEHOLDER.sub("", text)) for text in results)
         secret = sum(f.end - f.start for each in scan(texts) for f in each if f.kind == "SECRET")
+        secret += sum(len(PLACEHOLDER.sub("", text)) for text in redact_together(texts)) - kept
         masked.update({True: secret, False: sum(map(len, texts)) - kept})
     print(
         f"{path.name:44}{size / 1e6:5.1f} M characters, masked {masked[False] / size:.3%},"
