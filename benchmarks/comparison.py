@@ -53,15 +53,15 @@ def compared(before, after, dated=False):
     return compare_runs(runs, ["input"] if dated else ["before", "after"])
 
 
-def by_topic(conversations, rng):
-    """Two windows in which a common word of the tasks has shares of about 20% and 80%."""
+def by_topic(conversations, rng, strays):
+    """Two windows, of the tasks with and without a common word. Some stray into the other."""
     words = [set(re.findall(r"[a-z]{4,}", each[0].task.lower())) for each in conversations]
     counts = Counter(word for each in words for word in sorted(each))
     if not (common := [w for w, count in counts.items() if 0.15 <= count / len(words) <= 0.7]):
         return None
     word, windows = rng.choice(common), ([], [])
     for conversation, own in zip(conversations, words, strict=True):
-        windows[(word in own) != (rng.random() < 0.2)].append(conversation)
+        windows[(word in own) != (rng.random() < strays)].append(conversation)
     return rng.sample(windows, 2)
 
 
@@ -91,11 +91,15 @@ def accuracy(path):
         began = [datetime.fromisoformat(c.began).timestamp() for c in changes if c.regression]
         return bool(began) and abs(began[0] - len(before)) <= 0.05 * len(healthy)
 
-    mixes = filter(None, (by_topic(healthy, rng) for _ in range(TRIALS)))
+    def mixes(strays, rng):
+        drawn = filter(None, (by_topic(healthy, rng, strays) for _ in range(TRIALS)))
+        return [compared(*windows).regressed for windows in drawn]
+
     outcomes = [
         [compared(*draw()).regressed for _ in range(PAIRS)],
         [compared(*draw(), dated=True).regressed for _ in range(TRIALS)],
-        [compared(*windows).regressed for windows in mixes],
+        mixes(0.2, rng),
+        mixes(0, Random(1)),
         [names_tool(*draw(empty)) for _ in range(TRIALS)],
         [names_tool(*draw(empty, 0.3)) for _ in range(TRIALS)],
         [names_tool(*draw(constant)) for _ in range(TRIALS)],
@@ -127,9 +131,11 @@ def main():
     parser.add_argument("--cost", action="store_true")
     options = parser.parse_args()
     if not options.cost:
-        failed = "no change: failed | the same, over time | another mix: failed"
+        failed = (
+            "no change: failed | the same, over time | another mix: failed | other tasks: failed"
+        )
         print(f"| app | conversations a window | {failed} | empty | 30% empty | stale | dated |")
-        print("|---" * 9 + "|")
+        print("|---" * 10 + "|")
     for path in options.files:
         (cost if options.cost else accuracy)(path)
 

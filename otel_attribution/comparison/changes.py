@@ -52,9 +52,12 @@ def describe_shift(shift: Shift, conversations: list[Conversation], dated: bool)
     examples, example = _examples(shift, conversations), ""
     if measure.is_rate:
         unit = "calls" if subject.kind == "tool" and what != USE else "runs"
+        earliest = conversations[shift.before.conversations[0]]
+        is_new = what != USE and not any(subject in run.activities for run in earliest)
         summary = (
             f"{_RATES.get(what, f'shows {what}')} in {_percent(new)} of {unit}, "
             f"{'up' if shift.rose else 'down'} from {_percent(old)} "
+            f"{'in the agents before it ' if is_new else ''}"
             f"({100 * low:+.0f} to {100 * high:+.0f} points)"
         )
         if reason := next(filter(None, (_reason(run, measure) for run in examples)), None):
@@ -102,15 +105,17 @@ def describe_rename(rename: Rename, dated: bool) -> Change:
 
 
 def describe_mix(tasks: Tasks, after: Mask, conversations: list[Conversation]) -> list[Change]:
-    z, likeness = tasks.shift(np.arange(len(after)), after)
-    old, new = (float((likeness[side] > 0).mean()) for side in (~after, after))
-    if z < _MIX_Z or new - old < _MIX_DIFFERENCE:
+    if tasks.mix_z < _MIX_Z:
+        return []
+    likeness, known = tasks.likeness, ~np.isnan(tasks.likeness)
+    old, new = (float((likeness[known & side] > 0).mean()) for side in (~after, after))
+    if new - old < _MIX_DIFFERENCE:
         return []
     summary = (
         f"have another mix of tasks. Those like the examples are {_percent(new)} of "
         f"conversations, up from {_percent(old)}"
     )
-    typical = np.argsort(-np.where(after, likeness, -np.inf), kind="stable")[:_EXAMPLES]
+    typical = np.argsort(-np.where(known & after, likeness, -np.inf), kind="stable")[:_EXAMPLES]
     examples = [conversations[index][0].trace_id for index in typical]
     return [Change("task_mix", None, None, False, round(old, 4), round(new, 4), summary, examples)]
 

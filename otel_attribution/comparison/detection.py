@@ -2,23 +2,34 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from math import exp
+from math import exp, log
 
 import numpy as np
 
 from otel_attribution.comparison import statistics
-from otel_attribution.comparison.measures import CONSTANT, USE, Series
+from otel_attribution.comparison.measures import (
+    CONSTANT,
+    FAILED,
+    HARD_FAILURES,
+    USE,
+    Conversation,
+    Indices,
+    Series,
+)
 from otel_attribution.comparison.statistics import Mask
-from otel_attribution.comparison.tasks import Tasks
+from otel_attribution.comparison.tasks import Tasks, requests_of
 
 # A rate must move by the larger difference, or by the smaller one and by the ratio.
 _LARGE_DIFFERENCE = 0.10
 _SMALL_DIFFERENCE, _RATE_RATIO = 0.02, 1.5
 _CONSTANT_DIFFERENCE = 0.25  # Results also repeat when the same records are asked for.
 _AMOUNT_RATIO, _TIME_RATIO = 1.25, 1.5
-# No mix of tasks explains such a rise in the rate of one tool's calls.
-_DECISIVE_DIFFERENCE = 0.7
+# A rise this far above what like tasks had before is a regression, however the mix has changed.
+_UNEXPLAINED_HARD_FAILURES = 0.10
+_UNEXPLAINED_RATE = 0.30  # Of failed outcomes, or of one tool's calls.
+_UNEXPLAINED_RATIO = 1.75  # Of the tokens or time of one model call.
 _MIX_Z = 1.645  # Lenient, since a missed change of mix would be blamed on the agent.
+_SAME_TIME = 0.05  # Of all conversations. Changes this close share one grouping of tasks.
 _CUTS_AS_TESTS = 50  # Neighbouring cuts give nearly the same test, so they count as this many.
 
 
@@ -29,7 +40,7 @@ class Shift:
     before: Series
     after: Series
     on_like_tasks: bool  # It is significant within groups of like tasks too.
-    mix_differs: bool
+    tasks: Tasks
     regression: bool = False
 
     @property
@@ -46,31 +57,40 @@ class Shift:
 
 
 def between_windows(testable: list[Series], after: Mask, tasks: Tasks, z: float) -> list[Shift]:
-    mix_differs = tasks.shift(np.arange(len(after)), after)[0] > _MIX_Z
-    found = (_shift(each, after[each.conversations], tasks, z, mix_differs) for each in testable)
+    sides = ((each, after[each.conversations]) for each in testable)
+    found = (_shift(each, later, tasks, z) for each, later in sides if _matters(each, later))
     shifts = [shift for shift in found if shift]
     for shift in shifts:
-        shift.regression = _is_regression(shift, shifts, tasks)
+        shift.regression = _is_regression(shift, shifts)
     return shifts
 
 
-def over_time(testable: list[Series], tasks: Tasks, z: float) -> list[Shift]:
+def over_time(testable: list[Series], conversations: list[Conversation], z: float) -> list[Shift]:
     """Each measure's changes, as the stretches of conversations on either side of each."""
-    shifts = []
+    parts = []
     cut_z = statistics.threshold(len(testable) * _CUTS_AS_TESTS)
     for series in testable:
         edges = [0, *_cuts(series, cut_z), len(series.totals)]
         for start, cut, end in zip(edges, edges[1:], edges[2:], strict=False):
-            part = series.select(slice(start, end))
-            first, last = part.conversations[[0, -1]]
-            everyone = np.arange(first, last + 1)
-            mix_z = tasks.shift(everyone, everyone >= series.conversations[cut])[0]
-            if shift := _shift(part, np.arange(start, end) >= cut, tasks, z, mix_z > _MIX_Z):
-                shifts.append(shift)
+            part, after = series.select(slice(start, end)), np.arange(start, end) >= cut
+            if _matters(part, after):
+                parts.append((part, after))
+    # Grouping is slow. The clearest change has the surest date, so it makes the one to be shared.
+    parts.sort(key=lambda each: -abs(statistics.two_sample_test(*each).z))
+    requests, order = requests_of(conversations), np.arange(len(conversations))
+    shifts, grouped = [], list[tuple[Indices, Tasks]]()
+    for part, after in parts:
+        first, onset, last = bounds = part.conversations[[0, int(after.argmax()), -1]]
+        close = (t for other, t in grouped if abs(other - bounds).max() <= _SAME_TIME * len(order))
+        if (tasks := next(close, None)) is None:
+            chosen = (first <= order) & (order <= last)
+            tasks = Tasks(conversations, requests, chosen, order >= onset)
+            grouped.append((bounds, tasks))
+        if shift := _shift(part, after, tasks, z):
+            shifts.append(shift)
     for shift in shifts:
-        reach = len(tasks.groups) / 10
-        near = [s for s in shifts if abs(_onset(s) - _onset(shift)) <= reach]
-        shift.regression = _is_regression(shift, near, tasks)
+        near = [s for s in shifts if abs(_onset(s) - _onset(shift)) <= len(order) / 10]
+        shift.regression = _is_regression(shift, near)
     return shifts
 
 
@@ -89,21 +109,21 @@ def _cuts(series: Series, z: float) -> Iterator[int]:
         yield from (cut + later for later in _cuts(series.select(slice(cut, None)), z))
 
 
-def _shift(series: Series, after: Mask, tasks: Tasks, z: float, mix_differs: bool) -> Shift | None:
+def _shift(series: Series, after: Mask, tasks: Tasks, z: float) -> Shift | None:
     old, new = series.select(~after), series.select(after)
-    if after.all() or not after.any() or not _matters(old, new):
-        return None
     change = new.mean - old.mean
     overall = statistics.two_sample_test(series, after)
     within = statistics.two_sample_test(series, after, tasks.groups[series.conversations])
     on_like_tasks = within.z * np.sign(change) >= z and within.effect / change >= 0.5
     if abs(overall.z) < z and not on_like_tasks:
         return None
-    return Shift(old, new, bool(on_like_tasks), mix_differs)
+    return Shift(old, new, bool(on_like_tasks), tasks)
 
 
-def _matters(before: Series, after: Series) -> bool:
-    measure, (low, high) = before.measure, sorted((before.mean, after.mean))
+def _matters(series: Series, after: Mask) -> bool:
+    if after.all() or not after.any():
+        return False
+    measure, (low, high) = series.measure, sorted(series.select(s).mean for s in (~after, after))
     if not measure.is_rate:
         return exp(high - low) >= (_TIME_RATIO if measure.what == "seconds" else _AMOUNT_RATIO)
     if measure.what == CONSTANT:
@@ -112,8 +132,8 @@ def _matters(before: Series, after: Series) -> bool:
     return multiplied or high - low >= _LARGE_DIFFERENCE
 
 
-def _is_regression(shift: Shift, others: list[Shift], tasks: Tasks) -> bool:
-    what, subject = shift.before.measure
+def _is_regression(shift: Shift, others: list[Shift]) -> bool:
+    (what, subject), tasks = shift.before.measure, shift.tasks
     uses = [
         other
         for other in others
@@ -122,11 +142,25 @@ def _is_regression(shift: Shift, others: list[Shift], tasks: Tasks) -> bool:
     # Some tools gain as others lose when the tasks differ in a way that their words do not show.
     directions = len({use.rose for use in uses})
     paths_differ = not tasks.repeated and directions > (1 if tasks.recorded else 0)
-    same_tasks = shift.on_like_tasks or not (shift.mix_differs or paths_differ)
+    same_tasks = shift.on_like_tasks or not (tasks.mix_z > _MIX_Z or paths_differ)
     if what == USE:
         # A step is skipped: on the same tasks it is used half as often, and nothing replaces it.
         halved = subject.kind != "model" and shift.after.mean <= shift.before.mean / 2
         return halved and tasks.recorded and same_tasks and not any(use.rose for use in uses)
-    of_calls = subject.kind == "tool" and shift.before.measure.is_rate
-    decisive = of_calls and shift.after.mean - shift.before.mean >= _DECISIVE_DIFFERENCE
-    return shift.rose and (same_tasks or decisive)
+    return shift.rose and (same_tasks or _is_unexplained(shift))
+
+
+def _is_unexplained(shift: Shift) -> bool:
+    """Another mix excuses a large rise only if such tasks were seen to be like that before."""
+    before, after = shift.before, shift.after
+    what, subject = before.measure
+    if what in HARD_FAILURES:
+        least = _UNEXPLAINED_HARD_FAILURES
+    elif what == FAILED or (subject.kind == "tool" and before.measure.is_rate):
+        least = _UNEXPLAINED_RATE
+    elif subject.kind == "model" and not before.measure.is_rate:
+        least = log(_UNEXPLAINED_RATIO)
+    else:
+        return False
+    excess = after.mean - shift.tasks.expected(before, after)
+    return excess >= max(least, (after.mean - before.mean) / 2)

@@ -11,6 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from otel_attribution.comparison.summaries import Activity, Call, RunSummary, Subject
+from otel_attribution.scoring.signals import SIGNALS
+from otel_attribution.scoring.signals.errors import unresolved_error
 
 Reals = NDArray[np.float64]
 Indices = NDArray[np.intp]
@@ -22,9 +24,13 @@ FLAGGED = "flagged"
 CONSTANT = "constant_result"
 # Amounts are compared as logarithms, after adding this, so that small values do not count.
 AMOUNT_FLOORS = {"input_tokens": 1.0, "output_tokens": 1.0, "seconds": 0.1, "calls": 0.0}
+# These are wrong whatever the task and the agent.
+HARD_FAILURES = {unresolved_error.name, *(s.name for s in SIGNALS.values() if s.hard_weight)}
 
 _TOOL_CALLS = ""  # Only the denominator of a tool's rates.
 _RECENT_RESULTS = 4
+_ALL_RUNS = Subject("agent", "")  # Only what a new agent is compared with.
+_MISSED_RUNS = 10  # Over time, an agent is new if it should have had this many before its first.
 
 
 class Measure(NamedTuple):
@@ -73,21 +79,41 @@ def all_series(conversations: list[Conversation]) -> list[Series]:
         for run in conversation:
             for what, subject, total, count in _observations(run, results):
                 rows[Measure(what, subject)].extend((index, total, count))
-    series = {measure: _summed(measure, values) for measure, values in rows.items()}
-    runs = np.array([len(conversation) for conversation in conversations], np.float64)
-    everything = Series(Measure(USE, Subject("agent", "")), np.arange(len(runs)), runs, runs)
-    found = []
+    series = {measure: _summed(measure, np.frombuffer(values)) for measure, values in rows.items()}
+    found = {}
     for measure, own in series.items():
         kind, agent, _ = measure.subject
         if measure.what == USE:
-            parent = Measure(USE, Subject("agent", agent))
-            found.append(_out_of(own, everything if kind == "agent" else series[parent]))
+            parent = _ALL_RUNS if kind == "agent" else Subject("agent", agent)
+            found[measure] = _out_of(own, series[Measure(USE, parent)])
         elif not own.counts.any():  # A signal: out of a tool's calls, or else of runs.
             base = Measure(_TOOL_CALLS if kind == "tool" else USE, measure.subject)
-            found.append(_out_of(own, series[base]))
+            found[measure] = _out_of(own, series[base])
         elif measure.what != _TOOL_CALLS:
-            found.append(own)
-    return found
+            found[measure] = own
+    after = np.array([conversation[0].after for conversation in conversations])
+    return [
+        _with_past(own, found, after) for own in found.values() if own.measure.subject != _ALL_RUNS
+    ]
+
+
+def _with_past(own: Series, found: dict[Measure, Series], after: NDArray[np.bool_]) -> Series:
+    """A new agent has no past of its own, so its failures follow those of all earlier runs."""
+    what, subject = own.measure
+    if subject.kind != "agent" or what not in (FAILED, *HARD_FAILURES):
+        return own
+    used = np.flatnonzero(found[Measure(USE, subject)].totals)
+    if after.any():
+        earlier, is_new = ~after, after[used].all()
+    else:
+        earlier = np.arange(len(after)) < used[0]
+        is_new = used[0] * len(used) / (len(after) - used[0]) >= _MISSED_RUNS
+    if not is_new:
+        return own
+    everyone = found[Measure(what, _ALL_RUNS)]
+    past = everyone.select(earlier[everyone.conversations])
+    rows = [np.column_stack((s.conversations, s.totals, s.counts)) for s in (past, own)]
+    return _summed(own.measure, np.concatenate(rows))
 
 
 class _RecentResults:
@@ -114,8 +140,12 @@ def _observations(
     """Each measure's total and count in one run. A signal's count is filled in later."""
     lead = Subject("agent", run.agent)
     yield FLAGGED, lead, run.flagged, 1
+    yield USE, _ALL_RUNS, 1, 1
+    for signal in HARD_FAILURES & {s for each in run.activities.values() for s in each.signals}:
+        yield signal, _ALL_RUNS, 1, 0
     if run.success is not None:
         yield FAILED, lead, not run.success, 1
+        yield FAILED, _ALL_RUNS, not run.success, 1
     if run.seconds is not None:
         yield "seconds", lead, log(run.seconds + AMOUNT_FLOORS["seconds"]), 1
     for subject, activity in run.activities.items():
@@ -145,8 +175,8 @@ def _amounts(subject: Subject, activity: Activity) -> dict[str, list[float]]:
     return seconds | (number if subject.kind == "tool" else tokens)
 
 
-def _summed(measure: Measure, values: "array[float]") -> Series:
-    indices, totals, counts = np.frombuffer(values).reshape(-1, 3).T
+def _summed(measure: Measure, values: Reals) -> Series:
+    indices, totals, counts = values.reshape(-1, 3).T
     conversations, rows = np.unique(indices.astype(np.intp), return_inverse=True)
     sums = (np.bincount(rows, column).astype(np.float64) for column in (totals, counts))
     return Series(measure, conversations, *sums)

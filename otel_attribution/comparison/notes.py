@@ -9,7 +9,7 @@ from otel_attribution._internal.text import one_line, plural
 from otel_attribution.comparison import statistics
 from otel_attribution.comparison.measures import CONSTANT, FAILED, USE, Series
 from otel_attribution.comparison.statistics import Mask
-from otel_attribution.scoring.signals.errors import empty_result
+from otel_attribution.scoring.signals.errors import crash, empty_result
 
 CAPTURE_DIFFERS = (
     "Only one window records prompts and results, so no signal but crashes was compared."
@@ -39,7 +39,7 @@ def blind_spots(series: list[Series], after: Mask, z: float) -> Iterator[str]:
     if rare := set(_rare_tools(series, after, z)):
         yield f"Called too rarely to show even a total failure: {_listed(rare)}"
     if new := set(_new_agents(series, after)):
-        yield f"Not compared, since only the later runs have these agents: {_listed(new)}"
+        yield f"Only failures were compared, since these agents are new: {_listed(new)}"
     earlier, later = (
         {each.measure.what for each in series if side[each.conversations].any()}
         for side in (~after, after)
@@ -52,15 +52,20 @@ def blind_spots(series: list[Series], after: Mask, z: float) -> Iterator[str]:
 
 
 def _listed(names: set[str]) -> str:
-    shown = ", ".join(one_line(name, 40) for name in sorted(names)[:_LISTED_NAMES])
+    shown = ", ".join(one_line(name, 70) for name in sorted(names)[:_LISTED_NAMES])
     return f"{shown} and {len(names) - _LISTED_NAMES} more" if len(names) > _LISTED_NAMES else shown
 
 
 def _new_agents(series: list[Series], after: Mask) -> Iterator[str]:
+    """With their crashes, which may be too few to be a regression."""
+    crashes = {each.measure.subject: each for each in series if each.measure.what == crash.name}
     for each in series:
         what, subject = each.measure
         if what == USE and subject.kind == "agent" and not each.totals[~after].any():
-            yield subject.agent
+            name, own = one_line(subject.agent, 40), crashes.get(subject)
+            crashed = own.totals[each.totals[own.conversations] > 0].sum() if own else 0
+            runs = plural(int(each.totals.sum()), "run")
+            yield f"{name} ({crashed:,.0f} of {runs} crashed)" if crashed else name
 
 
 def _sizes(after: Mask) -> tuple[int, int]:

@@ -8,11 +8,12 @@ from otel_attribution.comparison.measures import FLAGGED, USE, Series, all_serie
 from otel_attribution.comparison.notes import CAPTURE_DIFFERS, blind_spots
 from otel_attribution.comparison.renames import apply_renames
 from otel_attribution.comparison.summaries import RunSummary
-from otel_attribution.comparison.tasks import Tasks
+from otel_attribution.comparison.tasks import Tasks, requests_of
 from otel_attribution.schemas.comparison import Comparison, Window
 from otel_attribution.scoring.signals import SIGNALS
+from otel_attribution.scoring.signals.errors import crash
 
-_TOOL_PRECEDENCE = 0.1  # Of two like changes, the one in a tool is more often the cause.
+_CAUSE_PRECEDENCE = 0.1  # Of two like changes, a crash or one in a tool is more often the cause.
 
 
 def compare_runs(runs: list[RunSummary], names: list[str]) -> Comparison:
@@ -21,7 +22,7 @@ def compare_runs(runs: list[RunSummary], names: list[str]) -> Comparison:
     renames = apply_renames(runs, lambda run: run.start_ns if dated else run.after)
     conversations = by_conversation(runs)
     after = np.array([conversation[0].after for conversation in conversations])
-    series, tasks = all_series(conversations), Tasks(conversations)
+    series = all_series(conversations)
     capture_differs = not dated and _has_content(runs, False) != _has_content(runs, True)
     if capture_differs:
         series = [each for each in series if not _depends_on_content(each)]
@@ -32,11 +33,12 @@ def compare_runs(runs: list[RunSummary], names: list[str]) -> Comparison:
         for name, side in zip(names, (False, True), strict=False)
     ]
     if dated:
-        shifts, mix = detection.over_time(testable, tasks, z), []
+        shifts, mix = detection.over_time(testable, conversations, z), []
         after = np.arange(len(after)) >= len(after) // 2  # The easiest change to see.
     else:
+        tasks = Tasks(conversations, requests_of(conversations), np.ones_like(after), after)
         shifts = detection.between_windows(testable, after, tasks, z)
-        mix = [] if capture_differs else changes.describe_mix(tasks, after, conversations)
+        mix = changes.describe_mix(tasks, after, conversations)
     shifts = [shift for shift in shifts if not any(_covers(other, shift) for other in shifts)]
     shifts.sort(key=_order)
     found = [
@@ -62,7 +64,8 @@ def _depends_on_content(series: Series) -> bool:
 def _order(shift: Shift) -> tuple[bool, float]:
     """The strongest first. Flags follow, as they only sum up other changes."""
     what, subject = shift.before.measure
-    return what == FLAGGED, -shift.strength - _TOOL_PRECEDENCE * (subject.kind == "tool")
+    is_cause = what == crash.name or (subject.kind == "tool" and what != USE)
+    return what == FLAGGED, -shift.strength - _CAUSE_PRECEDENCE * is_cause
 
 
 def _covers(specific: Shift, general: Shift) -> bool:

@@ -1,5 +1,6 @@
 """All that a comparison needs of a run, so that the run itself need not be kept."""
 
+import re
 import sys
 from collections import Counter
 from dataclasses import dataclass, field
@@ -7,16 +8,25 @@ from typing import Literal, NamedTuple
 
 from otel_attribution.ingest.values import as_object
 from otel_attribution.schemas.report import Analysis, RunReport, StepReport
-from otel_attribution.schemas.steps import Run, Step, StepKind
+from otel_attribution.schemas.steps import TEXT_LIMIT, Run, Step, StepKind
 from otel_attribution.scoring.parsed_run import is_call
 from otel_attribution.scoring.signals import SIGNALS
 from otel_attribution.scoring.signals.errors import empty_result
+from otel_attribution.scoring.text.metadata import without_metadata
 
 # Runs that record no times, such as chat logs, are numbered from 0 and end before this.
 UNTIMED_NS = 10**6
-_TASK_CHARACTERS = 400
 _EMPTY = empty_result.name
 _BLANK_RESULTS = frozenset({"", "{}", "[]", "null", "None"})
+_NULLS = frozenset({"", "null", "None"})
+_LONGEST_NULL_RECORD = 2000
+# In JSON or a Python literal: the fields that say how a call went, and then each key or value.
+_STATUS = re.compile(
+    r"""["'] (?: (?:status|ok|success) ["']:\ ?["']? (?:ok|success|true|200)
+      | errors? ["']:\ ? (?:null|none) ) \b["']?""",
+    re.IGNORECASE | re.VERBOSE,
+)
+_TOKEN = re.compile(r"""("(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|[^\s"'{}\[\],:]+)(\s*:)?""")
 
 
 class Subject(NamedTuple):
@@ -51,7 +61,7 @@ class RunSummary:
     conversation: str
     start_ns: int
     agent: str
-    task: str  # The start of the conversation's first request; empty if it was not recorded.
+    task: str  # The conversation's first request; empty if it was not recorded.
     success: bool | None
     flagged: bool
     seconds: float | None
@@ -94,7 +104,7 @@ def _summary(
         run.conversation_id or trace_id,
         top.start_ns,
         reports[top.span_id].agent,
-        (run.conversation_task or "")[:_TASK_CHARACTERS],
+        _first_request(run),
         # A crash has a signal of its own. As the only outcome, it would make every known one bad.
         run.success if run.outcome else None,
         verdict.anomalous,
@@ -102,6 +112,12 @@ def _summary(
         activities,
         any(step.input or step.output or step.tool_results for step in run.steps),
     )
+
+
+def _first_request(run: Run) -> str:
+    earlier = run.history.messages if run.history else ()
+    said = (message.text for message in earlier if message.role == "user" and message.text)
+    return sys.intern(next(said, run.task or "")[:TEXT_LIMIT])
 
 
 def _subjects(step: Step, report: StepReport) -> list[Subject]:
@@ -115,9 +131,26 @@ def _subjects(step: Step, report: StepReport) -> list[Subject]:
 
 def _is_blank(step: Step, run: Run) -> bool:
     """A write that returns nothing is no evidence in one run, but its rate can change."""
-    if not is_call(step) or step.failed or step.output not in _BLANK_RESULTS:
+    if not is_call(step) or step.failed or step.output is None:
+        return False
+    if step.output not in _BLANK_RESULTS and not _is_null_record(step.output, step.input or ""):
         return False
     return not any(mute.covers(_EMPTY, step.agent, [step.operator]) for mute in run.rules.mutes)
+
+
+def _is_null_record(result: str, arguments: str) -> bool:
+    """Most of its fields are null, and the others only repeat the arguments."""
+    if len(result) > _LONGEST_NULL_RECORD or not result.startswith(("{", "[")):
+        return False
+    if not any(null in result for null in ("null", "None", '""', "''")):
+        return False
+    values = _values(_STATUS.sub("", without_metadata(result)))
+    filled = [value for value in values if value not in _NULLS]
+    return 0 < len(values) >= 2 * len(filled) and set(filled) <= set(_values(arguments))
+
+
+def _values(text: str) -> list[str]:
+    return [token.strip("\"'") for token, colon in _TOKEN.findall(text) if not colon]
 
 
 def _call(step: Step, signals: dict[str, str]) -> Call | None:
@@ -129,7 +162,7 @@ def _call(step: Step, signals: dict[str, str]) -> Call | None:
         return None
     if step.call_digest is None or not step.output or step.failed or _EMPTY in signals:
         return Call(_seconds(step))
-    return Call(_seconds(step), digests=(step.call_digest, hash(step.output)))
+    return Call(_seconds(step), digests=(step.call_digest, hash(without_metadata(step.output))))
 
 
 def _seconds(step: Step) -> float | None:

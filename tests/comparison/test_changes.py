@@ -156,10 +156,10 @@ def test_switching_content_capture_is_no_change(versus, is_on):
     assert comparison.notes[0].startswith("Only one window records prompts")
 
 
-def test_a_new_agent_is_named_as_not_compared(versus):
+def test_a_new_agent_is_named_in_a_note(versus):
     other = {"name": "billing", "lookup": "charge", "checks_stock": False, "refund_share": 0}
     assert versus(after=other, size=25).notes[-2:] == [
-        "Not compared, since only the later runs have these agents: billing",
+        "Only failures were compared, since these agents are new: billing",
         "Not compared, since the runs do not record them: outcomes",
     ]
 
