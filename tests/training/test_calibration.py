@@ -31,7 +31,8 @@ def reports(bundle, runs):
 
 
 def flagged(bundle, runs):
-    return sum(report.anomalous for report in reports(bundle, runs)) / len(runs)
+    analyses = Analyzer(bundle).analyze([Trace("", [run]) for run in runs], rank_healthy=False)
+    return sum(found.report.anomalous for found in analyses) / len(runs)
 
 
 def faulty(runs, fault):
