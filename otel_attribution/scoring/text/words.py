@@ -13,9 +13,7 @@ _PLAIN = bytes.maketrans(
 )
 _WIDE_SPACES = [*"\x85\xa0\u1680\u2028\u2029\u202f\u205f\u3000", *map(chr, range(0x2000, 0x200B))]
 # Signs, quotes and scripts that touch a value with no space between, as in 23°C.
-_UNSPACED = re.compile(
-    r"[£¥°«»\u201c-\u201e\u20a0-\u20bf\u3001-\u9fff\uac00-\ud7af\uff00-\uffef]+"
-)
+_UNSPACED = re.compile(r"[£¥°«»\u201c-\u201e\u20a0-\u20bf\u3001-\u9fff\uac00-\ud7af\uff00-\uffef]+")
 # Each pattern opens with a literal, which the engine finds without trying every position.
 _THOUSANDS = re.compile(r",(?<=\d,)(?=\d{3}\b)")
 _DECIMALS = re.compile(r"\.(?<=\d\.)(?:0+\b|(\d*[1-9])0*)")
