@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, TextIO
 
+from otel_attribution._internal.batching import batched
 from otel_attribution.exporters.attributes import Values, span_attributes
 from otel_attribution.otlp import spans_to_json
 from otel_attribution.schemas import attributes as names
@@ -35,8 +36,7 @@ def _with(span: Span, values: Values) -> Span:
 
 def json_requests(spans: Sequence[Span]) -> Iterator[dict[str, Any]]:
     """One for each line of a file."""
-    for start in range(0, len(spans), _SPANS_PER_LINE):
-        yield spans_to_json(spans[start : start + _SPANS_PER_LINE])
+    return map(spans_to_json, batched(spans, _SPANS_PER_LINE))
 
 
 def write_spans(stream: TextIO, spans: Sequence[Span]) -> None:

@@ -16,11 +16,11 @@ from otel_attribution._internal.redaction import (
 )
 from otel_attribution.schemas import attributes as names
 from otel_attribution.schemas.steps import PastMessage, Run, Step, StepKind, ToolCall
+from otel_attribution.scoring.parsed_run import is_call
 
 _CONTENT = ("input", "output", "instructions", "tool_results")
 _TEXTS = ("agent", "operator", "model", "error_message", *_CONTENT)
 _own_texts = attrgetter(*_TEXTS)
-_CALLS = (StepKind.TOOL, StepKind.RETRIEVAL)
 _SEARCHED_CHARACTERS = 2_000_000
 
 
@@ -88,7 +88,7 @@ def _exchanges(run: Run) -> Iterator[Exchange]:
     said.append(run.task)
     asked: tuple[ToolCall, ...] = ()
     for step in run.steps:
-        if step.kind in _CALLS:
+        if is_call(step):
             calls.append((step.operator, step.input, None if step.failed else step.output))
             asked = ()
         elif step.kind is StepKind.LLM:

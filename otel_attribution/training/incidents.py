@@ -51,7 +51,8 @@ def foreign_tool_runs(examples: Sequence[Example]) -> list[Example]:
         )
     ]
     days = Counter(map(_day, examples))
-    counts = Counter(day for day in map(_day, found) if day in sorted(days)[-_KEPT_DAYS:])
+    recent = sorted(days)[-_KEPT_DAYS:]
+    counts = Counter(day for day in map(_day, found) if day in recent)
     is_steady = sum(counts[day] > _RARE_SHARE * days[day] for day in counts) >= STEADY_DAYS
     return [] if is_steady else found
 

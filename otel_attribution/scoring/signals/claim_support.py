@@ -129,23 +129,23 @@ class ClaimSupport:
         self, request: str, reply: int, claim: Sentence, done: list[Call]
     ) -> bool:
         """Whether part of the claim was asked for, has a tool of its own, and that never ran."""
-        parsed = self._parsed
-        asked_for = [tool for tool in parsed.steps[reply].tools_offered if is_about(tool, request)]
+        parsed, asked = self._parsed, set(split_words(request))
+        asked_for = [tool for tool in parsed.steps[reply].tools_offered if is_about(tool, asked)]
         if not asked_for or not self._history.complete or self._has_hidden_work:
             return False
         made = [c for c in (*self._earlier, *done) if parsed.effect(c.tool).kind not in _HARMLESS]
         if any(parsed.effect(call.tool).kind is not ToolKind.WRITE for call in made):
             return False
+        touched = {word for call in made for word in split_words(f"{call.tool} {call.text}")}
+        unused = [tool for tool in asked_for if not is_about(tool, touched)]
         for clause in _NEXT_ACTION.split(claim.text):
-            actions = actions_in(clause)
+            actions, words = actions_in(clause), split_words(clause)
+            direct = split_words(_INDIRECT_OBJECT.sub("", clause))
             is_skipped = any(
-                actions & parsed.effect(tool).actions
-                and is_about(tool, _INDIRECT_OBJECT.sub("", clause))
-                and not any(is_about(tool, f"{call.tool} {call.text}") for call in made)
-                for tool in asked_for
+                actions & parsed.effect(tool).actions and is_about(tool, direct) for tool in unused
             )
             if is_skipped and not any(
-                actions & parsed.effect(call.tool).actions or is_about(call.tool, clause)
+                actions & parsed.effect(call.tool).actions or is_about(call.tool, words)
                 for call in made
             ):
                 return True

@@ -21,7 +21,7 @@ from otel_attribution.scoring.text.amounts import (
     quantities,
 )
 from otel_attribution.scoring.text.provenance import word_provenance
-from otel_attribution.scoring.text.words import values_in
+from otel_attribution.scoring.text.words import split_words, values_in
 
 # Shorter numbers are mostly limits, hours and list marks, which a model may well choose.
 _ID_LENGTH = 3
@@ -156,7 +156,7 @@ def _only_source(
     if any(map(is_id, values)) or (values & quantities(text) and not is_calculable):
         return True
     is_direct = len(parsed.reply(reply).sentences) == 1  # A longer reply may show its working.
-    return steps[read].failed and is_direct and is_about(tool, text)
+    return steps[read].failed and is_direct and is_about(tool, split_words(text))
 
 
 def _unsourced_values(parsed: ParsedRun, reply: int) -> set[str]:

@@ -1,6 +1,7 @@
 """How a call turned out, and whether a reply says so. Several signals ask."""
 
 import re
+from collections.abc import Collection
 
 from otel_attribution.classifiers.actions import Action
 from otel_attribution.classifiers.replies import LIKELY, SentenceKind
@@ -106,10 +107,10 @@ def past_tense(tool: str) -> str:
     return spell_out(tool.rpartition(".")[2]).partition(" ")[0].removesuffix("e") + "ed"
 
 
-def is_about(tool: str, text: str) -> bool:
-    """Whether the text holds the last word of a tool's name, as "balance" for `get_balance`."""
+def is_about(tool: str, words: Collection[str]) -> bool:
+    """Whether the words hold the last word of a tool's name, as "balance" for `get_balance`."""
     subject = spell_out(tool).rpartition(" ")[2].removesuffix("s")
-    return len(subject) > 2 and any(word.startswith(subject) for word in split_words(text))
+    return len(subject) > 2 and any(word.startswith(subject) for word in words)
 
 
 def admits_failure(parsed: ParsedRun, index: int, least: float = LIKELY) -> bool:

@@ -93,12 +93,12 @@ def _calls(reply: LogMessage, answer: LogMessage, are_results: bool) -> list[Log
         return [read_call(call)]
     if named := _TAGGED_CALL.search(reply.text):
         return [LogCall("", named[1], named[2].strip().removesuffix("</function>").strip())]
-    if is_marked and (calls := _written_calls(reply.text)):
-        return calls
+    if written := _written_calls(reply.text):
+        if is_marked:
+            return written
+        return _to_tools(written) if are_results or _is_sure(reply, answer) else []
     if is_marked and (named := _REACT_CALL.search(reply.text)):
         return [LogCall("", named[1], named[2].strip())]
-    if _written_calls(reply.text):
-        return _tool_calls(reply) if are_results or _is_sure(reply, answer) else []
     if (is_marked or are_results) and (block := _last_block(reply.text)):
         language, code = block
         return [_command(code) if language in _SHELLS else LogCall("", "run_code", code)]
@@ -159,8 +159,8 @@ def _is_sure(reply: LogMessage, answer: LogMessage) -> bool:
     return bool(is_react) or isinstance(parsed(answer.text.strip()), dict | list)
 
 
-def _tool_calls(reply: LogMessage) -> list[LogCall]:
-    return [call for call in _written_calls(reply.text) if not _TO_PERSON.fullmatch(call.name)]
+def _to_tools(calls: list[LogCall]) -> list[LogCall]:
+    return [call for call in calls if not _TO_PERSON.fullmatch(call.name)]
 
 
 def _answers_are_results(messages: list[LogMessage], on_error: OnError) -> bool:
@@ -170,9 +170,9 @@ def _answers_are_results(messages: list[LogMessage], on_error: OnError) -> bool:
     for reply, answer in turns:
         if _calls(reply, answer, False) or _is_marked(answer):
             sure += 1
-        elif _tool_calls(reply):
-            calls += 1
-        elif not reply.calls and not _written_calls(reply.text):
+        elif written := _written_calls(reply.text):
+            calls += bool(_to_tools(written))
+        elif not reply.calls:
             code += reply.text.rstrip().endswith(_FENCE)
     is_usual = sure + code + calls >= _MIN_SHARE * len(turns)
     # People are often given code, and seldom a call.
